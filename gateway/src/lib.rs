@@ -1,0 +1,2 @@
+//! The network gateway.
+#![forbid(unsafe_code)]

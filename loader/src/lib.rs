@@ -1,0 +1,1 @@
+//! Plans a policy for this host, then enforces it.

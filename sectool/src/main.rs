@@ -1,0 +1,3 @@
+//! The author's and operator's tool.
+
+fn main() {}
