@@ -3,5 +3,6 @@
 //! This crate is internal to sandbox-load. Its Rust items may change in any release.
 #![forbid(unsafe_code)]
 
+pub mod executable;
 pub mod net;
 pub mod text;

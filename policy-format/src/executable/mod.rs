@@ -1,0 +1,49 @@
+//! Finding the sealed policy in an executable, and what the executable needs in order to start.
+//!
+//! The file is untrusted. Only its headers and the stamp are read, and every size that a header
+//! claims is checked against the file and against a limit before memory is allocated for it.
+
+pub mod elf;
+mod error;
+mod linkage;
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+pub use error::Error;
+pub use linkage::{Linkage, linkage};
+
+/// The largest stamp that is read.
+pub const MAX_STAMP_SIZE: u64 = 4 << 20;
+
+/// What a file is, going by its first bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Elf,
+    Script,
+    MachO,
+    Other,
+}
+
+/// What `file` is. Like everything here, this leaves the file's position alone.
+pub fn kind(file: &File) -> io::Result<Kind> {
+    let mut start = [0; 8];
+    let read = file.read_at(&mut start, 0)?;
+    Ok(match start[..read] {
+        [0x7f, b'E', b'L', b'F', ..] => Kind::Elf,
+        [b'#', b'!', ..] => Kind::Script,
+        [0xce | 0xcf, 0xfa, 0xed, 0xfe, ..] | [0xfe, 0xed, 0xfa, 0xce | 0xcf, ..] => Kind::MachO,
+        // A Java class has this magic too, followed by a version of 45 or more.
+        [0xca, 0xfe, 0xba, 0xbe | 0xbf, 0, 0, 0, 1..45] => Kind::MachO,
+        _ => Kind::Other,
+    })
+}
+
+/// The sealed policy in `file`, or `None` if it carries none.
+pub fn read_stamp(file: &File) -> Result<Option<Vec<u8>>, Error> {
+    match kind(file)? {
+        Kind::Elf => elf::Elf::open(file)?.read_stamp(),
+        Kind::Script | Kind::MachO | Kind::Other => Ok(None),
+    }
+}
