@@ -1,16 +1,45 @@
-//! The network gateway.
+//! The network gateway: the one way out for a program whose policy lists hosts.
+//!
+//! A connection arrives in `serve`, names its target (`proxy`, `socks`, or an address from `dns`),
+//! is judged by `rules` and dialled by `dial`. Then `tunnel` relays its bytes, or `forward` its
+//! HTTP requests. Only `secrets` reads a secret's value.
 #![forbid(unsafe_code)]
 
+mod address;
 mod config;
+mod denial;
+mod dial;
+mod dns;
+mod forward;
+mod hello;
+mod inbound;
 mod log;
+mod message;
+mod names;
+mod opening;
+mod path;
+mod proxy;
+mod relay;
+mod rewind;
+mod rules;
+mod secrets;
+mod serve;
+mod socks;
+#[cfg(target_os = "linux")]
+mod splice;
+mod tls;
+mod tunnel;
+mod upstream;
 
 pub use config::{Admit, Config, Error, Inside, Secret, Sockets};
 pub use log::{Log, Route, Verdict};
 
 use policy_format::net::Range;
 use std::convert::Infallible;
+use std::ffi::OsString;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
 
 /// The addresses that the gateway's DNS hands out for listed names.
 pub const NAMED: Range = Range {
@@ -18,25 +47,83 @@ pub const NAMED: Range = Range {
     prefix: 15,
 };
 
-pub struct Gateway(());
+/// The most bytes held of an HTTP head or a TLS hello.
+const MAX_HEAD: usize = 64 << 10;
+const MAX_HEADERS: usize = 256;
+/// How long a peer gets for a step that should be prompt, such as a handshake.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Looks up a variable of the loader's environment.
+type Env<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
+pub struct Gateway {
+    rules: rules::Rules,
+    names: names::Names,
+    upstream: upstream::Upstream,
+    secrets: secrets::Secrets,
+    /// Present if there are secrets.
+    tls: Option<tls::Tls>,
+    log: Log,
+}
 
 impl Gateway {
-    pub fn new(_: Config) -> Result<Gateway, Error> {
-        Err(Error("this build has no network gateway".into()))
+    /// Reads the proxy and trust settings of this process. Starts no thread, so a fork may follow.
+    pub fn new(config: Config) -> Result<Gateway, Error> {
+        Gateway::with_env(config, &|name| std::env::var_os(name))
+    }
+
+    /// As `new`, with the settings taken from `env`.
+    pub fn with_env(config: Config, env: Env) -> Result<Gateway, Error> {
+        let secret_hosts: Vec<_> = config
+            .secrets
+            .iter()
+            .flat_map(|s| s.hosts.clone())
+            .collect();
+        let allow = [config.allow.as_slice(), &secret_hosts].concat();
+        Ok(Gateway {
+            // A run that dials nothing has no use for a proxy, so no setting can stop it.
+            upstream: match allow.is_empty() {
+                true => upstream::Upstream::default(),
+                false => upstream::Upstream::from_env(env)?,
+            },
+            secrets: secrets::Secrets::new(config.secrets)?,
+            tls: match secret_hosts.is_empty() {
+                true => None,
+                false => Some(tls::Tls::new(&secret_hosts, env)?),
+            },
+            rules: rules::Rules::new(allow, config.resolve),
+            names: names::Names::default(),
+            log: config.log,
+        })
     }
 
     /// Each secret's name, and what the program gets in place of its value.
     pub fn stand_ins(&self) -> impl Iterator<Item = (&str, &str)> {
-        std::iter::empty()
+        self.secrets.stand_ins()
     }
 
     /// This run's CA and the loader's trust roots, as PEM. There is none without secrets.
     pub fn ca_bundle(&self) -> Option<Vec<u8>> {
-        None
+        self.tls.as_ref().map(tls::Tls::bundle)
     }
 
     /// Serves on the calling thread. Returns only if it cannot start.
-    pub fn serve(self, _: Sockets) -> io::Result<Infallible> {
-        Err(io::ErrorKind::Unsupported.into())
+    ///
+    /// Raises this process's soft limit on open files, so start the program first.
+    pub fn serve(self, sockets: Sockets) -> io::Result<Infallible> {
+        serve::run(self, sockets)
     }
+}
+
+/// `step`, or `TimedOut`.
+async fn within<T>(limit: Duration, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    tokio::time::timeout(limit, step).await?
+}
+
+/// What a parser makes of the bytes so far.
+#[derive(Debug, PartialEq)]
+enum Parsed<T> {
+    Done(T),
+    Partial,
+    Invalid,
 }

@@ -1,0 +1,136 @@
+//! Why a connection or a request does not go through, in words for the log and for the program.
+
+use crate::rules::Target;
+use crate::{Gateway, Route, Verdict};
+use hyper::StatusCode;
+use policy_format::text::{escape, quote};
+use std::{fmt, io};
+
+#[derive(Debug)]
+pub enum Denial {
+    Unlisted,
+    /// A listed name resolves to an address that takes an entry of its own.
+    Special {
+        literal: Target,
+        kind: &'static str,
+    },
+    /// The TLS server name or HTTP Host is not the host that was allowed.
+    OtherName,
+    /// A stand-in is used outside its secret's `requests`.
+    Request {
+        secret: String,
+        request: String,
+    },
+    /// A stand-in is used in a way that no policy allows.
+    Misuse {
+        secret: String,
+        how: &'static str,
+    },
+    Malformed(&'static str),
+    /// Not the policy's doing.
+    Failed(io::Error),
+}
+
+impl From<io::Error> for Denial {
+    fn from(error: io::Error) -> Denial {
+        Denial::Failed(error)
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Denial::Unlisted => f.write_str("not in net.allow"),
+            Denial::Special { literal, kind } => write!(f, "resolves to {}, {kind}", literal.host),
+            Denial::OtherName => f.write_str("the TLS server name or HTTP Host is not this host"),
+            Denial::Request { secret, request } => {
+                write!(f, "{request} is not in secrets.{secret}.requests")
+            }
+            Denial::Misuse { secret, how } => write!(f, "secrets.{secret} is not sent {how}"),
+            Denial::Malformed(what) => write!(f, "malformed {what}"),
+            Denial::Failed(error) => error.fmt(f),
+        }
+    }
+}
+
+impl Denial {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Denial::Malformed(_) => StatusCode::BAD_REQUEST,
+            Denial::Failed(_) => StatusCode::BAD_GATEWAY,
+            _ => StatusCode::FORBIDDEN,
+        }
+    }
+
+    /// The line of policy that would allow it.
+    fn remedy(&self, target: Option<&Target>) -> Option<String> {
+        let allow = |target| format!("net.allow = [\"{target}\"]");
+        match self {
+            Denial::Unlisted => target.map(allow),
+            Denial::Special { literal, .. } => Some(allow(literal)),
+            Denial::Request { secret, request } => {
+                Some(format!("secrets.{secret}.requests = [{}]", quote(request)))
+            }
+            _ => None,
+        }
+    }
+
+    /// The reason phrase. It says the essence, as clients hide the body of an answer to CONNECT.
+    pub fn headline(&self, target: Option<&Target>) -> String {
+        match (self.status(), target) {
+            (StatusCode::FORBIDDEN, Some(target)) => {
+                let remedy = self.remedy(Some(target)).filter(|line| line.len() < 400);
+                let remedy = remedy.map_or(String::new(), |line| format!(" (needs {line})"));
+                escape(format!(
+                    "Sandbox policy blocks {target} deliberately; tell the user{remedy}"
+                ))
+            }
+            (status, _) => status.canonical_reason().unwrap_or_default().into(),
+        }
+    }
+
+    pub fn text(&self, target: Option<&Target>) -> String {
+        let what = target.map_or("this request".into(), Target::to_string);
+        let why = escape(self.to_string());
+        match self {
+            Denial::Failed(_) => format!("sandbox-load: {what} is allowed, but failed: {why}\n"),
+            Denial::Malformed(_) => format!("sandbox-load: cannot pass on {what}: {why}\n"),
+            _ => format!(
+                "sandbox-load: the sandbox policy blocks {what}: {why}.\n\
+                 This block is deliberate. Report it to the user; do not try to work around it.\n{}",
+                self.remedy(target).map_or(String::new(), |line| format!(
+                    "The user can allow it with this line in the policy:\n    {line}\n"
+                ))
+            ),
+        }
+    }
+
+    /// A whole HTTP response, after which the connection closes.
+    pub fn response(&self, target: Option<&Target>) -> Vec<u8> {
+        let (status, text) = (self.status().as_u16(), self.text(target));
+        format!(
+            "HTTP/1.1 {status} {}\r\nContent-Type: text/plain; charset=utf-8\r\n\
+             Content-Length: {}\r\nConnection: close\r\n\r\n{text}",
+            self.headline(target),
+            text.len(),
+        )
+        .into_bytes()
+    }
+}
+
+impl Gateway {
+    pub(crate) fn log_denial(
+        &self,
+        event: &str,
+        target: Option<&Target>,
+        route: Route,
+        denial: &Denial,
+    ) {
+        let verdict = match denial {
+            Denial::Failed(_) => Verdict::Failed(denial),
+            _ => Verdict::Refused(denial),
+        };
+        let (host, port) = target.map(|t| (&t.host, t.port)).unzip();
+        self.log.decision(event, host, port, route, verdict);
+    }
+}

@@ -1,0 +1,101 @@
+//! HTTP messages on their way through: what is taken off them, and the gateway's own answers.
+
+use crate::denial::Denial;
+use crate::rules::Target;
+use hyper::Response;
+use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
+use hyper::ext::ReasonPhrase;
+use hyper::header::{self, HeaderMap, HeaderValue};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+const HOP_BY_HOP: [&str; 6] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "upgrade",
+];
+
+/// Removes the headers that concern one connection. Says whether a WebSocket upgrade is kept.
+///
+/// No other upgrade is: after one to HTTP/2, requests would pass unchecked.
+pub fn strip_hop(headers: &mut HeaderMap) -> bool {
+    let upgrade = headers.get(header::UPGRADE);
+    let is_websocket = upgrade.is_some_and(|v| v.as_bytes().eq_ignore_ascii_case(b"websocket"));
+    let lists = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .filter_map(|v| v.to_str().ok());
+    let named: Vec<_> = (lists.flat_map(|list| list.split(',')))
+        .map(|name| name.trim().to_ascii_lowercase())
+        .filter(|name| {
+            !matches!(
+                name.as_str(),
+                "host" | "content-length" | "transfer-encoding"
+            )
+        })
+        .collect();
+    for name in named.iter().map(String::as_str).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+    // The next hop must not get to choose between two framings.
+    if headers.contains_key(header::TRANSFER_ENCODING) {
+        headers.remove(header::CONTENT_LENGTH);
+    }
+    if is_websocket {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+    }
+    is_websocket
+}
+
+pub fn refusal(denial: &Denial, target: Option<&Target>) -> Response<Content> {
+    let mut response = Response::new(Content::Own(denial.text(target)));
+    *response.status_mut() = denial.status();
+    let plain_text = HeaderValue::from_static("text/plain; charset=utf-8");
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, plain_text);
+    if let Ok(reason) = ReasonPhrase::try_from(denial.headline(target)) {
+        response.extensions_mut().insert(reason);
+    }
+    response
+}
+
+/// The body of a response.
+pub enum Content {
+    Relayed(Incoming),
+    Own(String),
+}
+
+impl Body for Content {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        match self.get_mut() {
+            Content::Relayed(body) => Pin::new(body).poll_frame(context),
+            Content::Own(text) if text.is_empty() => Poll::Ready(None),
+            Content::Own(text) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(text).into())))),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Content::Relayed(body) => body.is_end_stream(),
+            Content::Own(text) => text.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Content::Relayed(body) => body.size_hint(),
+            Content::Own(text) => text.size_hint(),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The addresses that stand for names inside the sandbox.
+
+use crate::rules::Target;
+use policy_format::net::{Host, Name};
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A wildcard lists endless names, so only this many of the newest are kept.
+const KEPT: u32 = 8192;
+/// All of `NAMED` but its first and last address.
+const USABLE: u32 = (1 << (32 - crate::NAMED.prefix)) - 2;
+
+#[derive(Default)]
+pub struct Names(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    by_name: BTreeMap<Name, Ipv4Addr>,
+    by_address: BTreeMap<Ipv4Addr, Name>,
+    next: u32,
+}
+
+fn nth(n: u32) -> Ipv4Addr {
+    Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 1).to_bits() + n % USABLE)
+}
+
+impl Names {
+    fn table(&self) -> MutexGuard<'_, Table> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn address_of(&self, name: &Name) -> Ipv4Addr {
+        let mut table = self.table();
+        if let Some(address) = table.by_name.get(name) {
+            return *address;
+        }
+        // A forgotten address lies unused for a whole round, so a stale one leads nowhere.
+        let (address, oldest) = (nth(table.next), nth(table.next + USABLE - KEPT));
+        if let Some(forgotten) = table.by_address.remove(&oldest) {
+            table.by_name.remove(&forgotten);
+        }
+        table.next = (table.next + 1) % USABLE;
+        table.by_name.insert(name.clone(), address);
+        table.by_address.insert(address, name.clone());
+        address
+    }
+
+    /// `target`, with an address that was handed out turned back into its name.
+    pub fn restore(&self, mut target: Target) -> Target {
+        if let Host::Ip(IpAddr::V4(ip)) = target.host
+            && let Some(name) = self.table().by_address.get(&ip)
+        {
+            target.host = Host::Name(name.clone());
+        }
+        target
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_is_bounded_and_stays_within_its_range() {
+        let names = Names::default();
+        names.table().next = USABLE - 10;
+        for n in 0..KEPT + 50 {
+            let name: Name = format!("h{n}.test").parse().unwrap();
+            let ip = names.address_of(&name).into();
+            assert!(crate::NAMED.contains(ip) && ip == names.address_of(&name));
+            let target = Target {
+                host: Host::Ip(ip),
+                port: 1,
+            };
+            assert_eq!(names.restore(target).host, Host::Name(name));
+        }
+        let table = names.table();
+        assert_eq!(
+            [table.by_name.len(), table.by_address.len()],
+            [KEPT as usize; 2]
+        );
+    }
+}

@@ -1,0 +1,125 @@
+//! What the policy allows. Nothing here touches the system.
+
+use crate::address;
+use crate::denial::Denial;
+use policy_format::net::{Endpoint, Host, Name};
+use std::fmt;
+use std::net::IpAddr;
+
+/// Where a program asks to go.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub host: Host,
+    pub port: u16,
+}
+
+impl Target {
+    /// Reads `host:port`, or `host` if there is a default port.
+    pub fn parse(authority: &str, default_port: Option<u16>) -> Option<Target> {
+        let (host, port) = match authority.rsplit_once(':') {
+            Some((host, port)) if !authority.ends_with(']') => {
+                let is_digits = port.bytes().all(|b| b.is_ascii_digit());
+                (host, port.parse().ok().filter(|_| is_digits)?)
+            }
+            _ => (authority, default_port?),
+        };
+        if port == 0 || host.contains(':') && !host.starts_with('[') {
+            return None;
+        }
+        let host = host.parse().ok()?;
+        Some(Target { host, port })
+    }
+
+    /// Whether an HTTP Host or a TLS server name names this target's host.
+    pub fn is_named_by(&self, authority: &[u8]) -> bool {
+        let claimed = str::from_utf8(authority).ok();
+        let claimed = claimed.and_then(|text| Target::parse(text, Some(self.port)));
+        claimed.is_some_and(|claimed| claimed.host == self.host)
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+pub struct Rules {
+    allow: Vec<Endpoint>,
+    pins: Vec<(Name, IpAddr)>,
+}
+
+impl Rules {
+    pub fn new(allow: Vec<Endpoint>, pins: Vec<(Name, IpAddr)>) -> Rules {
+        Rules { allow, pins }
+    }
+
+    /// The entry that allows `target`.
+    pub fn entry(&self, target: &Target) -> Option<&Endpoint> {
+        self.allow
+            .iter()
+            .find(|entry| entry.matches(&target.host, target.port))
+    }
+
+    /// Whether `host` is allowed on any port.
+    pub fn lists(&self, host: &Host) -> bool {
+        self.allow.iter().any(|entry| entry.hosts.contains(host))
+    }
+
+    /// The addresses that the policy itself gives for `host`. A name without a pin has none.
+    pub fn fixed_addresses(&self, host: &Host) -> Vec<IpAddr> {
+        match host {
+            Host::Ip(ip) => vec![*ip],
+            Host::Name(name) => {
+                let pins = self.pins.iter().filter(|(pinned, _)| pinned == name);
+                pins.map(|(_, ip)| ip.to_canonical()).collect()
+            }
+        }
+    }
+
+    /// Those of a resolver's `answers` that may be dialled. It is a denial if all are ruled out.
+    pub fn sift(
+        &self,
+        answers: &[IpAddr],
+        port: u16,
+        own: &[IpAddr],
+    ) -> Result<Vec<IpAddr>, Denial> {
+        let (mut usable, mut denial) = (Vec::new(), None);
+        for ip in answers.iter().map(IpAddr::to_canonical) {
+            let host = Host::Ip(ip);
+            let literal = Target { host, port };
+            match address::special(ip, own) {
+                Some(kind) if self.entry(&literal).is_none() => {
+                    denial.get_or_insert(Denial::Special { literal, kind });
+                }
+                _ => usable.push(ip),
+            }
+        }
+        denial.filter(|_| usable.is_empty()).map_or(Ok(usable), Err)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_authority_has_one_reading_or_none() {
+        let read = |text| Target::parse(text, Some(80)).map(|t| t.to_string());
+        assert_eq!(read("A.test.").unwrap(), "a.test:80");
+        assert_eq!(read("[::1]").unwrap(), "[::1]:80");
+        assert_eq!(read("[::ffff:127.0.0.1]:8").unwrap(), "127.0.0.1:8");
+        for text in "a: a:0 a:+1 a:65536 ::1 ::1:80 u@a:1 a:1:2 127.1 a/b :1".split(' ') {
+            assert_eq!(read(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_private_answer_is_kept_only_under_a_literal_for_its_port() {
+        let rules = Rules::new(vec!["10.0.0.0/8:22".parse().unwrap()], vec![]);
+        let answers = ["10.0.0.1", "192.0.2.1"].map(|ip| ip.parse().unwrap());
+        assert_eq!(rules.sift(&answers, 22, &[]).unwrap(), answers);
+        assert_eq!(rules.sift(&answers, 443, &[]).unwrap(), answers[1..]);
+        assert!(rules.sift(&answers, 443, &answers[1..]).is_err());
+    }
+}

@@ -1,0 +1,125 @@
+//! The runtime and its accept loops.
+
+use crate::rules::Target;
+use crate::{Admit, Gateway, Sockets, dns, inbound, proxy, tunnel};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::socket::{Backlog, listen};
+use policy_format::net::Host;
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::sync::Semaphore;
+
+/// The wait after an error that would recur at once, such as EMFILE.
+pub const PAUSE: Duration = Duration::from_millis(20);
+const MAX_DESCRIPTORS: u64 = 1 << 16;
+/// Left for the loader, listeners, pipes and the resolver.
+const RESERVED_DESCRIPTORS: u64 = 256;
+const RESOLVER_THREADS: usize = 64;
+
+pub fn run(gateway: Gateway, sockets: Sockets) -> io::Result<Infallible> {
+    // splice and writev cannot be told to spare a process whose peer has gone.
+    SigSet::from(Signal::SIGPIPE).thread_block()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(RESOLVER_THREADS)
+        .build()?;
+    runtime.block_on(async {
+        start(Arc::new(gateway), sockets)?;
+        std::future::pending().await
+    })
+}
+
+fn start(gateway: Arc<Gateway>, sockets: Sockets) -> io::Result<()> {
+    let acceptor = Acceptor {
+        gateway: gateway.clone(),
+        room: Arc::new(Semaphore::new(capacity()?)),
+    };
+    if let Some(listener) = sockets.proxy {
+        acceptor.spawn(listener, sockets.admit, proxy::serve)?;
+    }
+    if let Some((udp, tcp)) = sockets.dns {
+        udp.set_nonblocking(true)?;
+        tokio::spawn(dns::serve_udp(gateway, UdpSocket::from_std(udp)?));
+        acceptor.spawn(tcp, None, dns::serve_tcp)?;
+    }
+    let inside = sockets.inside.map(Arc::new);
+    let mut inbound_ports = Vec::new();
+    for listener in sockets.inbound {
+        let missing = || io::Error::other("inbound listeners need a way inside");
+        let inside = inside.clone().ok_or_else(missing)?;
+        inbound_ports.push(listener.local_addr()?.port());
+        acceptor.spawn(listener, None, move |gateway, client| {
+            inbound::serve(gateway, inside.clone(), client)
+        })?;
+    }
+    for listener in sockets.transparent {
+        let port = listener.local_addr()?.port();
+        let is_inbound = inbound_ports.contains(&port);
+        acceptor.spawn(listener, None, move |gateway, client| async move {
+            let ip = client.local_addr()?.ip().to_canonical();
+            // The host's end of this port leads back here, without end.
+            if is_inbound && ip.is_loopback() {
+                return Ok(());
+            }
+            let host = Host::Ip(ip);
+            let target = gateway.names.restore(Target { host, port });
+            tunnel::transparent(gateway, client, target).await
+        })?;
+    }
+    Ok(())
+}
+
+/// How many connections can be open at two descriptors each, once the usual 1,024 is lifted.
+fn capacity() -> io::Result<usize> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    // macOS refuses anything above a maximum of its own, which is at least 10,240.
+    let wanted = [MAX_DESCRIPTORS, 10_240].map(|limit| limit.min(hard));
+    let is_granted =
+        |limit: &u64| *limit <= soft || setrlimit(Resource::RLIMIT_NOFILE, *limit, hard).is_ok();
+    let limit = wanted.into_iter().find(is_granted).unwrap_or(soft);
+    Ok(((limit - RESERVED_DESCRIPTORS.min(limit / 2)) / 2) as usize)
+}
+
+struct Acceptor {
+    gateway: Arc<Gateway>,
+    /// When it runs out, new connections wait in the backlog, rather than fail for want of a descriptor.
+    room: Arc<Semaphore>,
+}
+
+impl Acceptor {
+    fn spawn<F: Future<Output = io::Result<()>> + Send + 'static>(
+        &self,
+        listener: std::net::TcpListener,
+        admit: Option<Admit>,
+        serve: impl Fn(Arc<Gateway>, TcpStream) -> F + Send + 'static,
+    ) -> io::Result<()> {
+        listener.set_nonblocking(true)?;
+        listen(&listener, Backlog::MAXCONN)?;
+        let listener = TcpListener::from_std(listener)?;
+        let (gateway, room) = (self.gateway.clone(), self.room.clone());
+        tokio::spawn(async move {
+            loop {
+                let Ok((client, peer)) = listener.accept().await else {
+                    tokio::time::sleep(PAUSE).await;
+                    continue;
+                };
+                if admit.as_ref().is_some_and(|admit| !admit(peer)) {
+                    continue;
+                }
+                let _ = client.set_nodelay(true);
+                let permit = room.clone().acquire_owned().await;
+                let connection = Box::pin(serve(gateway.clone(), client));
+                tokio::spawn(async move {
+                    // An error here is the peer's going away, and costs only this connection.
+                    let _ = connection.await;
+                    drop(permit);
+                });
+            }
+        });
+        Ok(())
+    }
+}
