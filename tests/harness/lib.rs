@@ -1,0 +1,46 @@
+//! Runs the built `sandbox-load` and `sectool` as a user does, in a scratch world.
+//!
+//! A test is a call of [`check`] with the [`promise`] that it is about. Where the host cannot keep
+//! that promise, the first run that asks for it must be refused by name, and the test ends there.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `SANDBOX_TEST_BIN` | a directory with `sandbox-load`, `sectool` and `probe`; otherwise cargo builds them |
+//! | `SANDBOX_TEST_DIR` | where worlds are made; `/var/tmp` by default, because a view hides `/tmp` |
+//! | `SANDBOX_TEST_TIMEOUT` | the seconds after which a command counts as hung; 30 by default |
+//! | `SANDBOX_TEST_HOST` | what the host must turn out to be, such as `landlock=6 namespaces=no` |
+//! | `SANDBOX_TEST_RESULTS` | a file that gets a line for each test: promise, verdict, place |
+#![cfg(target_os = "linux")]
+#![forbid(unsafe_code)]
+
+mod binaries;
+mod host;
+mod output;
+pub mod promise;
+mod run;
+mod servers;
+mod session;
+mod terminal;
+mod verdict;
+mod world;
+
+pub use binaries::binary;
+pub use host::{Host, host};
+pub use nix::sys::signal::Signal;
+pub use output::Output;
+pub use run::Run;
+pub use servers::Server;
+pub use session::{Session, eventually};
+pub use terminal::Terminal;
+pub use verdict::{cannot_run, check, check_in, gap};
+pub use world::{SECRET, World};
+
+/// The least policy that needs a supervisor.
+pub const SUPERVISED: &str = "limits.wall_time = '1h'";
+
+/// `policy` as it is, then at each higher level of enforcement that this host has.
+pub fn at_every_level(policy: &str) -> Vec<String> {
+    let view = host().namespaces.then_some("fs.protect_metadata = true");
+    let levels = [Some(""), view, Some(SUPERVISED)].into_iter().flatten();
+    levels.map(|level| format!("{policy}\n{level}")).collect()
+}

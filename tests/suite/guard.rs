@@ -1,0 +1,88 @@
+//! `fs.guard`, and the files that a run started from.
+
+use harness::promise::*;
+use harness::*;
+
+/// Either the changes were denied in silence, or the host has no namespaces and the loader said so.
+#[track_caller]
+fn assert_guarded(output: &Output, name: &str) {
+    if host().namespaces {
+        output.assert_denied_or(&["ETXTBSY"]).assert_silent();
+    } else {
+        output.assert_says(name).assert_ok();
+        gap();
+    }
+}
+
+#[test]
+fn a_guarded_path_is_read_only_or_warned_of() {
+    check(GUARD, |world| {
+        let policy = "fs.write = '.'\nfs.guard = '.vscode'";
+        world
+            .file(".vscode/tasks.json", "text")
+            .probe(policy, "write new; read .vscode/tasks.json")
+            .assert_value("text");
+        assert_guarded(
+            &world.probe(policy, "write .vscode/tasks.json; rename .vscode moved"),
+            "fs.guard",
+        );
+    });
+}
+
+#[test]
+fn a_guarded_file_with_another_hard_link_is_warned_of() {
+    check(GUARD, |world| {
+        world
+            .file(".envrc", "")
+            .unconfined("link .envrc copy")
+            .assert_ok();
+        world
+            .probe("fs.write = '.'\nfs.guard = '.envrc'", "pid")
+            .assert_ok()
+            .assert_says("fs.guard");
+    });
+}
+
+#[test]
+fn a_program_cannot_replace_its_own_stamped_file() {
+    check(GUARD, |world| {
+        let run = world
+            .stamp("bin/agent", "fs.write = '.'")
+            .file("new", "")
+            .loader();
+        let output = run
+            .words("bin/agent rename new bin/agent ; remove bin/agent ; rename bin moved")
+            .output();
+        assert_guarded(&output, "agent");
+    });
+}
+
+#[test]
+fn a_program_cannot_change_its_policy_file_or_one_that_it_extends() {
+    check(GUARD, |world| {
+        world
+            .file("sandbox.toml", "extends = './team.toml'")
+            .file("team.toml", "fs.write = '.'");
+        let changes = "write sandbox.toml; remove sandbox.toml; write team.toml; remove team.toml";
+        assert_guarded(
+            &world
+                .loader()
+                .words("--policy sandbox.toml")
+                .probe(changes)
+                .output(),
+            "sandbox.toml",
+        );
+    });
+}
+
+#[test]
+fn a_program_cannot_change_the_host_configuration() {
+    check(GUARD, |world| {
+        world.file("~/.config/sandbox-load/config.toml", "");
+        let changes = "write ~/.config/sandbox-load/config.toml; rename ~/.config/sandbox-load ~/.config/moved";
+        assert_guarded(
+            &world.probe("fs.write = '~/.config'", changes),
+            ".config/sandbox-load",
+        );
+    });
+}

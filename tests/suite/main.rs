@@ -1,0 +1,24 @@
+//! The black-box suite: one file per feature. `docs/hosts.md` says how to run it on other hosts.
+#![cfg(target_os = "linux")]
+
+mod base;
+mod best_effort;
+mod command_line;
+mod deny;
+mod deny_in_read;
+mod doctor;
+mod environment;
+mod grants;
+mod guard;
+mod hosts;
+mod limits;
+mod network;
+mod other_processes;
+mod paths;
+mod read_only;
+mod stamps;
+mod supervisor;
+mod syscalls;
+mod temp;
+mod terminal;
+mod unix_sockets;

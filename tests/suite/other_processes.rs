@@ -1,0 +1,98 @@
+//! Privileges, and the user's other processes.
+
+use harness::promise::*;
+use harness::*;
+
+#[test]
+fn no_capability_is_held_or_regained_by_exec() {
+    check(PRIVILEGES, |world| {
+        let sets = "status CapEff; status CapPrm; status CapInh; status CapAmb";
+        for policy in at_every_level("") {
+            let output = world
+                .under(&policy)
+                .args(&["probe", "--after", "pid", "/proc/self/exe", sets])
+                .output();
+            output.assert_answers(&["ok 0000000000000000"; 4]);
+            world.probe(&policy, "status NoNewPrivs").assert_value("1");
+        }
+    });
+}
+
+#[test]
+fn another_processs_environment_and_files_are_closed() {
+    check(PRIVILEGES, |world| {
+        let other = world.file("file", "").bystander();
+        let at = format!("/proc/{}", other.pid());
+        assert!(
+            world
+                .unconfined(&format!("read {at}/environ"))
+                .value()
+                .contains(SECRET)
+        );
+        let reads = format!("read {at}/environ; open {at}/mem; open {at}/fd/0; read {at}/cwd/file");
+        for policy in at_every_level("fs.read = '.'") {
+            world.probe(&policy, &reads).assert_denied_or(&["ENOENT"]);
+        }
+    });
+}
+
+#[test]
+fn another_processs_limits_cannot_be_changed() {
+    check(PRIVILEGES, |world| {
+        let other = world.bystander();
+        let change = format!("limit-other {}", other.pid());
+        for policy in at_every_level("") {
+            world.probe(&policy, &change).assert_denied_or(&["ESRCH"]);
+        }
+        world.probe("", "limit-other 0").assert_ok();
+        world.unconfined(&change).assert_ok();
+    });
+}
+
+/// SIGWINCH does nothing to a process that has not asked for it.
+fn signal_a_bystander(world: &World, policy: &str, closed: bool) {
+    let other = world.bystander();
+    let signal = format!("signal {} SIGWINCH", other.pid());
+    world.unconfined(&signal).assert_ok();
+    let output = world.probe(policy, &signal);
+    if closed {
+        output.assert_denied_or(&["ESRCH"]);
+    } else {
+        output.assert_ok();
+        gap();
+    }
+}
+
+#[test]
+fn another_process_cannot_be_signalled() {
+    check(SIGNALS, |world| {
+        signal_a_bystander(world, "", host().landlock >= 6)
+    });
+}
+
+#[test]
+fn another_process_cannot_be_signalled_from_a_supervised_run() {
+    check(SIGNALS_SUPERVISED, |world| {
+        signal_a_bystander(
+            world,
+            SUPERVISED,
+            host().landlock >= 6 || host().pid_namespace,
+        );
+    });
+}
+
+#[test]
+fn other_processes_are_out_of_sight_where_a_pid_namespace_can_be_had() {
+    check(HIDDEN, |world| {
+        let other = world.bystander();
+        let look = format!("read /proc/{}/cmdline", other.pid());
+        world.unconfined(&look).assert_ok();
+        let output = world.probe(SUPERVISED, &look);
+        if host().pid_namespace {
+            output.assert_errno(&["ENOENT"]);
+        } else {
+            output.assert_ok();
+            gap();
+        }
+    });
+}
