@@ -113,3 +113,12 @@ fn the_certificates_pass_strict_checking() {
 c.verify_flags |= ssl.VERIFY_X509_STRICT; print(u.urlopen('$URL/ok', context=c).status)\"";
     assert_eq!(run(true, script), "200\n");
 }
+
+#[test]
+fn node_accepts_the_constrained_authority() {
+    let script = r#"NODE_EXTRA_CA_CERTS=$SSL_CERT_FILE node -e '
+const { URL: url, https_proxy, KEY } = process.env;
+http.request(https_proxy, { method: "CONNECT", path: url.slice(8) }).on("connect", (_, socket) =>
+  https.get(url + "/ok", { socket, agent: false, headers: { key: KEY } }, r => r.pipe(process.stdout))).end()'"#;
+    assert!(run(true, script).contains("key: dummy"));
+}
