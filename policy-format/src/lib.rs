@@ -3,6 +3,19 @@
 //! This crate is internal to sandbox-load. Its Rust items may change in any release.
 #![forbid(unsafe_code)]
 
+pub mod env;
 pub mod executable;
 pub mod net;
+pub mod path;
+mod policy;
+pub mod presets;
+mod rule;
+pub mod sealed;
+mod source;
+pub mod syscalls;
 pub mod text;
+mod units;
+
+pub use policy::Policy;
+pub use rule::{Fs, Limit, Rule};
+pub use source::{Error, Loaded, load};

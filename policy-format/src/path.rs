@@ -1,0 +1,211 @@
+//! Paths as a policy writes them: symbolic, with variables and wildcards.
+
+use crate::env::Variable;
+use crate::text::is_hidden;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+/// The run's own temporary directory, never the host's.
+pub const TEMP_DIR: &str = "$TMPDIR";
+
+const MAX_LENGTH: usize = 4096;
+
+/// A path in one canonical spelling: it starts with `/`, `~` or a variable, and has no `.` parts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PathPattern(String);
+
+/// One piece of the text between two slashes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Token<'a> {
+    Text(&'a str),
+    Variable(&'a str),
+    /// `~`
+    Home,
+    /// `?`
+    AnyOne,
+    /// `*`
+    AnyRun,
+    /// `**`
+    AnyDepth,
+}
+
+impl Token<'_> {
+    pub fn is_wildcard(self) -> bool {
+        matches!(self, Token::AnyOne | Token::AnyRun | Token::AnyDepth)
+    }
+}
+
+impl PathPattern {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The tokens of each part. An absolute path starts with an empty part.
+    pub fn parts(&self) -> impl Iterator<Item = Vec<Token<'_>>> {
+        self.0.split('/').enumerate().map(|(i, part)| match part {
+            "~" if i == 0 => vec![Token::Home],
+            _ => tokens(part).expect("checked when it was parsed"),
+        })
+    }
+
+    /// The path itself, if it has no variable, wildcard or escape.
+    pub fn as_literal(&self) -> Option<&str> {
+        is_literal(&self.0).then_some(&self.0)
+    }
+}
+
+fn is_literal(text: &str) -> bool {
+    text.starts_with('/') && text.bytes().all(is_plain)
+}
+
+fn is_plain(byte: u8) -> bool {
+    !matches!(byte, b'$' | b'*' | b'?' | b'\\' | b'[' | b'{')
+}
+
+fn tokens(part: &str) -> Result<Vec<Token<'_>>, String> {
+    if part == "**" {
+        return Ok(vec![Token::AnyDepth]);
+    }
+    let mut tokens = Vec::new();
+    let mut rest = part;
+    while let Some(first) = rest.bytes().next() {
+        let (token, length) = match first {
+            b'*' if rest.starts_with("**") => {
+                return Err("`**` stands alone between slashes, as in \"**/*.pem\"".into());
+            }
+            b'*' => (Token::AnyRun, 1),
+            b'?' => (Token::AnyOne, 1),
+            b'$' => variable(rest)?,
+            b'\\' if rest[1..].starts_with(['$', '*', '?', '\\', '[', ']', '{', '}', '~']) => {
+                (Token::Text(&rest[1..2]), 2)
+            }
+            b'\\' => return Err("directories are separated by `/`; `\\` only escapes".into()),
+            // Read as text, these would make a restriction match nothing, silently.
+            b'[' | b'{' => {
+                let hint = "the wildcards are `*`, `?` and `**`: write one entry for each choice";
+                let bracket = char::from(first);
+                return Err(format!("{hint}, or '\\{bracket}' for the character itself"));
+            }
+            _ => {
+                let length = rest.bytes().take_while(|b| is_plain(*b)).count();
+                (Token::Text(&rest[..length]), length)
+            }
+        };
+        tokens.push(token);
+        rest = &rest[length..];
+    }
+    Ok(tokens)
+}
+
+/// Reads `$NAME` or `${NAME}` from the start of `text`.
+fn variable(text: &str) -> Result<(Token<'_>, usize), String> {
+    let (name, length) = match text.strip_prefix("${").and_then(|t| t.split_once('}')) {
+        Some((name, _)) => (name, name.len() + 3),
+        None => {
+            let length = text[1..].bytes().take_while(Variable::may_hold).count() + 1;
+            (&text[1..length], length)
+        }
+    };
+    match name.parse::<Variable>() {
+        Ok(_) => Ok((Token::Variable(name), length)),
+        Err(_) => Err("`$` starts a variable, $NAME or ${NAME}; '\\$' is the character".into()),
+    }
+}
+
+impl FromStr for PathPattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.is_empty() {
+            return Err("a path cannot be empty; the current directory is \"$CWD\"".into());
+        }
+        if text.chars().any(is_hidden) {
+            return Err("this path holds a control or invisible character".into());
+        }
+        let (first, rest) = text.split_once('/').unwrap_or((text, ""));
+        let (mut path, rest) = match first.bytes().next() {
+            Some(b'~') if first != "~" => return Err("`~` is the user's own home: \"~/…\"".into()),
+            None | Some(b'~' | b'$') => (String::with_capacity(text.len()) + first, rest),
+            Some(_) => (String::from("$CWD"), text),
+        };
+        for part in rest.split('/').filter(|part| !matches!(*part, "" | ".")) {
+            path.extend(["/", part]);
+        }
+        if path.is_empty() {
+            path.push('/');
+        }
+        if text.starts_with(char::is_whitespace) || path.ends_with(char::is_whitespace) {
+            return Err("this path starts or ends with a space; `?` matches one".into());
+        }
+        if path.len() > MAX_LENGTH {
+            return Err(format!("a path has at most {MAX_LENGTH} bytes"));
+        }
+        if is_literal(&path) {
+            return Ok(PathPattern(path));
+        }
+        let mut after_wildcard = false;
+        for part in path.split('/') {
+            if part == ".." && after_wildcard {
+                return Err("`..` cannot follow a wildcard".into());
+            }
+            for token in tokens(part)? {
+                after_wildcard |= token.is_wildcard();
+                if token == Token::Variable("TMPDIR") && path != TEMP_DIR {
+                    return Err(
+                        "write \"$TMPDIR\" alone: it is the run's own, empty directory".into(),
+                    );
+                }
+            }
+        }
+        Ok(PathPattern(path))
+    }
+}
+
+impl Display for PathPattern {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_path_has_one_spelling() {
+        for (written, canonical) in [
+            (".", "$CWD"),
+            ("./src/", "$CWD/src"),
+            ("../x", "$CWD/../x"),
+            ("**/.env", "$CWD/**/.env"),
+            ("//usr/./lib//", "/usr/lib"),
+            ("/", "/"),
+            ("~/", "~"),
+            ("\\~x", "$CWD/\\~x"),
+            ("${A}b/$C", "${A}b/$C"),
+        ] {
+            assert_eq!(written.parse::<PathPattern>().unwrap().as_str(), canonical);
+        }
+    }
+
+    #[test]
+    fn text_that_would_silently_match_nothing_is_an_error() {
+        let bad = "|*.{pem,key}|[ab]|a**|~bob/x|a\\b|$|${A|${A:-b}| .env|.env |*/..|a\n|$TMPDIR/x";
+        for text in bad.split('|') {
+            assert!(text.parse::<PathPattern>().is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn whatever_parses_reads_back_the_same() {
+        let pieces = ["/", ".", "a", "é", "*", "?", "$", "{", "}", "\\", "~", " "];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let text: String = (0..6).filter_map(|_| random.choice(pieces)).collect();
+            if let Ok(path) = text.parse::<PathPattern>() {
+                assert!(path.parts().count() > 0);
+                assert_eq!(path.as_str().parse(), Ok(path), "{text:?}");
+            }
+        }
+    }
+}

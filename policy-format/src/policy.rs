@@ -1,0 +1,107 @@
+//! A whole policy: a checked set of rules, with `extends` and `base` already expanded.
+
+use crate::rule::{Limit, Line, Rule};
+use std::collections::BTreeMap;
+
+pub const MAX_RULES: usize = 20_000;
+
+/// The rules are sorted, so that the same policy always has the same bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    rules: Vec<Rule>,
+}
+
+/// Why a set of rules is no policy.
+#[derive(Debug)]
+pub(crate) struct Conflict {
+    /// The position of the rule at fault.
+    pub at: usize,
+    pub reason: String,
+}
+
+impl Policy {
+    /// TOML and stamps both come through here, so they accept the same policies.
+    pub(crate) fn new(rules: Vec<Rule>) -> Result<Policy, Conflict> {
+        let policy = Policy { rules };
+        for at in 0..policy.rules.len() {
+            policy.check(at).map_err(|reason| Conflict { at, reason })?;
+        }
+        Ok(policy)
+    }
+
+    fn check(&self, at: usize) -> Result<(), String> {
+        let (before, rule) = (&self.rules[..at], &self.rules[at]);
+        rule.check()?;
+        if at == MAX_RULES {
+            return Err(format!("a policy has at most {MAX_RULES} rules"));
+        }
+        if before
+            .last()
+            .is_some_and(|last| last > rule || last.competes_with(rule))
+        {
+            return Err("this rule is repeated or out of order".into());
+        }
+        match rule {
+            Rule::Allow(_) | Rule::Resolve(..) | Rule::Ask | Rule::SecretHost(..)
+                if self.has(&Rule::Unrestricted) =>
+            {
+                Err("this limits the network, but net.unrestricted = true opens all of it".into())
+            }
+            Rule::SecretHost(name, _)
+                if before
+                    .iter()
+                    .any(|r| matches!(r, Rule::Set(set, _) if set == name)) =>
+            {
+                Err(format!("{name} is both a secret and in env.set"))
+            }
+            Rule::SecretRequest(name, _)
+                if !before
+                    .iter()
+                    .any(|r| matches!(r, Rule::SecretHost(of, _) if of == name)) =>
+            {
+                Err(format!("secrets.{name} needs `hosts`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    pub fn has(&self, rule: &Rule) -> bool {
+        self.rules.binary_search(rule).is_ok()
+    }
+
+    pub fn limit(&self, wanted: Limit) -> Option<u64> {
+        self.rules.iter().find_map(|rule| match rule {
+            Rule::Limit(limit, amount) if *limit == wanted => Some(*amount),
+            _ => None,
+        })
+    }
+
+    /// TOML that reads back as this very policy, whatever `base` holds in the release that reads it.
+    pub fn to_toml(&self) -> String {
+        let mut tables: BTreeMap<String, Vec<Line>> = BTreeMap::new();
+        for line in self.rules.iter().map(Rule::line) {
+            tables.entry(line.table.clone()).or_default().push(line);
+        }
+        let mut out = String::from("base = false  # whatever it granted is written out below\n");
+        for (table, lines) in tables {
+            if !table.is_empty() {
+                out += &format!("\n[{table}]\n");
+            }
+            for same_key in lines.chunk_by(|a, b| a.key == b.key) {
+                out += &match same_key {
+                    [one] if one.in_list => format!("{} = [{}]\n", one.key, one.value),
+                    [one] => format!("{} = {}\n", one.key, one.value),
+                    many => {
+                        let items = many.iter().map(|line| format!("  {},\n", line.value));
+                        format!("{} = [\n{}]\n", many[0].key, items.collect::<String>())
+                    }
+                };
+            }
+        }
+        out
+    }
+}

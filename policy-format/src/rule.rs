@@ -1,0 +1,222 @@
+//! A rule: one fact of a policy, and the line of TOML that states it.
+
+use crate::env::{Variable, Variables};
+use crate::net::{Endpoint, Name, Request};
+use crate::path::{PathPattern, TEMP_DIR};
+use crate::syscalls::{Class, Syscall};
+use crate::text::quote;
+use crate::units;
+use serde::{Deserialize, Serialize};
+use std::fmt::{self, Display};
+use std::net::IpAddr;
+
+/// Stamps store variants by position, so this enum and those in it only ever grow at the end.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Rule {
+    Name(String),
+    Fs(Fs, PathPattern),
+    ProtectMetadata,
+    Allow(Endpoint),
+    Resolve(Name, IpAddr),
+    Ask,
+    Local,
+    Listen(u16),
+    Unix(PathPattern),
+    Unrestricted,
+    Keep(Variables),
+    Set(Variable, String),
+    SecretHost(Variable, Endpoint),
+    SecretRequest(Variable, Request),
+    Strict,
+    AllowCall(Syscall),
+    DenyCall(Syscall),
+    Kill,
+    /// In bytes, milliseconds or plain numbers.
+    Limit(Limit, u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Fs {
+    Read,
+    Execute,
+    Write,
+    Create,
+    Throwaway,
+    ReadOnly,
+    Deny,
+    Guard,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Limit {
+    Memory,
+    Processes,
+    OpenFiles,
+    FileSize,
+    CpuTime,
+    WallTime,
+}
+
+impl Fs {
+    pub fn key(self) -> &'static str {
+        match self {
+            Fs::Read => "read",
+            Fs::Execute => "execute",
+            Fs::Write => "write",
+            Fs::Create => "create",
+            Fs::Throwaway => "throwaway",
+            Fs::ReadOnly => "read_only",
+            Fs::Deny => "deny",
+            Fs::Guard => "guard",
+        }
+    }
+
+    pub fn is_restriction(self) -> bool {
+        matches!(self, Fs::ReadOnly | Fs::Deny | Fs::Guard)
+    }
+}
+
+impl Limit {
+    pub fn key(self) -> &'static str {
+        match self {
+            Limit::Memory => "memory",
+            Limit::Processes => "processes",
+            Limit::OpenFiles => "open_files",
+            Limit::FileSize => "file_size",
+            Limit::CpuTime => "cpu_time",
+            Limit::WallTime => "wall_time",
+        }
+    }
+
+    pub(crate) fn units(self) -> Option<units::Units> {
+        match self {
+            Limit::Memory | Limit::FileSize => Some(units::BYTES),
+            Limit::CpuTime | Limit::WallTime => Some(units::MILLISECONDS),
+            Limit::Processes | Limit::OpenFiles => None,
+        }
+    }
+}
+
+/// Where a rule stands in a policy file.
+pub(crate) struct Line {
+    pub table: String,
+    pub key: String,
+    /// As TOML.
+    pub value: String,
+    pub in_list: bool,
+}
+
+impl Rule {
+    /// Whether the rule makes sense alone, beyond what its types ensure.
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        let is_temp = |path: &PathPattern| path.as_str() == TEMP_DIR;
+        Err(match self {
+            Rule::Fs(Fs::Write | Fs::Execute, _) => return Ok(()),
+            Rule::Fs(_, path) | Rule::Unix(path) if is_temp(path) => {
+                "$TMPDIR is the run's own, empty directory: only `write` and `execute` apply"
+            }
+            Rule::Fs(Fs::Create, path) if path.parts().flatten().any(|t| t.is_wildcard()) => {
+                "a directory to create cannot have a wildcard"
+            }
+            Rule::Listen(0) => "a port is a number from 1 to 65535",
+            Rule::Set(_, value) if value.contains('\0') => "a variable cannot hold a NUL",
+            Rule::Set(name, _) if name.as_str() == "TMPDIR" => "the loader sets TMPDIR itself",
+            Rule::DenyCall(call)
+                if call.class() == Class::Start && call.name().contains("exec") =>
+            {
+                "the loader starts the program with this call; grant less in fs.execute instead"
+            }
+            Rule::Limit(Limit::FileSize, 0) => return Ok(()),
+            Rule::Limit(_, 0) => "a limit is greater than zero; leave it out for none",
+            Rule::Limit(_, amount) if *amount > 1 << 53 => "this limit is too large",
+            _ => return Ok(()),
+        })
+    }
+
+    /// Whether the two set the same single value, so that the later one replaces the earlier.
+    pub(crate) fn competes_with(&self, other: &Rule) -> bool {
+        match (self, other) {
+            (Rule::Name(_), Rule::Name(_)) => true,
+            (Rule::Resolve(a, _), Rule::Resolve(b, _)) => a == b,
+            (Rule::Set(a, _), Rule::Set(b, _)) => a == b,
+            (Rule::Limit(a, _), Rule::Limit(b, _)) => a == b,
+            _ => self == other,
+        }
+    }
+
+    pub(crate) fn line(&self) -> Line {
+        let text = |value: &dyn Display| quote(&value.to_string());
+        let one = |table: &str, key: &str, value: String| Line {
+            table: table.into(),
+            key: key.into(),
+            value,
+            in_list: false,
+        };
+        let item = |table: &str, key, value| Line {
+            in_list: true,
+            ..one(table, key, value)
+        };
+        match self {
+            Rule::Name(name) => one("", "name", quote(name)),
+            Rule::Fs(fs, path) => item("fs", fs.key(), text(path)),
+            Rule::ProtectMetadata => one("fs", "protect_metadata", "true".into()),
+            Rule::Allow(endpoint) => item("net", "allow", text(endpoint)),
+            Rule::Resolve(name, ip) => one("net.resolve", &text(name), text(ip)),
+            Rule::Ask => one("net", "unlisted", quote("ask")),
+            Rule::Local => one("net", "local", "true".into()),
+            Rule::Listen(port) => item("net", "listen", port.to_string()),
+            Rule::Unix(path) => item("net", "unix", text(path)),
+            Rule::Unrestricted => one("net", "unrestricted", "true".into()),
+            Rule::Keep(names) => item("env", "keep", text(names)),
+            Rule::Set(name, value) => one("env.set", name.as_str(), quote(value)),
+            Rule::SecretHost(name, host) => item(&format!("secrets.{name}"), "hosts", text(host)),
+            Rule::SecretRequest(name, request) => {
+                item(&format!("secrets.{name}"), "requests", text(request))
+            }
+            Rule::Strict => one("syscalls", "profile", quote("strict")),
+            Rule::AllowCall(call) => item("syscalls", "allow", text(call)),
+            Rule::DenyCall(call) => item("syscalls", "deny", text(call)),
+            Rule::Kill => one("syscalls", "on_violation", quote("kill")),
+            Rule::Limit(limit, amount) => match limit.units() {
+                Some(units) => one("limits", limit.key(), text(&units::print(*amount, units))),
+                None => one("limits", limit.key(), amount.to_string()),
+            },
+        }
+    }
+}
+
+impl Display for Rule {
+    /// The line that states this rule, such as `fs.deny = "$CWD/.env"`. It is safe on a terminal.
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let line = self.line();
+        let dot = if line.table.is_empty() { "" } else { "." };
+        write!(f, "{}{dot}{} = {}", line.table, line.key, line.value)
+    }
+}
+
+/// Stamps hold these as their text, and reading one goes through the same parser as TOML does.
+macro_rules! stored_as_text {
+    ($($name:ty),*) => {$(
+        impl Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                to.serialize_str(&self.to_string())
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                <&str>::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    )*};
+}
+
+stored_as_text!(
+    PathPattern,
+    Endpoint,
+    Name,
+    Request,
+    Variable,
+    Variables,
+    Syscall
+);

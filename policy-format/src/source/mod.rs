@@ -1,0 +1,199 @@
+//! From TOML to a policy: reading the files, following `extends` and merging.
+
+mod error;
+mod lower;
+mod schema;
+
+pub use error::Error;
+
+use crate::policy::Policy;
+use crate::presets;
+use crate::rule::Rule;
+use crate::text::escape;
+use error::Source;
+use lower::Statement;
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+/// For a policy and all the files that it extends, together.
+const MAX_TEXT: usize = 1 << 20;
+const MAX_DEPTH: usize = 16;
+const MAX_FILES: usize = 256;
+
+/// A policy, and where its rules came from.
+#[derive(Debug)]
+pub struct Loaded {
+    pub policy: Policy,
+    /// Every file that was read, as it was named.
+    pub files: Vec<PathBuf>,
+    /// One for each of the policy's rules.
+    origins: Vec<(Rc<Source>, Range<usize>)>,
+}
+
+impl Loaded {
+    /// The file or preset, and the line, that state `rule`.
+    pub fn origin(&self, rule: &Rule) -> Option<String> {
+        let (source, span) = &self.origins[self.policy.rules().binary_search(rule).ok()?];
+        Some(source.place(span.start))
+    }
+}
+
+/// Reads the policy file at `path`, which may be a pipe.
+pub fn load(path: &Path) -> Result<Loaded, Error> {
+    let mut merge = Merge::default();
+    let source = merge
+        .read(path)
+        .map_err(|why| Error::about(&escape(path), why))?;
+    merge.add(source, Some(path))?;
+    merge.finish()
+}
+
+#[derive(Default)]
+struct Merge {
+    /// In the order in which they take effect.
+    statements: Vec<(Statement, Rc<Source>)>,
+    base: Option<bool>,
+    files: Vec<PathBuf>,
+    /// What is being read, outermost first, to find cycles.
+    chain: Vec<PathBuf>,
+    bytes: usize,
+}
+
+impl Merge {
+    fn read(&mut self, path: &Path) -> Result<Source, String> {
+        let mut bytes = Vec::new();
+        let room = (MAX_TEXT - self.bytes) as u64;
+        File::open(path)
+            .and_then(|file| file.take(room + 1).read_to_end(&mut bytes))
+            .map_err(|error| format!("cannot read it: {error}"))?;
+        self.bytes += bytes.len();
+        self.files.push(path.into());
+        if bytes.starts_with(b"\x7fELF") {
+            return Err("this is an executable, not a policy file".into());
+        }
+        if self.bytes > MAX_TEXT {
+            return Err("a policy, with the files that it extends, is at most 1 MiB".into());
+        }
+        let (name, text) = (escape(path), decode(&bytes)?);
+        Ok(Source { name, text })
+    }
+
+    fn add(&mut self, source: Source, path: Option<&Path>) -> Result<(), Error> {
+        let document: schema::Document =
+            toml::from_str(&source.text).map_err(|error| source.toml_error(&error))?;
+        self.chain.push(path.map(identity).unwrap_or_default());
+        for entry in &document.extends.0 {
+            let found = self.find(entry.value(), path.and_then(Path::parent));
+            let (parent, path) = found.map_err(|why| source.error(entry.span(), &why))?;
+            self.add(parent, path.as_deref())?;
+        }
+        self.chain.pop();
+        self.base = document.base.or(self.base);
+        let source = Rc::new(source);
+        for statement in lower::statements(&source, &document)? {
+            self.statements.push((statement, source.clone()));
+        }
+        Ok(())
+    }
+
+    /// Looks up an entry of `extends`. The spelling alone tells a file from a preset, so that a
+    /// file in a project can never stand in for one.
+    fn find(
+        &mut self,
+        entry: &str,
+        dir: Option<&Path>,
+    ) -> Result<(Source, Option<PathBuf>), String> {
+        if self.chain.len() > MAX_DEPTH {
+            return Err(format!("`extends` nests more than {MAX_DEPTH} deep"));
+        }
+        if !entry.contains('/') && !entry.ends_with(".toml") {
+            return Ok((self.preset(entry)?, None));
+        }
+        if entry.starts_with(['~', '$']) {
+            return Err(
+                "`extends` takes no `~` or variable: the path is relative to this file".into(),
+            );
+        }
+        let path = dir.unwrap_or(Path::new("")).join(entry);
+        if self.chain.contains(&identity(&path)) {
+            return Err(format!(
+                "`extends` forms a cycle: {entry} is already being read"
+            ));
+        }
+        if self.files.len() > MAX_FILES {
+            return Err(format!("a policy extends at most {MAX_FILES} files"));
+        }
+        // Opening a FIFO would wait for ever.
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            return Err(format!("{entry} is not a regular file"));
+        }
+        let source = self.read(&path).map_err(|why| format!("{entry}: {why}"))?;
+        Ok((source, Some(path)))
+    }
+
+    fn preset(&mut self, name: &str) -> Result<Source, String> {
+        let Some((_, text)) = presets::ALL.iter().find(|preset| preset.0 == name) else {
+            let names: Vec<_> = presets::ALL.iter().map(|preset| preset.0).collect();
+            let unknown = error::unknown("preset", name, &names);
+            return Err(format!("{unknown} (a file is written \"./{name}.toml\")"));
+        };
+        if self.statements.len() > MAX_TEXT / 4 {
+            return Err("presets are extended too many times".into());
+        }
+        let (name, text) = (format!("preset {name}"), text.to_string());
+        Ok(Source { name, text })
+    }
+
+    fn finish(mut self) -> Result<Loaded, Error> {
+        if self.base != Some(false) {
+            let source = self
+                .preset("base")
+                .map_err(|why| Error::about("base", why))?;
+            let own = self.statements.len();
+            self.add(source, None)?;
+            self.statements.rotate_left(own);
+        }
+        // Sorting brings the statements about one value together, and the latest of them wins.
+        let mut numbered: Vec<_> = self.statements.iter().enumerate().collect();
+        numbered.sort_by_key(|(_, (statement, _))| &statement.rule);
+        let (rules, origins): (Vec<_>, Vec<_>) = numbered
+            .chunk_by(|(_, (a, _)), (_, (b, _))| a.rule.competes_with(&b.rule))
+            .filter_map(|rivals| rivals.iter().max_by_key(|(number, _)| number))
+            .filter(|(_, (statement, _))| statement.holds)
+            .map(|(_, (s, source))| (s.rule.clone(), (source.clone(), s.span.clone())))
+            .unzip();
+        let policy = Policy::new(rules).map_err(|conflict| {
+            let (source, span) = &origins[conflict.at];
+            source.error(span.clone(), &conflict.reason)
+        })?;
+        let files = self.files;
+        Ok(Loaded {
+            policy,
+            files,
+            origins,
+        })
+    }
+}
+
+/// A pipe has no canonical path, and cannot be part of a cycle.
+fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    if matches!(
+        bytes,
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, ..] | [_, 0, ..]
+    ) {
+        return Err("this file is UTF-16 or binary; save it as UTF-8".into());
+    }
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let text = str::from_utf8(bytes).map_err(|error| {
+        let line = bytes[..error.valid_up_to()].split(|b| *b == b'\n').count();
+        format!("line {line} is not UTF-8; save the file as UTF-8")
+    })?;
+    Ok(text.into())
+}

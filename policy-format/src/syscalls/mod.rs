@@ -1,0 +1,89 @@
+//! System calls by name, and what each profile makes of them.
+
+mod table;
+
+use crate::text::closest;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+use table::{NONE, TABLE};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Starting a process takes it, so even the strict profile allows it.
+    Start,
+    /// The default profile allows it.
+    Usual,
+    /// It reaches past the sandbox, or into rarely needed kernel code: EPERM.
+    Danger,
+    /// Obsolete, or it has an older twin that can be filtered: ENOSYS, so that callers fall back.
+    Absent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arch {
+    X86_64,
+    Aarch64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Syscall(usize);
+
+impl Syscall {
+    pub fn all() -> impl Iterator<Item = Syscall> {
+        (0..TABLE.len()).map(Syscall)
+    }
+
+    pub fn named(name: &str) -> Option<Syscall> {
+        let found = TABLE.binary_search_by_key(&name, |row| row.0);
+        found.ok().map(Syscall)
+    }
+
+    pub fn name(self) -> &'static str {
+        TABLE[self.0].0
+    }
+
+    pub fn class(self) -> Class {
+        TABLE[self.0].3
+    }
+
+    pub fn number(self, arch: Arch) -> Option<u16> {
+        let number = match arch {
+            Arch::X86_64 => TABLE[self.0].1,
+            Arch::Aarch64 => TABLE[self.0].2,
+        };
+        (number != NONE).then_some(number)
+    }
+}
+
+impl FromStr for Syscall {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Syscall::named(name).ok_or_else(|| match closest(name, Self::all().map(Self::name)) {
+            Some(near) => format!("unknown system call; did you mean `{near}`?"),
+            None => "unknown system call; the names are those of syscalls(2)".into(),
+        })
+    }
+}
+
+impl Display for Syscall {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::HashSet;
+
+    #[test]
+    fn names_are_sorted_and_numbers_unique() {
+        assert!(TABLE.is_sorted_by(|a, b| a.0 < b.0));
+        for arch in [Arch::X86_64, Arch::Aarch64] {
+            let mut seen = HashSet::new();
+            let mut numbers = Syscall::all().filter_map(|call| call.number(arch));
+            assert!(numbers.all(|number| seen.insert(number)));
+        }
+    }
+}
