@@ -1,0 +1,111 @@
+//! `sectool embed`: stamp executables with a policy.
+
+use std::error::Error;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use policy_format::sealed;
+use policy_format::text::escape;
+use serde_json::json;
+
+use crate::stamp::{self, Replacement, Source, State};
+
+/// Stamp a policy into executables, in place by default
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy, in TOML
+    policy: PathBuf,
+    /// The executables; none is changed unless all can be stamped
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Write a stamped copy here, and leave FILE alone
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Report in JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
+    check_output(&args)?;
+    let sealed = sealed::seal(&policy_format::load(&args.policy)?.policy);
+
+    let mut sources: Vec<(&Path, Source)> = Vec::new();
+    for path in &args.files {
+        let source = Source::open(path).map_err(cannot_stamp(path))?;
+        // A pattern such as `bin/*` often names one file twice, through a symlink.
+        if sources.iter().all(|(_, other)| other.path != source.path) {
+            sources.push((path, source));
+        }
+    }
+    // Every file is checked before any is written, and written before any is replaced.
+    let mut images = Vec::new();
+    for (path, source) in &sources {
+        images.push(stamp::add(&source.file, &sealed).map_err(cannot_stamp(path))?);
+    }
+    let mut written = Vec::new();
+    for ((path, source), (image, state)) in sources.iter().zip(images) {
+        let output = args.output.as_deref().unwrap_or(path);
+        let replacement = Replacement::write(source, &image, output).map_err(cannot_stamp(path))?;
+        written.push((path, output, state, replacement));
+    }
+
+    let mut report = Vec::new();
+    for (done, (path, output, state, replacement)) in written.into_iter().enumerate() {
+        let mut notes = replacement.commit().map_err(|error| match done {
+            0 => cannot_stamp(path)(error),
+            _ => cannot_stamp(path)(error) + "\n  the files named before it are stamped",
+        })?;
+        if state == State::Rewritten {
+            notes.push("another tool rewrote it after an earlier stamp, so `sectool remove` cannot restore it".into());
+        }
+        if !args.json {
+            notes
+                .iter()
+                .for_each(|note| eprintln!("sectool: note: {}: {note}", escape(output)));
+        }
+        report.push((output, state != State::Unstamped, notes));
+    }
+
+    if args.json {
+        let files = report.iter().map(|(file, replaced, notes)| {
+            json!({ "file": escape(file), "replaced": replaced, "notes": notes })
+        });
+        println!(
+            "{}",
+            json!({ "stamp_size": sealed.len(), "files": files.collect::<Vec<_>>() })
+        );
+    } else {
+        for (file, replaced, _) in report {
+            println!(
+                "{} {}",
+                if replaced { "restamped" } else { "stamped" },
+                escape(file)
+            );
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn check_output(args: &Args) -> Result<(), String> {
+    let Some(output) = &args.output else {
+        return Ok(());
+    };
+    if args.files.len() > 1 {
+        return Err(format!(
+            "-o takes one FILE, but {} are given",
+            args.files.len()
+        ));
+    }
+    match (fs::canonicalize(output), fs::canonicalize(&args.policy)) {
+        (Ok(real), Ok(policy)) if real == policy => {
+            Err(format!("-o {} would overwrite the policy", escape(output)))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn cannot_stamp(path: &Path) -> impl Fn(stamp::Error) -> String {
+    move |error| format!("cannot stamp {}: {error}", escape(path))
+}

@@ -1,0 +1,77 @@
+use std::{fmt, io};
+
+use policy_format::executable;
+
+/// Why a file cannot be changed. The message leaves naming the file to the caller.
+#[derive(Debug)]
+pub enum Error {
+    Executable(executable::Error),
+    /// The named step failed.
+    Step(String, io::Error),
+    NotRegular,
+    Script,
+    MachO,
+    UnknownTrailer {
+        size: u64,
+        damaged_table: bool,
+    },
+    /// The program maps a section named `.sandbox` into memory.
+    NameTaken,
+    /// An offset or a table would outgrow its field or its limit.
+    NoRoom,
+    Rewritten,
+    NewerLayout(u32),
+    ChangedMeanwhile,
+}
+
+impl Error {
+    /// For `map_err`: says which step failed.
+    pub fn step<E: Into<io::Error>>(step: impl Into<String>) -> impl FnOnce(E) -> Self {
+        |error| Self::Step(step.into(), error.into())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const UNSTAMPED: &str = "confine it without a stamp: sandbox-load --policy POLICY PROGRAM";
+        match self {
+            Self::Executable(error) => error.fmt(f),
+            Self::Step(step, error) => write!(f, "cannot {step}: {error}"),
+            Self::NotRegular => f.write_str("it is not a regular file"),
+            Self::Script => write!(f, "it is a script, which has no place for a stamp\n  {UNSTAMPED}"),
+            Self::MachO => f.write_str("it is a Mach-O file, and this release stamps only ELF"),
+            Self::UnknownTrailer { size, damaged_table } => {
+                write!(f, "it ends in an unknown trailer of {size} bytes")?;
+                if *damaged_table {
+                    f.write_str(", and its section table is damaged or truncated")?;
+                }
+                write!(f, "\n  the program may look for that data at its end, where the stamp would go\n  {UNSTAMPED}")
+            }
+            Self::NameTaken => f.write_str("the program has a .sandbox section of its own, which it loads"),
+            Self::NoRoom => write!(f, "it is too large, or has too many sections, to take a stamp\n  {UNSTAMPED}"),
+            Self::Rewritten => f.write_str(
+                "it has been rewritten since it was stamped, as strip and patchelf do, so the original bytes are lost\n  \
+                 reinstall it; `objcopy --remove-section .sandbox` also works, unless it carries a payload",
+            ),
+            Self::NewerLayout(version) => write!(
+                f,
+                "it was stamped in layout version {version}, which this release does not know\n  use a newer sectool"
+            ),
+            Self::ChangedMeanwhile => f.write_str("another program changed it meanwhile; try again"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<executable::Error> for Error {
+    fn from(error: executable::Error) -> Self {
+        Self::Executable(error)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Executable(error.into())
+    }
+}

@@ -1,0 +1,86 @@
+//! The record, just before the stamp, from which the original file is recovered.
+
+use std::fs::File;
+
+use policy_format::executable::MAX_STAMP_SIZE;
+use policy_format::executable::elf::{Elf, Section, Start};
+use sha2::{Digest, Sha256};
+
+use super::{Error, appendix, unless_damaged};
+
+const MAGIC: &[u8] = b"sandbox-undo";
+const VERSION: u32 = 1;
+const SIZE: u64 = 120;
+const PART: &str = "stamp";
+
+/// The magic and the version come last, so that a later version can have another size.
+pub fn record(original: &Elf) -> Vec<u8> {
+    let mut record = original.start.to_vec();
+    record.extend(original.len.to_le_bytes());
+    record.extend(Sha256::digest(&record));
+    record.extend(VERSION.to_le_bytes());
+    record.extend(MAGIC);
+    record
+}
+
+/// The `.sandbox` section, if the section table is whole enough to show one.
+pub fn stamp(elf: &Elf) -> Result<Option<Section>, Error> {
+    let Some(sections) = unless_damaged(elf.sections())? else {
+        return Ok(None);
+    };
+    Ok(sections.stamp_index()?.map(|index| sections.entries[index]))
+}
+
+/// What `elf`, which is `file`, was before stamping. `None` unless it is as stamping left it.
+pub fn original<'a>(file: &'a File, elf: &Elf) -> Result<Option<Elf<'a>>, Error> {
+    let whole = |stamp: &Section| {
+        (SIZE..).contains(&stamp.offset)
+            && stamp.size <= MAX_STAMP_SIZE
+            && elf.holds(stamp.offset, stamp.size)
+    };
+    let Some(stamp) = stamp(elf)?.filter(whole) else {
+        return Ok(None);
+    };
+    let len = stamp.offset - SIZE;
+    let found = elf.read(PART, len, SIZE)?;
+    let Some((start, version)) = parse(&found) else {
+        return Ok(None);
+    };
+    if version != VERSION {
+        return Err(Error::NewerLayout(version));
+    }
+    let Some(original) = Elf::view(file, len, start)
+        .ok()
+        .filter(|view| record(view) == found)
+    else {
+        return Ok(None);
+    };
+    // A tool can move or add things and leave the record where it is. Stamping the original again
+    // gives this very file only if nothing of the kind has happened.
+    let image = match appendix::append(file, &original, &elf.read(PART, stamp.offset, stamp.size)?)
+    {
+        Ok(image) => image,
+        Err(error @ Error::Executable(policy_format::executable::Error::Io(_))) => {
+            return Err(error);
+        }
+        Err(_) => return Ok(None),
+    };
+    let same =
+        image.start == elf.start && image.size() == elf.len && holds(elf, len, &image.appended)?;
+    Ok(same.then_some(original))
+}
+
+fn parse(record: &[u8]) -> Option<(Start, u32)> {
+    let version = record.strip_suffix(MAGIC)?.last_chunk()?;
+    Some((*record.first_chunk()?, u32::from_le_bytes(*version)))
+}
+
+fn holds(elf: &Elf, mut offset: u64, expected: &[u8]) -> Result<bool, Error> {
+    for chunk in expected.chunks(64 << 10) {
+        if elf.read(PART, offset, chunk.len() as u64)? != chunk {
+            return Ok(false);
+        }
+        offset += chunk.len() as u64;
+    }
+    Ok(true)
+}
