@@ -1,0 +1,33 @@
+//! Files that were stamped in version 1 keep working.
+//!
+//! Each fixture is a file from `synthetic`, stamped with `fixtures/v1.toml`. Never regenerate them.
+
+use policy_format::sealed;
+
+use crate::scratch::Scratch;
+use crate::synthetic::{POWERPC, Synthetic, X86_64, with_bun_trailer};
+
+fn assert_opens_and_unstamps(fixture: &[u8], original: &[u8]) {
+    let scratch = Scratch::with(fixture);
+    scratch.write("v1.toml", include_str!("fixtures/v1.toml"));
+    let policy = sealed::open(&scratch.stamp("app").unwrap()).unwrap();
+    assert_eq!(sealed::seal(&policy), scratch.sealed("v1.toml"));
+    scratch.sectool("remove app").ok();
+    assert_eq!(scratch.read("app"), original);
+}
+
+#[test]
+fn a_version_1_file_with_sections_and_a_trailer_opens_and_unstamps() {
+    let original = with_bun_trailer(&X86_64.bytes(), b"bundle");
+    assert_opens_and_unstamps(include_bytes!("fixtures/v1-x86-64.elf"), &original);
+}
+
+#[test]
+fn a_version_1_file_without_sections_opens_and_unstamps() {
+    let original = Synthetic {
+        sections: 0,
+        ..POWERPC
+    }
+    .bytes();
+    assert_opens_and_unstamps(include_bytes!("fixtures/v1-powerpc.elf"), &original);
+}

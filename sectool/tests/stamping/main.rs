@@ -1,0 +1,12 @@
+//! `sectool embed` and `sectool remove`, through the built binary.
+#![cfg(target_os = "linux")]
+
+mod command_line;
+mod compatibility;
+mod damage;
+mod layout;
+mod linkage;
+mod replacing;
+mod scratch;
+mod synthetic;
+mod trailers;
