@@ -32,7 +32,15 @@ pub fn host() -> &'static Host {
 impl Host {
     fn examine() -> Host {
         let world = World::new();
-        let works = |operations| world.unconfined(operations).succeeded();
+        // `after` stops at the first failure, so root never mounts outside a namespace of its own.
+        let works = |steps| {
+            world
+                .direct()
+                .after(steps)
+                .probe("pid")
+                .output()
+                .succeeded()
+        };
         let landlock = world.unconfined("syscall landlock_create_ruleset");
         let yama = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
         Host {
