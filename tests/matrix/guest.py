@@ -1,0 +1,102 @@
+"""Runs the suite in a QEMU guest that has no network and whose disk forgets every write."""
+
+import os
+import platform
+import shlex
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import container
+import disk
+import initramfs
+import packages
+from cells import CELLS, USER_ID, USERS, Cell
+from workspace import CACHE, HERE
+
+# A guest ends by itself; this is for a kernel that does not.
+GIVE_UP_AFTER = 1800
+
+
+class Machine:
+    """Everything that the guests share, fetched before the first one starts."""
+
+    def __init__(self) -> None:
+        if platform.machine() != "x86_64":
+            sys.exit("the guests run this machine's programs on an x86-64 kernel")
+        self.qemu = packages.tool("qemu-system-x86", dependencies=True)
+        self.busybox = next(packages.tool("busybox-static").glob("**/bin/busybox")).read_bytes()
+        self.kernels = {cell.kernel: packages.kernel(cell.kernel) for cell in CELLS.values() if cell.kernel}
+        self.disk = disk.image()
+        self.containers = {user: container.configuration(user, ["sh", f"/opt/{user}.sh"]) for user in USERS}
+        self.accelerator = ["-accel", "kvm", "-cpu", "host"]
+        if not self.kvm_works():
+            self.accelerator = ["-accel", "tcg", "-cpu", "Nehalem"]
+
+    def kvm_works(self) -> bool:
+        """Nested virtualisation can offer /dev/kvm and then not run a kernel, so this boots one."""
+        if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+            return False
+        with tempfile.TemporaryDirectory(dir=CACHE) as name:
+            console = Path(name, "console.log")
+            self.boot("6.12", "", [], console, timeout=10)
+            return "Unable to mount root" in console.read_text(errors="replace")
+
+    def boot(self, series: str, parameters: str, options: list[str], console: Path, timeout: int) -> None:
+        firmware = [self.qemu / "usr/share/qemu", self.qemu / "usr/share/seabios", "/usr/share/qemu", "/usr/share/seabios"]
+        command = [
+            *(str(self.qemu / "usr/bin/qemu-system-x86_64"), *self.accelerator, "-m", "1536"),
+            *(word for path in firmware for word in ("-L", str(path))),
+            *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "stdio"),
+            *("-kernel", str(next(self.kernels[series].glob("boot/vmlinuz-*")))),
+            *("-append", f"console=ttyS0 quiet panic=-1 mitigations=off audit=0 init_on_alloc=0 {parameters}", *options),
+        ]
+        libraries = {
+            "LD_LIBRARY_PATH": f"{self.qemu}/usr/lib/x86_64-linux-gnu:{self.qemu}/lib/x86_64-linux-gnu",
+            "QEMU_MODULE_DIR": f"{self.qemu}/usr/lib/x86_64-linux-gnu/qemu",
+            # QEMU keeps the disk's changes here.
+            "TMPDIR": str(CACHE),
+        }
+        with open(console, "w") as log:
+            try:
+                subprocess.run(command, env=libraries, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=timeout)
+            except subprocess.TimeoutExpired:
+                print(f"stopped after {timeout} s", file=log)
+
+    def payload(self, cell: Cell, programs: dict[str, Path], filters: list[str]) -> dict[str, bytes]:
+        """The guest's /opt."""
+        files = {f"bin/{name}": path.read_bytes() for name, path in programs.items()}
+        files |= {name: (HERE / "guest" / name).read_bytes() for name in ("suite", "restricted.apparmor")}
+        files["cell"] = f"scene={cell.scene} uid={USER_ID}\n".encode()
+        for user in USERS:
+            places = {"SANDBOX_TEST_BIN": "/opt/bin", "SANDBOX_TEST_RESULTS": f"/run/out/{user}.results"}
+            variables = [f"{name}={value}" for name, value in (cell.environment(user) | places).items()]
+            command = shlex.join(["env", "-i", "PATH=/usr/bin", *variables, "/opt/bin/suite", "--test-threads=2", *filters])
+            # Not `exec`: in a container, the shell is the init that reaps orphans.
+            files[f"{user}.sh"] = f"{command}\nexit\n".encode()
+            files[f"{user}.json"] = self.containers[user]
+        return files
+
+    def run(self, cell: Cell, programs: dict[str, Path], filters: list[str], out: Path) -> None:
+        assert cell.kernel
+        files = {f"opt/{name}": data for name, data in self.payload(cell, programs, filters).items()}
+        files |= {"init": (HERE / "guest/init").read_bytes(), "busybox": self.busybox}
+        files |= initramfs.modules(self.kernels[cell.kernel])
+        with tempfile.TemporaryDirectory(dir=CACHE) as name:
+            initrd, results = Path(name, "initrd"), Path(name, "results.tar")
+            initrd.write_bytes(initramfs.archive(files))
+            results.touch()
+            os.truncate(results, 64 << 20)
+            options = [
+                *("-initrd", str(initrd)),
+                *("-drive", f"file={self.disk},format=raw,if=virtio,snapshot=on"),
+                *("-drive", f"file={results},format=raw,if=virtio"),
+            ]
+            modules = ["yama", *["landlock"] * cell.landlock, *["apparmor"] * (cell.scene == "apparmor")]
+            self.boot(cell.kernel, f"lsm={','.join(modules)}", options, out / "console.log", GIVE_UP_AFTER)
+            with tarfile.open(results) as archive:
+                for member in archive:
+                    if contents := archive.extractfile(member):
+                        (out / Path(member.name).name).write_bytes(contents.read())

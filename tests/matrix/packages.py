@@ -1,0 +1,78 @@
+"""Debian packages, unpacked under target/ and never installed."""
+
+import re
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from workspace import CACHE, cached, output
+
+
+@cache
+def apt_options() -> list[str]:
+    """Options for package lists of our own, which take no root to refresh."""
+    state = CACHE / "apt"
+    (state / "lists/partial").mkdir(parents=True, exist_ok=True)
+    options = ["-o", f"Dir::State::Lists={state}/lists", "-o", f"Dir::Cache={state}", "-o", "Debug::NoLocking=1"]
+    output("apt-get", *options, "update")
+    return options
+
+
+def dependencies_in(field: str) -> list[str]:
+    return re.findall(r"(?:^|[,|]) ?([^ ,|:\n]+)", field)
+
+
+def unpack(names: list[str], into: Path) -> list[str]:
+    """Unpacks packages, and gives the names of those that they depend on."""
+    needed: list[str] = []
+    with tempfile.TemporaryDirectory(dir=CACHE) as downloads:
+        output("apt-get", *apt_options(), "download", *names, cwd=Path(downloads))
+        for package in Path(downloads).glob("*.deb"):
+            output("dpkg", "--extract", package, into)
+            needed += dependencies_in(output("dpkg-deb", "--field", package, "Depends"))
+    return needed
+
+
+def with_missing_dependencies(names: list[str]) -> list[str]:
+    """`names`, and whatever they need that this machine lacks."""
+    plan = output("apt-get", *apt_options(), "install", "--simulate", "--no-install-recommends", *names)
+    return sorted({*names, *re.findall(r"^Inst (\S+)", plan, re.MULTILINE)})
+
+
+def tool(name: str, *, dependencies: bool = False) -> Path:
+    """The root of one unpacked package."""
+    return cached(name, name, lambda into: unpack(with_missing_dependencies([name]) if dependencies else [name], into))
+
+
+def kernel(series: str) -> Path:
+    """The root of the newest cloud kernel of a series, such as 6.1."""
+
+    def fetch(into: Path) -> None:
+        pattern = rf"^linux-image-{re.escape(series)}\..*-cloud-amd64-unsigned$"
+        found = output("apt-cache", *apt_options(), "search", "--names-only", pattern)
+        names = [line.split()[0] for line in found.splitlines()]
+        if not names:
+            sys.exit(f"apt offers no Linux {series}: the guests need Debian 12's package sources")
+        unpack([max(names, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])], into)
+
+    return cached(f"linux-{series}", series, fetch)
+
+
+def installed(names: list[str]) -> dict[str, str]:
+    """The version of each installed package among `names` and all that they depend on."""
+    fields = "${db:Status-Status}\t${Package}\t${binary:Package}\t${Version}\t${Provides}\t${Pre-Depends},${Depends}\n"
+    known: dict[str, tuple[str, str, str]] = {}
+    for line in output("dpkg-query", "--show", "--showformat", fields).splitlines():
+        status, name, full_name, version, provides, depends = line.split("\t")
+        if status == "installed":
+            known[name] = (full_name, version, depends)
+            for alias in re.findall(r"(?:^|, )([^ ,]+)", provides):
+                known.setdefault(alias, known[name])
+    found: dict[str, str] = {}
+    pending = list(names)
+    while pending:
+        if (entry := known.get(pending.pop())) and entry[0] not in found:
+            found[entry[0]] = entry[1]
+            pending += dependencies_in(entry[2])
+    return found

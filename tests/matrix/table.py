@@ -1,0 +1,45 @@
+"""The table of hosts in docs/hosts.md, made from the suite's results."""
+
+import difflib
+from collections import defaultdict
+from pathlib import Path
+
+from cells import CELLS, USERS
+from workspace import ROOT
+
+PAGE = ROOT / "docs/hosts.md"
+BEGIN, END = "<!-- begin: written by tests/matrix/run -->\n", "<!-- end -->\n"
+# A promise gets the first of these that any of its tests got.
+VERDICTS = ["failed", "not run", "open", "refused", "holds"]
+
+
+def render(results: Path) -> str:
+    seen: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for cell in CELLS:
+        for user in USERS:
+            for line in (results / cell / f"{user}.results").read_text().splitlines():
+                promise, verdict, _place = line.split("\t")
+                seen[promise, cell, user].append(verdict)
+
+    def entry(promise: str, cell: str) -> str:
+        worst = {user: min(seen[promise, cell, user], key=VERDICTS.index, default="not run") for user in USERS}
+        if len(set(worst.values())) == 1:
+            return "**open**" if worst["root"] == "open" else worst["root"]
+        return ", ".join(f"{verdict} as {user}" for user, verdict in worst.items())
+
+    rows = [["Promise", *(cell.title for cell in CELLS.values())], ["---"] * (len(CELLS) + 1)]
+    for promise in sorted({promise for promise, _, _ in seen}, key=lambda title: title.replace("`", "").lower()):
+        rows.append([promise, *(entry(promise, cell) for cell in CELLS)])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def publish(results: Path, *, check: bool) -> bool:
+    """Writes the table, or with `check` says whether it is already right."""
+    old = PAGE.read_text()
+    new = old[: old.index(BEGIN) + len(BEGIN)] + render(results) + old[old.index(END) :]
+    if not check:
+        PAGE.write_text(new)
+    elif new != old:
+        print(*difflib.unified_diff(old.splitlines(), new.splitlines(), "committed", "measured", n=0, lineterm=""), sep="\n")
+        print("docs/hosts.md differs from the results: run tests/matrix/run and commit it")
+    return not check or new == old
