@@ -1,0 +1,113 @@
+//! From the command line to a plan, and on to its enforcement.
+
+use crate::cli::{self, Options, Request};
+use crate::error::{Error, REFUSED, Result, Step, tell};
+use crate::linux::{self, Machine, Stop, descriptors};
+use crate::plan::{Context, Outcome, Plan};
+use crate::program;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
+/// What to start.
+pub struct Job {
+    pub path: PathBuf,
+    /// The file whose stamp was read. This one runs, whatever `path` has come to mean since.
+    pub stamped: Option<File>,
+    pub command: Vec<OsString>,
+    /// The descriptors that the program inherits.
+    pub inherited: Vec<RawFd>,
+    pub log: Option<File>,
+}
+
+/// Returns only if the program did not take this process's place.
+pub fn main() -> u8 {
+    let print = |text: &str| {
+        io::stdout()
+            .write_all(text.as_bytes())
+            .step("write")
+            .map(|()| 0)
+    };
+    let status = cli::parse(std::env::args_os().skip(1)).and_then(|request| match request {
+        Request::Help => print(cli::HELP),
+        Request::Version => print(concat!("sandbox-load ", env!("CARGO_PKG_VERSION"), "\n")),
+        Request::Run(options) => run(options),
+    });
+    status.unwrap_or_else(|error| {
+        tell(&error);
+        error.status
+    })
+}
+
+fn run(options: Options) -> Result<u8> {
+    let inherited = descriptors::inherited(&options.keep)?;
+    let mut context = Context::here().step("find the current directory")?;
+    let name = &options.command[0];
+    let path = program::find(name, context.variable("PATH"));
+    let path = path.map_err(|error| Error::cannot_run(name.as_ref(), error))?;
+    let (stamped, mut policy) = match &options.policy {
+        Some(file) => {
+            let loaded = policy_format::load(file).map_err(Error::refused)?;
+            context.sources = loaded.files;
+            (None, loaded.policy)
+        }
+        None => {
+            let (file, policy) = program::open_stamped(&path)?;
+            context.sources.push(path.clone());
+            (Some(file), policy)
+        }
+    };
+    let open_log = |path| {
+        File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(path)
+            .step_at("open the log", path)
+    };
+    let log = options.log.as_ref().map(open_log).transpose()?;
+    let own = stamped.iter().chain(&log).map(File::as_raw_fd);
+    descriptors::close_all_but(own.chain(inherited.iter().copied()).collect())?;
+    (context.program, context.log) = (Some(context.cwd.join(&path)), options.log);
+    let job = Job {
+        path,
+        stamped,
+        command: options.command,
+        inherited,
+        log,
+    };
+
+    // Trying namespaces out costs as much as using them, so the first plan counts on them.
+    let mut failure = None;
+    for machine in [Machine::hopeful(), Machine::tried()] {
+        let plan = Plan::new(policy, &context, &machine);
+        let mut is_refused = false;
+        for unkept in plan.refusals(options.best_effort) {
+            tell(format_args!("cannot enforce {unkept}"));
+            is_refused = true;
+        }
+        if is_refused {
+            return Ok(REFUSED);
+        }
+        match linux::enforce(&plan, &job) {
+            Ok(status) => return Ok(status),
+            Err(Stop::Failed(error)) => return Err(error),
+            Err(Stop::NoNamespaces(error)) => failure = Some(error),
+        }
+        policy = plan.policy;
+    }
+    Err(failure.expect("both plans failed"))
+}
+
+/// Says what `plan` leaves out. It is called once it is certain that this is the plan that runs.
+pub fn warn(plan: &Plan) {
+    for unkept in &plan.unkept {
+        match unkept.outcome {
+            Outcome::Warned => tell(format_args!("warning: cannot enforce {unkept}")),
+            _ => tell(format_args!("warning: --best-effort dropped {unkept}")),
+        }
+    }
+}

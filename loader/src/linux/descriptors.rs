@@ -1,0 +1,64 @@
+//! The descriptors that the loader inherits, and those that it opens by path.
+
+use super::sys;
+use crate::error::{Error, Result, Step};
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use std::os::fd::{IntoRawFd, OwnedFd, RawFd};
+use std::path::Path;
+
+/// Opens a planned path. It had no symlink then, so one that has appeared since is not followed.
+pub fn open_exact(path: impl AsRef<Path>) -> nix::Result<OwnedFd> {
+    let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let how = OpenHow::new()
+        .flags(flags)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    openat2(AT_FDCWD, path.as_ref(), how)
+}
+
+/// The descriptors that the program gets: the standard ones that are open, and `keep`.
+pub fn inherited(keep: &[RawFd]) -> Result<Vec<RawFd>> {
+    if let Some(fd) = keep.iter().find(|fd| sys::inherited(**fd).is_none()) {
+        return Err(Error::refused(format_args!(
+            "--keep-fd {fd}: that descriptor is not open"
+        )));
+    }
+    let mut inherited = keep.to_vec();
+    for fd in 0..3 {
+        match sys::inherited(fd) {
+            Some(_) => inherited.push(fd),
+            // Until exec, this keeps the loader's own files from being taken for a standard stream.
+            None => drop(open_exact("/").step("open /")?.into_raw_fd()),
+        }
+    }
+    inherited.sort_unstable();
+    inherited.dedup();
+    Ok(inherited)
+}
+
+/// Closes every descriptor above the standard ones, except `keep`.
+pub fn close_all_but(mut keep: Vec<RawFd>) -> Result<()> {
+    keep.sort_unstable();
+    let mut first = 3;
+    for kept in keep.into_iter().map(RawFd::cast_unsigned).chain([u32::MAX]) {
+        if kept > first {
+            sys::close_range(first, kept - 1).step("close inherited descriptors")?;
+        }
+        first = first.max(kept.saturating_add(1));
+    }
+    Ok(())
+}
+
+/// Lets go of the program's descriptors, so that a pipe's other end sees the program close it.
+pub fn release(fds: impl IntoIterator<Item = RawFd>) -> Result<()> {
+    let nothing = open_exact("/").step("open /")?;
+    for fd in fds {
+        match fd {
+            0 => nix::unistd::dup2_stdin(&nothing),
+            1 => nix::unistd::dup2_stdout(&nothing),
+            2 => nix::unistd::dup2_stderr(&nothing),
+            _ => sys::close_range(fd.cast_unsigned(), fd.cast_unsigned()),
+        }
+        .step("release a descriptor")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! What this machine offers.
+
+use super::{cgroup, namespaces, sys};
+use crate::plan::{Host, Lack, Mount, Namespaces};
+use nix::errno::Errno;
+use policy_format::Limit;
+use std::cell::OnceCell;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+#[derive(Default)]
+pub struct Machine {
+    is_hopeful: bool,
+    namespaces: OnceCell<Result<Namespaces, Lack>>,
+    mounts: OnceCell<Result<Vec<Mount>, String>>,
+}
+
+impl Machine {
+    /// Finds out everything by trying it. The process must have only one thread.
+    pub fn tried() -> Machine {
+        Machine::default()
+    }
+
+    /// Counts on namespaces without trying them, unless a failure could leave this process in one
+    /// that it cannot use.
+    pub(crate) fn hopeful() -> Machine {
+        Machine {
+            is_hopeful: true,
+            ..Machine::default()
+        }
+    }
+
+    pub fn has_seccomp(&self) -> bool {
+        sys::knows_filter_action(libc::SECCOMP_RET_KILL_PROCESS)
+    }
+
+    pub fn apparmor_restricts_namespaces(&self) -> bool {
+        namespaces::apparmor_restricts()
+    }
+}
+
+fn looks_confined() -> bool {
+    nix::sys::prctl::get_no_new_privs() != Ok(false)
+        || sys::has_seccomp_filter()
+        || namespaces::apparmor_restricts()
+}
+
+impl Host for Machine {
+    fn landlock(&self) -> Result<u32, Lack> {
+        sys::landlock_version().map_err(|errno| {
+            let (why, remedy) = match errno {
+                Errno::EOPNOTSUPP => ("is turned off in this kernel", "add `landlock` to the `lsm=` boot parameter"),
+                _ => (
+                    "this kernel lacks or a seccomp filter blocks",
+                    "use Linux 6.1 or later with CONFIG_SECURITY_LANDLOCK, and allow the landlock_* calls",
+                ),
+            };
+            Lack { what: format!("Landlock, which {why}"), remedy }
+        })
+    }
+
+    fn namespaces(&self) -> &Result<Namespaces, Lack> {
+        self.namespaces
+            .get_or_init(|| match self.is_hopeful && !looks_confined() {
+                true => Ok(Namespaces {
+                    pid: true,
+                    net: true,
+                }),
+                false => namespaces::try_out(),
+            })
+    }
+
+    fn cgroup(&self, limits: &[Limit]) -> Result<PathBuf, Lack> {
+        let mounts = self.mounts().as_deref().unwrap_or_default();
+        cgroup::delegated(mounts, limits).ok_or(Lack {
+            what: "a delegated cgroup v2 with that controller, and this process has none".into(),
+            remedy: "start it with `systemd-run --user --scope sandbox-load …`; --best-effort runs without the limit",
+        })
+    }
+
+    fn mounts(&self) -> &Result<Vec<Mount>, String> {
+        self.mounts.get_or_init(|| {
+            mounts().map_err(|error| format!("cannot read /proc/self/mountinfo: {error}"))
+        })
+    }
+}
+
+fn mounts() -> std::io::Result<Vec<Mount>> {
+    let mut table = Vec::with_capacity(16 << 10);
+    File::open("/proc/self/mountinfo")?.read_to_end(&mut table)?;
+    Ok(table
+        .split(|byte| *byte == b'\n')
+        .filter_map(mount)
+        .collect())
+}
+
+/// One line of proc_pid_mountinfo(5).
+fn mount(line: &[u8]) -> Option<Mount> {
+    let mut fields = line.split(|byte| *byte == b' ').skip(2);
+    let (major, minor) = str::from_utf8(fields.next()?).ok()?.split_once(':')?;
+    Some(Mount {
+        device: (major.parse().ok()?, minor.parse().ok()?),
+        root: unescape(fields.next()?)?,
+        point: unescape(fields.next()?)?,
+        is_cgroup2: fields.skip_while(|field| *field != b"-").nth(1)? == b"cgroup2",
+    })
+}
+
+/// Every backslash starts three octal digits.
+fn unescape(field: &[u8]) -> Option<PathBuf> {
+    let mut pieces = field.split(|byte| *byte == b'\\');
+    let mut path = pieces.next()?.to_vec();
+    for piece in pieces {
+        let (digits, rest) = piece.split_at_checked(3)?;
+        path.push(u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok()?);
+        path.extend(rest);
+    }
+    Some(OsString::from_vec(path).into())
+}

@@ -1,0 +1,111 @@
+//! Enforcing a plan on Linux.
+
+mod cgroup;
+pub mod descriptors;
+mod exec;
+mod landlock;
+mod machine;
+mod namespaces;
+mod net;
+mod scratch;
+mod seccomp;
+mod supervisor;
+mod sys;
+mod view;
+
+pub use machine::Machine;
+
+use crate::error::{Error, Result, Step};
+use crate::launch::{self, Job};
+use crate::plan::{Environment, Level, Plan};
+use exec::Exec;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use policy_format::Limit;
+use std::convert::Infallible;
+use supervisor::Channel;
+
+pub enum Stop {
+    /// The plan counts on namespaces that this host refuses. Another plan may still work.
+    NoNamespaces(Error),
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Stop {
+        Stop::Failed(error)
+    }
+}
+
+/// Runs the job. Only a supervised run returns a status; any other takes this process's place.
+pub fn enforce(plan: &Plan, job: &Job) -> Result<u8, Stop> {
+    scratch::create_granted(plan)?;
+    if plan.level == Level::Supervised {
+        return supervisor::run(plan, job);
+    }
+    if plan.view.is_some() {
+        namespaces::enter()?;
+    }
+    scratch::create(&plan.scratch, None)?;
+    if let Some(view) = &plan.view {
+        view::build(view, plan, job)?;
+    }
+    match confine(plan, job, &plan.environment, None)? {}
+}
+
+/// What a supervised run adds to the plan once its sockets exist.
+struct Supervision<'a> {
+    channel: &'a Channel,
+    proxy_port: Option<u16>,
+}
+
+/// Confines this process and execs the program. Every level ends here, and any error is final.
+fn confine(
+    plan: &Plan,
+    job: &Job,
+    environment: &Environment,
+    supervision: Option<Supervision>,
+) -> Result<Infallible> {
+    launch::warn(plan);
+    // All that allocates or opens files comes first, while no limit or filter is in the way.
+    let exec = Exec::prepare(plan, job, environment)?;
+    let filter = seccomp::filter(plan);
+    let ruleset = landlock::ruleset(plan, job, supervision.as_ref().and_then(|s| s.proxy_port))?;
+
+    // Without this, exec would give root its capabilities back. Landlock and seccomp require it.
+    nix::sys::prctl::set_no_new_privs().step("forbid new privileges")?;
+    drop_capabilities()?;
+    landlock::restrict(ruleset)?;
+    // The broker's filter is separate, because the main one may forbid sending its listener.
+    if let Some(supervision) = supervision.filter(|_| plan.network.has_broker) {
+        let listener = sys::install_listener(&seccomp::broker_filter(plan));
+        let listener =
+            listener.step("have seccomp report connections (one listener per process tree)")?;
+        supervision.channel.send_listener(&listener)?;
+    }
+    set_limits(plan)?;
+    // Last, because it may forbid any of the calls above.
+    sys::install_filter(&filter).step("install the seccomp filter")?;
+    Err(exec.run())
+}
+
+fn drop_capabilities() -> Result<()> {
+    // This ends past the last capability, or at once for a user who may not shrink the bounding
+    // set. With no new privileges, nothing in that set can be gained anyway.
+    (0..).find(|capability| sys::drop_from_bounding_set(*capability).is_err());
+    sys::clear_capabilities().step("drop capabilities")
+}
+
+fn set_limits(plan: &Plan) -> Result<()> {
+    for (limit, resource, unit) in [
+        (Limit::OpenFiles, Resource::RLIMIT_NOFILE, 1),
+        (Limit::FileSize, Resource::RLIMIT_FSIZE, 1),
+        (Limit::CpuTime, Resource::RLIMIT_CPU, 1000),
+    ] {
+        if let Some(amount) = plan.policy.limit(limit) {
+            let (_, ceiling) = getrlimit(resource).step("read a resource limit")?;
+            let amount = amount.div_ceil(unit).min(ceiling);
+            setrlimit(resource, amount, amount).step_at("set limits", limit.key())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,272 @@
+//! Connecting for the program, where the kernel cannot tell a wanted connection from another:
+//! for IP without a network namespace, and for Unix sockets before Landlock covers them.
+
+use super::super::sys;
+use super::caller::{Answer, Caller};
+use super::dial::{Dial, Expected, family, ip_target, port, specify};
+use super::inside::tcp_socket;
+use super::netlink::Netlink;
+use crate::error::{Result, Step};
+use crate::plan::{Access, Ip, Network, Plan, abi, within};
+use nix::errno::Errno;
+use nix::fcntl::readlink;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{
+    Backlog, SockFlag, SockProtocol, SockaddrStorage, getsockname, getsockopt, listen, setsockopt,
+    sockopt,
+};
+use nix::sys::stat::fstat;
+use policy_format::net::{Endpoint, Host};
+use sandbox_gateway::{Log, Route, Verdict};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io;
+use std::net::Ipv4Addr;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The calls that seccomp must report.
+pub fn brokered_calls(network: &Network) -> Vec<libc::c_long> {
+    let mut calls = vec![libc::SYS_connect];
+    if network.ip != Ip::Private && network.may_serve() {
+        calls.push(libc::SYS_listen);
+    }
+    if network.ip == Ip::Brokered && network.may_serve() && !can_take_sockets() {
+        calls.push(libc::SYS_socket);
+    }
+    calls
+}
+
+/// Docker's seccomp profile denies `pidfd_getfd`. The program's process asks this before its own
+/// filter is in place, so it gets the same answer as the supervisor.
+fn can_take_sockets() -> bool {
+    let own = sys::pidfd_open(nix::unistd::getpid());
+    own.and_then(|own| sys::pidfd_getfd(&own, own.as_raw_fd()))
+        .is_ok()
+}
+
+pub struct Broker {
+    listener: Arc<OwnedFd>,
+    ip: Ip,
+    local: bool,
+    listen: Vec<u16>,
+    endpoints: Vec<Endpoint>,
+    /// The paths of `net.unix`.
+    unix: Vec<PathBuf>,
+    landlock_covers_unix: bool,
+    can_take_sockets: bool,
+    proxy: Option<(u16, Expected)>,
+    listeners: Option<Netlink>,
+    /// The inodes of the sockets on which the run has called `listen`.
+    own: BTreeSet<u32>,
+    log: Log,
+}
+
+impl Broker {
+    pub fn new(
+        plan: &Plan,
+        listener: OwnedFd,
+        inside: Option<Netlink>,
+        proxy: Option<(u16, Expected)>,
+        log: Log,
+    ) -> Result<Broker> {
+        let network = &plan.network;
+        let unix = plan
+            .grants
+            .iter()
+            .filter(|grant| grant.access == Access::Connect);
+        let listeners = match inside {
+            None if network.may_serve() => {
+                Some(Netlink::open(SockProtocol::NetlinkSockDiag).step("list sockets")?)
+            }
+            inside => inside,
+        };
+        // A socket of the broker's own making would belong to the host's network.
+        if network.ip == Ip::Private && !can_take_sockets() {
+            return Err(Errno::EPERM).step("connect for the program without pidfd_getfd");
+        }
+        Ok(Broker {
+            listener: Arc::new(listener),
+            ip: network.ip,
+            local: network.local,
+            listen: network.listen.clone(),
+            endpoints: network.endpoints().cloned().collect(),
+            unix: unix.map(|grant| grant.place.path.clone()).collect(),
+            landlock_covers_unix: plan.landlock >= abi::UNIX,
+            can_take_sockets: can_take_sockets(),
+            proxy,
+            listeners,
+            own: BTreeSet::new(),
+            log,
+        })
+    }
+
+    /// Returns when no process of the run is left.
+    pub fn serve(mut self) -> io::Result<()> {
+        loop {
+            let mut polled = [PollFd::new(self.listener.as_fd(), PollFlags::POLLIN)];
+            let call =
+                poll(&mut polled, PollTimeout::NONE).and_then(|_| match polled[0].revents() {
+                    Some(events) if events.contains(PollFlags::POLLIN) => {
+                        sys::next_notification(&self.listener).map(Some)
+                    }
+                    _ => Ok(None),
+                });
+            let caller = match call {
+                Ok(Some(call)) => Caller {
+                    listener: self.listener.clone(),
+                    call,
+                },
+                Ok(None) => return Ok(()),
+                // The caller got a signal first, and will call again.
+                Err(Errno::ENOENT | Errno::EINTR) => continue,
+                Err(errno) => return Err(errno.into()),
+            };
+            match caller.call.data.nr.into() {
+                libc::SYS_socket => caller.answer(loopback_socket(&caller)),
+                libc::SYS_listen => caller.answer(self.listen(&caller)),
+                _ => match self.judge(&caller) {
+                    Ok(Some(dial)) => dial.start(caller, self.can_take_sockets),
+                    Ok(None) => caller.answer(Ok(Answer::Continue)),
+                    Err(errno) => caller.answer(Err(errno)),
+                },
+            }
+        }
+    }
+
+    /// Nothing to dial means that the kernel decides.
+    fn judge(&self, caller: &Caller) -> nix::Result<Option<Dial>> {
+        let mut dial = Dial {
+            address: caller.address()?,
+            file: None,
+            to_proxy: None,
+        };
+        match family(&dial.address) {
+            // Landlock also denies every TCP connect, so changed arguments gain nothing.
+            libc::AF_UNIX if self.landlock_covers_unix => return Ok(None),
+            libc::AF_UNIX => self.judge_unix(caller, &mut dial)?,
+            // A Unix socket takes no other family, so these cannot reach one.
+            _ if matches!(self.ip, Ip::Private | Ip::Unrestricted) => {}
+            _ => self.judge_ip(&mut dial)?,
+        }
+        Ok(Some(dial))
+    }
+
+    fn judge_ip(&self, dial: &mut Dial) -> nix::Result<()> {
+        specify(&mut dial.address);
+        let target = ip_target(&dial.address).ok_or(Errno::EACCES)?;
+        let (host, port) = (Host::Ip(target.ip()), target.port());
+        if let Some((proxy, expected)) = &self.proxy
+            && target == (Ipv4Addr::LOCALHOST, *proxy).into()
+        {
+            dial.to_proxy = Some(expected.clone());
+            return Ok(());
+        }
+        if let Some(endpoint) = self
+            .endpoints
+            .iter()
+            .find(|endpoint| endpoint.matches(&host, port))
+        {
+            self.log
+                .connection(&host, port, Route::Broker, Verdict::Allowed(endpoint));
+            return Ok(());
+        }
+        let verdict = match target.ip().is_loopback() && (self.local || self.listen.contains(&port))
+        {
+            true => self.only_own(|listeners| listeners.tcp_listeners(target)),
+            false => Err(Errno::EACCES),
+        };
+        if verdict == Err(Errno::EACCES) {
+            self.log.connection(
+                &host,
+                port,
+                Route::Broker,
+                Verdict::Refused(&"not in net.allow"),
+            );
+        }
+        verdict
+    }
+
+    fn judge_unix(&self, caller: &Caller, dial: &mut Dial) -> nix::Result<()> {
+        let name = &dial.address[2..];
+        let path = name.split(|byte| *byte == 0).next().unwrap_or_default();
+        if path.is_empty() {
+            return self.only_own(|listeners| listeners.abstract_listeners(name));
+        }
+        // The file is held open from here on, so that its path cannot come to mean another.
+        let file = caller.open(OsStr::from_bytes(path).as_ref())?;
+        let held = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let real = readlink(held.as_str())?;
+        if !self.unix.iter().any(|granted| within(&real, granted)) {
+            let found = fstat(&file)?;
+            // A socket of another network namespace is not listed, so "none" may be the host's.
+            self.only_own(|listeners| listeners.file_listeners(&found))
+                .map_err(|errno| match errno {
+                    Errno::ECONNREFUSED if !self.local => Errno::EACCES,
+                    errno => errno,
+                })?;
+        }
+        dial.address = [&dial.address[..2], held.as_bytes()].concat();
+        dial.file = Some(file);
+        Ok(())
+    }
+
+    /// Passes if there is a listener, and all of them are the run's own.
+    fn only_own(&self, list: impl FnOnce(&Netlink) -> nix::Result<Vec<u32>>) -> nix::Result<()> {
+        let found = self
+            .listeners
+            .as_ref()
+            .and_then(|listeners| list(listeners).ok())
+            .ok_or(Errno::EACCES)?;
+        match found
+            .iter()
+            .all(|inode| self.ip == Ip::Private || self.own.contains(inode))
+        {
+            true if found.is_empty() => Err(Errno::ECONNREFUSED),
+            true => Ok(()),
+            false => Err(Errno::EACCES),
+        }
+    }
+
+    fn listen(&mut self, caller: &Caller) -> nix::Result<Answer> {
+        self.own.insert(caller.socket_inode()?);
+        // Either any address is allowed, or every IP socket was tied to loopback when it was made.
+        if self.ip != Ip::Brokered || !self.can_take_sockets {
+            return Ok(Answer::Continue);
+        }
+        let socket = caller.socket()?;
+        let address: SockaddrStorage = getsockname(socket.as_raw_fd())?;
+        if !self.local && !port(&address).is_some_and(|port| self.listen.contains(&port)) {
+            return Err(Errno::EACCES);
+        }
+        if port(&address).is_some() {
+            tie_to_loopback(&socket)?;
+        }
+        listen(
+            &socket,
+            Backlog::new(caller.int(1)).unwrap_or(Backlog::MAXCONN),
+        )?;
+        Ok(Answer::Value(0))
+    }
+}
+
+/// Where the broker cannot get at a socket later, it makes the socket itself.
+fn loopback_socket(caller: &Caller) -> nix::Result<Answer> {
+    let flags = caller.int(1) & (libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC);
+    let socket = tcp_socket(
+        caller.int(0) == libc::AF_INET6,
+        SockFlag::from_bits_truncate(flags),
+    )?;
+    tie_to_loopback(&socket)?;
+    caller.give(&socket, None, flags).map(Answer::Value)
+}
+
+/// A server on 0.0.0.0 then hears only this machine. Undoing it takes a capability.
+fn tie_to_loopback(socket: &OwnedFd) -> nix::Result<()> {
+    match getsockopt(socket, sockopt::BindToDevice) {
+        Ok(device) if device == "lo" => Ok(()),
+        _ => setsockopt(socket, sockopt::BindToDevice, &"lo".into()),
+    }
+}

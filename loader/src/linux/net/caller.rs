@@ -1,0 +1,153 @@
+//! A thread of the program that is waiting in a brokered call.
+//!
+//! Its other threads can change its memory and its descriptors at any time. So each is fetched
+//! once, and the broker checks and uses that copy.
+
+use super::super::sys;
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2, readlink};
+use nix::sys::socket::SockType;
+use nix::sys::stat::{Mode, stat};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+use std::io::IoSliceMut;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::path::Path;
+use std::sync::Arc;
+
+pub enum Answer {
+    Value(RawFd),
+    /// The kernel carries the call out, with whatever its arguments have become.
+    Continue,
+}
+
+pub struct Caller {
+    pub listener: Arc<OwnedFd>,
+    pub call: libc::seccomp_notif,
+}
+
+impl Caller {
+    pub fn int(&self, argument: usize) -> i32 {
+        self.call.data.args[argument] as i32
+    }
+
+    fn proc(&self, rest: &str) -> String {
+        format!("/proc/{}/{rest}", self.call.pid)
+    }
+
+    /// What was fetched by pid is the caller's only if the caller is still there.
+    fn confirm<T>(&self, fetched: T) -> nix::Result<T> {
+        sys::is_waiting(&self.listener, self.call.id).map(|()| fetched)
+    }
+
+    /// The address of a `connect`.
+    pub fn address(&self) -> nix::Result<Vec<u8>> {
+        let len = usize::try_from(self.int(2))
+            .ok()
+            .filter(|len| (2..=128).contains(len))
+            .ok_or(Errno::EINVAL)?;
+        let (mut address, base) = (vec![0; len], self.call.data.args[1] as usize);
+        let pid = Pid::from_raw(self.call.pid.cast_signed());
+        match process_vm_readv(
+            pid,
+            &mut [IoSliceMut::new(&mut address)],
+            &[RemoteIoVec { base, len }],
+        )? {
+            read if read == len => self.confirm(address),
+            _ => Err(Errno::EFAULT),
+        }
+    }
+
+    /// The socket in the first argument.
+    pub fn socket(&self) -> nix::Result<OwnedFd> {
+        let process = sys::pidfd_open(Pid::from_raw(self.call.pid.cast_signed()))
+            .or_else(|_| sys::pidfd_open(Pid::from_raw(self.field("status", "Tgid:", 10)?)))?;
+        self.confirm(sys::pidfd_getfd(&process, self.int(0))?)
+    }
+
+    pub fn socket_inode(&self) -> nix::Result<u32> {
+        match stat(self.proc(&format!("fd/{}", self.int(0))).as_str()).map_err(|_| Errno::EBADF)? {
+            found if found.st_mode & libc::S_IFMT == libc::S_IFSOCK => {
+                self.confirm(found.st_ino as u32)
+            }
+            _ => Err(Errno::ENOTSOCK),
+        }
+    }
+
+    /// The socket's O_NONBLOCK and O_CLOEXEC.
+    pub fn socket_flags(&self) -> nix::Result<i32> {
+        let flags = self.field(&format!("fdinfo/{}", self.int(0)), "flags:", 8)?;
+        Ok(flags & (libc::O_NONBLOCK | libc::O_CLOEXEC))
+    }
+
+    /// The kernel names a socket's protocol in an attribute of its inode.
+    pub fn socket_type(&self) -> nix::Result<SockType> {
+        let path = self.proc(&format!("fd/{}", self.int(0)));
+        match sys::socket_protocol(path.as_ref())?.as_slice() {
+            b"TCP" | b"TCPv6" | b"UNIX-STREAM" => Ok(SockType::Stream),
+            b"UDP" | b"UDPv6" => Ok(SockType::Datagram),
+            b"UNIX" => Ok(SockType::SeqPacket),
+            _ => Err(Errno::EACCES),
+        }
+    }
+
+    fn field(&self, file: &str, name: &str, radix: u32) -> nix::Result<i32> {
+        let text = std::fs::read(self.proc(file)).map_err(|_| Errno::EBADF)?;
+        let text = String::from_utf8_lossy(&text);
+        let value = text.lines().find_map(|line| line.strip_prefix(name));
+        value
+            .and_then(|value| i32::from_str_radix(value.trim(), radix).ok())
+            .ok_or(Errno::EBADF)
+    }
+
+    /// Opens `path` as the caller sees it, in its view and from its working directory.
+    pub fn open(&self, path: &Path) -> nix::Result<OwnedFd> {
+        let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
+        let root = open(self.proc("root").as_str(), flags, Mode::empty())?;
+        let path = Path::new(&readlink(self.proc("cwd").as_str())?).join(path);
+        self.confirm(openat2(
+            root,
+            &path,
+            OpenHow::new()
+                .flags(flags)
+                .resolve(ResolveFlag::RESOLVE_IN_ROOT),
+        )?)
+    }
+
+    /// Gives the caller `socket`, as a new descriptor or `in_place_of` one.
+    pub fn give(
+        &self,
+        socket: &OwnedFd,
+        in_place_of: Option<RawFd>,
+        flags: i32,
+    ) -> nix::Result<RawFd> {
+        sys::give_fd(
+            &self.listener,
+            libc::seccomp_notif_addfd {
+                id: self.call.id,
+                flags: in_place_of.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
+                srcfd: socket.as_raw_fd().cast_unsigned(),
+                newfd: in_place_of.unwrap_or(0).cast_unsigned(),
+                newfd_flags: (flags & libc::O_CLOEXEC).cast_unsigned(),
+            },
+        )
+    }
+
+    pub fn answer(&self, answer: nix::Result<Answer>) {
+        let (val, error, flags) = match answer {
+            Ok(Answer::Value(value)) => (value.into(), 0, 0),
+            Ok(Answer::Continue) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Err(errno) => (0, -(errno as i32), 0),
+        };
+        // It fails only if the caller has been killed.
+        let _ = sys::answer(
+            &self.listener,
+            libc::seccomp_notif_resp {
+                id: self.call.id,
+                val,
+                error,
+                flags,
+            },
+        );
+    }
+}

@@ -1,0 +1,149 @@
+//! Making a connection that the broker has allowed, on the program's own socket.
+
+use super::super::sys;
+use super::caller::{Answer, Caller};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::socket::{AddressFamily, SockFlag, SockaddrStorage, bind, getsockname, socket};
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::{Arc, Mutex};
+
+/// The source ports of the connections that the broker has made to the proxy.
+#[derive(Clone, Default)]
+pub struct Expected(Arc<Mutex<BTreeSet<u16>>>);
+
+impl Expected {
+    fn add(&self, port: u16) {
+        self.0.lock().expect("no panic holds it").insert(port);
+    }
+
+    pub fn take(&self, peer: SocketAddr) -> bool {
+        peer.ip() == Ipv4Addr::LOCALHOST
+            && self
+                .0
+                .lock()
+                .expect("no panic holds it")
+                .remove(&peer.port())
+    }
+}
+
+/// A connection that has been allowed.
+pub struct Dial {
+    pub address: Vec<u8>,
+    /// The socket file that `address` leads to, through /proc/self/fd.
+    pub file: Option<OwnedFd>,
+    pub to_proxy: Option<Expected>,
+}
+
+impl Dial {
+    pub fn start(self, caller: Caller, can_take_sockets: bool) {
+        let socket = match if can_take_sockets {
+            caller.socket()
+        } else {
+            self.replace_socket(&caller)
+        } {
+            Ok(socket) => socket,
+            Err(errno) => return caller.answer(Err(errno)),
+        };
+        let may_wait =
+            !fcntl(&socket, FcntlArg::F_GETFL).is_ok_and(|flags| flags & libc::O_NONBLOCK != 0);
+        let refusal = Caller {
+            listener: caller.listener.clone(),
+            ..caller
+        };
+        let finish = move || caller.answer(self.connect(&socket).map(|()| Answer::Value(0)));
+        // The caller's thread waits meanwhile, so the program's threads bound the number of these.
+        if !may_wait {
+            finish();
+        } else if std::thread::Builder::new()
+            .stack_size(64 << 10)
+            .spawn(finish)
+            .is_err()
+        {
+            refusal.answer(Err(Errno::EAGAIN));
+        }
+    }
+
+    /// The new socket lacks the options that were set on the old one.
+    fn replace_socket(&self, caller: &Caller) -> nix::Result<OwnedFd> {
+        caller.socket_inode()?;
+        let flags = caller.socket_flags()?;
+        let family = AddressFamily::from_i32(family(&self.address)).ok_or(Errno::EAFNOSUPPORT)?;
+        let socket = socket(
+            family,
+            caller.socket_type()?,
+            SockFlag::from_bits_truncate(flags),
+            None,
+        )?;
+        caller.give(&socket, Some(caller.int(0)), flags)?;
+        Ok(socket)
+    }
+
+    fn connect(&self, socket: &OwnedFd) -> nix::Result<()> {
+        let Some(expected) = &self.to_proxy else {
+            return sys::connect(socket, &self.address);
+        };
+        // The gateway may accept before `connect` returns, so the source port is chosen first.
+        let own_port =
+            || getsockname(socket.as_raw_fd()).map(|address| port(&address).unwrap_or(0));
+        if own_port()? == 0 {
+            let any: IpAddr = match family(&self.address) {
+                libc::AF_INET => Ipv4Addr::LOCALHOST.into(),
+                _ => Ipv4Addr::LOCALHOST.to_ipv6_mapped().into(),
+            };
+            bind(
+                socket.as_raw_fd(),
+                &SockaddrStorage::from(SocketAddr::new(any, 0)),
+            )?;
+        }
+        let source = own_port()?;
+        expected.add(source);
+        let result = sys::connect(socket, &self.address);
+        if !matches!(result, Ok(()) | Err(Errno::EINPROGRESS | Errno::EALREADY)) {
+            expected.take((Ipv4Addr::LOCALHOST, source).into());
+        }
+        result
+    }
+}
+
+pub fn family(address: &[u8]) -> i32 {
+    u16::from_ne_bytes([address[0], address[1]]).into()
+}
+
+pub fn port(address: &SockaddrStorage) -> Option<u16> {
+    address
+        .as_sockaddr_in()
+        .map(|a| a.port())
+        .or(address.as_sockaddr_in6().map(|a| a.port()))
+}
+
+/// The kernel takes an unspecified address for the socket's own, whatever that is. This makes it loopback.
+pub fn specify(address: &mut [u8]) {
+    match (
+        ip_target(address).map(|target| target.ip()),
+        family(address),
+    ) {
+        (Some(IpAddr::V4(Ipv4Addr::UNSPECIFIED)), libc::AF_INET) => {
+            address[4..8].copy_from_slice(&[127, 0, 0, 1])
+        }
+        (Some(IpAddr::V4(Ipv4Addr::UNSPECIFIED)), _) => {
+            address[20..24].copy_from_slice(&[127, 0, 0, 1])
+        }
+        (Some(IpAddr::V6(Ipv6Addr::UNSPECIFIED)), _) => address[23] = 1,
+        _ => {}
+    }
+}
+
+pub fn ip_target(address: &[u8]) -> Option<SocketAddr> {
+    let ip = match family(address) {
+        libc::AF_INET => IpAddr::from(*address.get(4..)?.first_chunk::<4>()?),
+        libc::AF_INET6 => IpAddr::from(*address.get(8..)?.first_chunk::<16>()?).to_canonical(),
+        _ => return None,
+    };
+    Some(SocketAddr::new(
+        ip,
+        u16::from_be_bytes([address[2], address[3]]),
+    ))
+}

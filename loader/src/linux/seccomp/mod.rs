@@ -1,0 +1,187 @@
+//! The seccomp filters: the policy's system call profile, and the gaps that Landlock leaves.
+
+mod bpf;
+mod guards;
+
+use super::net;
+use crate::plan::{Network, Plan};
+use bpf::Decision;
+use libc::sock_filter;
+use policy_format::syscalls::{Arch, Class, Syscall};
+use policy_format::{Policy, Rule};
+
+#[cfg(target_arch = "x86_64")]
+const NATIVE: Arch = Arch::X86_64;
+#[cfg(target_arch = "aarch64")]
+const NATIVE: Arch = Arch::Aarch64;
+
+const ALLOW: Decision = Decision::Return(libc::SECCOMP_RET_ALLOW);
+const NOT_THERE: Decision = fail(libc::ENOSYS);
+
+const fn fail(errno: i32) -> Decision {
+    Decision::Return(libc::SECCOMP_RET_ERRNO | errno.cast_unsigned())
+}
+
+/// What the filter depends on.
+struct Filter<'a> {
+    policy: &'a Policy,
+    network: &'a Network,
+    landlock: u32,
+    has_pid_namespace: bool,
+    /// The policy allows `unshare`.
+    may_unshare: bool,
+    violation: Decision,
+}
+
+pub fn filter(plan: &Plan) -> Vec<sock_filter> {
+    let has_pid_namespace = plan
+        .view
+        .as_ref()
+        .is_some_and(|view| view.has_pid_namespace);
+    Filter::new(
+        &plan.policy,
+        &plan.network,
+        plan.landlock,
+        has_pid_namespace,
+    )
+    .compile(NATIVE)
+}
+
+/// Reports the calls that the broker handles. Where the main filter denies one, that wins.
+pub fn broker_filter(plan: &Plan) -> Vec<sock_filter> {
+    let report = Decision::Return(libc::SECCOMP_RET_USER_NOTIF);
+    let calls = net::brokered_calls(&plan.network)
+        .into_iter()
+        .map(|number| match number {
+            libc::SYS_socket => (number as u32, guards::is_ip().then(report.clone(), ALLOW)),
+            _ => (number as u32, report.clone()),
+        });
+    compile(NATIVE, calls.collect(), ALLOW)
+}
+
+impl<'a> Filter<'a> {
+    fn new(
+        policy: &'a Policy,
+        network: &'a Network,
+        landlock: u32,
+        has_pid_namespace: bool,
+    ) -> Self {
+        let violation = match policy.has(&Rule::Kill) {
+            true => Decision::Return(libc::SECCOMP_RET_KILL_PROCESS),
+            false => fail(libc::EPERM),
+        };
+        let may_unshare = Syscall::named("unshare").is_some_and(|call| {
+            policy.has(&Rule::AllowCall(call)) && !policy.has(&Rule::DenyCall(call))
+        });
+        Filter {
+            policy,
+            network,
+            landlock,
+            has_pid_namespace,
+            may_unshare,
+            violation,
+        }
+    }
+
+    fn compile(&self, arch: Arch) -> Vec<sock_filter> {
+        let (mut allowed, mut denied) = (Vec::new(), Vec::new());
+        for rule in self.policy.rules() {
+            match rule {
+                Rule::AllowCall(call) => allowed.push(*call),
+                Rule::DenyCall(call) => denied.push(*call),
+                _ => {}
+            }
+        }
+        let is_strict = self.policy.has(&Rule::Strict);
+        let decide = |call: Syscall| match call.class() {
+            // Its flags are out of a filter's sight, and glibc falls back to clone only on ENOSYS.
+            Class::Absent
+                if call.name() == "clone3" && (!self.may_unshare || denied.contains(&call)) =>
+            {
+                NOT_THERE
+            }
+            _ if denied.contains(&call) => self.violation.clone(),
+            _ if allowed.contains(&call) => self.guard(call),
+            Class::Start => self.guard(call),
+            Class::Usual if !is_strict => self.guard(call),
+            Class::Usual | Class::Danger => self.violation.clone(),
+            Class::Absent => NOT_THERE,
+        };
+        let calls =
+            Syscall::all().filter_map(|call| Some((call.number(arch)?.into(), decide(call))));
+        // x32 calls have bit 30 set, so they count as unknown numbers.
+        compile(arch, calls.collect(), NOT_THERE)
+    }
+}
+
+fn compile(arch: Arch, mut calls: Vec<(u32, Decision)>, other: Decision) -> Vec<sock_filter> {
+    calls.sort_unstable_by_key(|(number, _)| *number);
+    let mut runs: Vec<(u32, Decision)> = Vec::new();
+    let mut extend = |number, decision| {
+        if runs.last().is_none_or(|(_, last)| *last != decision) {
+            runs.push((number, decision));
+        }
+    };
+    let mut next = 0;
+    for (number, decision) in calls {
+        if next < number {
+            extend(next, other.clone());
+        }
+        extend(number, decision);
+        next = number + 1;
+    }
+    extend(next, other);
+    // A 32-bit program can do nothing at all, not even exit, so it is ended.
+    bpf::compile(audit_arch(arch), libc::SECCOMP_RET_KILL_PROCESS, &runs)
+}
+
+fn audit_arch(arch: Arch) -> u32 {
+    const IS_64_BIT_LITTLE_ENDIAN: u32 = 0xc000_0000;
+    let machine = match arch {
+        Arch::X86_64 => libc::EM_X86_64,
+        Arch::Aarch64 => libc::EM_AARCH64,
+    };
+    IS_64_BIT_LITTLE_ENDIAN | u32::from(machine)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use libc::{SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_KILL_PROCESS};
+
+    #[test]
+    fn both_tables_give_each_class_its_answer() {
+        let (policy, network) = (Policy::default(), Network::default());
+        let errno = |errno: i32| SECCOMP_RET_ERRNO | errno as u32;
+        for (arch, read, clone, ptrace, socket) in [
+            (Arch::X86_64, 0, 56, 101, 41),
+            (Arch::Aarch64, 63, 220, 117, 198),
+        ] {
+            let program = Filter::new(&policy, &network, 9, false).compile(arch);
+            let run = |number, first| {
+                bpf::tests::run(&program, audit_arch(arch), number, [first, 1, 0, 0, 0, 0])
+            };
+            assert_eq!([run(read, 0), run(clone, 17)], [SECCOMP_RET_ALLOW; 2]);
+            assert_eq!(
+                [run(ptrace, 0), run(clone, libc::CLONE_NEWUSER as u32)],
+                [errno(libc::EPERM); 2]
+            );
+            assert_eq!(run(socket, libc::AF_INET as u32), errno(libc::EACCES));
+            assert_eq!(
+                [435, 400, 9999, read | 1 << 30].map(|n| run(n, 0)),
+                [errno(libc::ENOSYS); 4]
+            );
+            assert_eq!(
+                bpf::tests::run(&program, 0x4000_0003, read, [0; 6]),
+                SECCOMP_RET_KILL_PROCESS
+            );
+            for call in Syscall::all().filter(|call| call.class() == Class::Danger) {
+                assert!(
+                    call.number(arch)
+                        .is_none_or(|n| run(n.into(), 0) == errno(libc::EPERM)),
+                    "{call}"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! A supervised run.
+//!
+//! ```text
+//! supervisor     the pid that the user started; outside the namespaces; holds the gateway
+//! └─ keeper      pid 1 of the namespaces, if there are any; ends the tree and keeps the masks on
+//!    └─ program  confined
+//! ```
+//!
+//! All three stay in the user's process group. Each of the first two cleans up if the other dies.
+
+mod channel;
+mod keeper;
+mod litter;
+mod masks;
+mod signals;
+mod tree;
+
+pub use channel::{Channel, Tag};
+
+use super::cgroup::{self, Cgroup};
+use super::namespaces::{self, Identity};
+use super::net::Services;
+use super::{Stop, descriptors, scratch, sys};
+use crate::error::{Error, Result, Step, tell};
+use crate::launch::Job;
+use crate::plan::{Ip, Plan};
+use keeper::Keeper;
+use litter::Litter;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::CloneFlags;
+use nix::sys::prctl;
+use policy_format::Limit;
+use policy_format::text::escape;
+use signals::Signals;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+pub fn run(plan: &Plan, job: &Job) -> Result<u8, Stop> {
+    let signals = Signals::hold()?;
+    let mut litter = Litter::default();
+    let status = supervise(plan, job, &signals, &mut litter);
+    // If the keeper was killed, its processes have come to this one.
+    tree::end();
+    litter.remove();
+    let status = match status {
+        Err(Stop::NoNamespaces(error)) => {
+            return signals
+                .restore()
+                .map_err(Stop::Failed)
+                .and(Err(Stop::NoNamespaces(error)));
+        }
+        status => status?,
+    };
+    signals::reclaim_terminal();
+    for (path, rule) in plan.appeared() {
+        tell(format_args!(
+            "{} appeared during the run, so {rule} did not protect it",
+            escape(path)
+        ));
+    }
+    if libc::WIFSIGNALED(status) {
+        sys::suffer(libc::WTERMSIG(status));
+        return Ok(128 + libc::WTERMSIG(status) as u8);
+    }
+    Ok(libc::WEXITSTATUS(status) as u8)
+}
+
+/// Returns the program's wait status.
+fn supervise(plan: &Plan, job: &Job, signals: &Signals, litter: &mut Litter) -> Result<i32, Stop> {
+    let deadline = plan
+        .policy
+        .limit(Limit::WallTime)
+        .map(|ms| Instant::now() + Duration::from_millis(ms));
+    let (mut services, environment) = Services::prepare(plan, job)?;
+    let created = scratch::create(&plan.scratch, services.ca_bundle().as_deref());
+    plan.scratch.paths().for_each(|path| litter.add(path));
+    created?;
+    let cgroup = plan.cgroup.as_deref().map(|parent| {
+        let dir = cgroup::path_in(parent);
+        litter.add(&dir);
+        Cgroup::create(&dir, &plan.policy)
+    });
+    let cgroup = cgroup.transpose()?;
+    let ((channel, keepers_channel), (orders, keepers_orders)) =
+        (Channel::pair()?, Channel::pair()?);
+    prctl::set_child_subreaper(true).step("adopt orphans")?;
+
+    let identity = Identity::current();
+    let forked = sys::fork(namespaces_for(plan)).step("start the keeper");
+    if forked.map_err(Stop::NoNamespaces)?.is_none() {
+        let proxy_port = services.proxy_port();
+        drop((services, channel, orders));
+        let (channel, orders) = (keepers_channel, keepers_orders);
+        Keeper {
+            plan,
+            job,
+            signals,
+            litter,
+            channel,
+            orders,
+            cgroup,
+            deadline,
+        }
+        .run(identity, environment, proxy_port);
+    }
+    drop((keepers_channel, keepers_orders));
+    // This process holds the secrets. The keeper needs its own /proc files until its ids are mapped.
+    prctl::set_dumpable(false).step("protect the supervisor")?;
+    services.set_orders(orders);
+
+    let mut has_started = false;
+    loop {
+        let mut fds = vec![signals.as_fd(), channel.as_fd()];
+        fds.extend(services.waiting().filter(|_| has_started));
+        let ready = wait_for(&fds, None, None)?;
+        if ready[2..].contains(&true) {
+            services.start_gateway()?;
+        }
+        // Signals wait for the program, so that they are not lost if another plan must be tried.
+        while has_started && let Some(signal) = signals.next()? {
+            // A keeper that has gone is noticed below.
+            let _ = channel.send(Tag::Signal, signal, None);
+        }
+        if !ready[1] && has_started {
+            continue;
+        }
+        let Some(message) = channel.receive()? else {
+            return Err(Error::refused("the run's keeper was killed, so the run was ended").into());
+        };
+        match (message.tag, message.fd) {
+            (Tag::NoNamespaces, _) => {
+                return Err(Stop::NoNamespaces(Error::refused(
+                    "cannot set up the run's namespaces",
+                )));
+            }
+            (Tag::Socket, Some(socket)) => services.add(message.value, socket),
+            (Tag::Started, _) => {
+                has_started = true;
+                descriptors::release(job.inherited.iter().copied().filter(|fd| *fd != 2))?;
+                // The gateway and the broker act for the program, so they get no more than it has.
+                sys::clear_capabilities().step("drop capabilities")?;
+            }
+            (Tag::Listener, Some(listener)) => services.start_broker(listener)?,
+            (Tag::Stopped, _) => signals::stop_like(message.value, deadline)?,
+            (Tag::Ended, _) => {
+                // The keeper is about to exit.
+                sys::wait(0).step("wait for the keeper")?;
+                return Ok(message.value);
+            }
+            (tag, _) => {
+                return Err(Error::refused(format_args!("unexpected message: {tag:?}")).into());
+            }
+        }
+    }
+}
+
+fn namespaces_for(plan: &Plan) -> CloneFlags {
+    let Some(view) = &plan.view else {
+        return CloneFlags::empty();
+    };
+    let mut flags = namespaces::VIEW;
+    flags.set(CloneFlags::CLONE_NEWPID, view.has_pid_namespace);
+    flags.set(CloneFlags::CLONE_NEWNET, plan.network.ip == Ip::Private);
+    flags
+}
+
+/// Waits until one of `fds` is readable, `mounts` changes or `timeout` passes. Says which of `fds` are.
+fn wait_for(
+    fds: &[BorrowedFd],
+    mounts: Option<BorrowedFd>,
+    timeout: Option<Duration>,
+) -> Result<Vec<bool>> {
+    let readable = fds.iter().map(|fd| PollFd::new(*fd, PollFlags::POLLIN));
+    let mut polled: Vec<_> = readable
+        .chain(mounts.map(|fd| PollFd::new(fd, PollFlags::POLLPRI)))
+        .collect();
+    let rounded_up =
+        |time: Duration| PollTimeout::try_from(time.as_millis() + 1).unwrap_or(PollTimeout::MAX);
+    match poll(&mut polled, timeout.map_or(PollTimeout::NONE, rounded_up)) {
+        Err(Errno::EINTR) => {}
+        result => drop(result.step("wait for the run")?),
+    }
+    Ok(polled[..fds.len()]
+        .iter()
+        .map(|fd| fd.any() == Some(true))
+        .collect())
+}

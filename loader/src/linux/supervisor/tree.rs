@@ -1,0 +1,46 @@
+//! The processes below this one, which is a subreaper.
+
+use super::super::sys;
+use nix::unistd::{Pid, getpid};
+use std::fs;
+
+/// Kills and collects every descendant.
+pub fn end() {
+    // Each round's orphans become children for the next. A child's pid is not reused until it is
+    // collected here, so no other process can be hit.
+    loop {
+        match sys::wait(libc::WNOHANG) {
+            Ok(Some(_)) => continue,
+            Ok(None) => {}
+            Err(_) => return,
+        }
+        let killed = children()
+            .into_iter()
+            .filter(|child| sys::kill(child.as_raw(), libc::SIGKILL).is_ok());
+        if killed.count() == 0 || sys::wait(0).is_err() {
+            return;
+        }
+    }
+}
+
+fn children() -> Vec<Pid> {
+    let own = getpid();
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.map(Pid::from_raw)
+        .filter(|pid| parent(*pid) == Some(own))
+        .collect()
+}
+
+/// Whether `pid` is a descendant.
+pub fn holds(pid: Pid) -> bool {
+    std::iter::successors(parent(pid), |pid| parent(*pid)).any(|ancestor| ancestor == getpid())
+}
+
+fn parent(pid: Pid) -> Option<Pid> {
+    // The command's name comes before it, and may hold anything.
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
+    let parent = str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?;
+    parent.parse().ok().map(Pid::from_raw)
+}

@@ -1,0 +1,111 @@
+//! Where and how a run starts: all that a policy's symbolic paths depend on.
+
+use super::glob::{Atom, Glob, Part};
+use policy_format::path::{PathPattern, Token};
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+pub struct Context {
+    pub cwd: PathBuf,
+    pub env: Vec<(OsString, OsString)>,
+    /// Absolute, as it was named. There is none when a policy is only being looked at.
+    pub program: Option<PathBuf>,
+    /// The stamped file or the policy files that the run starts from.
+    pub sources: Vec<PathBuf>,
+    pub log: Option<PathBuf>,
+}
+
+impl Context {
+    pub fn here() -> io::Result<Context> {
+        Ok(Context {
+            cwd: std::env::current_dir()?,
+            env: std::env::vars_os().collect(),
+            program: None,
+            sources: Vec::new(),
+            log: None,
+        })
+    }
+
+    /// An empty variable counts as unset.
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        let (_, value) = self.env.iter().find(|(key, _)| key == name)?;
+        (!value.is_empty()).then_some(value)
+    }
+
+    pub fn home(&self) -> Option<PathBuf> {
+        self.variable("HOME").map(|home| self.cwd.join(home))
+    }
+
+    /// The one path that `pattern` names here, whether or not it exists.
+    pub fn literal(&self, pattern: &PathPattern) -> Option<PathBuf> {
+        let glob = self
+            .expand(pattern)
+            .ok()
+            .filter(|glob| glob.parts.is_empty())?;
+        Some(glob.root.components().collect())
+    }
+
+    /// Fills in the variables of `pattern`, or names the one that is unset.
+    pub(super) fn expand(&self, pattern: &PathPattern) -> Result<Glob, String> {
+        let mut parts = Vec::new();
+        if let Some(root) = pattern.as_literal().map(PathBuf::from) {
+            return Ok(Glob { root, parts });
+        }
+        let mut root = OsString::new();
+        for tokens in pattern.parts() {
+            if tokens == [Token::AnyDepth] {
+                if parts.last() != Some(&Part::AnyDepth) {
+                    parts.push(Part::AnyDepth);
+                }
+            } else if parts.is_empty() && !tokens.iter().any(|token| token.is_wildcard()) {
+                for token in tokens {
+                    root.push(self.text(token)?);
+                }
+                root.push("/");
+            } else {
+                let mut atoms = Vec::new();
+                for token in tokens {
+                    match token {
+                        Token::AnyOne => atoms.push(Atom::AnyOne),
+                        Token::AnyRun => atoms.push(Atom::AnyRun),
+                        _ => atoms
+                            .extend(self.text(token)?.as_bytes().iter().map(|b| Atom::Byte(*b))),
+                    }
+                }
+                // A variable's value may hold slashes.
+                let names = atoms.split(|atom| *atom == Atom::Byte(b'/'));
+                let names = names.filter(|name| !matches!(name, [] | [Atom::Byte(b'.')]));
+                parts.extend(names.map(|name| Part::Name(name.into())));
+            }
+        }
+        // A rule on a directory covers all below it.
+        parts.pop_if(|last| *last == Part::AnyDepth);
+        let root = self.cwd.join(root);
+        Ok(Glob { root, parts })
+    }
+
+    fn text(&self, token: Token) -> Result<OsString, String> {
+        let (name, value) = match token {
+            Token::Text(text) => return Ok(text.into()),
+            Token::Variable("CWD") => return Ok(self.cwd.clone().into()),
+            Token::Variable("EXE_DIR") => {
+                let program = self
+                    .program
+                    .as_ref()
+                    .and_then(|path| path.canonicalize().ok());
+                (
+                    "EXE_DIR",
+                    program.and_then(|path| Some(path.parent()?.into())),
+                )
+            }
+            Token::Variable(name) => (name, self.variable(name).map(OsString::from)),
+            Token::Home => ("HOME", self.home().map(OsString::from)),
+            Token::AnyOne | Token::AnyRun | Token::AnyDepth => {
+                unreachable!("wildcards have no text")
+            }
+        };
+        value.ok_or_else(|| format!("${name} is not set"))
+    }
+}

@@ -1,0 +1,162 @@
+//! Finding the paths that patterns match. Patterns with the same root share one walk.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// A policy's path with its variables filled in.
+#[derive(Clone, Debug)]
+pub struct Glob {
+    /// All that comes before the first wildcard. Absolute.
+    pub root: PathBuf,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    Name(Vec<Atom>),
+    /// Never last.
+    AnyDepth,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Atom {
+    Byte(u8),
+    AnyOne,
+    AnyRun,
+}
+
+#[derive(Default)]
+pub struct Matches {
+    pub paths: Vec<PathBuf>,
+    /// Directories that may hold more matches, but cannot be listed.
+    pub unlisted: Vec<(PathBuf, io::Error)>,
+}
+
+/// A glob, and the next of its parts to match.
+type State = (usize, usize);
+
+/// The matches of each glob. One without wildcards matches its root, whether or not that exists.
+pub fn search(globs: &[&Glob]) -> Vec<Matches> {
+    let mut found: Vec<Matches> = globs.iter().map(|_| Matches::default()).collect();
+    let mut roots: BTreeMap<&Path, Vec<State>> = BTreeMap::new();
+    for (index, glob) in globs.iter().enumerate() {
+        match glob.parts.is_empty() {
+            true => found[index].paths.push(glob.root.clone()),
+            false => roots.entry(&glob.root).or_default().push((index, 0)),
+        }
+    }
+    let mut pending: Vec<_> = roots
+        .into_iter()
+        .map(|(root, s)| (root.into(), s))
+        .collect();
+    while let Some((dir, mut states)) = pending.pop() {
+        // `**` also matches no directory at all.
+        for (glob, part) in states.clone() {
+            if globs[glob].parts[part] == Part::AnyDepth {
+                states.push((glob, part + 1));
+            }
+        }
+        states.sort_unstable();
+        states.dedup();
+        match visit(globs, &dir, &states, &mut found, &mut pending) {
+            Err(error) if !is_no_directory(&error) => {
+                for &(glob, _) in &states {
+                    let error = io::Error::new(error.kind(), error.to_string());
+                    found[glob].unlisted.push((dir.clone(), error));
+                }
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+fn is_no_directory(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        || error.raw_os_error() == Some(libc::ELOOP)
+}
+
+fn visit(
+    globs: &[&Glob],
+    dir: &PathBuf,
+    states: &[State],
+    found: &mut [Matches],
+    pending: &mut Vec<(PathBuf, Vec<State>)>,
+) -> io::Result<()> {
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        let kind = match entry.file_type() {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            kind => kind?,
+        };
+        let name = entry.file_name();
+        let mut next = Vec::new();
+        for &(glob, part) in states {
+            let parts = &globs[glob].parts;
+            match &parts[part] {
+                Part::AnyDepth if kind.is_dir() => next.push((glob, part)),
+                Part::Name(atoms) if fits(atoms, name.as_bytes()) => {
+                    if part + 1 == parts.len() {
+                        found[glob].paths.push(entry.path());
+                    } else if kind.is_dir() || kind.is_symlink() {
+                        next.push((glob, part + 1));
+                    }
+                }
+                _ => {}
+            }
+        }
+        if !next.is_empty() {
+            pending.push((entry.path(), next));
+        }
+    }
+    Ok(())
+}
+
+/// Only the latest `*` is ever tried again, which keeps this quadratic at worst.
+fn fits(atoms: &[Atom], name: &[u8]) -> bool {
+    let (mut atom, mut at) = (0, 0);
+    let mut retry = None;
+    while at < name.len() {
+        match atoms.get(atom) {
+            Some(Atom::AnyRun) => retry = Some((atom, at)),
+            Some(Atom::Byte(byte)) if *byte == name[at] => at += 1,
+            Some(Atom::AnyOne) => {
+                let continuation = name[at + 1..].iter().take_while(|b| *b & 0xc0 == 0x80);
+                at += 1 + continuation.count();
+            }
+            _ => {
+                let Some((star, from)) = retry else {
+                    return false;
+                };
+                (atom, at, retry) = (star, from + 1, Some((star, from + 1)));
+            }
+        }
+        atom += 1;
+    }
+    atoms[atom..].iter().all(|atom| *atom == Atom::AnyRun)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wildcards_match_within_a_name() {
+        let fits = |pattern: &str, name: &str| {
+            let atom = |byte| match byte {
+                b'*' => Atom::AnyRun,
+                b'?' => Atom::AnyOne,
+                byte => Atom::Byte(byte),
+            };
+            fits(
+                &pattern.bytes().map(atom).collect::<Vec<_>>(),
+                name.as_bytes(),
+            )
+        };
+        assert!(fits("*", ".env") && fits(".env*", ".env") && fits("*a*b", "aabab"));
+        assert!(fits("?.pem", "é.pem") && !fits("?.pem", ".pem") && !fits("*a*b", "aaba"));
+    }
+}

@@ -1,0 +1,156 @@
+//! What the policy's grants come to on this machine.
+
+use super::glob;
+use super::paths::{Tree, within};
+use super::resolve::{Kind, Place};
+use super::{Outcome, Planner};
+use policy_format::path::{PathPattern, TEMP_DIR, Token};
+use policy_format::text::escape;
+use policy_format::{Fs, Rule};
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// List a directory, but not read its files.
+    List,
+    Read,
+    Execute,
+    Write,
+    /// Connect to a Unix socket.
+    Connect,
+}
+
+#[derive(Clone, Debug)]
+pub struct Grant {
+    pub place: Place,
+    pub access: Access,
+    /// The position of the policy's rule. There is none for what every run gets.
+    pub rule: Option<usize>,
+}
+
+impl Grant {
+    pub(super) fn implied(place: Place, access: Access) -> Grant {
+        Grant {
+            place,
+            access,
+            rule: None,
+        }
+    }
+}
+
+/// Where `grants` let the program create, remove and rename.
+pub(super) fn writable(grants: &[Grant]) -> Tree<()> {
+    let writes = grants
+        .iter()
+        .filter(|g| g.access == Access::Write && g.place.kind != Kind::Special);
+    writes.map(|grant| grant.place.path.as_path()).collect()
+}
+
+impl Planner<'_> {
+    /// Only a `create` grant can be for a place that is absent.
+    pub(super) fn grants(&mut self) -> Vec<Grant> {
+        let mut wanted = Vec::new();
+        for (index, rule) in self.policy.rules().iter().enumerate() {
+            let (access, pattern) = match rule {
+                Rule::Fs(_, path) if path.as_str() == TEMP_DIR => continue,
+                Rule::Fs(Fs::Read, path) => (Access::Read, path),
+                Rule::Fs(Fs::Execute, path) => (Access::Execute, path),
+                Rule::Fs(Fs::Write | Fs::Create, path) => (Access::Write, path),
+                Rule::Unix(path) => (Access::Connect, path),
+                _ => continue,
+            };
+            // A grant with an unset variable grants nothing.
+            if let Ok(glob) = self.context.expand(pattern) {
+                wanted.push((index, access, has_variable(pattern), glob));
+            }
+        }
+        let found = glob::search(&wanted.iter().map(|w| &w.3).collect::<Vec<_>>());
+        let mut grants = Vec::new();
+        for ((index, access, has_variable, _), matches) in wanted.into_iter().zip(found) {
+            let rule = &self.policy.rules()[index];
+            for path in matches.paths {
+                let place = match self.resolver.resolve(&path) {
+                    Ok(place) if place.is_blocked => continue,
+                    Ok(place) if place.kind != Kind::Absent => place,
+                    Ok(place) if matches!(rule, Rule::Fs(Fs::Create, _)) => place,
+                    _ => continue,
+                };
+                if has_variable
+                    && self
+                        .real_home()
+                        .is_some_and(|home| within(home, &place.path))
+                {
+                    let path = escape(&place.path);
+                    let reason =
+                        format!("it comes out as {path}, which is or holds the home directory");
+                    let remedy = "start in a project's directory, or write `~` to mean all of home";
+                    self.unkept(Outcome::Refused, rule, reason, remedy);
+                    continue;
+                }
+                grants.push(Grant {
+                    place,
+                    access,
+                    rule: Some(index),
+                });
+            }
+        }
+        self.without_planted_links(grants)
+    }
+
+    /// An earlier run may have left a symlink where a grant looks, to widen this one.
+    fn without_planted_links(&mut self, grants: Vec<Grant>) -> Vec<Grant> {
+        let writable = writable(&grants);
+        let planted = |g: &Grant| {
+            g.place
+                .links
+                .iter()
+                .find(|link| writable.covers(link))
+                .cloned()
+        };
+        let (mut sound, suspect): (Vec<_>, Vec<_>) = grants
+            .into_iter()
+            .partition(|grant| planted(grant).is_none());
+        for grant in suspect {
+            let is_granted_anyway = sound.iter().any(|other| {
+                within(&grant.place.path, &other.place.path)
+                    && match grant.access {
+                        Access::Write | Access::Connect => other.access == grant.access,
+                        _ => other.access != Access::Connect,
+                    }
+            });
+            if is_granted_anyway {
+                sound.push(grant);
+            } else if let (Some(index), Some(link)) = (grant.rule, planted(&grant)) {
+                let (link, target) = (escape(link), escape(&grant.place.path));
+                let reason =
+                    format!("{link} is a symlink in a writable place, and leads to {target}");
+                let remedy = "grant that place by its own name, if you mean it";
+                self.unkept(Outcome::Warned, &self.policy.rules()[index], reason, remedy);
+            }
+        }
+        sound
+    }
+
+    fn real_home(&mut self) -> Option<PathBuf> {
+        let home = self.context.home().or_else(home_in_passwd)?;
+        Some(self.resolver.resolve(&home).ok()?.path)
+    }
+}
+
+fn has_variable(pattern: &PathPattern) -> bool {
+    pattern.as_literal().is_none()
+        && pattern
+            .parts()
+            .flatten()
+            .any(|token| matches!(token, Token::Variable(_)))
+}
+
+/// Read by hand, because a static executable cannot load the C library's lookup modules.
+fn home_in_passwd() -> Option<PathBuf> {
+    let uid = nix::unistd::getuid().to_string();
+    let passwd = std::fs::read_to_string("/etc/passwd").ok()?;
+    let entry = passwd
+        .lines()
+        .find(|line| line.split(':').nth(2) == Some(&uid))?;
+    entry.split(':').nth(5).map(PathBuf::from)
+}

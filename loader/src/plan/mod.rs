@@ -1,0 +1,236 @@
+//! A policy, resolved for this directory, environment and host.
+//!
+//! Planning looks at the machine and changes nothing on it. The loader enforces the result, and
+//! `sectool` reports on the same one.
+
+mod aliases;
+mod context;
+mod environment;
+mod glob;
+mod grants;
+mod host;
+mod libraries;
+mod masks;
+mod network;
+mod paths;
+mod resolve;
+mod restrictions;
+mod scratch;
+mod view;
+
+pub use context::Context;
+pub use environment::Environment;
+pub use grants::{Access, Grant};
+pub use host::{Host, Lack, Mount, Namespaces, abi};
+pub use masks::Effect;
+pub use network::{Ip, Network};
+pub use paths::within;
+pub use resolve::Kind;
+pub use restrictions::Restriction;
+pub use scratch::Scratch;
+pub use view::{Bind, TMP, View};
+
+use policy_format::{Fs, Limit, Policy, Rule};
+use resolve::Resolver;
+use std::fmt::Display;
+use std::path::PathBuf;
+
+pub struct Plan {
+    pub policy: Policy,
+    pub level: Level,
+    /// The version of Landlock, or 0.
+    pub landlock: u32,
+    pub cwd: PathBuf,
+    pub grants: Vec<Grant>,
+    pub restrictions: Vec<Restriction>,
+    pub view: Option<View>,
+    pub network: Network,
+    pub environment: Environment,
+    pub scratch: Scratch,
+    /// The cgroup in which the run gets its own.
+    pub cgroup: Option<PathBuf>,
+    /// What the rest of the plan leaves out.
+    pub unkept: Vec<Unkept>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    /// Landlock and seccomp, then exec.
+    Direct,
+    /// A user and a mount namespace first, in the same process.
+    View,
+    /// A parent stays.
+    Supervised,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unkept {
+    pub outcome: Outcome,
+    pub rule: String,
+    pub reason: String,
+    pub remedy: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The run goes ahead.
+    Warned,
+    /// The run goes ahead only with `--best-effort`.
+    Droppable,
+    Refused,
+}
+
+impl Display for Unkept {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}\n  {}\n  {}", self.rule, self.reason, self.remedy)
+    }
+}
+
+/// The rules that this release can read, but enforces on no host.
+pub fn unsupported(policy: &Policy) -> impl Iterator<Item = &Rule> {
+    let rules = policy.rules().iter();
+    rules.filter(|rule| matches!(rule, Rule::Fs(Fs::Throwaway, _) | Rule::Ask))
+}
+
+struct Planner<'a> {
+    policy: &'a Policy,
+    context: &'a Context,
+    host: &'a dyn Host,
+    resolver: Resolver,
+    unkept: Vec<Unkept>,
+}
+
+impl Plan {
+    pub fn new(policy: Policy, context: &Context, host: &dyn Host) -> Plan {
+        let (resolver, unkept) = (Resolver::default(), Vec::new());
+        let mut planner = Planner {
+            policy: &policy,
+            context,
+            host,
+            resolver,
+            unkept,
+        };
+        for rule in unsupported(&policy) {
+            planner.unkept(
+                Outcome::Refused,
+                rule,
+                "this release does not enforce that key",
+                "remove it",
+            );
+        }
+        let landlock = host.landlock().unwrap_or_else(|lack| {
+            planner.lacks(Outcome::Refused, &"any policy", &lack);
+            0
+        });
+        let mut environment = Environment::new(&policy, context);
+
+        let mut grants = planner.grants();
+        grants.extend(planner.program_files(&grants, &environment.0));
+        let mut restrictions = planner.restrictions();
+        restrictions.extend(planner.own_restrictions());
+        masks::shrink(&mut grants, &restrictions);
+        let masks = planner.masks(&grants, &restrictions);
+
+        let network = planner.network(&grants, landlock);
+        let cgroup = planner.cgroup();
+        let is_supervised = network.ip == Ip::Private
+            || network.has_broker
+            || cgroup.is_some()
+            || policy.limit(Limit::WallTime).is_some()
+            || context.log.is_some();
+
+        let protects_metadata = policy.has(&Rule::ProtectMetadata);
+        let wants_view = is_supervised || protects_metadata || !masks.is_empty();
+        let namespaces = wants_view.then(|| host.namespaces().as_ref());
+        if let Some(Err(lack)) = namespaces {
+            planner.split(&mut grants, &restrictions, &masks, lack);
+            if protects_metadata {
+                planner.lacks(Outcome::Droppable, &Rule::ProtectMetadata, lack);
+            }
+        }
+        let namespaces = namespaces.and_then(Result::ok);
+        let scratch = planner.scratch(
+            &mut grants,
+            &mut environment,
+            &network,
+            namespaces.is_some(),
+        );
+        let view = namespaces.map(|have| View::new(&grants, &masks, is_supervised && have.pid));
+        let level = match view {
+            _ if is_supervised => Level::Supervised,
+            Some(_) => Level::View,
+            None => Level::Direct,
+        };
+        let (cwd, unkept) = (context.cwd.clone(), planner.unkept);
+        Plan {
+            policy,
+            level,
+            landlock,
+            cwd,
+            grants,
+            restrictions,
+            view,
+            network,
+            environment,
+            scratch,
+            cgroup,
+            unkept,
+        }
+    }
+
+    /// What keeps the program from starting.
+    pub fn refusals(&self, best_effort: bool) -> impl Iterator<Item = &Unkept> {
+        self.unkept
+            .iter()
+            .filter(move |unkept| match unkept.outcome {
+                Outcome::Warned => false,
+                Outcome::Droppable => !best_effort,
+                Outcome::Refused => true,
+            })
+    }
+}
+
+impl Planner<'_> {
+    fn cgroup(&mut self) -> Option<PathBuf> {
+        let mut limits = vec![Limit::Memory, Limit::Processes];
+        limits.retain(|limit| self.policy.limit(*limit).is_some());
+        if limits.is_empty() {
+            return None;
+        }
+        let found = self.host.cgroup(&limits);
+        for rule in self.policy.rules() {
+            if let (Rule::Limit(Limit::Memory | Limit::Processes, _), Err(lack)) = (rule, &found) {
+                self.lacks(Outcome::Droppable, rule, lack);
+            }
+        }
+        found.ok()
+    }
+
+    fn lacks(&mut self, outcome: Outcome, rule: &dyn Display, lack: &Lack) {
+        self.unkept(
+            outcome,
+            rule,
+            format!("it takes {}", lack.what),
+            lack.remedy,
+        );
+    }
+
+    fn unkept(
+        &mut self,
+        outcome: Outcome,
+        rule: &dyn Display,
+        reason: impl Into<String>,
+        remedy: &'static str,
+    ) {
+        let (rule, reason) = (rule.to_string(), reason.into());
+        let unkept = Unkept {
+            outcome,
+            rule,
+            reason,
+            remedy,
+        };
+        if self.unkept.last() != Some(&unkept) {
+            self.unkept.push(unkept);
+        }
+    }
+}

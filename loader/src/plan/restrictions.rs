@@ -1,0 +1,174 @@
+//! What `deny`, `read_only` and `guard` cover at launch.
+
+use super::glob::{self, Glob};
+use super::paths::Tree;
+use super::resolve::{Kind, Place, Resolver};
+use super::{Outcome, Plan, Planner};
+use nix::unistd::{AccessFlags, access, geteuid};
+use policy_format::text::escape;
+use policy_format::{Fs, Rule};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug)]
+pub struct Restriction {
+    /// The policy's line, or what the loader protects by itself.
+    pub name: String,
+    /// `Deny`, `ReadOnly` or `Guard`.
+    pub kind: Fs,
+    /// Those that are absent are not protected.
+    pub places: Vec<Place>,
+    /// There is none for what the loader protects by itself.
+    pub(super) glob: Option<Glob>,
+}
+
+impl Restriction {
+    /// What it means that this restriction cannot be kept.
+    pub(super) fn outcome(&self) -> Outcome {
+        if self.kind == Fs::Guard {
+            Outcome::Warned
+        } else {
+            Outcome::Droppable
+        }
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn restrictions(&mut self) -> Vec<Restriction> {
+        let mut wanted = Vec::new();
+        for rule in self.policy.rules() {
+            let Rule::Fs(kind, pattern) = rule else {
+                continue;
+            };
+            if kind.is_restriction() {
+                match self.context.expand(pattern) {
+                    Ok(glob) => wanted.push((rule, *kind, glob)),
+                    Err(unset) => {
+                        self.unkept(Outcome::Refused, rule, unset, "set it, or remove the rule")
+                    }
+                }
+            }
+        }
+        let found = glob::search(&wanted.iter().map(|w| &w.2).collect::<Vec<_>>());
+        let mut restrictions = Vec::new();
+        for ((rule, kind, glob), matches) in wanted.into_iter().zip(found) {
+            let (name, places, glob) = (rule.to_string(), Vec::new(), Some(glob));
+            let mut restriction = Restriction {
+                name,
+                kind,
+                places,
+                glob,
+            };
+            matches
+                .paths
+                .iter()
+                .for_each(|path| self.cover(&mut restriction, path));
+            for (dir, error) in matches.unlisted {
+                match error.kind() {
+                    // What cannot be searched for matches is restricted whole.
+                    ErrorKind::PermissionDenied if could_enter(&dir) => {
+                        self.cover(&mut restriction, &dir)
+                    }
+                    ErrorKind::PermissionDenied => {}
+                    _ => self.unreadable(&restriction, &dir, &error),
+                }
+            }
+            self.check_hard_links(&restriction);
+            restrictions.push(restriction);
+        }
+        restrictions
+    }
+
+    /// The files from which a later run would take its limits, and this run's log.
+    pub(super) fn own_restrictions(&mut self) -> Vec<Restriction> {
+        let context = self.context;
+        let user_configuration = context.home().map(|home| home.join(".config/sandbox-load"));
+        let guarded = (context.sources.iter().cloned())
+            .chain(std::env::current_exe())
+            .chain(user_configuration)
+            .chain([PathBuf::from("/etc/sandbox-load")])
+            .map(|path| (Fs::Guard, format!("the guard on {}", escape(&path)), path));
+        let log = context.log.clone();
+        let log = log.map(|path| (Fs::Deny, format!("--log {}", escape(&path)), path));
+        let restriction = |(kind, name, path): (_, _, PathBuf)| {
+            let place = self.resolver.existing(&context.cwd.join(path));
+            // A log may be a terminal or a pipe, which holds nothing to protect.
+            let places = vec![place.filter(|place| place.kind != Kind::Special)?];
+            Some(Restriction {
+                name,
+                kind,
+                places,
+                glob: None,
+            })
+        };
+        guarded.chain(log).filter_map(restriction).collect()
+    }
+
+    fn cover(&mut self, restriction: &mut Restriction, path: &Path) {
+        match self.resolver.resolve(path) {
+            Ok(place) if place.is_blocked && !could_enter(&place.path) => {}
+            Ok(place) => restriction.places.push(place),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => self.unreadable(restriction, path, &error),
+        }
+    }
+
+    fn unreadable(&mut self, restriction: &Restriction, path: &Path, error: &io::Error) {
+        let reason = format!("cannot look at {}: {error}", escape(path));
+        self.unkept(
+            restriction.outcome(),
+            &restriction.name,
+            reason,
+            "repair or remove that path",
+        );
+    }
+
+    fn check_hard_links(&mut self, restriction: &Restriction) {
+        if let Some(place) = restriction
+            .places
+            .iter()
+            .find(|place| place.has_other_names)
+        {
+            let reason = format!(
+                "{} has other hard links, which would stay open",
+                escape(&place.path)
+            );
+            let remedy = "replace the file with a copy of itself";
+            self.unkept(restriction.outcome(), &restriction.name, reason, remedy);
+        }
+    }
+}
+
+/// Whether the program could get into `dir`, if need be after a `chmod`.
+fn could_enter(dir: &Path) -> bool {
+    access(dir, AccessFlags::X_OK).is_ok()
+        || dir
+            .metadata()
+            .is_ok_and(|found| found.uid() == geteuid().as_raw())
+}
+
+impl Plan {
+    /// The paths that restrictions match now, but did not cover at launch, each with its rule.
+    pub(crate) fn appeared(&self) -> Vec<(PathBuf, &str)> {
+        let at_launch = self.restrictions.iter().flat_map(|r| &r.places);
+        let at_launch = at_launch.filter(|place| place.kind != Kind::Absent);
+        let at_launch: Tree<()> = at_launch.map(|place| place.path.as_path()).collect();
+        let (globs, names): (Vec<_>, Vec<_>) = (self.restrictions.iter())
+            .filter_map(|r| Some((r.glob.as_ref()?, r.name.as_str())))
+            .unzip();
+        let mut resolver = Resolver::default();
+        let mut appeared = Vec::new();
+        for (matches, name) in glob::search(&globs).into_iter().zip(names) {
+            for path in matches.paths {
+                if resolver
+                    .existing(&path)
+                    .is_some_and(|now| !at_launch.covers(&now.path))
+                {
+                    appeared.push((path.components().collect(), name));
+                }
+            }
+        }
+        appeared
+    }
+}
