@@ -1,0 +1,94 @@
+//! `sectool check`: errors and risky grants.
+
+use crate::subject::{Failure, Subject};
+use crate::{output, risks};
+use policy_format::Rule;
+use policy_format::text::escape;
+use sandbox_load::internal::{Machine, unsupported};
+use serde::Serialize;
+use serde_json::json;
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Report errors and risky grants; exits 1 if the loader would refuse FILE on any host
+#[derive(clap::Args)]
+pub struct Args {
+    /// A policy file or a stamped executable
+    file: PathBuf,
+    /// Exit 1 on a warning too
+    #[arg(long)]
+    deny_warnings: bool,
+    /// Report in JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    rule: Option<String>,
+    /// `file:line`
+    origin: Option<String>,
+    message: String,
+}
+
+pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
+    let (errors, warnings) = match Subject::read(&args.file) {
+        Ok(subject) => examine(&subject)?,
+        Err(Failure::Unstamped(message) | Failure::Invalid(message)) => (
+            vec![Finding {
+                rule: None,
+                origin: None,
+                message,
+            }],
+            Vec::new(),
+        ),
+        Err(unreadable) => return Err(unreadable.into()),
+    };
+    let is_ok = errors.is_empty() && (warnings.is_empty() || !args.deny_warnings);
+    if args.json {
+        output::json(&json!({ "ok": is_ok, "errors": errors, "warnings": warnings }))?;
+        return Ok(output::verdict(is_ok));
+    }
+    for (label, findings) in [("error", &errors), ("warning", &warnings)] {
+        for Finding {
+            rule,
+            origin,
+            message,
+        } in findings
+        {
+            let origin = origin
+                .as_ref()
+                .map(|origin| format!("{origin}: "))
+                .unwrap_or_default();
+            let rule = rule
+                .as_ref()
+                .map(|rule| format!("{rule}\n  "))
+                .unwrap_or_default();
+            eprintln!("{label}: {origin}{rule}{message}");
+        }
+    }
+    if is_ok {
+        output::text(&format!("{}: ok\n", escape(&args.file)))?;
+    }
+    Ok(output::verdict(is_ok))
+}
+
+/// The errors and the warnings.
+fn examine(subject: &Subject) -> std::io::Result<(Vec<Finding>, Vec<Finding>)> {
+    let finding = |rule: &Rule, message| Finding {
+        rule: Some(rule.to_string()),
+        origin: subject.origin(rule),
+        message,
+    };
+    let errors = unsupported(subject.policy());
+    let errors: Vec<_> = errors
+        .map(|rule| finding(rule, "this release does not enforce that key".into()))
+        .collect();
+    let (plan, context) = subject.plan(&Machine::tried())?;
+    let risks = risks::find(&plan, &context).into_iter();
+    Ok((
+        errors,
+        risks.map(|(rule, risk)| finding(rule, risk)).collect(),
+    ))
+}

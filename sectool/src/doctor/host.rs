@@ -1,0 +1,243 @@
+//! What this host enforces and what it leaves open.
+
+use policy_format::Limit;
+use policy_format::text::escape;
+use sandbox_load::internal::{Host, Machine, abi};
+use serde::Serialize;
+use std::path::Path;
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Enforced,
+    /// It holds, by denying more than it must.
+    Limited,
+    /// A policy that asks for it does not run.
+    Refused,
+    Open,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub id: &'static str,
+    pub topic: &'static str,
+    pub state: State,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+pub fn rows(machine: &Machine) -> Vec<Row> {
+    use State::*;
+    let mut rows = Vec::new();
+    let mut row = |id, topic, (state, detail, remedy): (State, &str, &str)| {
+        let remedy = (!remedy.is_empty()).then(|| remedy.into());
+        rows.push(Row {
+            id,
+            topic,
+            state,
+            detail: detail.into(),
+            remedy,
+        });
+    };
+    let landlock = match machine.landlock() {
+        Ok(version) => version,
+        Err(lack) => {
+            row(
+                "grants",
+                "every policy",
+                (Refused, &format!("it takes {}", lack.what), lack.remedy),
+            );
+            return rows;
+        }
+    };
+    let namespaces = machine.namespaces().as_ref();
+    let (has_pid, has_net) = namespaces.map_or((false, false), |have| (have.pid, have.net));
+    let allow_namespaces = &*how_to_allow_namespaces(machine);
+
+    row(
+        "grants",
+        "file grants, environment, no network",
+        (Enforced, &format!("Landlock ABI {landlock}"), ""),
+    );
+    row(
+        "syscalls",
+        "system calls",
+        match machine.has_seccomp() {
+            true => (Enforced, "seccomp", ""),
+            false => (
+                Refused,
+                "this kernel takes no seccomp filter",
+                "use one with CONFIG_SECCOMP_FILTER",
+            ),
+        },
+    );
+    let topic = "deny and read_only in a write grant, protect_metadata";
+    match namespaces {
+        Ok(_) => row("view", topic, (Enforced, "user and mount namespaces", "")),
+        Err(lack) => row(
+            "view",
+            topic,
+            (
+                Refused,
+                &format!("they take {}; guard only warns", lack.what),
+                allow_namespaces,
+            ),
+        ),
+    }
+    row(
+        "network",
+        "net.allow, local, listen, secrets",
+        match () {
+            _ if has_net => (Enforced, "a network namespace", ""),
+            _ if landlock >= abi::TCP => (
+                Limited,
+                "by name only through the proxy variables, no UDP, and the host can reach the run's servers",
+                "a network namespace lifts this",
+            ),
+            _ => (
+                Refused,
+                "there is no network namespace, and Landlock has no TCP rules",
+                "use Linux 6.7 or later",
+            ),
+        },
+    );
+    row(
+        "unix",
+        "the host's Unix sockets",
+        match landlock {
+            abi::UNIX.. => (Enforced, "Landlock", ""),
+            _ => (
+                Limited,
+                "closed by seccomp, which also denies Unix datagram sockets",
+                "Linux 7.1 lifts this",
+            ),
+        },
+    );
+    row(
+        "truncate",
+        "truncation",
+        match landlock {
+            abi::TRUNCATE.. => (Enforced, "Landlock", ""),
+            _ => (
+                Limited,
+                "closed by seccomp, which also denies truncate(2) in write grants",
+                "Linux 6.2 lifts this",
+            ),
+        },
+    );
+    if landlock < abi::RENAME {
+        row(
+            "rename",
+            "renames",
+            (
+                Limited,
+                "between directories they always fail",
+                "Linux 5.19 lifts this",
+            ),
+        );
+    }
+    row(
+        "ioctl",
+        "ioctls on a device granted for reading",
+        match landlock {
+            abi::IOCTL.. => (Enforced, "Landlock", ""),
+            _ => (
+                Open,
+                "they may change the device",
+                "use Linux 6.10 or later",
+            ),
+        },
+    );
+    row(
+        "signals",
+        "signals to the user's other processes",
+        match landlock {
+            abi::SCOPES.. => (Enforced, "Landlock", ""),
+            _ if has_pid => (
+                Open,
+                "unless the run is supervised",
+                "set limits.wall_time, or use Linux 6.12 or later",
+            ),
+            _ => (
+                Open,
+                "also those to the run's own supervisor",
+                "use Linux 6.12 or later",
+            ),
+        },
+    );
+    row(
+        "metadata",
+        "chmod, utimes and xattrs outside write grants",
+        match namespaces {
+            Ok(_) => (
+                Open,
+                "unless the run has a view",
+                "set fs.protect_metadata = true",
+            ),
+            Err(_) => (
+                Open,
+                "on every file that the user owns",
+                "allow user namespaces, and set fs.protect_metadata = true",
+            ),
+        },
+    );
+    row(
+        "processes",
+        "other processes' command lines and priorities",
+        match has_pid {
+            true => (Open, "unless the run is supervised", "set limits.wall_time"),
+            false => (
+                Open,
+                "there is no pid namespace",
+                "allow user namespaces in which /proc can be mounted",
+            ),
+        },
+    );
+    row(
+        "stat",
+        "existence, size and times of any file",
+        (
+            Open,
+            "Landlock does not cover stat",
+            "keep secrets out of file names",
+        ),
+    );
+    for (id, topic, limit) in [
+        ("memory", "limits.memory", Limit::Memory),
+        ("pids", "limits.processes", Limit::Processes),
+    ] {
+        match machine.cgroup(&[limit]) {
+            Ok(dir) => row(
+                id,
+                topic,
+                (Enforced, &format!("cgroup v2, in {}", escape(dir)), ""),
+            ),
+            Err(lack) => row(
+                id,
+                topic,
+                (Refused, &format!("it takes {}", lack.what), lack.remedy),
+            ),
+        }
+    }
+    rows
+}
+
+fn how_to_allow_namespaces(machine: &Machine) -> String {
+    let is_off = |name| {
+        std::fs::read_to_string(Path::new("/proc/sys").join(name))
+            .is_ok_and(|value| value.trim() == "0")
+    };
+    if machine.apparmor_restricts_namespaces() {
+        "as root, install sandbox-load and sectool in /usr/local/bin, and from their source:\n\
+         install -m 644 packaging/apparmor/sandbox-load /etc/apparmor.d/\n\
+         apparmor_parser -r /etc/apparmor.d/sandbox-load"
+    } else if is_off("user/max_user_namespaces") {
+        "as root: sysctl user.max_user_namespaces=16384"
+    } else if is_off("kernel/unprivileged_userns_clone") {
+        "as root: sysctl kernel.unprivileged_userns_clone=1"
+    } else {
+        "in a container, use seccomp and AppArmor profiles that allow unshare, clone and mount;\n\
+         inside another sandbox, put these rules in the outer policy"
+    }
+    .into()
+}

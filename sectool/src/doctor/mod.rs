@@ -1,0 +1,115 @@
+//! `sectool doctor`: what this host enforces, what it leaves open, and whether a file runs here.
+
+mod host;
+
+use crate::output;
+use crate::subject::Subject;
+use host::{Row, rows};
+use policy_format::text::escape;
+use sandbox_load::internal::{Host, Kind, Level, Machine, Outcome, Plan, Unkept};
+use serde_json::json;
+use std::error::Error;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// Show what this host can enforce and how to get the rest; exits 1 if FILE, or anything, would be refused
+#[derive(clap::Args)]
+pub struct Args {
+    /// A policy file or a stamped executable, to be run in the current directory
+    file: Option<PathBuf>,
+    /// Report in JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
+    let machine = Machine::tried();
+    let subject = args.file.as_deref().map(Subject::read).transpose()?;
+    let plan = subject
+        .map(|subject| subject.plan(&machine))
+        .transpose()?
+        .map(|(plan, _)| plan);
+    let rows = rows(&machine);
+    let runs = machine.landlock().is_ok()
+        && plan
+            .iter()
+            .all(|plan| plan.refusals(false).next().is_none());
+    if args.json {
+        let file = plan.as_ref().map(|plan| {
+            let unkept = plan.unkept.iter().map(|u| {
+                json!({ "rule": u.rule, "outcome": outcome(u), "reason": u.reason, "remedy": u.remedy })
+            });
+            let (unkept, absent): (Vec<_>, Vec<_>) = (unkept.collect(), unprotected(plan).collect());
+            json!({ "runs": runs, "level": level(plan), "unkept": unkept, "unprotected": absent })
+        });
+        output::json(
+            &json!({ "ok": runs, "landlock": machine.landlock().ok(), "host": rows, "file": file }),
+        )?;
+        return Ok(output::verdict(runs));
+    }
+    let mut text = String::new();
+    for Row {
+        topic,
+        state,
+        detail,
+        remedy,
+        ..
+    } in &rows
+    {
+        let state = serde_json::to_value(state)?;
+        writeln!(
+            text,
+            "{:9} {topic}: {detail}",
+            state.as_str().unwrap_or_default()
+        )?;
+        for line in remedy.iter().flat_map(|remedy| remedy.lines()) {
+            writeln!(text, "{:11} {line}", "")?;
+        }
+    }
+    if let (Some(file), Some(plan)) = (&args.file, &plan) {
+        describe(&mut text, file, plan, runs)?;
+    }
+    output::text(&text)?;
+    Ok(output::verdict(runs))
+}
+
+fn describe(text: &mut String, file: &Path, plan: &Plan, runs: bool) -> std::fmt::Result {
+    let file = escape(file);
+    match (runs, plan.refusals(true).next()) {
+        (true, _) => writeln!(text, "\n{file} runs here, at the {} level", level(plan))?,
+        (false, None) => writeln!(text, "\n{file} runs here only with --best-effort")?,
+        (false, Some(_)) => writeln!(text, "\n{file} does not run here")?,
+    }
+    for unkept in &plan.unkept {
+        writeln!(text, "{}: cannot enforce {unkept}", outcome(unkept))?;
+    }
+    unprotected(plan)
+        .try_for_each(|path| writeln!(text, "unprotected, because it does not exist yet: {path}"))
+}
+
+fn unprotected(plan: &Plan) -> impl Iterator<Item = String> {
+    let places = plan
+        .restrictions
+        .iter()
+        .flat_map(|restriction| &restriction.places);
+    places
+        .filter(|place| place.kind == Kind::Absent)
+        .map(|place| escape(&place.path))
+}
+
+fn level(plan: &Plan) -> &'static str {
+    match plan.level {
+        Level::Direct => "direct",
+        Level::View => "view",
+        Level::Supervised => "supervised",
+    }
+}
+
+fn outcome(unkept: &Unkept) -> &'static str {
+    match unkept.outcome {
+        Outcome::Warned => "warning",
+        Outcome::Droppable => "droppable",
+        Outcome::Refused => "refused",
+    }
+}
