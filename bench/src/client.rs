@@ -1,0 +1,134 @@
+//! The program whose traffic is measured. It keeps its own time, so start-up is not in the figure.
+
+use crate::Result;
+use crate::sample::median;
+use crate::server::{BLOCK, read_head};
+use clap::{Args, ValueEnum};
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+const DOWNLOAD: usize = 256 << 20;
+const CONNECTIONS: usize = 200;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Args)]
+pub struct Options {
+    task: Task,
+    route: Route,
+    /// HOST:PORT
+    server: String,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Task {
+    /// Print the bytes per second of one large download
+    Download,
+    /// Print the median seconds of a connection that fetches one byte
+    Connections,
+    /// Print a line and wait for one, before and after both of the above
+    Idle,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Route {
+    /// Ignore the proxy variables
+    Dial,
+    /// Ask the proxy for a tunnel
+    Connect,
+    /// Send the proxy a whole URL
+    Http,
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let first_hop = match options.route {
+        Route::Dial => options.server.clone(),
+        _ => std::env::var("HTTP_PROXY")?.replace("http://", ""),
+    };
+    let look_up = || -> Result<Client> {
+        let address = first_hop.to_socket_addrs()?.next().ok_or("no address")?;
+        Ok(Client {
+            address,
+            route: options.route,
+            server: &options.server,
+        })
+    };
+    match options.task {
+        Task::Download => println!("{}", look_up()?.download()?),
+        Task::Connections => println!("{}", look_up()?.connections()?),
+        Task::Idle => {
+            pause()?;
+            look_up()?.download()?;
+            look_up()?.connections()?;
+            pause()?;
+        }
+    }
+    Ok(())
+}
+
+fn pause() -> io::Result<usize> {
+    println!("idle");
+    io::stdin().read_line(&mut String::new())
+}
+
+struct Client<'a> {
+    address: SocketAddr,
+    route: Route,
+    server: &'a str,
+}
+
+impl Client<'_> {
+    fn download(&self) -> Result<f64> {
+        // The gateway starts at the first connection.
+        self.fetch(1)?;
+        Ok(DOWNLOAD as f64 / self.fetch(DOWNLOAD)?)
+    }
+
+    fn connections(&self) -> Result<f64> {
+        Ok(median(
+            (0..CONNECTIONS)
+                .map(|_| self.fetch(1))
+                .collect::<Result<_>>()?,
+        ))
+    }
+
+    /// The seconds from making a socket to having closed it, with `size` bytes fetched in between.
+    fn fetch(&self, size: usize) -> Result<f64> {
+        let server = self.server;
+        let tunnel = format!("CONNECT {server} HTTP/1.1\r\nHost: {server}\r\n\r\n");
+        let origin = if self.route == Route::Http {
+            &format!("http://{server}")
+        } else {
+            ""
+        };
+        let request = format!("GET {origin}/{size} HTTP/1.1\r\nHost: {server}\r\n\r\n");
+
+        let start = Instant::now();
+        let stream = TcpStream::connect(self.address)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        let mut reader = BufReader::with_capacity(size.clamp(1024, BLOCK), stream);
+        if self.route == Route::Connect {
+            ask(&mut reader, &tunnel)?;
+        }
+        ask(&mut reader, &request)?;
+        let mut received = 0;
+        while received < size {
+            let count = reader.fill_buf()?.len();
+            if count == 0 {
+                return Err(format!("the download ended at {received} of {size} bytes").into());
+            }
+            reader.consume(count);
+            received += count;
+        }
+        drop(reader);
+        Ok(start.elapsed().as_secs_f64())
+    }
+}
+
+fn ask(reader: &mut BufReader<TcpStream>, request: &str) -> Result<()> {
+    reader.get_mut().write_all(request.as_bytes())?;
+    match read_head(reader)? {
+        head if head.starts_with("HTTP/1.1 200 ") => Ok(()),
+        head => Err(format!("the answer was {head:?}").into()),
+    }
+}

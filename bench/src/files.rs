@@ -1,0 +1,99 @@
+//! Work on many files, confined and not.
+
+use crate::Result;
+use crate::lab::{DIRECT, Lab, VIEW, find};
+use crate::report::Target::AtMost;
+use crate::report::{Baseline, MILLISECONDS, Row};
+use crate::sample::{self, medians, timed, timed_to};
+use std::fs;
+use std::process::Stdio;
+
+const ROUNDS: usize = 15;
+const FILES: usize = 100_000;
+
+pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
+    lab.new_project("large")?;
+    fill(lab)?;
+    let job = |what, name, policy, line| compare(lab, what, name, policy, line);
+    Ok(vec![
+        job("`find /usr`, direct", "usr", DIRECT, "find /usr")?,
+        // One pass is so short that start-up would show in it.
+        job(
+            "`find`, in a view",
+            "find",
+            VIEW,
+            "find src src src src src",
+        )?,
+        job("`grep -r`, in a view", "grep", VIEW, "grep -r item_7_7 src")?,
+        // The option keeps the unconfined git from writing an index, which the confined one cannot.
+        job(
+            "`git status`, in a view",
+            "git",
+            VIEW,
+            "git --no-optional-locks status",
+        )?,
+        pattern(lab)?,
+    ])
+}
+
+/// Fills the current directory with a repository of source-sized files, 20 to a directory.
+fn fill(lab: &Lab) -> Result<()> {
+    let text = |kind| {
+        (0..50)
+            .map(|line| format!("pub const item_{kind}_{line}: u32 = {line};\n"))
+            .collect()
+    };
+    // Git stores each text once, which keeps the set-up short.
+    let texts: Vec<String> = (0..20).map(text).collect();
+    for number in 0..FILES / texts.len() {
+        let dir = format!("src/{}/{}/{}", number / 250, number / 10 % 25, number % 10);
+        fs::create_dir_all(&dir)?;
+        for (name, text) in texts.iter().enumerate() {
+            fs::write(format!("{dir}/{name}.rs"), text)?;
+        }
+    }
+    fs::write(".gitignore", ".env\n")?;
+    let commit = "-c user.name=bench -c user.email=bench@example.com -c maintenance.auto=false commit -qm files";
+    for args in ["init -q -b main", "add -A", commit, "status"] {
+        sample::output(lab.command(find("git")?).args(args.split(' ')))?;
+    }
+    Ok(())
+}
+
+fn compare(lab: &Lab, what: &str, name: &str, policy: &str, line: &str) -> Result<Row> {
+    let words: Vec<_> = line.split(' ').collect();
+    let program = find(words[0])?;
+    let mut commands = [lab.command(&program), lab.confined(name, &program, policy)?];
+    let [bare, confined] = commands
+        .each_mut()
+        .map(|command| command.args(&words[1..]).output());
+    let (bare, confined) = (bare?, confined?);
+    // A job that is refused a part of its work would look fast.
+    if bare.stdout.is_empty() || bare.stdout != confined.stdout {
+        let complaint = String::from_utf8_lossy(&confined.stderr);
+        return Err(format!("`{line}` gives another result when confined\n{complaint}").into());
+    }
+    lab.settle()?;
+    // Some systems have a directory in /usr that find cannot enter, so the status may not be 0.
+    let subjects = commands.map(|mut command| {
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        timed_to(bare.status, command)
+    });
+    let [bare, confined] = medians(ROUNDS, subjects)?;
+    Ok(Baseline::new("unconfined", bare, MILLISECONDS).row(
+        format!("Files: {what}"),
+        confined,
+        AtMost(1.05),
+    ))
+}
+
+/// A whole start under a `**` pattern, beside one search for the same names.
+fn pattern(lab: &Lab) -> Result<Row> {
+    let policy = format!("{DIRECT}fs.deny = '$CWD/**/.env*'\n");
+    let mut search = lab.command(find("find")?);
+    search.args([".", "-name", ".env*"]).stdout(Stdio::null());
+    let start = lab.confined("pattern", &find("true")?, &policy)?;
+    let [search, start] = medians(ROUNDS, [timed(search), timed(start)])?;
+    let what = "Files: start with a `**` deny over 100,000 files";
+    Ok(Baseline::new("one `find`", search, MILLISECONDS).row(what, start, AtMost(1.0)))
+}

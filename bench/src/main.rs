@@ -1,0 +1,98 @@
+//! The benchmark. `bench/run` builds it and gives it its directories.
+#![forbid(unsafe_code)]
+
+mod client;
+mod files;
+mod gateway;
+mod lab;
+mod machine;
+mod report;
+mod sample;
+mod server;
+mod startup;
+
+use clap::{Args, Parser, ValueEnum};
+use lab::Lab;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+enum Role {
+    /// Measure, and print the table
+    Run(Options),
+    /// Be the program that talks to the server
+    Client(client::Options),
+    /// Run a command once, and print the seconds that it took
+    Time {
+        program: PathBuf,
+        args: Vec<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+struct Options {
+    /// The directory that holds sandbox-load and sectool
+    #[arg(long)]
+    binaries: PathBuf,
+    /// An empty directory for programs and projects
+    #[arg(long)]
+    files: PathBuf,
+    /// An empty directory to be every run's TMPDIR
+    #[arg(long)]
+    temp: PathBuf,
+    /// The page that holds the table
+    #[arg(long)]
+    page: PathBuf,
+    /// Replace the page's table with the results of all sections
+    #[arg(long, conflicts_with = "sections")]
+    write: bool,
+    /// All of them, if none is named
+    sections: Vec<Section>,
+}
+
+#[derive(Clone, PartialEq, ValueEnum)]
+enum Section {
+    Startup,
+    Files,
+    Gateway,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Role::parse() {
+        Role::Run(options) => run(&options),
+        Role::Client(options) => client::run(options).map(|()| ExitCode::SUCCESS),
+        Role::Time { program, args } => sample::time(Command::new(program).args(args)).map(print),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("sandbox-bench: {error}");
+        ExitCode::from(2)
+    })
+}
+
+fn print(figure: f64) -> ExitCode {
+    println!("{figure}");
+    ExitCode::SUCCESS
+}
+
+fn run(options: &Options) -> Result<ExitCode> {
+    let machine = machine::describe()?;
+    let lab = Lab::enter(&options.binaries, &options.files, &options.temp)?;
+    let is_wanted =
+        |section: &&Section| options.sections.is_empty() || options.sections.contains(section);
+    let mut rows = Vec::new();
+    for section in Section::value_variants().iter().filter(is_wanted) {
+        rows.extend(match section {
+            Section::Startup => startup::measure(&lab)?,
+            Section::Files => files::measure(&lab)?,
+            Section::Gateway => gateway::measure(&lab)?,
+        });
+    }
+    let text = format!("{machine}\n\n{}", report::table(&rows));
+    print!("{text}");
+    if options.write {
+        report::write(&options.page, &text)?;
+    }
+    Ok(u8::from(rows.iter().any(report::Row::is_missed)).into())
+}
