@@ -4,7 +4,7 @@ use crate::cli::{self, Options, Request};
 use crate::error::{Error, REFUSED, Result, Step, tell};
 use crate::linux::{self, Machine, Stop, descriptors};
 use crate::plan::{Context, Outcome, Plan};
-use crate::program;
+use crate::{admission, program};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
@@ -60,6 +60,7 @@ fn run(options: Options) -> Result<u8> {
             (Some(file), policy)
         }
     };
+    admission::admit(&context, &policy, stamped.as_ref(), options.best_effort)?;
     let open_log = |path| {
         File::options()
             .append(true)

@@ -2,6 +2,7 @@
 //!
 //! `launch` reads the policy, `plan` resolves it for this machine, and `linux` enforces the plan.
 
+mod admission;
 mod cli;
 mod error;
 mod launch;

@@ -3,6 +3,7 @@
 //! This crate is internal to sandbox-load. Its Rust items may change in any release.
 #![forbid(unsafe_code)]
 
+pub mod compare;
 pub mod env;
 pub mod executable;
 pub mod net;
@@ -11,6 +12,7 @@ mod policy;
 pub mod presets;
 mod rule;
 pub mod sealed;
+pub mod signature;
 mod source;
 pub mod syscalls;
 pub mod text;
@@ -18,4 +20,4 @@ mod units;
 
 pub use policy::Policy;
 pub use rule::{Fs, Limit, Rule};
-pub use source::{Error, Loaded, load};
+pub use source::{Error, Loaded, load, parse};

@@ -9,6 +9,8 @@ pub const MAX_RULES: usize = 20_000;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
     rules: Vec<Rule>,
+    /// Empty, unless this is a launcher's policy.
+    command: Vec<Vec<u8>>,
 }
 
 /// Why a set of rules is no policy.
@@ -21,8 +23,13 @@ pub(crate) struct Conflict {
 
 impl Policy {
     /// TOML and stamps both come through here, so they accept the same policies.
-    pub(crate) fn new(rules: Vec<Rule>) -> Result<Policy, Conflict> {
-        let policy = Policy { rules };
+    pub(crate) fn new(mut rules: Vec<Rule>) -> Result<Policy, Conflict> {
+        let is_command = |rule: &Rule| matches!(rule, Rule::Command(words) if !words.is_empty());
+        let command = match rules.iter().position(is_command).map(|at| rules.remove(at)) {
+            Some(Rule::Command(words)) => words,
+            _ => Vec::new(),
+        };
+        let policy = Policy { rules, command };
         for at in 0..policy.rules.len() {
             policy.check(at).map_err(|reason| Conflict { at, reason })?;
         }
@@ -69,6 +76,22 @@ impl Policy {
         &self.rules
     }
 
+    /// The same limits, for a launcher that runs `command`.
+    pub fn with_command(self, command: Vec<Vec<u8>>) -> Policy {
+        Policy { command, ..self }
+    }
+
+    /// The program and the first arguments that a launcher runs. Any other policy has none.
+    pub fn command(&self) -> &[Vec<u8>] {
+        &self.command
+    }
+
+    /// All that a stamp holds.
+    pub(crate) fn stored_rules(&self) -> Vec<Rule> {
+        let command = (!self.command.is_empty()).then(|| Rule::Command(self.command.clone()));
+        self.rules.iter().cloned().chain(command).collect()
+    }
+
     pub fn has(&self, rule: &Rule) -> bool {
         self.rules.binary_search(rule).is_ok()
     }
@@ -87,6 +110,10 @@ impl Policy {
             tables.entry(line.table.clone()).or_default().push(line);
         }
         let mut out = String::from("base = false  # whatever it granted is written out below\n");
+        if !self.command.is_empty() {
+            let command = Rule::Command(self.command.clone());
+            out.insert_str(0, &format!("# A launcher, with {command}\n"));
+        }
         for (table, lines) in tables {
             if !table.is_empty() {
                 out += &format!("\n[{table}]\n");

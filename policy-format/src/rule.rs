@@ -33,6 +33,8 @@ pub enum Rule {
     Kill,
     /// In bytes, milliseconds or plain numbers.
     Limit(Limit, u64),
+    /// What a launcher runs. Only a stamp has it; `Policy::rules` leaves it out.
+    Command(Vec<Vec<u8>>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -118,6 +120,7 @@ impl Rule {
             Rule::Fs(Fs::Create, path) if path.parts().flatten().any(|t| t.is_wildcard()) => {
                 "a directory to create cannot have a wildcard"
             }
+            Rule::Command(_) => "a launcher has one command",
             Rule::Listen(0) => "a port is a number from 1 to 65535",
             Rule::Set(_, value) if value.contains('\0') => "a variable cannot hold a NUL",
             Rule::Set(name, _) if name.as_str() == "TMPDIR" => "the loader sets TMPDIR itself",
@@ -181,6 +184,16 @@ impl Rule {
                 Some(units) => one("limits", limit.key(), text(&units::print(*amount, units))),
                 None => one("limits", limit.key(), amount.to_string()),
             },
+            Rule::Command(words) => {
+                let words = words
+                    .iter()
+                    .map(|word| text(&String::from_utf8_lossy(word)));
+                one(
+                    "",
+                    "command",
+                    format!("[{}]", words.collect::<Vec<_>>().join(", ")),
+                )
+            }
         }
     }
 }

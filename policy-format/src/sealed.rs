@@ -23,7 +23,7 @@ pub enum Error {
 }
 
 pub fn seal(policy: &Policy) -> Vec<u8> {
-    let payload = postcard::to_allocvec(policy.rules()).expect("rules are plain data");
+    let payload = postcard::to_allocvec(&policy.stored_rules()).expect("rules are plain data");
     let length = u32::try_from(payload.len()).expect("a policy is limited in size");
     let header = [&MAGIC[..], &VERSION.to_le_bytes(), &length.to_le_bytes()].concat();
     let signature_length = 0u32.to_le_bytes();
@@ -53,10 +53,15 @@ pub fn open(bytes: &[u8]) -> Result<Policy, Error> {
     Policy::new(rules(payload)?).map_err(|conflict| Error::Invalid(conflict.reason))
 }
 
+/// The digest in a stamp that `open` has accepted. It tells one policy from another.
+pub fn digest_in(bytes: &[u8]) -> [u8; 32] {
+    *(bytes[HEADER_SIZE..].first_chunk()).expect("`open` has checked the length")
+}
+
 fn rules(payload: &[u8]) -> Result<Vec<Rule>, Error> {
     // The count comes first, and is checked before anything is allocated for it.
     match postcard::take_from_bytes::<usize>(payload) {
-        Ok((count, _)) if count <= MAX_RULES => {}
+        Ok((count, _)) if count <= MAX_RULES + 1 => {}
         _ => return Err(Error::Invalid(format!("it has over {MAX_RULES} rules"))),
     }
     match postcard::take_from_bytes(payload) {

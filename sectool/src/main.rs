@@ -1,14 +1,23 @@
 //! The author's and operator's tool.
 
+mod changes;
 mod check;
+mod diff;
 mod doctor;
 mod embed;
+mod init;
+mod manuals;
 mod output;
+mod presets;
+mod prove;
 mod remove;
 mod risks;
 mod show;
 mod stamp;
 mod subject;
+mod verify;
+mod why;
+mod wrap;
 
 use std::process::ExitCode;
 
@@ -19,19 +28,38 @@ use clap::Parser;
 #[command(version)]
 enum Command {
     Embed(embed::Args),
+    Wrap(wrap::Args),
     Remove(remove::Args),
     Show(show::Args),
     Check(check::Args),
+    Init(init::Args),
+    Presets(presets::Args),
     Doctor(doctor::Args),
+    Why(why::Args),
+    Prove(prove::Args),
+    Diff(diff::Args),
+    Verify(verify::Args),
+    Changes(changes::Args),
+    #[command(hide = true)]
+    Manuals(manuals::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Embed(args) => embed::run(args),
+        Command::Wrap(args) => wrap::run(args),
         Command::Remove(args) => remove::run(args),
         Command::Show(args) => show::run(args),
         Command::Check(args) => check::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Presets(args) => presets::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Why(args) => why::run(args),
+        Command::Prove(args) => prove::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Verify(args) => verify::run(args),
+        Command::Changes(args) => changes::run(args),
+        Command::Manuals(args) => manuals::run(args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("sectool: {error}");

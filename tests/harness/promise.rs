@@ -16,18 +16,19 @@ pub(crate) struct Need {
 }
 
 /// A promise that takes nothing but Landlock.
-const fn always(title: &'static str) -> Promise {
+pub const fn always(title: &'static str) -> Promise {
     Promise { title, need: None }
 }
 
-const fn needing(met: fn(&Host) -> bool, key: &'static str, title: &'static str) -> Promise {
+/// A promise that a host which has not `met` its need must refuse, naming `key`.
+pub const fn needing(met: fn(&Host) -> bool, key: &'static str, title: &'static str) -> Promise {
     Promise {
         title,
         need: Some(Need { key, met }),
     }
 }
 
-fn namespaces(host: &Host) -> bool {
+pub fn namespaces(host: &Host) -> bool {
     host.namespaces
 }
 

@@ -1,6 +1,7 @@
 //! The black-box suite: one file per feature. `docs/hosts.md` says how to run it on other hosts.
 #![cfg(target_os = "linux")]
 
+mod admission;
 mod base;
 mod best_effort;
 mod command_line;
@@ -8,17 +9,22 @@ mod deny;
 mod deny_in_read;
 mod doctor;
 mod environment;
+mod fleet;
 mod grants;
 mod guard;
 mod hosts;
 mod limits;
+mod net;
 mod network;
 mod other_processes;
 mod paths;
+mod presets;
 mod read_only;
+mod review;
 mod stamps;
 mod supervisor;
 mod syscalls;
 mod temp;
 mod terminal;
 mod unix_sockets;
+mod why;

@@ -5,6 +5,7 @@
 
 mod aliases;
 mod context;
+pub mod decide;
 mod environment;
 mod glob;
 mod grants;

@@ -51,6 +51,16 @@ pub fn load(path: &Path) -> Result<Loaded, Error> {
     merge.finish()
 }
 
+/// Reads a policy that is no file. Messages call it `name`.
+pub fn parse(name: &str, text: &str) -> Result<Loaded, Error> {
+    if text.len() > MAX_TEXT {
+        return Err(Error::about(name, "a policy is at most 1 MiB"));
+    }
+    let (mut merge, name, text) = (Merge::default(), name.into(), text.into());
+    merge.add(Source { name, text }, None)?;
+    merge.finish()
+}
+
 #[derive(Default)]
 struct Merge {
     /// In the order in which they take effect.

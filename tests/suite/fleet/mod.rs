@@ -1,0 +1,1 @@
+//! The recipes for containers and services.

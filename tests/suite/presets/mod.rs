@@ -1,0 +1,1 @@
+//! The presets, and `sectool init`.

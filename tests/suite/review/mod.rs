@@ -1,0 +1,1 @@
+//! `--review`, `sectool changes` and `fs.throwaway`.

@@ -1,0 +1,1 @@
+//! `sectool why` and `sectool prove`.
