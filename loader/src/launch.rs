@@ -4,63 +4,74 @@ use crate::cli::{self, Options, Request};
 use crate::error::{Error, REFUSED, Result, Step, tell};
 use crate::linux::{self, Machine, Stop, descriptors};
 use crate::plan::{Context, Outcome, Plan};
-use crate::{admission, program};
+use crate::program::{self, Stamped};
+use crate::{admission, launcher};
+use policy_format::Policy;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// What to start.
 pub struct Job {
     pub path: PathBuf,
     /// The file whose stamp was read. This one runs, whatever `path` has come to mean since.
     pub stamped: Option<File>,
+    /// The stamp's digest, by which its file can tell that it is confined already.
+    pub badge: Option<[u8; 32]>,
     pub command: Vec<OsString>,
     /// The descriptors that the program inherits.
     pub inherited: Vec<RawFd>,
     pub log: Option<File>,
 }
 
-/// Returns only if the program did not take this process's place.
-pub fn main() -> u8 {
-    let print = |text: &str| {
-        io::stdout()
-            .write_all(text.as_bytes())
-            .step("write")
-            .map(|()| 0)
+/// Returns only if the program did not take this process's place. `role` is [`launcher::LOADER`],
+/// unless `sectool wrap` has made this executable a launcher.
+pub fn main(role: &[u8]) -> u8 {
+    let status = match launcher::is_loader(role) {
+        true => obey_command_line(),
+        false => launcher::run(),
     };
-    let status = cli::parse(std::env::args_os().skip(1)).and_then(|request| match request {
-        Request::Help => print(cli::HELP),
-        Request::Version => print(concat!("sandbox-load ", env!("CARGO_PKG_VERSION"), "\n")),
-        Request::Run(options) => run(options),
-    });
     status.unwrap_or_else(|error| {
         tell(&error);
         error.status
     })
 }
 
-fn run(options: Options) -> Result<u8> {
+fn obey_command_line() -> Result<u8> {
+    let print = |text: &str| io::stdout().write_all(text.as_bytes()).step("write");
+    match cli::parse(std::env::args_os().skip(1))? {
+        Request::Help => print(cli::HELP).map(|()| 0),
+        Request::Version => {
+            print(concat!("sandbox-load ", env!("CARGO_PKG_VERSION"), "\n")).map(|()| 0)
+        }
+        Request::Run(options) => run(options, None),
+    }
+}
+
+/// Runs the command of `options`. `own` is this executable, if it confines itself.
+pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> {
     let inherited = descriptors::inherited(&options.keep)?;
     let mut context = Context::here().step("find the current directory")?;
-    let name = &options.command[0];
-    let path = program::find(name, context.variable("PATH"));
-    let path = path.map_err(|error| Error::cannot_run(name.as_ref(), error))?;
-    let (stamped, mut policy) = match &options.policy {
-        Some(file) => {
-            let loaded = policy_format::load(file).map_err(Error::refused)?;
-            context.sources = loaded.files;
-            (None, loaded.policy)
-        }
+    let (mut path, stamped) = match own {
+        Some((path, stamped)) => (path, Some(stamped)),
         None => {
-            let (file, policy) = program::open_stamped(&path)?;
-            context.sources.push(path.clone());
-            (Some(file), policy)
+            let name = &options.command[0];
+            let path = program::find(name, context.variable("PATH"));
+            (
+                path.map_err(|error| Error::cannot_run(name.as_ref(), error))?,
+                None,
+            )
         }
     };
-    admission::admit(&context, &policy, stamped.as_ref(), options.best_effort)?;
+    let (mut policy, mut stamped, badge) = source(&options, &path, stamped, &mut context)?;
+    admission::admit(&mut context, &policy, stamped.as_ref(), options.best_effort)?;
+    if !policy.command().is_empty() {
+        (path, options.command) = launcher::command(&policy, &options.command[1..])?;
+        stamped = None;
+    }
     let open_log = |path| {
         File::options()
             .append(true)
@@ -76,6 +87,7 @@ fn run(options: Options) -> Result<u8> {
     let job = Job {
         path,
         stamped,
+        badge,
         command: options.command,
         inherited,
         log,
@@ -101,6 +113,23 @@ fn run(options: Options) -> Result<u8> {
         policy = plan.policy;
     }
     Err(failure.expect("both plans failed"))
+}
+
+/// The policy to enforce; and if it is a stamp, its file and its digest.
+fn source(
+    options: &Options,
+    program: &Path,
+    stamped: Option<Stamped>,
+    context: &mut Context,
+) -> Result<(Policy, Option<File>, Option<[u8; 32]>)> {
+    if let Some(file) = &options.policy {
+        let loaded = policy_format::load(file).map_err(Error::refused)?;
+        context.sources = loaded.files;
+        return Ok((loaded.policy, None, None));
+    }
+    let stamped = stamped.map_or_else(|| program::open_stamped(program), Ok)?;
+    context.sources.push(program.into());
+    Ok((stamped.policy, Some(stamped.file), Some(stamped.digest)))
 }
 
 /// Says what `plan` leaves out. It is called once it is certain that this is the plan that runs.

@@ -1,19 +1,24 @@
 //! Runs an executable inside the limits that it carries.
 //!
-//! `launch` reads the policy, `plan` resolves it for this machine, and `linux` enforces the plan.
+//! An agent's author needs one function of this library, [`confine_self`].
 
+// `launch` reads the policy, `plan` resolves it for this machine, and `linux` enforces the plan.
 mod admission;
 mod cli;
 mod error;
 mod launch;
+mod launcher;
 mod linux;
 mod plan;
 mod program;
+
+pub use launcher::confine_self;
 
 /// For this project's own executables. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::launch::main;
+    pub use crate::launcher::{LOADER, find as find_command};
     pub use crate::linux::Machine;
     pub use crate::plan::*;
     pub use crate::program::read_policy;

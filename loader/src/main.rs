@@ -8,5 +8,7 @@
 #[allow(unsafe_code)]
 #[unsafe(no_mangle)]
 extern "C" fn main(_: std::ffi::c_int, _: *const *const std::ffi::c_char) -> std::ffi::c_int {
-    sandbox_load::internal::main().into()
+    // The compiler must not assume that these bytes stay as they are.
+    let role = std::hint::black_box(sandbox_load::internal::LOADER.as_bytes());
+    sandbox_load::internal::main(role).into()
 }

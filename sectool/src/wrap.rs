@@ -1,11 +1,119 @@
-//! `sectool wrap`
+//! `sectool wrap`: a stamped, stand-alone launcher for any command.
 
+use crate::output;
+use crate::stamp::{self, Replacement, Source};
+use policy_format::sealed;
+use policy_format::text::escape;
+use sandbox_load::internal::{LOADER, find_command, read_policy};
+use serde_json::json;
 use std::error::Error;
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use tempfile::NamedTempFile;
 
+/// Make a stand-alone executable that confines itself and runs COMMAND
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The policy, in TOML
+    policy: PathBuf,
+    /// The launcher to write; it replaces no file but an earlier launcher
+    #[arg(short, long, value_name = "LAUNCHER")]
+    output: PathBuf,
+    /// Report in JSON
+    #[arg(long)]
+    json: bool,
+    /// A path, or a name that is looked up on the PATH at each start; then its first arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
 
-pub fn run(_: Args) -> Result<ExitCode, Box<dyn Error>> {
-    Err("this release does not have `wrap`".into())
+pub fn run(mut args: Args) -> Result<ExitCode, Box<dyn Error>> {
+    let name = escape(&args.output);
+    let cannot_write = |error: stamp::Error| format!("cannot write {name}: {error}");
+    let policy = policy_format::load(&args.policy)?.policy;
+    let mut notes = Vec::new();
+    let program = &mut args.command[0];
+    if program.is_empty() {
+        return Err("COMMAND is empty".into());
+    } else if program.as_bytes().contains(&b'/') {
+        *program = std::path::absolute(&program)?.into();
+    }
+    check_output(&args.output, program.as_ref())?;
+    if let Err(error) = find_command(program) {
+        notes.push(format!(
+            "{} cannot be run here yet: {error}",
+            escape(&program)
+        ));
+    }
+    let command = args.command.into_iter().map(OsString::into_vec).collect();
+    let sealed = sealed::seal(&policy.with_command(command));
+
+    let blank = blank_launcher()?;
+    let source = Source::open(blank.path()).map_err(cannot_write)?;
+    let (image, _) = stamp::add(&source.file, &sealed).map_err(cannot_write)?;
+    let written = Replacement::write(&source, &image, &args.output).and_then(Replacement::commit);
+    notes.extend(written.map_err(cannot_write)?);
+    if args.json {
+        output::json(&json!({ "file": name, "notes": notes }))?;
+    } else {
+        notes
+            .iter()
+            .for_each(|note| eprintln!("sectool: note: {name}: {note}"));
+        output::text(&format!("wrote {name}\n"))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A launcher often gets its command's name, and so may be aimed at the command itself.
+fn check_output(output: &Path, program: &Path) -> Result<(), String> {
+    let name = escape(output);
+    let real = |path: &Path| {
+        fs::canonicalize(path)
+            .or_else(|_| std::path::absolute(path))
+            .ok()
+    };
+    if program.is_absolute() && real(output) == real(program) {
+        return Err(format!(
+            "{name} would run itself: give the launcher another path"
+        ));
+    }
+    let is_launcher = || {
+        let policy = read_policy(&File::open(output).ok()?).ok()??;
+        Some(!policy.command().is_empty())
+    };
+    if output.symlink_metadata().is_ok() && !(output.is_file() && is_launcher() == Some(true)) {
+        return Err(format!(
+            "{name} exists and is not a launcher, so it is left alone\n  \
+             choose another name, or a directory that comes earlier on the PATH"
+        ));
+    }
+    Ok(())
+}
+
+/// A copy of the loader that runs its own stamp.
+fn blank_launcher() -> Result<NamedTempFile, Box<dyn Error>> {
+    let beside = std::env::current_exe()?.with_file_name("sandbox-load");
+    let loader = find_command(beside.as_ref()).or_else(|_| find_command("sandbox-load".as_ref()));
+    let loader = loader.map_err(|_| "cannot find sandbox-load, beside sectool or on the PATH")?;
+    let name = escape(&loader);
+    let mut bytes = fs::read(&loader).map_err(|error| format!("cannot read {name}: {error}"))?;
+    let marks: Vec<_> = (0..bytes.len())
+        .filter(|at| bytes[*at] == b's' && bytes[*at..].starts_with(LOADER.as_bytes()))
+        .collect();
+    let [at] = marks[..] else {
+        return Err(format!("{name} is not the loader of this release of sectool").into());
+    };
+    bytes[at + LOADER.len() - 1] = b'1';
+    let copy = NamedTempFile::new().and_then(|mut copy| {
+        copy.write_all(&bytes)?;
+        copy.as_file()
+            .set_permissions(Permissions::from_mode(0o755))?;
+        Ok(copy)
+    });
+    Ok(copy.map_err(|error| format!("cannot copy {name}: {}", error.kind()))?)
 }

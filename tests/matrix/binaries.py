@@ -17,12 +17,12 @@ def cargo(*arguments: str, env: dict[str, str]) -> str:
 
 
 def build() -> dict[str, Path]:
-    """The path of each program, by name. SANDBOX_TEST_BIN names a directory with the product's two."""
+    """The path of each program, by name. SANDBOX_TEST_BIN names a directory with the product's."""
     triple = output("rustc", "--print", "host-tuple").strip()
     product = Path(os.environ.get("SANDBOX_TEST_BIN") or TARGET / triple / "release").resolve()
     if not os.environ.get("SANDBOX_TEST_BIN"):
         cargo("static", "--quiet", env={})
-    programs = {name: product / name for name in ("sandbox-load", "sectool")}
+    programs = {name: product / name for name in ("sandbox-load", "sectool", "self-confined")}
     # Under emulation, dynamic linking and unoptimised code would cost more than the tests do.
     messages = cargo(
         *("test", "--quiet", "--no-run", "--package=sandbox-load-tests", "--test=suite"),

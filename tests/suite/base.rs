@@ -65,7 +65,7 @@ fn proc_self_works_in_grandchildren() {
 #[test]
 fn threads_terminals_and_interfaces_work() {
     check(BASE, |world| {
-        for policy in at_every_level("") {
+        for policy in at_every_level("fs.write = ['/dev/ptmx', '/dev/pts']") {
             world
                 .probe(&policy, "thread; openpty; interfaces; kill-child")
                 .assert_ok();
@@ -91,7 +91,7 @@ fn python_runs_a_pool_and_an_event_loop() {
                       print(asyncio.run(asyncio.to_thread(abs, -2)))";
         world
             .require("python3")
-            .under("")
+            .under("fs.write = '/dev/shm'")
             .args(&["python3", "-c", script])
             .output()
             .assert_stdout("[1]\n2");

@@ -13,6 +13,7 @@ mod fleet;
 mod grants;
 mod guard;
 mod hosts;
+mod launchers;
 mod limits;
 mod net;
 mod network;

@@ -53,7 +53,8 @@ fn a_read_only_mount_cannot_be_made_writable() {
         let ways = "remount-writable .git; clear-read-only .git; unmount .git; write .git/config";
         run.ask(ways).assert_denied();
         run.ask("unshare-mounts").assert_ok();
-        run.ask(ways).assert_denied();
+        // The kernel locks the mounts that a new user namespace inherits, and then says EINVAL.
+        run.ask(ways).assert_denied_or(&["EINVAL"]);
     });
 }
 

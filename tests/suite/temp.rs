@@ -40,9 +40,12 @@ fn a_later_run_sweeps_the_tmpdir_of_one_that_has_ended() {
                 "mkdir $TMPDIR/a; write $TMPDIR/a/b; symlink ~/.ssh $TMPDIR/keys; env TMPDIR",
             )
             .value();
-        eventually("a later run sweeps it", || {
-            world.probe("", "pid").succeeded() && !world.exists(&directory)
-        });
+        world.probe("", "pid").assert_ok();
+        assert!(world.exists(&directory), "a young directory is left alone");
+        let age = format!("touch -d '1 hour ago' {directory} {directory}/../.swept");
+        world.direct().sh(&age).output().assert_status(0);
+        world.probe("", "pid").assert_ok();
+        assert!(!world.exists(&directory));
         assert_eq!(world.contents("~/.ssh/id_ed25519"), SECRET);
     });
 }

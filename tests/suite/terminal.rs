@@ -124,7 +124,7 @@ fn a_shell_inside_has_job_control_of_its_own() {
             world.under(&policies[1]),
         ] {
             let mut terminal = run
-                .args(&["sh", "-mc", "probe is-foreground; exit 3"])
+                .args(&["bash", "--norc", "-ic", "probe is-foreground; exit 3"])
                 .on_terminal();
             terminal
                 .expect("is-foreground => ok true")
@@ -141,6 +141,32 @@ fn another_terminal_of_the_user_cannot_be_opened() {
         world.unconfined(&open).assert_ok();
         for policy in at_every_level("") {
             world.probe(&policy, &open).assert_denied_or(&["ENOENT"]);
+        }
+    });
+}
+
+#[test]
+fn a_grant_of_terminals_is_for_the_runs_own() {
+    const OWN_TERMINALS: Promise =
+        always("Process: a grant of `/dev/pts` keeps other terminals closed");
+    check(OWN_TERMINALS, |world| {
+        let other = world.direct().words("probe --serve").on_terminal();
+        let open = format!("window-size {}", other.device());
+        world.unconfined(&open).assert_ok();
+        let policy = format!("fs.write = ['/dev/ptmx', '/dev/pts']\n{SUPERVISED}");
+        world.probe(&policy, "openpty").assert_ok();
+        if !host().namespaces {
+            world.probe(&policy, &open).assert_ok();
+            return gap();
+        }
+        world.probe(&policy, &open).assert_errno(&["ENOENT"]);
+        if world.exists("/dev/console") {
+            let script = "echo named > $(tty)";
+            world
+                .under(&policy)
+                .sh(script)
+                .on_terminal()
+                .expect("named");
         }
     });
 }

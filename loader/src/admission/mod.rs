@@ -8,7 +8,7 @@ use std::fs::File;
 /// Refuses a run that the host's configuration does not admit. `stamped` is the file that holds
 /// `policy`; there is none with `--policy`.
 pub fn admit(
-    context: &Context,
+    context: &mut Context,
     _: &Policy,
     _stamped: Option<&File>,
     _best_effort: bool,

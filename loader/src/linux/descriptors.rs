@@ -2,7 +2,7 @@
 
 use super::sys;
 use crate::error::{Error, Result, Step};
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::fcntl::{AT_FDCWD, FcntlArg, OFlag, OpenHow, ResolveFlag, fcntl, openat2};
 use std::os::fd::{IntoRawFd, OwnedFd, RawFd};
 use std::path::Path;
 
@@ -22,17 +22,24 @@ pub fn inherited(keep: &[RawFd]) -> Result<Vec<RawFd>> {
             "--keep-fd {fd}: that descriptor is not open"
         )));
     }
-    let mut inherited = keep.to_vec();
-    for fd in 0..3 {
-        match sys::inherited(fd) {
-            Some(_) => inherited.push(fd),
-            // Until exec, this keeps the loader's own files from being taken for a standard stream.
-            None => drop(open_exact("/").step("open /")?.into_raw_fd()),
-        }
-    }
+    hold_standard_streams()?;
+    let survives_exec =
+        |fd: &RawFd| sys::inherited(*fd).is_some_and(|fd| fcntl(fd, FcntlArg::F_GETFD) == Ok(0));
+    let mut inherited: Vec<_> = (0..3)
+        .filter(survives_exec)
+        .chain(keep.iter().copied())
+        .collect();
     inherited.sort_unstable();
     inherited.dedup();
     Ok(inherited)
+}
+
+/// Until exec, keeps the loader's own files from being taken for a standard stream that is closed.
+pub fn hold_standard_streams() -> Result<()> {
+    for _ in (0..3).filter(|fd| sys::inherited(*fd).is_none()) {
+        let _held = open_exact("/").step("open /")?.into_raw_fd();
+    }
+    Ok(())
 }
 
 /// Closes every descriptor above the standard ones, except `keep`.

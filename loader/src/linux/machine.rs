@@ -9,7 +9,8 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 #[derive(Default)]
 pub struct Machine {
@@ -40,6 +41,23 @@ impl Machine {
     pub fn apparmor_restricts_namespaces(&self) -> bool {
         namespaces::apparmor_restricts()
     }
+}
+
+pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
+
+pub fn has_one_thread() -> bool {
+    // The directory has two links of its own, and one for each thread.
+    std::fs::metadata("/proc/self/task").is_ok_and(|tasks| tasks.nlink() == 3)
+}
+
+/// AppArmor gives user namespaces to the installed loader alone, so a launcher starts through that.
+pub fn favoured_loader() -> Option<&'static Path> {
+    let has_profile = || Path::new("/etc/apparmor.d/sandbox-load").exists();
+    let installed = ["/usr/local/bin/sandbox-load", "/usr/bin/sandbox-load"].map(Path::new);
+    let is_needed = namespaces::apparmor_restricts() && has_profile();
+    installed
+        .into_iter()
+        .find(|path| is_needed && path.is_file())
 }
 
 fn looks_confined() -> bool {

@@ -13,7 +13,9 @@ mod supervisor;
 mod sys;
 mod view;
 
-pub use machine::Machine;
+pub use machine::{Machine, OWN_EXECUTABLE, favoured_loader, has_one_thread};
+pub use seccomp::wears_badge;
+pub use sys::exit;
 
 use crate::error::{Error, Result, Step};
 use crate::launch::{self, Job};
@@ -68,7 +70,7 @@ fn confine(
     launch::warn(plan);
     // All that allocates or opens files comes first, while no limit or filter is in the way.
     let exec = Exec::prepare(plan, job, environment)?;
-    let filter = seccomp::filter(plan);
+    let filter = seccomp::filter(plan, job.badge);
     let ruleset = landlock::ruleset(plan, job, supervision.as_ref().and_then(|s| s.proxy_port))?;
 
     // Without this, exec would give root its capabilities back. Landlock and seccomp require it.

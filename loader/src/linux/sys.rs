@@ -223,6 +223,13 @@ pub fn has_seccomp_filter() -> bool {
     unsafe { libc::prctl(libc::PR_GET_SECCOMP) != 0 }
 }
 
+/// A `prctl` with an option that the kernel does not have, so only a filter can answer it.
+pub fn ask_unknown_prctl(arguments: [u32; 5]) -> Result<()> {
+    let [option, a, b, c, d] = arguments.map(c_long::from);
+    // SAFETY: the kernel looks at no argument of an option that it does not know.
+    done(unsafe { syscall(libc::SYS_prctl, option, a, b, c, d) })
+}
+
 pub fn knows_filter_action(action: u32) -> bool {
     // SAFETY: the operation reads one u32.
     unsafe {

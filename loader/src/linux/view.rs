@@ -4,10 +4,11 @@ use super::descriptors::open_exact;
 use super::{net, sys};
 use crate::error::{Error, Result, Step};
 use crate::launch::Job;
-use crate::plan::{Bind, Effect, Ip, Plan, TMP, View};
+use crate::plan::{Bind, Effect, Ip, Plan, TERMINALS, TMP, View};
 use nix::fcntl::{OFlag, openat};
 use nix::mount::{MsFlags, mount};
 use nix::sys::stat::{Mode, fstat, mkdirat};
+use nix::unistd::ttyname;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
@@ -52,6 +53,9 @@ pub fn build(view: &View, plan: &Plan, job: &Job) -> Result<Stage> {
     for (bind, tree) in view.binds.iter().zip(&trees) {
         put(tree, &bind.path)?;
     }
+    if view.has_own_terminals {
+        own_terminals()?;
+    }
     if plan.network.ip == Ip::Private {
         stage.resolver()?;
     }
@@ -61,6 +65,27 @@ pub fn build(view: &View, plan: &Plan, job: &Job) -> Result<Stage> {
     // The old working directory lies on the covered tree, where there are no masks.
     std::env::set_current_dir(&plan.cwd).step_at("enter", &plan.cwd)?;
     Ok(stage)
+}
+
+fn own_terminals() -> Result<()> {
+    // `ttyname` searches /dev for a terminal that is no longer in /dev/pts.
+    let console = Path::new("/dev/console");
+    let terminal = (0..3).find_map(|fd| ttyname(sys::inherited(fd)?).ok());
+    if let Some(terminal) = terminal.filter(|_| console.exists()) {
+        put(&copy(&terminal, false)?, console)?;
+    }
+    let (flags, options) = (
+        MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC,
+        "mode=600,ptmxmode=666",
+    );
+    mount(
+        Some("devpts"),
+        TERMINALS,
+        Some("devpts"),
+        flags,
+        Some(options),
+    )
+    .step("mount a private /dev/pts")
 }
 
 /// A descriptor for a directory leads to the host's mounts, past every mask.

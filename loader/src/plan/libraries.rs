@@ -56,6 +56,12 @@ impl Planner<'_> {
             found: Vec::new(),
         };
         search.program(&program, variable("PATH"), 0);
+        // The command may call itself by a name that leads to its launcher.
+        if !search.planner.policy.command().is_empty()
+            && let Some(launcher) = search.planner.context.sources.first()
+        {
+            search.program(launcher, None, 0);
+        }
         search.found
     }
 }

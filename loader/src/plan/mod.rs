@@ -29,10 +29,10 @@ pub use paths::within;
 pub use resolve::Kind;
 pub use restrictions::Restriction;
 pub use scratch::Scratch;
-pub use view::{Bind, TMP, View};
+pub use view::{Bind, TERMINALS, TMP, View};
 
 use policy_format::{Fs, Limit, Policy, Rule};
-use resolve::Resolver;
+use resolve::{Place, Resolver};
 use std::fmt::Display;
 use std::path::PathBuf;
 
@@ -157,6 +157,11 @@ impl Plan {
             namespaces.is_some(),
         );
         let view = namespaces.map(|have| View::new(&grants, &masks, is_supervised && have.pid));
+        if view.as_ref().is_some_and(|view| view.has_own_terminals) {
+            // `ttyname` searches it for the terminal that the run started on.
+            let devices = Place::new("/dev".into(), Kind::Directory);
+            grants.push(Grant::implied(devices, Access::List));
+        }
         let level = match view {
             _ if is_supervised => Level::Supervised,
             Some(_) => Level::View,

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub const TMP: &str = "/tmp";
 pub const SHM: &str = "/dev/shm";
+pub const TERMINALS: &str = "/dev/pts";
 
 /// In each list, a parent comes before its children.
 #[derive(Debug, Default)]
@@ -24,6 +25,8 @@ pub struct View {
     pub pins: Vec<PathBuf>,
     pub masks: Vec<(PathBuf, Effect)>,
     pub has_pid_namespace: bool,
+    /// A grant of /dev/pts is for the terminals that the run makes, not for the user's others.
+    pub has_own_terminals: bool,
 }
 
 #[derive(Debug)]
@@ -64,7 +67,8 @@ impl View {
         }
         for Grant { place, access, .. } in grants {
             let is_written = *access == Access::Write && place.kind != Kind::Special;
-            let is_whole = place.path == Path::new("/") || place.path == Path::new(SHM);
+            let is_whole = ["/", SHM, TERMINALS].map(Path::new).contains(&&*place.path);
+            view.has_own_terminals |= place.path == Path::new(TERMINALS);
             if !is_whole && (is_written || view.is_private(&place.path)) {
                 wanted.entry(
                     &place.path,

@@ -1,7 +1,10 @@
 //! The seccomp filters: the policy's system call profile, and the gaps that Landlock leaves.
 
+mod badge;
 mod bpf;
 mod guards;
+
+pub use badge::wears_badge;
 
 use super::net;
 use crate::plan::{Network, Plan};
@@ -33,7 +36,7 @@ struct Filter<'a> {
     violation: Decision,
 }
 
-pub fn filter(plan: &Plan) -> Vec<sock_filter> {
+pub fn filter(plan: &Plan, badge: Option<[u8; 32]>) -> Vec<sock_filter> {
     let has_pid_namespace = plan
         .view
         .as_ref()
@@ -44,7 +47,7 @@ pub fn filter(plan: &Plan) -> Vec<sock_filter> {
         plan.landlock,
         has_pid_namespace,
     )
-    .compile(NATIVE)
+    .compile(NATIVE, badge)
 }
 
 /// Reports the calls that the broker handles. Where the main filter denies one, that wins.
@@ -83,7 +86,7 @@ impl<'a> Filter<'a> {
         }
     }
 
-    fn compile(&self, arch: Arch) -> Vec<sock_filter> {
+    fn compile(&self, arch: Arch, badge: Option<[u8; 32]>) -> Vec<sock_filter> {
         let (mut allowed, mut denied) = (Vec::new(), Vec::new());
         for rule in self.policy.rules() {
             match rule {
@@ -106,6 +109,10 @@ impl<'a> Filter<'a> {
             Class::Usual if !is_strict => self.guard(call),
             Class::Usual | Class::Danger => self.violation.clone(),
             Class::Absent => NOT_THERE,
+        };
+        let decide = |call: Syscall| match &badge {
+            Some(digest) if call.name() == "prctl" => badge::decision(digest, &decide(call)),
+            _ => decide(call),
         };
         let calls =
             Syscall::all().filter_map(|call| Some((call.number(arch)?.into(), decide(call))));
@@ -157,7 +164,7 @@ mod tests {
             (Arch::X86_64, 0, 56, 101, 41),
             (Arch::Aarch64, 63, 220, 117, 198),
         ] {
-            let program = Filter::new(&policy, &network, 9, false).compile(arch);
+            let program = Filter::new(&policy, &network, 9, false).compile(arch, None);
             let run = |number, first| {
                 bpf::tests::run(&program, audit_arch(arch), number, [first, 1, 0, 0, 0, 0])
             };
