@@ -23,15 +23,31 @@ pub enum Error {
 }
 
 pub fn seal(policy: &Policy) -> Vec<u8> {
+    seal_with(policy, &[])
+}
+
+/// With `signature` as the last bytes.
+pub fn seal_with(policy: &Policy, signature: &[u8]) -> Vec<u8> {
     let payload = postcard::to_allocvec(&policy.stored_rules()).expect("rules are plain data");
     let length = u32::try_from(payload.len()).expect("a policy is limited in size");
     let header = [&MAGIC[..], &VERSION.to_le_bytes(), &length.to_le_bytes()].concat();
-    let signature_length = 0u32.to_le_bytes();
+    let signature_length = (signature.len() as u32).to_le_bytes();
     let digest = digest(&header, &payload);
-    [&header[..], &digest, &payload, &signature_length].concat()
+    [&header[..], &digest, &payload, &signature_length, signature].concat()
 }
 
 pub fn open(bytes: &[u8]) -> Result<Policy, Error> {
+    let (payload, _) = split(bytes)?;
+    Policy::new(rules(payload)?).map_err(|conflict| Error::Invalid(conflict.reason))
+}
+
+/// The signature, unchecked. It is empty if the stamp has none.
+pub fn signature_in(bytes: &[u8]) -> Result<&[u8], Error> {
+    split(bytes).map(|(_, signature)| signature)
+}
+
+/// The payload and the signature.
+pub(crate) fn split(bytes: &[u8]) -> Result<(&[u8], &[u8]), Error> {
     let mut rest = bytes;
     if take(&mut rest, MAGIC.len())? != MAGIC {
         return Err(Error::Damaged("it does not start with the magic"));
@@ -50,7 +66,7 @@ pub fn open(bytes: &[u8]) -> Result<Policy, Error> {
     if take_u32(&mut rest)? as usize != rest.len() {
         return Err(Error::Damaged("its length is wrong"));
     }
-    Policy::new(rules(payload)?).map_err(|conflict| Error::Invalid(conflict.reason))
+    Ok((payload, rest))
 }
 
 /// The digest in a stamp that `open` has accepted. It tells one policy from another.

@@ -5,11 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use policy_format::sealed;
 use policy_format::text::escape;
 use serde_json::json;
 
-use crate::stamp::{self, Replacement, Source, State};
+use crate::stamp::{self, Replacement, Signer, Source, State};
 
 /// Stamp a policy into executables, in place by default
 #[derive(clap::Args)]
@@ -22,6 +21,9 @@ pub struct Args {
     /// Write a stamped copy here, and leave FILE alone
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
+    /// Sign the policy and the whole executable with this OpenSSH Ed25519 key; - is standard input
+    #[arg(long, value_name = "KEY")]
+    sign: Option<PathBuf>,
     /// Report in JSON
     #[arg(long)]
     json: bool,
@@ -29,7 +31,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     check_output(&args)?;
-    let sealed = sealed::seal(&policy_format::load(&args.policy)?.policy);
+    let policy = policy_format::load(&args.policy)?.policy;
+    let signer = args.sign.as_deref().map(Signer::open).transpose()?;
+    let sealed = stamp::seal(&policy, signer.as_ref());
 
     let mut sources: Vec<(&Path, Source)> = Vec::new();
     for path in &args.files {
@@ -47,7 +51,8 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let mut written = Vec::new();
     for ((path, source), (image, state)) in sources.iter().zip(images) {
         let output = args.output.as_deref().unwrap_or(path);
-        let replacement = Replacement::write(source, &image, output).map_err(cannot_stamp(path))?;
+        let replacement = Replacement::write_signed(source, &image, output, signer.as_ref())
+            .map_err(cannot_stamp(path))?;
         written.push((path, output, state, replacement));
     }
 
@@ -98,12 +103,15 @@ fn check_output(args: &Args) -> Result<(), String> {
             args.files.len()
         ));
     }
-    match (fs::canonicalize(output), fs::canonicalize(&args.policy)) {
-        (Ok(real), Ok(policy)) if real == policy => {
-            Err(format!("-o {} would overwrite the policy", escape(output)))
+    let Ok(real) = fs::canonicalize(output) else {
+        return Ok(());
+    };
+    for (input, what) in [(Some(&args.policy), "policy"), (args.sign.as_ref(), "key")] {
+        if input.is_some_and(|input| fs::canonicalize(input).is_ok_and(|input| input == real)) {
+            return Err(format!("-o {} would overwrite the {what}", escape(output)));
         }
-        _ => Ok(()),
     }
+    Ok(())
 }
 
 fn cannot_stamp(path: &Path) -> impl Fn(stamp::Error) -> String {

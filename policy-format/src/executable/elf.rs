@@ -7,7 +7,7 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, Pod, pod};
 
-use super::{Error, MAX_STAMP_SIZE};
+use super::{Error, MAX_STAMP_SIZE, Stamp};
 
 /// The name of the section that holds the sealed policy, as the name table spells it.
 pub const STAMP_NAME: &[u8] = b".sandbox\0";
@@ -218,7 +218,7 @@ impl<'a> Elf<'a> {
         })
     }
 
-    pub fn read_stamp(&self) -> Result<Option<Vec<u8>>, Error> {
+    pub(super) fn stamp(&self) -> Result<Option<Stamp>, Error> {
         const PART: &str = ".sandbox section";
         let sections = self.sections()?;
         let Some(stamp) = sections.stamp_index()?.map(|index| sections.entries[index]) else {
@@ -230,7 +230,12 @@ impl<'a> Elf<'a> {
         if stamp.size > MAX_STAMP_SIZE {
             return Err(Error::TooLarge(PART, MAX_STAMP_SIZE));
         }
-        self.read(PART, stamp.offset, stamp.size).map(Some)
+        Ok(Some(Stamp {
+            sealed: self.read(PART, stamp.offset, stamp.size)?,
+            offset: stamp.offset,
+            covered: 0..self.len,
+            blanked: Vec::new(),
+        }))
     }
 }
 

@@ -9,6 +9,7 @@ mod linkage;
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 pub use error::Error;
@@ -40,10 +41,26 @@ pub fn kind(file: &File) -> io::Result<Kind> {
     })
 }
 
+/// A sealed policy, and its place in a file.
+#[derive(Debug)]
+pub struct Stamp {
+    pub sealed: Vec<u8>,
+    pub offset: u64,
+    /// The bytes of the file that its signature covers.
+    pub covered: Range<u64>,
+    /// Those among them that count as zeros, because the platform's own signing changes them.
+    pub blanked: Vec<Range<u64>>,
+}
+
+/// The stamps in `file`, which all hold the same policy. Only a universal file has more than one.
+pub fn stamps(file: &File) -> Result<Vec<Stamp>, Error> {
+    match kind(file)? {
+        Kind::Elf => Ok(Vec::from_iter(elf::Elf::open(file)?.stamp()?)),
+        Kind::Script | Kind::MachO | Kind::Other => Ok(Vec::new()),
+    }
+}
+
 /// The sealed policy in `file`, or `None` if it carries none.
 pub fn read_stamp(file: &File) -> Result<Option<Vec<u8>>, Error> {
-    match kind(file)? {
-        Kind::Elf => elf::Elf::open(file)?.read_stamp(),
-        Kind::Script | Kind::MachO | Kind::Other => Ok(None),
-    }
+    Ok(stamps(file)?.into_iter().next().map(|stamp| stamp.sealed))
 }

@@ -38,7 +38,7 @@ impl fmt::Display for Error {
             Self::Executable(error) => error.fmt(f),
             Self::Step(step, error) => write!(f, "cannot {step}: {error}"),
             Self::NotRegular => f.write_str("it is not a regular file"),
-            Self::Script => write!(f, "it is a script, which has no place for a stamp\n  {UNSTAMPED}"),
+            Self::Script => write!(f, "it is a script, which has no place for a stamp\n  make a stamped launcher for it: sectool wrap POLICY -o LAUNCHER -- PROGRAM\n  or {UNSTAMPED}"),
             Self::MachO => f.write_str("it is a Mach-O file, and this release stamps only ELF"),
             Self::UnknownTrailer { size, damaged_table } => {
                 write!(f, "it ends in an unknown trailer of {size} bytes")?;

@@ -9,6 +9,7 @@ mod encode;
 mod error;
 mod image;
 mod replace;
+mod signer;
 mod source;
 mod trailer;
 mod undo;
@@ -22,6 +23,7 @@ use policy_format::executable::{self, Kind};
 pub use error::Error;
 pub use image::Image;
 pub use replace::Replacement;
+pub use signer::{Signer, seal};
 pub use source::Source;
 
 /// What a file carries.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use policy_format::text::escape;
 use tempfile::{Builder, TempPath};
 
-use super::{Error, Image, Source, attributes, unnamed};
+use super::{Error, Image, Signer, Source, attributes, unnamed};
 
 const PREFIX: &str = ".sectool-";
 
@@ -26,6 +26,16 @@ pub struct Replacement<'a> {
 impl<'a> Replacement<'a> {
     /// Writes `image`, made from `source`, for `path`: the source itself or a copy.
     pub fn write(source: &'a Source, image: &Image, path: &Path) -> Result<Self, Error> {
+        Self::write_signed(source, image, path, None)
+    }
+
+    /// As `write`. With a `signer`, the image's stamp comes from [`seal`](super::seal) with it.
+    pub fn write_signed(
+        source: &'a Source,
+        image: &Image,
+        path: &Path,
+        signer: Option<&Signer>,
+    ) -> Result<Self, Error> {
         let (destination, notes) = destination(path)?;
         let directory = directory(&destination);
         let (file, name) = match unnamed::create(directory) {
@@ -42,6 +52,9 @@ impl<'a> Replacement<'a> {
         image
             .write(&file)
             .map_err(Error::step("write the new file"))?;
+        if let Some(signer) = signer {
+            signer.sign(&file)?;
+        }
         if destination == source.path {
             attributes::keep(source, &file)?;
         } else {

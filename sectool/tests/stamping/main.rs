@@ -8,5 +8,6 @@ mod layout;
 mod linkage;
 mod replacing;
 mod scratch;
+mod signing;
 mod synthetic;
 mod trailers;

@@ -1,1 +1,0 @@
-//! The signature on a stamped executable.
