@@ -69,9 +69,8 @@ fn a_launcher_with_its_commands_name_may_come_first_on_the_path() {
             wrap(world, &policy, "~/bin/agent", &["agent"]).assert_status(0);
             wrap(world, &policy, "~/too/agent", &["agent"]).assert_status(0);
             let output = launch(world, "~/bin/agent").env("PATH", &path).output();
-            output
-                .assert_stdout("text")
-                .assert_says("Permission denied");
+            output.assert_status(1).assert_says("Permission denied");
+            assert_eq!(output.stdout, "text");
         }
     });
 }

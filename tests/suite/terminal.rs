@@ -128,6 +128,7 @@ fn a_shell_inside_has_job_control_of_its_own() {
                 .on_terminal();
             terminal
                 .expect("is-foreground => ok true")
+                .expect("exit")
                 .expect("shell: exit 3");
         }
     });
