@@ -213,7 +213,7 @@ impl Session {
         }
         echoes.mask(&mut head);
         head.version = Version::HTTP_11;
-        Ok(Response::from_parts(head, Content::Relayed(body)))
+        Ok(Response::from_parts(head, echoes.screen(body)))
     }
 
     fn target(&self, uri: &Uri) -> Option<Target> {

@@ -2,6 +2,7 @@
 
 use crate::denial::Denial;
 use crate::rules::Target;
+use crate::screen::Screen;
 use hyper::Response;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::ext::ReasonPhrase;
@@ -67,6 +68,7 @@ pub fn refusal(denial: &Denial, target: Option<&Target>) -> Response<Content> {
 /// The body of a response.
 pub enum Content {
     Relayed(Incoming),
+    Screened(Screen),
     Own(String),
 }
 
@@ -80,6 +82,7 @@ impl Body for Content {
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         match self.get_mut() {
             Content::Relayed(body) => Pin::new(body).poll_frame(context),
+            Content::Screened(screen) => screen.poll_data(context).map_ok(Frame::data),
             Content::Own(text) if text.is_empty() => Poll::Ready(None),
             Content::Own(text) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(text).into())))),
         }
@@ -88,6 +91,7 @@ impl Body for Content {
     fn is_end_stream(&self) -> bool {
         match self {
             Content::Relayed(body) => body.is_end_stream(),
+            Content::Screened(screen) => screen.is_end_stream(),
             Content::Own(text) => text.is_end_stream(),
         }
     }
@@ -95,6 +99,8 @@ impl Body for Content {
     fn size_hint(&self) -> SizeHint {
         match self {
             Content::Relayed(body) => body.size_hint(),
+            // It is asked for only before the first frame, when nothing is held.
+            Content::Screened(screen) => screen.body.size_hint(),
             Content::Own(text) => text.size_hint(),
         }
     }

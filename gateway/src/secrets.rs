@@ -1,11 +1,14 @@
 //! Exchanging stand-ins for real values in a request, and back in its response.
 
 use crate::denial::Denial;
+use crate::message::Content;
 use crate::rules::Target;
+use crate::screen::Screen;
 use crate::{Error, Secret, path};
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
-use hyper::header::{CONTENT_LENGTH, HOST, HeaderValue};
+use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH, HOST, HeaderValue};
 use hyper::http::{request, response};
 use hyper::{Method, Uri};
 use policy_format::text::escape;
@@ -21,7 +24,7 @@ const OVERRIDES: [&str; 5] = [
 
 pub struct Secrets(Vec<(Secret, String)>);
 
-/// Texts that a response's head must not show, each with what to show instead.
+/// Texts that a response must not show, each with what to show instead.
 #[derive(Default)]
 pub struct Echoes(Vec<(Vec<u8>, Vec<u8>)>);
 
@@ -97,6 +100,10 @@ impl Secrets {
             }
             if is_carried {
                 permit(secret, request)?;
+                // A compressed echo could not be found.
+                if let Some(encodings) = request.headers.get_mut(ACCEPT_ENCODING) {
+                    *encodings = HeaderValue::from_static("identity");
+                }
             }
             echoes.push((real.to_vec(), stand_in.to_vec()));
         }
@@ -150,6 +157,13 @@ fn permit(secret: &Secret, request: &mut request::Parts) -> Result<(), Denial> {
 }
 
 impl Echoes {
+    pub fn screen(&self, body: Incoming) -> Content {
+        match self.0.is_empty() {
+            true => Content::Relayed(body),
+            false => Content::Screened(Screen::new(body, self.0.iter().map(|(real, _)| &real[..]))),
+        }
+    }
+
     pub fn mask(&self, response: &mut response::Parts) {
         for (real, stand_in) in &self.0 {
             // A length that holds a short secret by chance must stay a length.

@@ -1,20 +1,17 @@
 //! TLS for the hosts that have a secret: this run's CA on one side, verification on the other.
 
-use crate::{Env, Error, PATIENCE, within};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use crate::{Env, Error, PATIENCE, roots, within};
 use policy_format::net::{Endpoint, Host, Hosts};
 use policy_format::text::escape;
 use rcgen::{
     BasicConstraints, CertificateParams, CidrSubnet, DnType, ExtendedKeyUsagePurpose,
     GeneralSubtree, IsCa, Issuer, KeyPair, KeyUsagePurpose, NameConstraints, SanType,
 };
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-use rustls_native_certs::{load_certs_from_paths, load_native_certs};
 use std::collections::HashMap;
 use std::io;
-use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use time::{Duration, OffsetDateTime};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client};
@@ -28,37 +25,26 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 pub struct Tls {
     issuer: Issuer<'static, KeyPair>,
     authority: CertificateDer<'static>,
-    roots: Vec<CertificateDer<'static>>,
-    connector: TlsConnector,
+    /// As PEM.
+    roots: Vec<u8>,
+    connector: OnceLock<Result<TlsConnector, rustls::Error>>,
     acceptors: Mutex<HashMap<Host, TlsAcceptor>>,
 }
 
 impl Tls {
     pub fn new(hosts: &[Endpoint], env: Env) -> Result<Tls, Error> {
         let attempt = || -> Result<Tls, Failure> {
-            let roots = trust_roots(env)?;
-            let mut store = RootCertStore::empty();
-            if store.add_parsable_certificates(roots.iter().cloned()).0 == 0 {
-                return Err(
-                    "there are no trusted certificates; name some in $SSL_CERT_FILE".into(),
-                );
-            }
-            let mut client = ClientConfig::builder_with_provider(provider())
-                .with_safe_default_protocol_versions()?
-                .with_root_certificates(store)
-                .with_no_client_auth();
-            client.alpn_protocols = vec![HTTP_1.into()];
-
+            let roots = roots::read(env)?;
             let mut params = params("sandbox-load CA for one run");
             params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
             params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
             params.name_constraints = Some(constraints(hosts));
-            let key = KeyPair::generate()?;
+            let key = new_key()?;
             Ok(Tls {
                 authority: params.self_signed(&key)?.into(),
                 issuer: Issuer::new(params, key),
                 roots,
-                connector: Arc::new(client).into(),
+                connector: OnceLock::new(),
                 acceptors: Mutex::default(),
             })
         };
@@ -71,16 +57,18 @@ impl Tls {
     }
 
     pub fn bundle(&self) -> Vec<u8> {
-        let mut pem = Vec::new();
-        for certificate in [&self.authority].into_iter().chain(&self.roots) {
-            pem.extend(b"-----BEGIN CERTIFICATE-----\n");
-            for line in BASE64_STANDARD.encode(certificate).as_bytes().chunks(64) {
-                pem.extend(line);
-                pem.push(b'\n');
-            }
-            pem.extend(b"-----END CERTIFICATE-----\n");
-        }
-        pem
+        [roots::to_pem(&self.authority).as_slice(), &self.roots].concat()
+    }
+
+    fn connector(&self) -> Result<TlsConnector, rustls::Error> {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(CertificateDer::pem_slice_iter(&self.roots).flatten());
+        let mut client = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(store)
+            .with_no_client_auth();
+        client.alpn_protocols = vec![HTTP_1.into()];
+        Ok(Arc::new(client).into())
     }
 
     /// Shakes hands with a server, which must prove to be `host`.
@@ -93,7 +81,9 @@ impl Tls {
             Host::Name(name) => ServerName::try_from(name.to_string()).map_err(io::Error::other)?,
             Host::Ip(ip) => (*ip).into(),
         };
-        within(PATIENCE, self.connector.connect(name, server)).await
+        let connector = self.connector.get_or_init(|| self.connector());
+        let connector = connector.clone().map_err(io::Error::other)?;
+        within(PATIENCE, connector.connect(name, server)).await
     }
 
     /// What answers the program as `host`.
@@ -124,7 +114,7 @@ impl Tls {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Strict X.509 checking, the default from Python 3.13, insists on it.
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let chain = vec![params.signed_by(&key, &self.issuer)?.into()];
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         let mut server = ServerConfig::builder_with_provider(provider())
@@ -166,25 +156,9 @@ fn constraints(hosts: &[Endpoint]) -> NameConstraints {
     }
 }
 
-/// What `SSL_CERT_FILE` and `SSL_CERT_DIR` name or, if neither is set, the system's roots.
-fn trust_roots(env: Env) -> Result<Vec<CertificateDer<'static>>, Failure> {
-    let [file, dirs] =
-        ["SSL_CERT_FILE", "SSL_CERT_DIR"].map(|name| env(name).filter(|v| !v.is_empty()));
-    if file.is_none() && dirs.is_none() {
-        return Ok(load_native_certs().certs);
-    }
-    let found = load_certs_from_paths(file.as_ref().map(Path::new), None);
-    if let Some(error) = found.errors.first() {
-        return Err(format!("$SSL_CERT_FILE: {error}").into());
-    }
-    let mut roots = found.certs;
-    for dir in dirs.iter().flat_map(std::env::split_paths) {
-        // Such directories often hold dangling links and files that only root may read.
-        roots.extend(load_certs_from_paths(None, Some(&dir)).certs);
-    }
-    roots.sort_unstable_by(|a, b| a[..].cmp(b));
-    roots.dedup();
-    Ok(roots)
+/// P-256 is many times quicker than P-384, and a key is made at every launch.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 #[allow(

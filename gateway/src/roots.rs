@@ -1,0 +1,103 @@
+//! The loader's trust roots. They are read at launch, before the program could change a file, and
+//! kept as PEM text: parsing them can wait for the first connection.
+
+use crate::Env;
+use memchr::memmem;
+use std::fs;
+
+const BEGIN: &[u8] = b"-----BEGIN CERTIFICATE-----";
+const END: &[u8] = b"-----END CERTIFICATE-----";
+
+/// Debian and Arch, Fedora, older Red Hat, SUSE, Alpine.
+#[cfg(not(target_os = "macos"))]
+const SYSTEM_BUNDLES: [&str; 5] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+
+/// What `SSL_CERT_FILE` and `SSL_CERT_DIR` name or, if neither is set, the system's roots.
+pub fn read(env: Env) -> Result<Vec<u8>, String> {
+    let [file, dirs] =
+        ["SSL_CERT_FILE", "SSL_CERT_DIR"].map(|name| env(name).filter(|v| !v.is_empty()));
+    let mut roots = match (file, &dirs) {
+        (Some(file), _) => fs::read(file).map_err(|error| format!("$SSL_CERT_FILE: {error}"))?,
+        (None, Some(_)) => Vec::new(),
+        (None, None) => of_system(),
+    };
+    for dir in dirs.iter().flat_map(std::env::split_paths) {
+        roots.extend(in_directory(&dir));
+    }
+    keep_certificates(&mut roots);
+    match roots.is_empty() {
+        true => Err("there are no trusted certificates; name some in $SSL_CERT_FILE".into()),
+        false => Ok(roots),
+    }
+}
+
+#[cfg(not(target_os = "macos"))]
+fn of_system() -> Vec<u8> {
+    let bundle = SYSTEM_BUNDLES.iter().find_map(|path| fs::read(path).ok());
+    bundle.unwrap_or_else(|| in_directory("/etc/ssl/certs".as_ref()))
+}
+
+#[cfg(target_os = "macos")]
+fn of_system() -> Vec<u8> {
+    let roots = rustls_native_certs::load_native_certs().certs;
+    roots.iter().flat_map(|root| to_pem(root)).collect()
+}
+
+/// Such a directory often holds dangling links, files that only root may read, and each
+/// certificate under several names.
+fn in_directory(dir: &std::path::Path) -> Vec<u8> {
+    let paths = fs::read_dir(dir).into_iter().flatten().flatten();
+    let files = paths
+        .map(|entry| entry.path())
+        .filter(|path| path.is_file());
+    let texts: std::collections::BTreeSet<_> = files.flat_map(fs::read).collect();
+    let separated = texts.iter().flat_map(|text| [b"\n", text.as_slice()]);
+    separated.collect::<Vec<_>>().concat()
+}
+
+/// The program gets to read this text, and a PEM file may hold private keys too.
+fn keep_certificates(text: &mut Vec<u8>) {
+    // With this, every block has a byte after it that can become a line break.
+    text.push(b'\n');
+    let (begin, dashes) = (memmem::Finder::new(BEGIN), memmem::Finder::new(b"-----"));
+    let (mut kept, mut at) = (0, 0);
+    while let Some(start) = begin.find(&text[at..]).map(|found| at + found) {
+        at = start + BEGIN.len();
+        at += dashes.find(&text[at..]).unwrap_or(0);
+        if text[at..].starts_with(END) {
+            at += END.len() + 1;
+            text.copy_within(start..at, kept);
+            kept += at - start;
+            text[kept - 1] = b'\n';
+        }
+    }
+    text.truncate(kept);
+}
+
+pub fn to_pem(certificate: &[u8]) -> Vec<u8> {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let encoded = BASE64_STANDARD.encode(certificate);
+    let lines = [BEGIN].into_iter().chain(encoded.as_bytes().chunks(64));
+    let lines = lines.chain([END]).flat_map(|line| [line, b"\n"]);
+    lines.flatten().copied().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_certificates_are_kept() {
+        let [one, two] = [b"one", b"two"].map(|der| to_pem(der));
+        let key = b"\n-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n";
+        let mut text = [b"# note\n", &one[..], BEGIN, key, END, two.trim_ascii_end()].concat();
+        keep_certificates(&mut text);
+        assert_eq!(text, [one, two].concat());
+    }
+}
