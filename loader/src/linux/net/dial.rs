@@ -4,30 +4,62 @@ use super::super::sys;
 use super::caller::{Answer, Caller};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
-use nix::sys::socket::{AddressFamily, SockFlag, SockaddrStorage, bind, getsockname, socket};
+use nix::sys::socket::{AddressFamily, SockFlag, SockaddrStorage, getsockname, socket};
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-/// The source ports of the connections that the broker has made to the proxy.
+/// The connections that the broker has made to the proxy, and the gateway has yet to accept.
 #[derive(Clone, Default)]
-pub struct Expected(Arc<Mutex<BTreeSet<u16>>>);
+pub struct Expected(Arc<Mutex<Sources>>);
+
+#[derive(Default)]
+struct Sources {
+    known: BTreeSet<SocketAddr>,
+    /// Sockets inside `connect`, which picks their port. The gateway may accept before it returns.
+    connecting: Vec<Arc<OwnedFd>>,
+}
 
 impl Expected {
-    fn add(&self, port: u16) {
-        self.0.lock().expect("no panic holds it").insert(port);
+    fn lock(&self) -> MutexGuard<'_, Sources> {
+        self.0.lock().expect("no panic holds it")
+    }
+
+    fn connect(&self, socket: OwnedFd, connect: impl Fn(&OwnedFd) -> Outcome) -> Outcome {
+        let socket = Arc::new(socket);
+        self.lock().connecting.push(socket.clone());
+        let result = connect(&socket);
+        let mut sources = self.lock();
+        let mut connecting = sources.connecting.iter();
+        if let Some(at) = connecting.position(|other| Arc::ptr_eq(other, &socket)) {
+            sources.connecting.swap_remove(at);
+            if matches!(result, Ok(()) | Err(Errno::EINPROGRESS)) {
+                sources.known.extend(source(&socket));
+            }
+        }
+        result
     }
 
     pub fn take(&self, peer: SocketAddr) -> bool {
-        peer.ip() == Ipv4Addr::LOCALHOST
-            && self
-                .0
-                .lock()
-                .expect("no panic holds it")
-                .remove(&peer.port())
+        let mut sources = self.lock();
+        if sources.known.remove(&peer) {
+            return true;
+        }
+        let mut connecting = sources.connecting.iter();
+        let found = connecting.position(|socket| source(socket) == Some(peer));
+        found.map(|at| sources.connecting.swap_remove(at)).is_some()
     }
 }
+
+fn source(socket: &OwnedFd) -> Option<SocketAddr> {
+    let address: SockaddrStorage = getsockname(socket.as_raw_fd()).ok()?;
+    let v4 = address.as_sockaddr_in().map(|a| IpAddr::V4(a.ip()));
+    let ip = v4.or(address.as_sockaddr_in6().map(|a| a.ip().to_canonical()))?;
+    Some(SocketAddr::new(ip, port(&address)?))
+}
+
+type Outcome = nix::Result<()>;
 
 /// A connection that has been allowed.
 pub struct Dial {
@@ -53,7 +85,7 @@ impl Dial {
             listener: caller.listener.clone(),
             ..caller
         };
-        let finish = move || caller.answer(self.connect(&socket).map(|()| Answer::Value(0)));
+        let finish = move || caller.answer(self.connect(socket).map(|()| Answer::Value(0)));
         // The caller's thread waits meanwhile, so the program's threads bound the number of these.
         if !may_wait {
             finish();
@@ -81,30 +113,20 @@ impl Dial {
         Ok(socket)
     }
 
-    fn connect(&self, socket: &OwnedFd) -> nix::Result<()> {
-        let Some(expected) = &self.to_proxy else {
-            return sys::connect(socket, &self.address);
+    fn connect(&self, socket: OwnedFd) -> Outcome {
+        // On loopback the connection is complete at once. Saying so spares the program a second
+        // call, which would get it yet another socket where the broker has to replace them.
+        let connect = |socket: &OwnedFd| match sys::connect(socket, &self.address) {
+            Err(Errno::EINPROGRESS) => match sys::connect(socket, &self.address) {
+                Err(Errno::EALREADY) => Err(Errno::EINPROGRESS),
+                outcome => outcome,
+            },
+            outcome => outcome,
         };
-        // The gateway may accept before `connect` returns, so the source port is chosen first.
-        let own_port =
-            || getsockname(socket.as_raw_fd()).map(|address| port(&address).unwrap_or(0));
-        if own_port()? == 0 {
-            let any: IpAddr = match family(&self.address) {
-                libc::AF_INET => Ipv4Addr::LOCALHOST.into(),
-                _ => Ipv4Addr::LOCALHOST.to_ipv6_mapped().into(),
-            };
-            bind(
-                socket.as_raw_fd(),
-                &SockaddrStorage::from(SocketAddr::new(any, 0)),
-            )?;
+        match &self.to_proxy {
+            Some(expected) => expected.connect(socket, connect),
+            None => connect(&socket),
         }
-        let source = own_port()?;
-        expected.add(source);
-        let result = sys::connect(socket, &self.address);
-        if !matches!(result, Ok(()) | Err(Errno::EINPROGRESS | Errno::EALREADY)) {
-            expected.take((Ipv4Addr::LOCALHOST, source).into());
-        }
-        result
     }
 }
 
