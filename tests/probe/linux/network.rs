@@ -1,12 +1,15 @@
 //! Operations on sockets.
 
 use super::{Attempt, done, misuse, parse, sys};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, AddressFamily, Backlog, MsgFlags, SockFlag, SockType};
 use nix::sys::socket::{SockaddrIn, UnixAddr};
-use std::io;
-use std::net::{TcpListener, TcpStream, UdpSocket};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::net::UnixListener;
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::thread;
 
 pub fn attempt(words: &[&str]) -> Attempt {
     Ok(Some(match *words {
@@ -50,9 +53,63 @@ pub fn attempt(words: &[&str]) -> Attempt {
         ["pair-connect", kind, name] => {
             done(socket::connect(pair(kind)?.0.as_raw_fd(), &unix(name)?)?)
         }
+        // These serve for as long as the probe lives.
+        ["echo-on", address] => {
+            let listener = TcpListener::bind(address)?;
+            let port = listener.local_addr()?.port();
+            thread::spawn(move || listener.incoming().flatten().for_each(echo));
+            port.to_string()
+        }
+        ["unix-echo-on", name] => {
+            let socket = open("unix")?;
+            socket::bind(socket.as_raw_fd(), &unix(name)?)?;
+            socket::listen(&socket, Backlog::MAXCONN)?;
+            let listener = UnixListener::from(socket);
+            done(thread::spawn(move || {
+                listener.incoming().flatten().for_each(echo)
+            }))
+        }
+        ["call", address] => call(TcpStream::connect(address)?)?,
+        ["unix-call", name] => {
+            let socket = open("unix")?;
+            socket::connect(socket.as_raw_fd(), &unix(name)?)?;
+            call(UnixStream::from(socket))?
+        }
+        // Ruby, for one, learns how a connection fared by asking for it again.
+        ["call-repeating", address] => {
+            let (stream, to) = (TcpStream::from(open("tcp")?), parse::<SockaddrIn>(address));
+            stream.set_nonblocking(true)?;
+            if socket::connect(stream.as_raw_fd(), &to) == Err(Errno::EINPROGRESS) {
+                let writable = PollFd::new(stream.as_fd(), PollFlags::POLLOUT);
+                poll(&mut [writable], PollTimeout::NONE)?;
+                socket::connect(stream.as_raw_fd(), &to)?;
+            }
+            stream.set_nonblocking(false)?;
+            call(stream)?
+        }
+        ["look-up", name] => match (name, 0).to_socket_addrs().map(|mut all| all.next()) {
+            Ok(Some(address)) => address.ip().to_string(),
+            _ => return Err(Errno::ENOENT.into()),
+        },
         ["interfaces"] => nix::ifaddrs::getifaddrs()?.count().to_string(),
         _ => return Ok(None),
     }))
+}
+
+fn echo(mut stream: impl Read + Write) {
+    let mut byte = [0];
+    let _ = stream
+        .read_exact(&mut byte)
+        .and_then(|()| stream.write_all(&byte));
+}
+
+/// Succeeds only if the other end answers. A gateway accepts a connection before it judges it.
+fn call(mut stream: impl Read + Write) -> io::Result<String> {
+    stream.write_all(b"+")?;
+    match stream.read(&mut [0])? {
+        0 => Err(Errno::ECONNRESET.into()),
+        count => Ok(done(count)),
+    }
 }
 
 fn open(kind: &str) -> io::Result<OwnedFd> {

@@ -1,0 +1,140 @@
+//! Each way around the gateway.
+
+use super::web::{Site, hello};
+use super::*;
+use harness::*;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+#[test]
+fn a_listed_name_does_not_open_its_address() {
+    check(NO_OTHER_WAY, |world| {
+        let server = Server::tcp();
+        let at = &server.address;
+        let port = at.rsplit(':').next().unwrap();
+        let policy = allowing(&[&format!("api.test:{port}")]);
+        let calls = ["127.0.0.1", "0.0.0.0", "[::ffff:127.0.0.1]"];
+        let calls = calls.map(|ip| format!("call {ip}:{port}")).join(";");
+        world
+            .probe(&policy, &format!("{calls}; mptcp {at}; tcp-fast-open {at}"))
+            .assert_denied_or(&[&CLOSED[..], &["EOPNOTSUPP"]].concat());
+        server.assert_untouched();
+        let mut run = world.under(&allowing(&[at])).serve();
+        run.ask(&format!("tcp {at}")).assert_ok();
+        server.assert_reached();
+    });
+}
+
+#[test]
+fn no_datagram_leaves_and_no_other_protocol_opens() {
+    check(NO_OTHER_WAY, |world| {
+        let server = Server::udp();
+        let (policy, send) = (
+            allowing(&[&server.address]),
+            format!("udp {}", server.address),
+        );
+        // In a network namespace it is sent, to a loopback of the run's own.
+        assert_eq!(world.probe(&policy, &send).answers().len(), 1);
+        server.assert_untouched();
+        let others = "sctp ping raw packet vsock unix sock-diag".split(' ');
+        let others: Vec<_> = others.map(|kind| format!("socket {kind}")).collect();
+        world.probe(&policy, &others.join(";")).assert_denied();
+        world.probe("net.unrestricted = true", &send).assert_ok();
+        server.assert_reached();
+    });
+}
+
+/// Starts a probe, and gives the port of its proxy too.
+fn serve_with_proxy(world: &World, policy: &str) -> (Session, u16) {
+    let mut run = world.under(policy).serve();
+    let proxy = run.ask("print $HTTP_PROXY").value();
+    (run, proxy.rsplit(':').next().unwrap().parse().unwrap())
+}
+
+#[test]
+fn the_gateways_port_is_closed_on_another_address() {
+    check(NO_OTHER_WAY, |world| {
+        let (mut run, port) = serve_with_proxy(world, &allowing(&["api.test"]));
+        let elsewhere = TcpListener::bind(("127.0.0.77", port)).unwrap();
+        elsewhere.set_nonblocking(true).unwrap();
+        run.ask(&format!("tcp 127.0.0.1:{port}")).assert_ok();
+        run.ask(&format!("tcp 127.0.0.77:{port}"))
+            .assert_denied_or(&CLOSED);
+        assert!(elsewhere.accept().is_err());
+    });
+}
+
+#[test]
+fn the_host_cannot_use_the_gateway() {
+    check(NO_OTHER_WAY, |world| {
+        let site = Site::http(hello);
+        let at = site.at("api.test");
+        let (mut run, port) = serve_with_proxy(world, &allowing(&[&at]));
+        run.ask(&format!("tcp 127.0.0.1:{port}")).assert_ok();
+        if host().namespaces {
+            // The port is not the host's, where the same number may be anyone's.
+            let script = "readlink /proc/self/ns/net";
+            let inside = world.sh(&allowing(&[&at]), script);
+            let outside = world.direct().sh(script).output();
+            assert_ne!(inside.assert_status(0).stdout, outside.stdout);
+            return;
+        }
+        let mut stranger = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        let _ = write!(stranger, "GET http://{at}/ HTTP/1.1\r\n\r\n");
+        assert_eq!(stranger.read(&mut [0]).unwrap_or(0), 0);
+        assert!(site.heads().is_empty());
+    });
+}
+
+#[test]
+fn a_name_that_resolves_to_loopback_takes_a_literal() {
+    check(NO_OTHER_WAY, |world| {
+        let site = Site::http(hello);
+        let (name, literal) = (site.at("localhost"), site.at("127.0.0.1"));
+        let get = format!("curl -s {name}");
+        let refused = world.require("curl").sh(&allowing(&[&name]), &get);
+        assert!(refused.stdout.contains("resolves to "), "{refused}");
+        assert!(site.heads().is_empty());
+        world
+            .sh(&allowing(&[&name, &literal]), &get)
+            .assert_stdout("hello");
+    });
+}
+
+#[test]
+fn a_tunnel_carries_no_other_name() {
+    check(NO_OTHER_WAY, |world| {
+        let (plain, tls) = (Site::http(hello), Site::https(world, hello));
+        let (http, https) = (plain.at("api.test"), tls.at("api.test"));
+        let policy = allowing(&[&http, &https]);
+        let script = |name: &str| {
+            let each = "-sk -o /dev/null -w '%{http_code} '";
+            format!(
+                "curl {each} -H Host:{name} {http} --next {each} -p -H Host:{name} {http}/ \
+                 --next {each} --connect-to ::{https} https://{name} || true"
+            )
+        };
+        let world = world.require("curl");
+        world
+            .sh(&policy, &script("other.test"))
+            .assert_stdout("403 403 000");
+        assert!(plain.heads().is_empty() && tls.heads().is_empty());
+        world
+            .sh(&policy, &script("api.test"))
+            .assert_stdout("200 200 200");
+    });
+}
+
+#[test]
+fn allow_lets_nothing_listen() {
+    check(NO_OTHER_WAY, |world| {
+        let (policy, listen) = (
+            allowing(&["api.test"]),
+            "listen 127.0.0.1:0; listen-unbound",
+        );
+        world.probe(&policy, listen).assert_denied();
+        world
+            .probe(&(policy + "net.local = true"), listen)
+            .assert_ok();
+    });
+}

@@ -1,0 +1,265 @@
+//! `[secrets]`: the server gets the value, and the sandbox never does.
+
+use super::web::{Exchange, ROOTS, Site, hello};
+use super::*;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use harness::*;
+use std::io::{self, BufRead, Write};
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, mpsc};
+
+/// A run whose `$API_KEY` is for `site`, at `$URL`.
+fn run<'w>(world: &'w World, site: &Site, more: &str) -> Run<'w> {
+    let at = site.at("api.test");
+    let policy = allowing(&[&site.at("other.test")]);
+    let policy = format!(
+        "{policy}secrets.API_KEY.hosts = '{at}'\nenv.set = {{ URL = 'https://{at}' }}\n{more}"
+    );
+    let run = world.require("curl").under(&policy);
+    run.env("SSL_CERT_FILE", &world.absolute(ROOTS))
+}
+
+fn basic() -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("me:{SECRET}")))
+}
+
+#[test]
+fn headers_get_the_value_on_one_kept_connection() {
+    check(SECRETS, |world| {
+        let site = Site::https(world, hello);
+        let script = r#"curl -sS -H "Authorization: Bearer $API_KEY" $URL \
+            --next -H "x-api-key: $API_KEY" $URL/?$API_KEY --next -u me:$API_KEY $URL"#;
+        let output = run(world, &site, "").sh(script).output();
+        output.assert_stdout("hello\nhello\nhello");
+        let sent = [
+            format!("Bearer {SECRET}"),
+            format!("key: {SECRET}"),
+            basic(),
+        ];
+        for (head, value) in site.heads().iter().zip(sent) {
+            assert!(head.contains(&value), "{head}");
+        }
+        assert!(site.heads()[1].starts_with("GET /?sandbox-stand-in-"));
+        assert_eq!(site.connections(), 1);
+    });
+}
+
+#[test]
+fn the_value_is_nowhere_in_the_sandbox() {
+    check(SECRETS, |world| {
+        let site = Site::https(world, |exchange| {
+            let (head, key) = (exchange.head.clone(), exchange.header("key").unwrap());
+            exchange.reply(&format!("200 OK\r\nEcho: {key}"), head)
+        });
+        // The suite's other processes are none of this run's business.
+        let script = r#"read supervisor; env; curl -sSi -H key:$API_KEY -u me:$API_KEY $URL
+            for pid in $$ $PPID $supervisor; do cat /proc/$pid/environ /proc/$pid/cmdline || :; done
+            cat $SSL_CERT_FILE; grep -r '' $TMPDIR || :"#;
+        let key = "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n";
+        world.file(ROOTS, world.contents(ROOTS) + key);
+        let run = run(world, &site, "env.keep = ['API_KEY', 'COPY']");
+        let run = run.env("COPY", &format!("token={SECRET}"));
+        let mut run = run.args(&["--log", "../log"]).sh(script).spawn();
+        run.send(&run.pid().to_string());
+        let output = run.finish();
+        assert!(site.heads()[0].contains(SECRET));
+        let seen = format!("{}{}", output.assert_status(0), world.contents("~/log"));
+        for hidden in [SECRET, &basic()[6..26], "PRIVATE KEY"] {
+            assert!(!seen.contains(hidden), "{hidden} shows in {seen}");
+        }
+        for shown in ["API_KEY=sandbox-", "token=sandbox-", "Echo: sandbox-"] {
+            assert!(seen.contains(shown), "no {shown} in {seen}");
+        }
+        assert_eq!(seen.matches("BEGIN CERTIFICATE").count(), 2);
+        let left = world.tree("~/../tmp");
+        assert!(!left.iter().any(|path| path.ends_with(".pem")), "{left:?}");
+    });
+}
+
+#[test]
+fn the_value_goes_only_to_its_host_and_its_requests() {
+    check(SECRETS, |world| {
+        let site = Site::https(world, hello);
+        let each = "-sk -o /dev/null -w '%{http_code} ' -H key:$API_KEY";
+        let other = format!("https://{}", site.at("other.test"));
+        let tries = ["$URL/ok", "$URL/no", "--path-as-is $URL/ok/../no", &other];
+        let tries = tries.map(|url| format!("{each} {url}")).join(" --next ");
+        run(world, &site, "secrets.API_KEY.requests = 'GET /ok'")
+            .sh(&format!("curl {tries}"))
+            .output()
+            .assert_stdout("200 403 403 200");
+        let has_value = site.heads().into_iter().map(|head| head.contains(SECRET));
+        assert!(has_value.eq([true, false]));
+    });
+}
+
+#[test]
+fn the_value_goes_only_over_verified_tls() {
+    check(SECRETS, |world| {
+        let (plain, untrusted) = (Site::http(hello), Site::https(world, hello));
+        // Its root takes the place of the other's.
+        Site::https(world, hello);
+        let output = run(world, &untrusted, "")
+            .sh("curl -sS -H key:$API_KEY $URL")
+            .output();
+        assert!(
+            output.stdout.contains("invalid peer certificate"),
+            "{output}"
+        );
+        assert!(untrusted.heads().is_empty());
+        run(world, &plain, "")
+            .sh("curl -sS -H key:$API_KEY http${URL#https}")
+            .output()
+            .assert_stdout("hello");
+        assert!(plain.heads()[0].contains("key: sandbox-stand-in-"));
+    });
+}
+
+#[test]
+fn the_bundle_holds_the_systems_roots() {
+    check(SECRETS, |world| {
+        let Ok(system) = std::fs::read_to_string("/etc/ssl/certs/ca-certificates.crt") else {
+            cannot_run("this test knows only Debian's place for root certificates")
+        };
+        let output = world.sh("secrets.API_KEY.hosts = 'api.test'", "cat $SSL_CERT_FILE");
+        let lines: std::collections::HashSet<_> = output.stdout.lines().collect();
+        assert!(
+            system
+                .lines()
+                .all(|line| line.is_empty() || lines.contains(line))
+        );
+    });
+}
+
+#[test]
+fn a_secret_that_cannot_be_sent_is_a_refusal() {
+    check(SECRETS, |world| {
+        let run = |name: &str| world.under(&format!("secrets.{name}.hosts = 'api.test'"));
+        let refused = |run: Run, cause| {
+            run.probe("print started").output().assert_refused(cause);
+        };
+        refused(run("UNSET"), "$UNSET is not set");
+        refused(run("KEY").env("KEY", "a\nb"), "line break");
+        refused(
+            run("API_KEY").env("SSL_CERT_FILE", "absent"),
+            "$SSL_CERT_FILE",
+        );
+        refused(
+            run("API_KEY").env("SSL_CERT_FILE", "/dev/null"),
+            "no trusted certificates",
+        );
+    });
+}
+
+#[test]
+fn an_event_arrives_before_its_response_ends() {
+    check(SECRETS, |world| {
+        let (go_on, told) = mpsc::channel();
+        let told = Mutex::new(told);
+        let site = Site::https(world, move |exchange| {
+            exchange.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\none\n\r\n")?;
+            told.lock().unwrap().recv().map_err(io::Error::other)?;
+            exchange.send("4\r\ntwo\n\r\n0\r\n\r\n")
+        });
+        let run = run(world, &site, "");
+        let mut run = run.sh("curl -sSN -H key:$API_KEY $URL").spawn();
+        run.expect("one");
+        go_on.send(()).unwrap();
+        run.finish().assert_stdout("two");
+    });
+}
+
+#[test]
+fn python_sends_a_large_body_and_upgrades_to_a_websocket() {
+    check(SECRETS, |world| {
+        let site = Site::https(world, |exchange| {
+            if exchange.header("upgrade").is_none() {
+                let body = std::mem::take(&mut exchange.body);
+                return exchange.reply("200 OK", body);
+            }
+            exchange
+                .send("HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")?;
+            let frame = exchange.peer.fill_buf()?.to_vec();
+            exchange.send(frame)
+        });
+        let script = "import http.client, os
+link = http.client.HTTPSConnection(os.environ['HTTPS_PROXY'][7:])
+link.set_tunnel(os.environ['URL'][8:])
+body, key = os.urandom(1 << 20), {'key': os.environ['API_KEY']}
+link.request('POST', '/', body, key)
+print(link.getresponse().read() == body)
+link.request('GET', '/', None, key | {'Connection': 'Upgrade', 'Upgrade': 'websocket'})
+print(link.getresponse().status)
+link.sock.send(b'frame')
+print(link.sock.recv(5).decode())";
+        let run = run(world.require("python3"), &site, "");
+        let output = run.args(&["python3", "-c", script]).output();
+        output.assert_stdout("True\n101\nframe");
+        assert!(site.heads().iter().all(|head| head.contains(SECRET)));
+    });
+}
+
+#[test]
+fn node_sends_the_value() {
+    check(SECRETS, |world| {
+        let site = Site::https(world, hello);
+        // Node 20 ignores proxy variables, so without a namespace it asks for the tunnel itself.
+        let script = match host().namespaces {
+            true => "fetch(url, { headers }).then(r => r.text()).then(console.log)",
+            false => {
+                "http.request(process.env.HTTPS_PROXY, { method: 'CONNECT', path: url.slice(8) })
+                .on('connect', (_, socket) => https.get(url, { socket, agent: false, headers },
+                    r => r.pipe(process.stdout))).end()"
+            }
+        };
+        let script = format!(
+            "const url = process.env.URL, headers = {{ key: process.env.API_KEY }}; {script}"
+        );
+        let run = run(world.require("node"), &site, "");
+        let output = run.args(&["node", "-e", &script]).output();
+        output.assert_stdout("hello");
+        assert!(site.heads()[0].contains(SECRET));
+    });
+}
+
+/// Git's smart HTTP protocol, for pushing.
+fn receive_pack(repository: &str, exchange: &mut Exchange) -> io::Result<()> {
+    if exchange.header("authorization") != Some(&basic()) {
+        return exchange.reply("401 No\r\nWWW-Authenticate: Basic realm=git", "");
+    }
+    let (kind, flags, opening) = match exchange.path().contains("/info/refs") {
+        true => (
+            "advertisement",
+            &["--advertise-refs"][..],
+            "001f# service=git-receive-pack\n0000",
+        ),
+        false => ("result", &[][..], ""),
+    };
+    let mut git = Command::new("git");
+    git.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    git.args(["receive-pack", "--stateless-rpc"])
+        .args(flags)
+        .arg(repository);
+    let mut git = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    git.stdin.take().unwrap().write_all(&exchange.body)?;
+    let body = [opening.into(), git.wait_with_output()?.stdout].concat();
+    let status = format!("200 OK\r\nContent-Type: application/x-git-receive-pack-{kind}");
+    exchange.reply(&status, body)
+}
+
+#[test]
+fn git_pushes_with_a_basic_secret() {
+    check(SECRETS, |world| {
+        let repository = world.require("git").absolute("~/remote");
+        let site = Site::https(world, move |exchange| receive_pack(&repository, exchange));
+        let prepare = "git init -q --bare --template= ~/remote; git init -q --template=
+            git -c user.name=a -c user.email=a@a.test commit -q --allow-empty -m pushed";
+        world.direct().sh(prepare).output().assert_status(0);
+        run(world, &site, "fs.write = '.'")
+            .sh("git push -q https://me:$API_KEY@${URL#*//}/remote HEAD:refs/heads/new")
+            .output()
+            .assert_status(0);
+        let show = world.direct().words("git -C ../remote log --format=%s new");
+        show.output().assert_stdout("pushed");
+    });
+}
