@@ -1,6 +1,7 @@
-//! Names of environment variables.
+//! Names and values of environment variables.
 
-use crate::text::fits;
+use crate::path::{Token, variable};
+use crate::text::{fits, is_hidden};
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
@@ -56,6 +57,53 @@ impl FromStr for Variables {
 }
 
 impl Display for Variables {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A value with variables in it, and perhaps a leading `~`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Template(String);
+
+impl Template {
+    /// None is a wildcard.
+    pub fn tokens(&self) -> Vec<Token<'_>> {
+        tokens(&self.0).expect("checked when it was parsed")
+    }
+}
+
+fn tokens(mut rest: &str) -> Result<Vec<Token<'_>>, String> {
+    let mut tokens = Vec::new();
+    while !rest.is_empty() {
+        let (token, length) = match rest.as_bytes() {
+            [b'~'] | [b'~', b'/', ..] if tokens.is_empty() => (Token::Home, 1),
+            [b'$', ..] => variable(rest)?,
+            [b'\\', b'$' | b'\\' | b'~', ..] => (Token::Text(&rest[1..2]), 2),
+            [b'\\', ..] => return Err("`\\` escapes `$`, `~` and itself".into()),
+            _ => {
+                let length = rest.find(['$', '\\']).unwrap_or(rest.len());
+                (Token::Text(&rest[..length]), length)
+            }
+        };
+        tokens.push(token);
+        rest = &rest[length..];
+    }
+    Ok(tokens)
+}
+
+impl FromStr for Template {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.chars().any(is_hidden) {
+            return Err("this value holds a control or invisible character".into());
+        }
+        tokens(text).map(|_| Template(text.into()))
+    }
+}
+
+impl Display for Template {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.0)
     }

@@ -8,6 +8,9 @@ use std::str::FromStr;
 /// The run's own temporary directory, never the host's.
 pub const TEMP_DIR: &str = "$TMPDIR";
 
+/// The variables that never come from the environment.
+const BUILT_IN: [&str; 4] = ["CWD", "EXE_DIR", "GIT_REPO_DIR", "TMPDIR"];
+
 const MAX_LENGTH: usize = 4096;
 
 /// A path in one canonical spelling: it starts with `/`, `~` or a variable, and has no `.` parts.
@@ -18,6 +21,7 @@ pub struct PathPattern(String);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token<'a> {
     Text(&'a str),
+    /// `NAME` or `NAME:-FALLBACK`, which [`with_fallback`] takes apart.
     Variable(&'a str),
     /// `~`
     Home,
@@ -42,7 +46,7 @@ impl PathPattern {
 
     /// The tokens of each part. An absolute path starts with an empty part.
     pub fn parts(&self) -> impl Iterator<Item = Vec<Token<'_>>> {
-        self.0.split('/').enumerate().map(|(i, part)| match part {
+        split(&self.0).enumerate().map(|(i, part)| match part {
             "~" if i == 0 => vec![Token::Home],
             _ => tokens(part).expect("checked when it was parsed"),
         })
@@ -52,6 +56,30 @@ impl PathPattern {
     pub fn as_literal(&self) -> Option<&str> {
         is_literal(&self.0).then_some(&self.0)
     }
+}
+
+/// A variable's name, and the path that stands for it when it is unset.
+pub fn with_fallback(variable: &str) -> (&str, Option<&str>) {
+    match variable.split_once(":-") {
+        Some((name, fallback)) => (name, Some(fallback)),
+        None => (variable, None),
+    }
+}
+
+/// The first part and the rest. A leading variable's fallback may hold slashes.
+fn split_first(text: &str) -> (&str, Option<&str>) {
+    let braces = text.starts_with("${").then(|| text.find('}')).flatten();
+    let from = braces.unwrap_or(0);
+    match text[from..].find('/') {
+        Some(at) => (&text[..from + at], Some(&text[from + at + 1..])),
+        None => (text, None),
+    }
+}
+
+fn split(path: &str) -> impl Iterator<Item = &str> {
+    let (first, rest) = split_first(path);
+    let rest = rest.into_iter().flat_map(|rest| rest.split('/'));
+    std::iter::once(first).chain(rest)
 }
 
 fn is_literal(text: &str) -> bool {
@@ -97,8 +125,8 @@ fn tokens(part: &str) -> Result<Vec<Token<'_>>, String> {
     Ok(tokens)
 }
 
-/// Reads `$NAME` or `${NAME}` from the start of `text`.
-fn variable(text: &str) -> Result<(Token<'_>, usize), String> {
+/// Reads `$NAME`, `${NAME}` or `${NAME:-FALLBACK}` from the start of `text`.
+pub(crate) fn variable(text: &str) -> Result<(Token<'_>, usize), String> {
     let (name, length) = match text.strip_prefix("${").and_then(|t| t.split_once('}')) {
         Some((name, _)) => (name, name.len() + 3),
         None => {
@@ -106,7 +134,15 @@ fn variable(text: &str) -> Result<(Token<'_>, usize), String> {
             (&text[1..length], length)
         }
     };
-    match name.parse::<Variable>() {
+    let (bare, fallback) = with_fallback(name);
+    let is_fixed = |path: &str| is_literal(path.strip_prefix('~').unwrap_or(path));
+    match bare.parse::<Variable>() {
+        Ok(_) if fallback.is_some_and(|path| !is_fixed(path)) => {
+            Err("a fallback starts with `/` or `~/`, and has no variable or wildcard".into())
+        }
+        Ok(_) if fallback.is_some() && BUILT_IN.contains(&bare) => Err(format!(
+            "the loader gives ${bare} its value, so it takes no fallback"
+        )),
         Ok(_) => Ok((Token::Variable(name), length)),
         Err(_) => Err("`$` starts a variable, $NAME or ${NAME}; '\\$' is the character".into()),
     }
@@ -122,7 +158,8 @@ impl FromStr for PathPattern {
         if text.chars().any(is_hidden) {
             return Err("this path holds a control or invisible character".into());
         }
-        let (first, rest) = text.split_once('/').unwrap_or((text, ""));
+        let (first, rest) = split_first(text);
+        let rest = rest.unwrap_or_default();
         let (mut path, rest) = match first.bytes().next() {
             Some(b'~') if first != "~" => return Err("`~` is the user's own home: \"~/…\"".into()),
             None | Some(b'~' | b'$') => (String::with_capacity(text.len()) + first, rest),
@@ -144,7 +181,7 @@ impl FromStr for PathPattern {
             return Ok(PathPattern(path));
         }
         let mut after_wildcard = false;
-        for part in path.split('/') {
+        for part in split(&path) {
             if part == ".." && after_wildcard {
                 return Err("`..` cannot follow a wildcard".into());
             }
@@ -183,6 +220,7 @@ mod tests {
             ("~/", "~"),
             ("\\~x", "$CWD/\\~x"),
             ("${A}b/$C", "${A}b/$C"),
+            ("${A:-~/a/b}//c/", "${A:-~/a/b}/c"),
         ] {
             assert_eq!(written.parse::<PathPattern>().unwrap().as_str(), canonical);
         }
@@ -191,14 +229,17 @@ mod tests {
     #[test]
     fn text_that_would_silently_match_nothing_is_an_error() {
         let bad = "|*.{pem,key}|[ab]|a**|~bob/x|a\\b|$|${A|${A:-b}| .env|.env |*/..|a\n|$TMPDIR/x";
-        for text in bad.split('|') {
+        let fallbacks = "${A:-}|${A:-~}|${A:-~b/c}|${A:-/*}|${A:-/$B}|a/${A:-/b}|${TMPDIR:-/tmp}";
+        for text in bad.split('|').chain(fallbacks.split('|')) {
             assert!(text.parse::<PathPattern>().is_err(), "{text:?}");
         }
     }
 
     #[test]
     fn whatever_parses_reads_back_the_same() {
-        let pieces = ["/", ".", "a", "é", "*", "?", "$", "{", "}", "\\", "~", " "];
+        let pieces = [
+            "/", ".", "a", "é", "*", "?", "$", "{", "}", "\\", "~", " ", "${a:-",
+        ];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let text: String = (0..6).filter_map(|_| random.choice(pieces)).collect();

@@ -61,7 +61,16 @@ impl Policy {
             {
                 Err(format!("{name} is both a secret and in env.set"))
             }
-            Rule::SecretRequest(name, _)
+            Rule::Expand(name, _)
+                if before.iter().any(
+                    |r| matches!(r, Rule::Set(of, _) | Rule::SecretHost(of, _) if of == name),
+                ) =>
+            {
+                Err(format!(
+                    "{name} is in env.expand, so it cannot be in env.set or a secret"
+                ))
+            }
+            Rule::SecretRequest(name, _) | Rule::SecretOptional(name)
                 if !before
                     .iter()
                     .any(|r| matches!(r, Rule::SecretHost(of, _) if of == name)) =>

@@ -1,6 +1,6 @@
 //! A rule: one fact of a policy, and the line of TOML that states it.
 
-use crate::env::{Variable, Variables};
+use crate::env::{Template, Variable, Variables};
 use crate::net::{Endpoint, Name, Request};
 use crate::path::{PathPattern, TEMP_DIR};
 use crate::syscalls::{Class, Syscall};
@@ -35,6 +35,8 @@ pub enum Rule {
     Limit(Limit, u64),
     /// What a launcher runs. Only a stamp has it; `Policy::rules` leaves it out.
     Command(Vec<Vec<u8>>),
+    SecretOptional(Variable),
+    Expand(Variable, Template),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -123,7 +125,9 @@ impl Rule {
             Rule::Command(_) => "a launcher has one command",
             Rule::Listen(0) => "a port is a number from 1 to 65535",
             Rule::Set(_, value) if value.contains('\0') => "a variable cannot hold a NUL",
-            Rule::Set(name, _) if name.as_str() == "TMPDIR" => "the loader sets TMPDIR itself",
+            Rule::Set(name, _) | Rule::Expand(name, _) if name.as_str() == "TMPDIR" => {
+                "the loader sets TMPDIR itself"
+            }
             Rule::DenyCall(call)
                 if call.class() == Class::Start && call.name().contains("exec") =>
             {
@@ -142,6 +146,7 @@ impl Rule {
             (Rule::Name(_), Rule::Name(_)) => true,
             (Rule::Resolve(a, _), Rule::Resolve(b, _)) => a == b,
             (Rule::Set(a, _), Rule::Set(b, _)) => a == b,
+            (Rule::Expand(a, _), Rule::Expand(b, _)) => a == b,
             (Rule::Limit(a, _), Rule::Limit(b, _)) => a == b,
             _ => self == other,
         }
@@ -176,6 +181,10 @@ impl Rule {
             Rule::SecretRequest(name, request) => {
                 item(&format!("secrets.{name}"), "requests", text(request))
             }
+            Rule::SecretOptional(name) => {
+                one(&format!("secrets.{name}"), "optional", "true".into())
+            }
+            Rule::Expand(name, value) => one("env.expand", name.as_str(), text(value)),
             Rule::Strict => one("syscalls", "profile", quote("strict")),
             Rule::AllowCall(call) => item("syscalls", "allow", text(call)),
             Rule::DenyCall(call) => item("syscalls", "deny", text(call)),
@@ -231,5 +240,6 @@ stored_as_text!(
     Request,
     Variable,
     Variables,
+    Template,
     Syscall
 );

@@ -1,7 +1,9 @@
 //! Where and how a run starts: all that a policy's symbolic paths depend on.
 
+mod repository;
+
 use super::glob::{Atom, Glob, Part};
-use policy_format::path::{PathPattern, Token};
+use policy_format::path::{PathPattern, Token, with_fallback};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -86,26 +88,30 @@ impl Context {
         Ok(Glob { root, parts })
     }
 
-    fn text(&self, token: Token) -> Result<OsString, String> {
-        let (name, value) = match token {
+    /// What `token` stands for, or the variable that is unset.
+    pub(super) fn text(&self, token: Token) -> Result<OsString, String> {
+        let (name, fallback) = match token {
             Token::Text(text) => return Ok(text.into()),
-            Token::Variable("CWD") => return Ok(self.cwd.clone().into()),
-            Token::Variable("EXE_DIR") => {
-                let program = self
-                    .program
-                    .as_ref()
-                    .and_then(|path| path.canonicalize().ok());
-                (
-                    "EXE_DIR",
-                    program.and_then(|path| Some(path.parent()?.into())),
-                )
-            }
-            Token::Variable(name) => (name, self.variable(name).map(OsString::from)),
-            Token::Home => ("HOME", self.home().map(OsString::from)),
+            Token::Variable(variable) => with_fallback(variable),
+            Token::Home => return Ok(self.home().ok_or("$HOME is not set")?.into()),
             Token::AnyOne | Token::AnyRun | Token::AnyDepth => {
                 unreachable!("wildcards have no text")
             }
         };
-        value.ok_or_else(|| format!("${name} is not set"))
+        let value = match name {
+            "CWD" => Some(self.cwd.clone()),
+            "EXE_DIR" => self.program_directory(),
+            "GIT_REPO_DIR" => Some(repository::of(&self.cwd)),
+            _ => self.variable(name).map(PathBuf::from),
+        };
+        let value = value.or_else(|| match fallback?.strip_prefix("~/") {
+            Some(in_home) => Some(self.home()?.join(in_home.trim_start_matches('/'))),
+            None => fallback.map(PathBuf::from),
+        });
+        Ok(value.ok_or_else(|| format!("${name} is not set"))?.into())
+    }
+
+    fn program_directory(&self) -> Option<PathBuf> {
+        Some(self.program.as_ref()?.canonicalize().ok()?.parent()?.into())
     }
 }

@@ -1,8 +1,10 @@
 //! The variables that the program gets.
 
 use super::Context;
+use policy_format::path::Token;
 use policy_format::{Policy, Rule};
 use std::ffi::OsString;
+use std::path::Path;
 
 /// What says who and where the user is, and how to show text to them.
 const ALWAYS_KEPT: &[&str] = &[
@@ -64,7 +66,29 @@ impl Environment {
         for (name, value) in set {
             environment.set(name.as_str(), value);
         }
+        environment.expand(policy, context, None);
         environment
+    }
+
+    /// Sets `TMPDIR`, and the values of `env.expand` that depend on it.
+    pub fn set_temp(&mut self, policy: &Policy, context: &Context, temp: &Path) {
+        self.set("TMPDIR", temp);
+        self.expand(policy, context, Some(temp));
+    }
+
+    fn expand(&mut self, policy: &Policy, context: &Context, temp: Option<&Path>) {
+        let text = |token| match token {
+            Token::Variable("TMPDIR") => temp.map(OsString::from),
+            _ => context.text(token).ok(),
+        };
+        for rule in policy.rules() {
+            if let Rule::Expand(name, template) = rule {
+                let value: Option<OsString> = template.tokens().into_iter().map(text).collect();
+                if let Some(value) = value {
+                    self.set(name.as_str(), value);
+                }
+            }
+        }
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {

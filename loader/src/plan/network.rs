@@ -4,6 +4,7 @@ use super::grants::{Access, Grant};
 use super::host::abi;
 use super::{Outcome, Planner};
 use policy_format::Rule;
+use policy_format::env::Variable;
 use policy_format::net::{Endpoint, Name, Request};
 use std::net::IpAddr;
 
@@ -68,6 +69,9 @@ impl Planner<'_> {
                 Rule::Allow(endpoint) => network.allow.push(endpoint.clone()),
                 Rule::Local => network.local = true,
                 Rule::Listen(port) => network.listen.push(*port),
+                Rule::SecretHost(name, host) if self.is_left_out(name) => {
+                    network.allow.push(host.clone())
+                }
                 Rule::SecretHost(name, _)
                     if network
                         .secrets
@@ -102,6 +106,11 @@ impl Planner<'_> {
         network.has_broker =
             network.ip == Ip::Brokered || (network.has_unix && landlock < abi::UNIX);
         network
+    }
+
+    fn is_left_out(&self, secret: &Variable) -> bool {
+        self.context.variable(secret.as_str()).is_none()
+            && self.policy.has(&Rule::SecretOptional(secret.clone()))
     }
 
     fn secret(&mut self, name: &str) -> Secret {

@@ -43,7 +43,8 @@ pub fn statements(source: &Source, document: &Document) -> Result<Vec<Statement>
         let name: Variable = out.parse(key)?;
         out.list(&secret.hosts, |host| Rule::SecretHost(name.clone(), host))?;
         out.list(&secret.requests, |r| Rule::SecretRequest(name.clone(), r))?;
-        if secret.hosts.0.is_empty() && secret.requests.0.is_empty() {
+        out.switch(&secret.optional, true, Rule::SecretOptional(name));
+        if secret.hosts.0.is_empty() && secret.requests.0.is_empty() && secret.optional.is_none() {
             return Err(source.error(key.span(), "a secret needs `hosts`"));
         }
     }
@@ -87,6 +88,9 @@ impl Lowering<'_> {
                 text => text.clone(),
             };
             self.add(name, Rule::Set(self.parse(name)?, value));
+        }
+        for (name, value) in &env.expand {
+            self.add(name, Rule::Expand(self.parse(name)?, self.parse(value)?));
         }
         self.list(&env.keep, Rule::Keep)
     }

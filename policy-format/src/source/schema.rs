@@ -37,7 +37,7 @@ tables! {
         limits: Limits,
     }
 
-    /// Files. A path may use ~, $CWD, $EXE_DIR, any $VAR, and the wildcards *, ? and **.
+    /// Files. A path may use ~, $CWD, $EXE_DIR, $GIT_REPO_DIR, any $VAR, ${VAR:-~/fallback}, and the wildcards *, ? and **.
     struct Fs {
         /// Read.
         read: List,
@@ -83,6 +83,8 @@ tables! {
         keep: List,
         /// Variables to set. The values are taken as written.
         set: BTreeMap<At<String>, At<String>>,
+        /// Variables to set, with a leading ~, $VAR and ${VAR:-~/fallback} filled in as in paths. One that uses an unset variable is not set.
+        expand: BTreeMap<At<String>, At<String>>,
     }
 
     /// The gateway sends the real value in place of the stand-in.
@@ -91,6 +93,8 @@ tables! {
         hosts: List,
         /// The requests that may carry it, such as "POST /v1/messages". Default: any.
         requests: List,
+        /// If the variable is unset, start without it. The hosts stay allowed.
+        optional: Option<At<bool>>,
     }
 
     /// Linux system calls.
