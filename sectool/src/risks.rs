@@ -135,8 +135,9 @@ impl Places {
         if within(&self.home, path) {
             return Some("this grants all of the home directory, with its keys; name the parts that are needed".into());
         }
-        let is_harmless = matches!(name, "known_hosts" | "config")
-            && path.parent().is_some_and(|p| p.ends_with(".ssh"));
+        let is_harmless = name == "ssh_known_hosts"
+            || matches!(name, "known_hosts" | "config")
+                && path.parent().is_some_and(|p| p.ends_with(".ssh"));
         let is_harmless =
             !is_write && (is_harmless || name.ends_with(".pub") || name.starts_with("ssh_config"));
         if let Some(keys) = self
