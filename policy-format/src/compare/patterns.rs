@@ -1,0 +1,84 @@
+//! Whether all that one path pattern names lies at or below what another names.
+
+use crate::path::{PathPattern, Token};
+
+type Part<'a> = Vec<Token<'a>>;
+
+/// A final `**` does not count: it names the directory itself.
+pub(super) fn has_wildcard(path: &PathPattern) -> bool {
+    let tokens: Vec<_> = path.parts().flatten().collect();
+    let backwards = tokens.into_iter().rev();
+    (backwards.skip_while(|token| *token == Token::AnyDepth)).any(Token::is_wildcard)
+}
+
+/// Holds for any value of the variables, if no symlink lies where the two differ.
+pub(super) fn within(inner: &PathPattern, outer: &PathPattern) -> bool {
+    // Most pairs differ before the first wildcard, which takes no parsing to see.
+    let plain = outer.as_str().split(['*', '?']).next().unwrap_or_default();
+    if outer.as_str() == "/" || inner == outer {
+        return true;
+    } else if !inner.as_str().starts_with(plain.trim_end_matches('/')) {
+        return false;
+    }
+    let (inner, mut outer): (Vec<Part>, Vec<Part>) =
+        (inner.parts().collect(), outer.parts().collect());
+    // A variable may hold `..`, so the two must agree up to the last part that can lead anywhere.
+    let can_climb = |part: &Part| {
+        *part == [Token::Text("..")] || part.iter().any(|t| matches!(t, Token::Variable(_)))
+    };
+    let start = inner.iter().rposition(can_climb).unwrap_or(0) + 1;
+    if outer.get(..start) != Some(&inner[..start]) || is_in_a_process(&inner) {
+        return false;
+    }
+    // A rule on a directory covers all below it.
+    outer.push(vec![Token::AnyDepth]);
+    let is_any_depth = |part: &Part| *part == [Token::AnyDepth];
+    covers(&outer[start..], &inner[start..], is_any_depth, |o, i| {
+        !is_any_depth(i) && name_covers(o, i)
+    })
+}
+
+/// Every host has links there that lead out, such as /proc/self/root.
+fn is_in_a_process(path: &[Part]) -> bool {
+    matches!(path, [root, top, process, _, ..]
+        if root.is_empty() && *top == [Token::Text("proc")] && *process != [Token::Text("sys")])
+}
+
+fn name_covers(outer: &Part, inner: &Part) -> bool {
+    let is_any_run = |token: &Token| *token == Token::AnyRun;
+    covers(&letters(outer), &letters(inner), is_any_run, |o, i| {
+        o == i || *o == Token::AnyOne && matches!(i, Token::Text(_))
+    })
+}
+
+/// The same part, with a token for each character.
+fn letters<'a>(part: &Part<'a>) -> Part<'a> {
+    let split = |token: &Token<'a>| match *token {
+        Token::Text(text) => text.split_inclusive(|_| true).map(Token::Text).collect(),
+        other => vec![other],
+    };
+    part.iter().flat_map(split).collect()
+}
+
+/// Whether `outer` matches `inner` item by item, where a star in `outer` takes any run of items.
+fn covers<T>(
+    outer: &[T],
+    inner: &[T],
+    is_star: impl Fn(&T) -> bool,
+    matches: impl Fn(&T, &T) -> bool,
+) -> bool {
+    // For each length: whether `outer` so far matches that many items of `inner`.
+    let mut reached = vec![false; inner.len() + 1];
+    reached[0] = true;
+    for item in outer {
+        if is_star(item) {
+            (1..reached.len()).for_each(|at| reached[at] |= reached[at - 1]);
+        } else {
+            for at in (0..inner.len()).rev() {
+                reached[at + 1] = reached[at] && matches(item, &inner[at]);
+            }
+            reached[0] = false;
+        }
+    }
+    reached[inner.len()]
+}
