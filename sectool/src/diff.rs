@@ -111,9 +111,12 @@ fn changes(old: &Policy, new: &Policy) -> Vec<Change> {
 fn setting(rule: &Rule) -> String {
     let line = rule.to_string();
     match rule {
-        Rule::Name(_) | Rule::Resolve(..) | Rule::Set(..) | Rule::Limit(..) | Rule::Command(_) => {
-            line.split(" = ").next().unwrap_or_default().into()
-        }
+        Rule::Name(_)
+        | Rule::Resolve(..)
+        | Rule::Set(..)
+        | Rule::Expand(..)
+        | Rule::Limit(..)
+        | Rule::Command(_) => line.split(" = ").next().unwrap_or_default().into(),
         _ => line,
     }
 }

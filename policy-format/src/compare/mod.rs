@@ -80,6 +80,9 @@ impl Pair<'_> {
             Rule::Unrestricted => Err("it opens the whole network"),
             Rule::Keep(names) => self.kept(names),
             Rule::Set(name, _) => variables::assigned(name),
+            Rule::Expand(name, value) => variables::assigned(name).and(self.expanded(value)),
+            // Without its value a secret is a plain `allow`, which its hosts imply anyway.
+            Rule::SecretOptional(_) => Ok(()),
             Rule::SecretHost(name, host) => self.secret_host(name, host),
             Rule::SecretRequest(name, request) => self.secret_request(name, request),
             Rule::AllowCall(call) => require(
@@ -98,15 +101,17 @@ impl Pair<'_> {
         match rule {
             Rule::Name(_) | Rule::Keep(_) | Rule::AllowCall(_) => Ok(()),
             Rule::Allow(_) | Rule::Ask | Rule::Local | Rule::Listen(_) => Ok(()),
-            Rule::Unix(_) | Rule::Unrestricted => Ok(()),
+            Rule::Unix(_) | Rule::Unrestricted | Rule::SecretOptional(_) => Ok(()),
             Rule::Fs(kind, path) => self.restriction(*kind, path),
             Rule::ProtectMetadata => Err("metadata outside the write grants can be changed"),
             // A pin to another address is judged as an added rule, and so is another limit.
             Rule::Resolve(..) if self.new.rules().iter().any(|r| r.competes_with(rule)) => Ok(()),
             Rule::Resolve(name, _) => self.pin(name, "DNS decides where this allowed name leads"),
             Rule::Limit(limit, _) => require(self.new.limit(*limit).is_some(), "there is no limit"),
-            Rule::Set(name, _) => variables::assigned(name).and(self.still_hidden(name)),
-            Rule::SecretHost(name, _) => self.still_hidden(name),
+            Rule::Set(name, _) | Rule::Expand(name, _) => {
+                variables::assigned(name).and(self.still_hidden(name))
+            }
+            Rule::SecretHost(name, _) => self.still_hidden(name).and(self.not_copied(name)),
             Rule::SecretRequest(name, _) => self.requests_still_limited(name),
             Rule::Strict => Err("the default profile allows more system calls"),
             Rule::DenyCall(call) => require(!permits(self.new, *call), "the call is allowed"),

@@ -40,7 +40,7 @@ impl Pair<'_> {
 
     pub(super) fn secret_host(&self, secret: &Variable, host: &Endpoint) -> Proof {
         // A program that held the value itself could send it wherever it could reach.
-        if reveals(self.old, secret) {
+        if reveals(self.old, secret.as_str()) {
             return self.endpoint(host);
         }
         let hosts = self.old.rules().iter().filter_map(|rule| match rule {
@@ -63,7 +63,7 @@ impl Pair<'_> {
 
     pub(super) fn requests_still_limited(&self, secret: &Variable) -> Proof {
         require(
-            !is_secret(self.new, secret) || !requests(self.new, secret).is_empty(),
+            !is_secret(self.new, secret.as_str()) || !requests(self.new, secret).is_empty(),
             "without `requests`, the secret is sent with any request",
         )
     }

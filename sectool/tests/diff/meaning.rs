@@ -53,6 +53,10 @@ fn a_path_that_can_lead_out_is_not_within() {
         fs.read = '${A}b' <> fs.read = '${A}'
         fs.read = '$A/b' < fs.read = '$A'
         fs.read = '.' <> fs.read = '~'
+        fs.read = '$GIT_REPO_DIR' <> fs.read = '.'
+        fs.read = '${A:-~/a}' <> fs.read = '~'
+        fs.read = '${A:-~/a}' <> fs.read = '${A:-~/b}'
+        fs.read = '${A:-~/a}/b' < fs.read = '${A:-~/a}'
         fs.read = '/proc/self/root' <> fs.read = '/proc'
         fs.read = '/proc/**/cwd' <> fs.read = '/proc'
         fs.read = ['/proc/stat', '/proc/sys/vm'] < fs.read = '/proc'",
@@ -135,6 +139,8 @@ fn a_secret_is_wider_when_it_goes_further_or_comes_into_view() {
         {key} <> secrets.L.hosts = 'x'
         {key} < env.keep = 'K'; net.allow = 'x'
         {key}; env.keep = 'K*' < env.keep = 'K*'; net.allow = 'x'
+        {key}; env.expand.A = '$K' <> net.allow = 'x'; env.expand.A = '$K'
+        {key}; secrets.K.optional = true == {key}
         {only} = 'GET /a' < {key}
         {only} = 'GET /a' < {only} = '* /a'
         {only} = 'GET /a/*' < {only} = 'GET /a/**'
@@ -154,6 +160,11 @@ fn a_set_variable_matters_if_it_hides_a_value_or_finds_libraries() {
         env.set.A = '1' ==
         env.keep = 'A'; env.set.A = '1' < env.keep = 'A'
         env.set.LD_LIBRARY_PATH = '/a' <>
+        env.expand.A = '~/a:$CWD:$TMPDIR' ==
+        < env.expand.A = '$B'
+        env.expand.A = '${B:-/b}' < env.keep = 'B'
+        env.keep = 'A'; env.expand.A = '~' < env.keep = 'A'
+        env.expand.PATH = '~/bin' <>
         name = 'a' == name = 'b'",
     );
 }

@@ -49,6 +49,9 @@ fn other_line(random: &mut Rng) -> Line {
             ("net.listen", "80|81"),
             ("env.keep", "'KEY'|'K*'|'*Y'|'K*Y'|'*'"),
             ("env.set.KEY", "'1'|'2'"),
+            ("env.expand.KEY", "'~'|'$UNSET'"),
+            ("env.expand.COPY", "'$KX'|'$CWD'"),
+            ("secrets.KEY.optional", "true"),
             ("limits.open_files", "64|128"),
         ])
         .unwrap();
@@ -103,7 +106,8 @@ fn other_abilities(plan: &Plan) -> Abilities {
     let mut note = |holds: bool, what: String| found.extend(holds.then_some(what));
     let is_open = network.ip == Ip::Unrestricted;
     let secret = network.secrets.first();
-    let sees = |name: &str| (plan.environment.0.iter()).any(|(n, v)| n == name && v == "real");
+    // Each variable of the loader holds its own name.
+    let sees = |name: &str| (plan.environment.0.iter()).any(|(_, value)| value == name);
     let has_key = sees("KEY") && secret.is_none();
     note(has_key, "see KEY".into());
     for name in ["KY", "KX", "XY", "X"] {
@@ -164,7 +168,7 @@ fn check(root: &Path, rounds: u32, line: fn(&mut Rng) -> Line, of: impl Fn(&Plan
             ("HOME".into(), home.clone().into()),
             ("V".into(), value.into()),
         ];
-        env.extend(["KEY", "KY", "KX", "XY", "X"].map(|name| (name.into(), "real".into())));
+        env.extend(["KEY", "KY", "KX", "XY", "X"].map(|name| (name.into(), name.into())));
         let context = Context {
             cwd: home.join("a"),
             env,
