@@ -1,1 +1,206 @@
-//! What a plan says about one access.
+//! What a plan does to one access: the answer, the rule behind it, and the way to change it.
+//!
+//! Nothing here enforces. It predicts the sandbox's answer, and leaves out the ordinary ones, such
+//! as a file's mode or its absence. It looks at paths as they are now, and looks up no name.
+
+mod files;
+mod index;
+mod network;
+mod suggest;
+mod summary;
+mod walk;
+mod words;
+
+pub use summary::summary;
+
+use super::{Context, Plan};
+use index::Index;
+use policy_format::Rule;
+use policy_format::syscalls::{Class, Syscall};
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// Of a directory, this is `List`.
+    Read,
+    List,
+    /// Of a directory, this is creating entries in it. Of an absent path, it is `Create`.
+    Write,
+    /// Make an entry. Like the next two, it does not follow a final symlink.
+    Create,
+    /// As `Create`, but it has a smaller fix.
+    MakeDirectory,
+    Remove,
+    Execute,
+    /// Connect to a Unix socket.
+    Connect,
+}
+
+#[derive(Clone, Debug)]
+pub struct Decision<'a> {
+    pub is_allowed: bool,
+    pub cause: Cause<'a>,
+    /// What was judged: the path behind all symlinks, or the interpreter that it needs.
+    pub path: Option<PathBuf>,
+    /// There is none for what is allowed, or what no policy can allow.
+    pub fix: Option<Fix<'a>>,
+    pub caveat: Option<Caveat<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause<'a> {
+    Granted(&'a Rule),
+    /// The program, its interpreters and libraries, and the gateway's CA bundle.
+    OwnFile,
+    /// `/dev/stderr` and the like.
+    Descriptor,
+    /// The system call profile allows it without being told.
+    Profile,
+    Ungranted,
+    Restricted(Restrictor<'a>),
+    /// It is on the way to a restricted path, so it cannot be removed or renamed.
+    Pinned(Restrictor<'a>),
+    /// With no view, a grant around this restriction is given entry by entry.
+    Split(Restrictor<'a>),
+    /// The run has a directory of its own in place of this one of the host.
+    Private(&'static str),
+    /// A rename would cross a mount of the view, or gain access: EXDEV.
+    Crossing,
+    /// What /proc holds of a process. This is wrong for a process of the run itself.
+    OtherProcess,
+    AbstractSocket,
+}
+
+/// A restriction of the policy, or one that the loader adds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restrictor<'a> {
+    Rule(&'a Rule),
+    Loader(&'a str),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fix<'a> {
+    Add(Rule),
+    Remove(&'a Rule),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caveat<'a> {
+    /// The restriction matches, but the path is absent at launch.
+    Unprotected(Restrictor<'a>),
+    /// The restriction covers the path, but this host cannot keep it.
+    Unenforced(Restrictor<'a>),
+    /// The grant matches, but the path is absent at launch.
+    Missing(&'a Rule),
+    /// The path is in the run's own copy of this directory.
+    Private(&'static str),
+    /// Only if the server is a process of the run.
+    OwnServers,
+    /// Only if the name leads to a public or a listed address.
+    PublicAddress,
+    /// As `PublicAddress`, and only for a program that honours the proxy variables.
+    ThroughProxy,
+}
+
+impl<'a> Decision<'a> {
+    fn allowed(cause: Cause<'a>) -> Self {
+        Decision {
+            is_allowed: true,
+            ..Decision::denied(cause)
+        }
+    }
+
+    /// Where a restriction is the cause, no grant helps: the fix is to remove it.
+    fn denied(cause: Cause<'a>) -> Self {
+        Decision {
+            is_allowed: false,
+            cause,
+            path: None,
+            fix: cause.restriction().map(Fix::Remove),
+            caveat: None,
+        }
+    }
+
+    fn lacking(cause: Cause<'a>, rule: Option<Rule>) -> Self {
+        Decision {
+            fix: rule.map(Fix::Add),
+            ..Decision::denied(cause)
+        }
+    }
+
+    fn but(self, caveat: Option<Caveat<'a>>) -> Self {
+        let caveat = caveat.or(self.caveat);
+        Decision { caveat, ..self }
+    }
+}
+
+impl<'a> Cause<'a> {
+    /// The policy's rule that decides, if one does.
+    pub fn rule(self) -> Option<&'a Rule> {
+        match self {
+            Cause::Granted(rule) => Some(rule),
+            _ => self.restriction(),
+        }
+    }
+
+    fn restriction(self) -> Option<&'a Rule> {
+        match self {
+            Cause::Restricted(Restrictor::Rule(rule))
+            | Cause::Pinned(Restrictor::Rule(rule))
+            | Cause::Split(Restrictor::Rule(rule)) => Some(rule),
+            _ => None,
+        }
+    }
+}
+
+/// Make one and ask it often: an answer about a path costs one `lstat` for each of its parts.
+pub struct Decider<'a> {
+    plan: &'a Plan,
+    index: Index<'a>,
+}
+
+impl<'a> Decider<'a> {
+    /// `context` is the one that `plan` was made from.
+    pub fn new(plan: &'a Plan, context: &Context) -> Self {
+        let index = Index::new(plan, context);
+        Decider { plan, index }
+    }
+
+    /// The profile's answer, whatever the arguments are.
+    pub fn call(&self, call: Syscall) -> Decision<'a> {
+        if let Some(rule) = self.stated(&Rule::DenyCall(call)) {
+            return Decision::denied(Cause::Restricted(Restrictor::Rule(rule)));
+        }
+        match (self.stated(&Rule::AllowCall(call)), call.class()) {
+            (Some(rule), _) => Decision::allowed(Cause::Granted(rule)),
+            (None, Class::Start) => Decision::allowed(Cause::Profile),
+            (None, Class::Usual) => match self.stated(&Rule::Strict) {
+                Some(strict) => Decision::lacking(
+                    Cause::Restricted(Restrictor::Rule(strict)),
+                    Some(Rule::AllowCall(call)),
+                ),
+                None => Decision::allowed(Cause::Profile),
+            },
+            (None, _) => Decision::lacking(Cause::Ungranted, Some(Rule::AllowCall(call))),
+        }
+    }
+
+    /// `decision`, unless the profile forbids all of the `calls` that could carry it out.
+    fn taking(&self, calls: &[&str], decision: Decision<'a>) -> Decision<'a> {
+        let calls = calls.iter().filter_map(|name| Syscall::named(name));
+        let mut answers = calls.map(|call| self.call(call));
+        match answers.next().filter(|first| !first.is_allowed) {
+            Some(first) if decision.is_allowed && answers.all(|other| !other.is_allowed) => {
+                let path = decision.path;
+                Decision { path, ..first }
+            }
+            _ => decision,
+        }
+    }
+
+    /// The policy's own copy of `rule`.
+    fn stated(&self, rule: &Rule) -> Option<&'a Rule> {
+        let rules = self.plan.policy.rules();
+        rules.binary_search(rule).ok().map(|at| &rules[at])
+    }
+}

@@ -1,0 +1,70 @@
+//! A decision's parts in words. All of them are safe on a terminal.
+
+use super::{Cause, Caveat, Fix, Restrictor};
+use std::fmt::{Display, Formatter, Result};
+
+impl Display for Restrictor<'_> {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        match self {
+            Restrictor::Rule(rule) => rule.fmt(f),
+            Restrictor::Loader(name) => f.write_str(name),
+        }
+    }
+}
+
+impl Display for Cause<'_> {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        match self {
+            Cause::Granted(rule) => write!(f, "by {rule}"),
+            Cause::Restricted(by) => write!(f, "by {by}"),
+            Cause::OwnFile => f.write_str("it is one of the program's own files"),
+            Cause::Descriptor => {
+                f.write_str("it opens a descriptor of the program again, as far as that allows")
+            }
+            Cause::Profile => f.write_str("the system call profile allows it"),
+            Cause::Ungranted => f.write_str("no rule grants it"),
+            Cause::Pinned(by) => write!(f, "it stays in place, because it leads to {by}"),
+            Cause::Split(by) => write!(
+                f,
+                "with no user namespace, {by} is kept by granting only what lies beside it at launch"
+            ),
+            Cause::Private(dir) => write!(f, "the run has a {dir} of its own, not the host's"),
+            Cause::Crossing => f.write_str(
+                "a rename cannot cross between separate grants or gain access; a copy can",
+            ),
+            Cause::OtherProcess => f.write_str("it belongs to a process outside the run"),
+            Cause::AbstractSocket => f.write_str("the host's abstract sockets are always closed"),
+        }
+    }
+}
+
+impl Display for Fix<'_> {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        match self {
+            Fix::Add(rule) => write!(f, "add {rule}"),
+            Fix::Remove(rule) => write!(f, "remove {rule}"),
+        }
+    }
+}
+
+impl Display for Caveat<'_> {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        match self {
+            Caveat::Unprotected(by) => {
+                write!(f, "unprotected: {by} covers only what exists at launch")
+            }
+            Caveat::Unenforced(by) => write!(f, "unprotected: this host cannot enforce {by} here"),
+            Caveat::Missing(rule) => write!(f, "{rule} grants only what exists at launch"),
+            Caveat::Private(dir) => write!(f, "this is the run's own {dir}, not the host's"),
+            Caveat::OwnServers => {
+                f.write_str("only if the run itself serves there; the host's servers stay closed")
+            }
+            Caveat::PublicAddress => {
+                f.write_str("only if the name leads to a public address, or one in net.allow")
+            }
+            Caveat::ThroughProxy => f.write_str(
+                "only through the proxy variables, and to a public, listed or pinned address",
+            ),
+        }
+    }
+}
