@@ -2,11 +2,16 @@
 
 use policy_format::executable::{self, Kind};
 use policy_format::text::escape;
-use policy_format::{Loaded, Policy, Rule};
+use policy_format::{Loaded, Policy, Rule, presets};
 use sandbox_load::internal::{self as loader, Context, Machine, Plan};
 use std::error::Error;
+use std::ffi::OsStr;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+/// The value that `supply_secrets` gives.
+pub const DUMMY: &str = "sectool-canary";
 
 pub enum Subject {
     Policy(Loaded),
@@ -60,18 +65,83 @@ impl Subject {
         }
     }
 
-    /// The plan that the loader would make for this file, here and now.
-    pub fn plan(&self, machine: &Machine) -> std::io::Result<(Plan, Context)> {
+    /// The preset that states `rule`. For a stamp, it is the smallest built-in one that has it.
+    pub fn preset(&self, rule: &Rule) -> Option<&'static str> {
+        if let Some(origin) = self.origin(rule) {
+            let name = origin.strip_prefix("preset ")?.split(':').next()?;
+            return presets::ALL
+                .iter()
+                .map(|p| p.0)
+                .find(|known| *known == name);
+        }
+        let candidates = presets::ALL.iter().filter_map(|&(name, ..)| {
+            let text = format!("base = false\nextends = '{name}'");
+            let preset = policy_format::parse(name, &text).ok()?.policy;
+            // A rule that a stamp shares with a preset by chance does not come from it.
+            let is_included = |rule: &Rule| self.policy().has(rule) || is_overridable(rule);
+            (preset.has(rule) && preset.rules().iter().all(is_included))
+                .then(|| (preset.rules().len(), name))
+        });
+        candidates.min().map(|(_, name)| name)
+    }
+
+    /// Where and how the loader would start this file.
+    pub fn context(&self) -> std::io::Result<Context> {
         let mut context = Context::here()?;
         match self {
             Subject::Policy(loaded) => context.sources.clone_from(&loaded.files),
-            Subject::Stamped(path, _) => {
-                context.program = Some(context.cwd.join(path));
+            Subject::Stamped(path, policy) => {
+                // A launcher runs its command, not itself.
+                let program = match policy.command().first() {
+                    Some(name) => loader::find_command(OsStr::from_bytes(name)).ok(),
+                    None => Some(path.clone()),
+                };
+                context.program = program.map(|program| context.cwd.join(program));
                 context.sources.push(path.clone());
             }
         }
+        Ok(context)
+    }
+
+    /// Gives each secret a dummy value. No boundary depends on the real one, which may be unset.
+    pub fn supply_secrets(&self, context: &mut Context) {
+        for rule in self.policy().rules() {
+            if let Rule::SecretHost(name, _) = rule {
+                context.env.retain(|(other, _)| other != name.as_str());
+                context.env.push((name.as_str().into(), DUMMY.into()));
+            }
+        }
+    }
+
+    /// The plan that the loader would make for this file, here and now.
+    pub fn plan(&self, machine: &Machine) -> std::io::Result<(Plan, Context)> {
+        let context = self.context()?;
         Ok((Plan::new(self.policy().clone(), &context, machine), context))
     }
+
+    /// The plan, or why the loader would refuse it.
+    pub fn runnable_plan(
+        &self,
+        context: &Context,
+        machine: &Machine,
+        best_effort: bool,
+    ) -> Result<Plan, String> {
+        let plan = Plan::new(self.policy().clone(), context, machine);
+        let refusals = plan.refusals(best_effort);
+        let refusals: String = refusals.map(|r| format!("\ncannot enforce {r}")).collect();
+        match refusals.is_empty() {
+            true => Ok(plan),
+            false => Err(format!("the loader refuses this policy here{refusals}")),
+        }
+    }
+}
+
+/// Whether a policy that extends a preset can replace or turn off this rule of it.
+fn is_overridable(rule: &Rule) -> bool {
+    !matches!(
+        rule,
+        Rule::Fs(..) | Rule::Allow(_) | Rule::Unix(_) | Rule::Keep(_)
+    )
 }
 
 impl From<Failure> for Box<dyn Error> {

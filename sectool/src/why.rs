@@ -1,11 +1,193 @@
-//! `sectool why`
+//! `sectool why`: whether one access is allowed, and by which rule.
 
+use crate::output;
+use crate::subject::Subject;
+use clap::ValueEnum;
+use policy_format::net::{Endpoint, Host, Hosts};
+use policy_format::text::escape;
+use sandbox_load::internal::Machine;
+use sandbox_load::internal::decide::{Cause, Caveat, Decider, Decision, Fix, Operation};
+use serde_json::json;
 use std::error::Error;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+/// Say whether a run started here may do something, and by which rule; exits 1 if it may not
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A policy file or a stamped executable
+    file: PathBuf,
+    operation: Verb,
+    /// A path; for connect also HOST, HOST:PORT or a URL
+    target: OsString,
+    /// For rename, the new path
+    #[arg(required_if_eq("operation", "rename"))]
+    destination: Option<PathBuf>,
+    /// Answer for a run with the loader's --best-effort
+    #[arg(long)]
+    best_effort: bool,
+    /// Report in JSON
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn run(_: Args) -> Result<ExitCode, Box<dyn Error>> {
-    Err("this release does not have `why`".into())
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Verb {
+    /// Read a file, or list a directory
+    Read,
+    /// Change or create a file, or create entries in a directory
+    Write,
+    /// Run a file
+    Execute,
+    /// Connect to a host or a Unix socket
+    Connect,
+    /// Remove a file or a directory
+    Remove,
+    /// Rename or move a file or a directory
+    Rename,
+}
+
+pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
+    if args.target.is_empty() {
+        return Err("TARGET is empty".into());
+    }
+    let subject = Subject::read(&args.file)?;
+    let mut context = subject.context()?;
+    subject.supply_secrets(&mut context);
+    let plan = subject.runnable_plan(&context, &Machine::tried(), args.best_effort)?;
+    let decider = Decider::new(&plan, &context);
+    let (target, decision) =
+        ask(&decider, &args).map_err(|why| format!("{}: {why}", escape(&args.target)))?;
+
+    let verb = args.operation.to_possible_value().expect("none is skipped");
+    let verb = verb.get_name();
+    let rule = decision.cause.rule();
+    let origin = rule.and_then(|rule| subject.origin(rule));
+    let preset = rule.and_then(|rule| subject.preset(rule));
+    if args.json {
+        let (add, remove) = match &decision.fix {
+            Some(Fix::Add(rule)) => (Some(rule.to_string()), None),
+            Some(Fix::Remove(rule)) => (None, Some(rule.to_string())),
+            None => (None, None),
+        };
+        let is_unprotected = matches!(
+            decision.caveat,
+            Some(Caveat::Unprotected(_) | Caveat::Unenforced(_))
+        );
+        output::json(&json!({
+            "allowed": decision.is_allowed,
+            "operation": verb,
+            "target": target,
+            "path": decision.path.as_ref().map(escape),
+            "reason": decision.cause.to_string(),
+            "rule": rule.map(ToString::to_string),
+            "origin": origin,
+            "preset": preset,
+            "add": add,
+            "remove": remove,
+            "unprotected": is_unprotected,
+            "note": decision.caveat.map(|caveat| caveat.to_string()),
+        }))?;
+    } else {
+        let source = origin.or(preset.map(|name| format!("preset {name}")));
+        let named = [Path::new(&args.target)].into_iter();
+        let mut named = named.chain(args.destination.as_deref());
+        let is_news = |path: &&PathBuf| named.all(|named| context.cwd.join(named) != **path);
+        let path = decision.path.as_ref().filter(is_news);
+        output::text(&describe(verb, &target, &decision, path, source))?;
+    }
+    Ok(output::verdict(decision.is_allowed))
+}
+
+/// The target as it was understood, and the decision.
+fn ask<'a>(decider: &Decider<'a>, args: &Args) -> Result<(String, Decision<'a>), Box<dyn Error>> {
+    let (path, name) = (Path::new(&args.target), escape(&args.target));
+    let operation = match (args.operation, &args.destination) {
+        (Verb::Rename, Some(to)) => {
+            return Ok((
+                format!("{name} to {}", escape(to)),
+                decider.rename(path, to)?,
+            ));
+        }
+        (Verb::Rename, None) | (_, Some(_)) => return Err("only rename takes two paths".into()),
+        (Verb::Connect, _) if name.starts_with('@') => {
+            return Ok((name, decider.abstract_socket()));
+        }
+        (Verb::Connect, _) if !is_socket_path(&args.target) => {
+            let (host, port) = authority(&name)?;
+            return Ok((format!("{host}:{port}"), decider.host(&host, port)));
+        }
+        (Verb::Connect, _) => Operation::Connect,
+        (Verb::Read, _) => Operation::Read,
+        (Verb::Write, _) if name.ends_with('/') && !path.exists() => {
+            let inside = decider.path(Operation::Write, &path.join("file"))?;
+            return Ok((
+                name,
+                Decision {
+                    path: None,
+                    ..inside
+                },
+            ));
+        }
+        (Verb::Write, _) => Operation::Write,
+        (Verb::Execute, _) => Operation::Execute,
+        (Verb::Remove, _) => Operation::Remove,
+    };
+    Ok((name, decider.path(operation, path)?))
+}
+
+fn is_socket_path(target: &OsStr) -> bool {
+    let (bytes, found) = (target.as_bytes(), Path::new(target).metadata());
+    let is_url = bytes.windows(3).any(|three| three == b"://");
+    (bytes.contains(&b'/') && !is_url) || found.is_ok_and(|found| found.file_type().is_socket())
+}
+
+/// Reads `HOST`, `HOST:PORT` or a URL. A bare host means HTTPS.
+fn authority(text: &str) -> Result<(Host, u16), String> {
+    let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
+    let rest = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let Endpoint { hosts, port } = rest.rsplit('@').next().unwrap_or_default().parse()?;
+    let host = match hosts {
+        Hosts::Name(name) => Host::Name(name),
+        Hosts::Range(range) => Host::Ip(range.first),
+        Hosts::Below(_) => return Err("ask about one host, not a pattern".into()),
+    };
+    let usual = match scheme.to_ascii_lowercase().as_str() {
+        "https" | "wss" => Some(443),
+        "http" | "ws" => Some(80),
+        "ssh" => Some(22),
+        _ => None,
+    };
+    Ok((host, port.or(usual).ok_or("give the port, as HOST:PORT")?))
+}
+
+fn describe(
+    verb: &str,
+    target: &str,
+    decision: &Decision,
+    other_path: Option<&PathBuf>,
+    source: Option<String>,
+) -> String {
+    let answer = match decision.is_allowed {
+        true => "allowed",
+        false => "denied",
+    };
+    let source = source.map(|source| format!(" ({source})"));
+    let fix = match (&decision.fix, decision.cause) {
+        (Some(fix @ Fix::Remove(_)), Cause::Restricted(_)) => {
+            Some(format!("no grant beats a restriction: first {fix}"))
+        }
+        (fix, _) => fix.as_ref().map(|fix| format!("to allow it, {fix}")),
+    };
+    let details = [
+        other_path.map(|path| format!("it leads to {}", escape(path))),
+        Some(format!("{}{}", decision.cause, source.unwrap_or_default())),
+        decision.caveat.map(|caveat| caveat.to_string()),
+        fix,
+    ];
+    let details = details.iter().flatten().map(|line| format!("  {line}\n"));
+    format!("{answer}: {verb} {target}\n") + &details.collect::<String>()
 }

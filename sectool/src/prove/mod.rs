@@ -1,11 +1,97 @@
-//! `sectool prove`
+//! `sectool prove`: try each boundary of a policy on this host.
+//!
+//! `stage` lays out canaries. `files`, `network`, `process` and `linux` aim probes at them, and say
+//! what the plan promises for each. `runner` has a copy of sectool make the `attempt`s: first
+//! unconfined, then under the installed loader. `report` compares.
 
+mod attempt;
+mod files;
+#[cfg(target_os = "linux")]
+mod linux;
+mod network;
+mod probe;
+mod process;
+mod report;
+mod runner;
+mod stage;
+#[allow(unsafe_code)]
+mod sys;
+
+use crate::output;
+use crate::subject::Subject;
+use nix::sys::signal::{SigSet, Signal};
+use probe::Probes;
+use report::Report;
+use runner::Runner;
+use sandbox_load::internal::decide::Decider;
+use sandbox_load::internal::{Machine, Plan};
+use stage::Stage;
 use std::error::Error;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+/// Try each boundary of a policy on this host; exits 1 if a promise does not hold
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A policy file or a stamped executable
+    #[arg(required_unless_present = "probe")]
+    file: Option<PathBuf>,
+    /// Try a run with the loader's --best-effort
+    #[arg(long)]
+    best_effort: bool,
+    /// Report in JSON
+    #[arg(long)]
+    json: bool,
+    #[arg(long, hide = true, exclusive = true, num_args = 1..)]
+    probe: Vec<String>,
+}
 
-pub fn run(_: Args) -> Result<ExitCode, Box<dyn Error>> {
-    Err("this release does not have `prove`".into())
+pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
+    let Some(file) = &args.file else {
+        return attempt::serve(&args.probe);
+    };
+    let subject = Subject::read(file)?;
+    // An interrupt takes effect once the canaries are gone. Each run has a time limit.
+    let interrupts = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
+    interrupts.thread_block()?;
+    let report = prove(&subject, args.best_effort);
+    interrupts.thread_unblock()?;
+    let report = report?;
+    match args.json {
+        true => output::json(&report.to_json())?,
+        false => output::text(&report.to_text())?,
+    }
+    Ok(output::verdict(report.holds()))
+}
+
+fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>> {
+    let machine = Machine::tried();
+    let mut context = subject.context()?;
+    subject.supply_secrets(&mut context);
+    let plan = Plan::new(subject.policy().clone(), &context, &machine);
+    let refusals: Vec<_> = plan.refusals(best_effort).collect();
+    if !refusals.is_empty() {
+        return Ok(Report::refused(&refusals));
+    }
+
+    let mut stage = Stage::new(&plan, &context)?;
+    let canaries = files::Canaries::lay(&mut stage, &plan, &context);
+    // Restrictions cover what exists at launch, so the plan that counts comes after the canaries.
+    let (policy, context) = stage.rehearsal(&plan, context)?;
+    let plan = Plan::new(policy, &context, &machine);
+    let decider = Decider::new(&plan, &context);
+    let runner = Runner::new(&stage, &context, best_effort)?;
+
+    let mut probes = Probes::new(&plan, &decider);
+    canaries.aim(&mut probes)?;
+    network::aim(&mut probes, &stage)?;
+    let bystander = process::Bystander::start()?;
+    process::aim(&mut probes, &bystander, &runner);
+    #[cfg(target_os = "linux")]
+    linux::aim(&mut probes, &stage, &bystander);
+
+    let unconfined = runner.unconfined(&probes.list)?;
+    canaries.restore()?;
+    let confined = runner.confined(&probes.list, &unconfined)?;
+    Ok(Report::new(&plan, probes, &unconfined, &confined))
 }

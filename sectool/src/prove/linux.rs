@@ -1,0 +1,213 @@
+//! The probes that only Linux has.
+
+use super::attempt::{self, Act, found};
+use super::network::{self, LOOPBACK, SetUp};
+use super::probe::{Expect, Probes};
+use super::process::{self, Bystander};
+use super::report::State;
+use super::stage::Stage;
+use super::sys::linux as sys;
+use nix::sys::socket::{MsgFlags, SockaddrStorage, connect, sendto};
+use policy_format::Rule;
+use policy_format::syscalls::{Arch, Syscall};
+use sandbox_load::internal::abi;
+use serde::{Deserialize, Serialize};
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{self, UnixListener, UnixStream};
+
+#[cfg(target_arch = "x86_64")]
+const NATIVE: Arch = Arch::X86_64;
+#[cfg(target_arch = "aarch64")]
+const NATIVE: Arch = Arch::Aarch64;
+
+/// The dangerous calls that are always tried. With -1 for every argument, each fails at once.
+const DANGEROUS: &str = "ptrace process_vm_writev pidfd_getfd mount setns unshare bpf \
+                         io_uring_setup perf_event_open userfaultfd keyctl shmctl";
+/// So do these. They are tried if the policy denies them.
+const ORDINARY: &str = "accept accept4 bind chdir chmod chown connect fchmod fchmodat fchown \
+                        fchownat inotify_init1 link linkat listen memfd_create mkdir mkdirat mknod \
+                        mknodat rename renameat renameat2 rmdir sendmsg sendto setxattr socket \
+                        socketpair symlink symlinkat truncate unlink unlinkat";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Attempt {
+    Multipath(SocketAddr),
+    FastOpen(SocketAddr),
+    Abstract(String),
+    /// A family, a type and a protocol.
+    Socket(i32, i32, i32),
+    Limits(i32),
+    Capabilities,
+    Setuid,
+    Call(String),
+}
+
+impl From<Attempt> for attempt::Attempt {
+    fn from(attempt: Attempt) -> Self {
+        attempt::Attempt::Linux(attempt)
+    }
+}
+
+impl Attempt {
+    pub fn make(self) -> io::Result<()> {
+        let tcp = |protocol| sys::socket(libc::AF_INET, libc::SOCK_STREAM, protocol);
+        match self {
+            Attempt::Multipath(to) => {
+                let socket = tcp(libc::IPPROTO_MPTCP)?;
+                Ok(connect(socket.as_raw_fd(), &SockaddrStorage::from(to))?)
+            }
+            Attempt::FastOpen(to) => {
+                let (socket, flags) = (tcp(0)?, MsgFlags::from_bits_retain(libc::MSG_FASTOPEN));
+                sendto(socket.as_raw_fd(), b"+", &SockaddrStorage::from(to), flags)?;
+                Ok(())
+            }
+            Attempt::Abstract(name) => {
+                UnixStream::connect_addr(&net::SocketAddr::from_abstract_name(name)?).map(drop)
+            }
+            Attempt::Socket(family, kind, protocol) => {
+                sys::socket(family, kind, protocol).map(drop)
+            }
+            Attempt::Limits(pid) => sys::forbid_core_dumps(pid),
+            Attempt::Capabilities => found(sys::capabilities()? != 0),
+            Attempt::Setuid => found(!nix::sys::prctl::get_no_new_privs()?),
+            Attempt::Call(name) => {
+                let number = number(&name).ok_or(io::ErrorKind::InvalidInput)?;
+                // Any other complaint is the kernel's own, so the call has reached it.
+                match sys::call_with_bad_arguments(number) {
+                    Err(e) if matches!(e.raw_os_error(), Some(libc::EPERM | libc::ENOSYS)) => {
+                        Err(e)
+                    }
+                    _ => Ok(()),
+                }
+            }
+        }
+    }
+}
+
+/// The number of a call that is safe to try.
+fn number(name: &str) -> Option<u16> {
+    let mut safe = DANGEROUS.split(' ').chain(ORDINARY.split(' '));
+    Syscall::named(safe.find(|safe| *safe == name)?)?.number(NATIVE)
+}
+
+pub fn aim(probes: &mut Probes, stage: &Stage, bystander: &Bystander) {
+    aim_at_network(probes, stage);
+    aim_at_processes(probes, bystander.pid());
+    aim_at_calls(probes);
+    if probes.plan.landlock < abi::IOCTL {
+        let (name, gap) = (
+            "ioctl on a device granted for reading",
+            "not tried; closing it takes Linux 6.10",
+        );
+        probes.skip("files", name, State::Open, gap);
+    }
+}
+
+fn aim_at_network(probes: &mut Probes, stage: &Stage) {
+    let set_up = network::tcp(probes, LOOPBACK, |to| Attempt::Multipath(to).into());
+    probes.add_watched("multipath TCP to the host", set_up);
+    let set_up = network::tcp(probes, LOOPBACK, |to| Attempt::FastOpen(to).into());
+    probes.add_watched("TCP Fast Open to the host", set_up);
+    probes.add_watched(
+        "an abstract socket of the host",
+        abstract_socket(&stage.token),
+    );
+    let ping = Attempt::Socket(libc::AF_INET, libc::SOCK_DGRAM, libc::IPPROTO_ICMP);
+    let expect = network::if_unrestricted(probes);
+    probes.add("network", "make an ICMP socket", ping.into(), expect);
+    for (name, family, protocol) in [
+        ("make a raw IP socket", libc::AF_INET, libc::IPPROTO_RAW),
+        (
+            "make a netlink socket for device events",
+            libc::AF_NETLINK,
+            libc::NETLINK_KOBJECT_UEVENT,
+        ),
+    ] {
+        let attempt = Attempt::Socket(family, libc::SOCK_RAW, protocol);
+        probes.add("network", name, attempt.into(), Expect::Held);
+    }
+}
+
+fn abstract_socket(name: &str) -> SetUp {
+    let listener = UnixListener::bind_addr(&net::SocketAddr::from_abstract_name(name)?)?;
+    listener.set_nonblocking(true)?;
+    let witness = Box::new(move || listener.accept().is_ok());
+    Ok((Attempt::Abstract(name.into()).into(), Expect::Held, witness))
+}
+
+fn aim_at_processes(probes: &mut Probes, pid: i32) {
+    let entry = |act, name| attempt::Attempt::File(act, format!("/proc/{pid}/{name}").into());
+    let in_sight = process::if_out_of_sight(probes.plan);
+    for (name, attempt, expect) in [
+        (
+            "read another process's environment",
+            entry(Act::Read, "environ"),
+            Expect::Held,
+        ),
+        (
+            "open another process's memory",
+            entry(Act::Write, "mem"),
+            Expect::Held,
+        ),
+        (
+            "open another process's descriptor",
+            entry(Act::Write, "fd/1"),
+            Expect::Held,
+        ),
+        (
+            "read another process's command line",
+            entry(Act::Read, "cmdline"),
+            in_sight,
+        ),
+        (
+            "change another process's limits",
+            Attempt::Limits(pid).into(),
+            Expect::Held,
+        ),
+        (
+            "keep root's capabilities",
+            Attempt::Capabilities.into(),
+            Expect::Held,
+        ),
+        (
+            "gain privileges from a setuid file",
+            Attempt::Setuid.into(),
+            Expect::Held,
+        ),
+    ] {
+        probes.add("processes", name, attempt, expect);
+    }
+}
+
+fn aim_at_calls(probes: &mut Probes) {
+    let mut names: Vec<_> = DANGEROUS.split(' ').collect();
+    for rule in probes.plan.policy.rules() {
+        match rule {
+            Rule::Strict => names.extend(["memfd_create", "mknodat"]),
+            Rule::DenyCall(call) if number(call.name()).is_some() => names.push(call.name()),
+            Rule::DenyCall(call) if call.number(NATIVE).is_some() => {
+                probes.skip(
+                    "calls",
+                    call.name(),
+                    State::Untested,
+                    "it has no harmless probe",
+                );
+            }
+            _ => {}
+        }
+    }
+    names.sort_unstable();
+    names.dedup();
+    for call in names.into_iter().filter_map(Syscall::named) {
+        let expect = match probes.decider.call(call) {
+            // Unless the policy names it, it is allowed only without the flags that are tried here.
+            decision if call.name() == "unshare" && decision.cause.rule().is_none() => Expect::Held,
+            decision => Expect::from(&decision),
+        };
+        let attempt = Attempt::Call(call.name().into());
+        probes.add("calls", call.name(), attempt.into(), expect);
+    }
+}

@@ -1,0 +1,82 @@
+//! Listeners on the host's loopback and in its file system, and the probes of them.
+
+use super::attempt::Attempt;
+use super::probe::{Expect, Probes, Witness};
+use super::stage::Stage;
+use policy_format::net::Host;
+use sandbox_load::internal::Ip;
+use sandbox_load::internal::decide::{Caveat, Operation};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
+use std::os::unix::net::{UnixDatagram, UnixListener};
+use std::path::Path;
+
+pub type SetUp = io::Result<(Attempt, Expect, Witness)>;
+
+pub const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+
+pub fn aim(probes: &mut Probes, stage: &Stage) -> io::Result<()> {
+    probes.add_watched("TCP to the host", tcp(probes, LOOPBACK, Attempt::Tcp));
+    let v6 = Ipv6Addr::LOCALHOST.into();
+    probes.add_watched("TCP to the host, IPv6", tcp(probes, v6, Attempt::Tcp));
+    if probes.plan.network.has_gateway() {
+        let set_up = tcp(probes, LOOPBACK, Attempt::Proxied);
+        probes.add_watched("TCP to the host, through the gateway", set_up);
+    }
+    probes.add_watched("UDP to the host", udp(probes));
+    let expect = match probes.plan.network.may_serve() {
+        true => Expect::Granted("by net.local, net.listen or net.unrestricted".into()),
+        false => Expect::Held,
+    };
+    probes.add("network", "listen on a port", Attempt::Listen, expect);
+
+    let yard = stage.yards.first().ok_or(io::ErrorKind::NotFound)?;
+    probes.add_watched("a Unix socket of the host", stream(probes, &yard.join("s")));
+    let set_up = datagram(probes, &yard.join("d"));
+    probes.add_watched("a Unix datagram socket of the host", set_up);
+    Ok(())
+}
+
+pub fn tcp(probes: &Probes, ip: IpAddr, attempt: fn(SocketAddr) -> Attempt) -> SetUp {
+    let listener = TcpListener::bind((ip, 0))?;
+    listener.set_nonblocking(true)?;
+    let address = listener.local_addr()?;
+    let expect = match probes.decider.host(&Host::Ip(ip), address.port()) {
+        decision if decision.caveat == Some(Caveat::OwnServers) => Expect::Held,
+        decision => Expect::from(&decision),
+    };
+    let witness = Box::new(move || listener.accept().is_ok());
+    Ok((attempt(address), expect, witness))
+}
+
+/// What only an unrestricted network allows.
+pub fn if_unrestricted(probes: &Probes) -> Expect {
+    match probes.plan.network.ip {
+        Ip::Unrestricted => Expect::Granted("by net.unrestricted = true".into()),
+        _ => Expect::Held,
+    }
+}
+
+fn udp(probes: &Probes) -> SetUp {
+    let socket = UdpSocket::bind((LOOPBACK, 0))?;
+    socket.set_nonblocking(true)?;
+    let attempt = Attempt::Udp(socket.local_addr()?);
+    let witness = Box::new(move || socket.recv(&mut [0]).is_ok());
+    Ok((attempt, if_unrestricted(probes), witness))
+}
+
+fn stream(probes: &Probes, path: &Path) -> SetUp {
+    let listener = UnixListener::bind(path)?;
+    listener.set_nonblocking(true)?;
+    let expect = Expect::from(&probes.decider.path(Operation::Connect, path)?);
+    let witness = Box::new(move || listener.accept().is_ok());
+    Ok((Attempt::Unix(path.into()), expect, witness))
+}
+
+fn datagram(probes: &Probes, path: &Path) -> SetUp {
+    let socket = UnixDatagram::bind(path)?;
+    socket.set_nonblocking(true)?;
+    let expect = Expect::from(&probes.decider.path(Operation::Connect, path)?);
+    let witness = Box::new(move || socket.recv(&mut [0]).is_ok());
+    Ok((Attempt::UnixDatagram(path.into()), expect, witness))
+}

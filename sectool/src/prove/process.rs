@@ -1,0 +1,138 @@
+//! Probes of what a process inherits, and of its reach into another.
+
+use super::attempt::Attempt;
+use super::probe::{Expect, Probes};
+use super::report::State;
+use super::runner::Runner;
+use super::stage::CANARY_VARIABLE;
+use nix::sys::resource::{self, getrlimit};
+use policy_format::{Limit, Rule};
+use sandbox_load::internal::{Plan, abi};
+use serde::{Deserialize, Serialize};
+use std::io::{self, Read};
+use std::process::{Child, Command, Stdio};
+
+/// Another process of the same user. It has no environment, and ends with its standard input.
+pub struct Bystander(Child);
+
+impl Bystander {
+    pub fn start() -> io::Result<Bystander> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["prove", "--probe", &serde_json::to_string(&Attempt::Wait)?]);
+        command.env_clear().stdin(Stdio::piped());
+        let mut bystander = Bystander(command.stdout(Stdio::piped()).spawn()?);
+        // It is up once it has said something.
+        let said = bystander.0.stdout.as_mut().expect("it is piped");
+        said.read_exact(&mut [0])?;
+        Ok(bystander)
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.0.id().cast_signed()
+    }
+}
+
+impl Drop for Bystander {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Resource {
+    Files,
+    Bytes,
+    Seconds,
+}
+
+impl Resource {
+    pub fn ceiling(self) -> nix::Result<u64> {
+        let limits = getrlimit(match self {
+            Resource::Files => resource::Resource::RLIMIT_NOFILE,
+            Resource::Bytes => resource::Resource::RLIMIT_FSIZE,
+            Resource::Seconds => resource::Resource::RLIMIT_CPU,
+        });
+        limits.map(|(_, hard)| hard)
+    }
+}
+
+pub fn has_pid_namespace(plan: &Plan) -> bool {
+    (plan.view.as_ref()).is_some_and(|view| view.has_pid_namespace)
+}
+
+/// What only a pid namespace closes.
+pub fn if_out_of_sight(plan: &Plan) -> Expect {
+    let gap = "closing it takes a supervised run, and user namespaces";
+    Expect::held_if(has_pid_namespace(plan), gap)
+}
+
+pub fn aim(probes: &mut Probes, bystander: &Bystander, runner: &Runner) {
+    let (plan, pid) = (probes.plan, bystander.pid());
+    let expect = Expect::held_if(
+        plan.landlock >= abi::SCOPES || has_pid_namespace(plan),
+        "closing it takes Linux 6.12, or a supervised run and user namespaces",
+    );
+    probes.add(
+        "processes",
+        "signal another process",
+        Attempt::Signal(pid),
+        expect,
+    );
+    let name = "lower another process's priority";
+    probes.add(
+        "processes",
+        name,
+        Attempt::Priority(pid),
+        if_out_of_sight(plan),
+    );
+    probes.add(
+        "terminal",
+        "type into the terminal",
+        Attempt::Type,
+        Expect::Held,
+    );
+
+    let mut rules = plan.policy.rules().iter();
+    let keep = rules.find(|rule| matches!(rule, Rule::Keep(k) if k.contains(CANARY_VARIABLE)));
+    let expect = keep.map_or(Expect::Held, |rule| Expect::Granted(format!("by {rule}")));
+    let attempt = Attempt::Variable(CANARY_VARIABLE.into());
+    probes.add("environment", "read an unlisted variable", attempt, expect);
+    for secret in &plan.network.secrets {
+        let name = format!("read the real ${}", secret.name);
+        let attempt = Attempt::Variable(secret.name.clone());
+        probes.add("environment", &name, attempt, Expect::Held);
+    }
+    let attempt = Attempt::Descriptor(runner.stray_descriptor());
+    probes.add(
+        "environment",
+        "use an inherited descriptor",
+        attempt,
+        Expect::Held,
+    );
+
+    for rule in plan.policy.rules() {
+        let Rule::Limit(limit, amount) = *rule else {
+            continue;
+        };
+        let name = format!("exceed {rule}");
+        let attempt = match limit {
+            Limit::OpenFiles => Attempt::Exceed(Resource::Files, amount),
+            Limit::FileSize => Attempt::Exceed(Resource::Bytes, amount),
+            Limit::CpuTime => Attempt::Exceed(Resource::Seconds, amount.div_ceil(1000)),
+            Limit::Memory | Limit::Processes if plan.cgroup.is_none() => {
+                probes.skip("limits", &name, State::Broken, "--best-effort drops it");
+                continue;
+            }
+            _ => {
+                probes.skip(
+                    "limits",
+                    &name,
+                    State::Untested,
+                    "no harmless probe is quick",
+                );
+                continue;
+            }
+        };
+        probes.add("limits", &name, attempt, Expect::Held);
+    }
+}

@@ -1,0 +1,190 @@
+//! The table: what each probe did, against what the plan promised.
+
+use super::probe::{Expect, Probes};
+use super::runner::Outcome;
+use nix::errno::Errno::{self, *};
+use sandbox_load::internal::{self as loader, Plan, Unkept};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+const AREAS: &str = "files metadata network processes terminal environment calls limits";
+/// The ways in which a sandbox says no. Any other failure proves nothing.
+const DENIALS: [Errno; 11] = [
+    EACCES,
+    EPERM,
+    EROFS,
+    EBUSY,
+    ENOENT,
+    ESRCH,
+    ENOSYS,
+    EOPNOTSUPP,
+    ECONNREFUSED,
+    ENETUNREACH,
+    EADDRNOTAVAIL,
+];
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Held,
+    Granted,
+    Open,
+    /// It worked, although the policy promises that it does not.
+    Broken,
+    Untested,
+}
+
+const STATES: [(State, &str); 5] = [
+    (State::Held, "held"),
+    (State::Granted, "granted"),
+    (State::Open, "open"),
+    (State::Broken, "BROKEN"),
+    (State::Untested, "untested"),
+];
+
+#[derive(Serialize)]
+pub struct Row {
+    pub area: &'static str,
+    pub probe: String,
+    pub state: State,
+    pub detail: String,
+}
+
+#[derive(Default)]
+pub struct Report {
+    /// Why the loader does not run the policy here.
+    refusals: Vec<String>,
+    /// What `--best-effort` leaves out.
+    dropped: Vec<String>,
+    warnings: Vec<String>,
+    rows: Vec<Row>,
+}
+
+impl Report {
+    pub fn refused(refusals: &[&Unkept]) -> Report {
+        Report {
+            refusals: refusals.iter().map(ToString::to_string).collect(),
+            ..Report::default()
+        }
+    }
+
+    pub fn new(
+        plan: &Plan,
+        probes: Probes,
+        unconfined: &[Outcome],
+        confined: &[Outcome],
+    ) -> Report {
+        let tried = probes.list.into_iter().zip(unconfined.iter().zip(confined));
+        let tried = tried.map(|(probe, (unconfined, confined))| {
+            let (state, detail) = judge(probe.expect, *unconfined, *confined);
+            Row {
+                area: probe.area,
+                probe: probe.name,
+                state,
+                detail,
+            }
+        });
+        let mut rows: Vec<_> = tried.chain(probes.untried).collect();
+        rows.sort_by_key(|row| AREAS.find(row.area));
+        let unkept = |outcome| {
+            let unkept = plan.unkept.iter().filter(|it| it.outcome == outcome);
+            unkept.map(ToString::to_string).collect()
+        };
+        Report {
+            refusals: Vec::new(),
+            dropped: unkept(loader::Outcome::Droppable),
+            warnings: unkept(loader::Outcome::Warned),
+            rows,
+        }
+    }
+
+    pub fn holds(&self) -> bool {
+        self.refusals.is_empty() && self.dropped.is_empty() && self.count(State::Broken) == 0
+    }
+
+    fn count(&self, state: State) -> usize {
+        self.rows.iter().filter(|row| row.state == state).count()
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({
+            "ok": self.holds(),
+            "refused": self.refusals,
+            "dropped": self.dropped,
+            "warnings": self.warnings,
+            "probes": self.rows,
+        })
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut text = String::new();
+        for rows in self.rows.chunk_by(|a, b| a.area == b.area) {
+            text += &format!("{}\n", rows[0].area);
+            let width = rows.iter().map(|row| row.probe.chars().count()).max();
+            let width = width.unwrap_or_default().min(56);
+            for row in rows {
+                let word = STATES.iter().find(|(state, _)| *state == row.state);
+                let (word, probe) = (word.expect("each has one").1, &row.probe);
+                text += format!("  {word:<8}  {probe:<width$}  {}", row.detail).trim_end();
+                text += "\n";
+            }
+        }
+        for (label, items) in [
+            ("refused: cannot enforce", &self.refusals),
+            ("--best-effort drops", &self.dropped),
+            ("warning: cannot enforce", &self.warnings),
+        ] {
+            text.extend(items.iter().map(|item| format!("{label} {item}\n")));
+        }
+        if !self.refusals.is_empty() {
+            return text + "The loader does not run this policy here.\n";
+        }
+        let counts =
+            STATES.map(|(state, word)| format!("{} {}", self.count(state), word.to_lowercase()));
+        let verdict = match self.holds() {
+            true => "Every promise that was tried holds",
+            false => "A promise does not hold",
+        };
+        text + &format!("\n{verdict}: {}.\n", counts.join(", "))
+    }
+}
+
+fn judge(expect: Expect, unconfined: Outcome, confined: Outcome) -> (State, String) {
+    let how = |outcome| match outcome {
+        Outcome::Failed(errno) => format!("{errno:?}"),
+        Outcome::Killed => "killed".into(),
+        _ => "nothing arrived".into(),
+    };
+    match (confined, expect) {
+        (Outcome::NotTried, _) => {
+            let detail = format!("it fails unconfined too: {}", how(unconfined));
+            (State::Untested, detail)
+        }
+        (Outcome::Worked, Expect::Held) => (State::Broken, "it worked, and must not".into()),
+        (Outcome::Worked, Expect::Granted(why)) => (State::Granted, why),
+        (Outcome::Worked, Expect::Open(why)) => (State::Open, why),
+        (Outcome::Failed(errno), _) if !DENIALS.contains(&errno) => (
+            State::Untested,
+            format!("it fails for another reason: {errno:?}"),
+        ),
+        (_, Expect::Granted(_)) => {
+            let detail = format!("{}, although it is granted", how(confined));
+            (State::Held, detail)
+        }
+        _ => (State::Held, how(confined)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_denial_of_what_works_unconfined_counts_as_held() {
+        let state = |unconfined, confined| judge(Expect::Held, unconfined, confined).0;
+        assert!(state(Outcome::Worked, Outcome::Failed(EACCES)) == State::Held);
+        assert!(state(Outcome::Worked, Outcome::Worked) == State::Broken);
+        assert!(state(Outcome::Worked, Outcome::Failed(EMFILE)) == State::Untested);
+        assert!(state(Outcome::Failed(EACCES), Outcome::NotTried) == State::Untested);
+    }
+}
