@@ -2,8 +2,8 @@
 
 use crate::cli::{self, Options, Request};
 use crate::error::{Error, REFUSED, Result, Step, tell};
-use crate::linux::{self, Machine, Stop, descriptors};
 use crate::plan::{Context, Outcome, Plan};
+use crate::platform::{self, Machine, Stop, descriptors};
 use crate::program::{self, Stamped};
 use crate::{admission, launcher};
 use policy_format::Policy;
@@ -105,7 +105,7 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
         if is_refused {
             return Ok(REFUSED);
         }
-        match linux::enforce(&plan, &job) {
+        match platform::enforce(&plan, &job) {
             Ok(status) => return Ok(status),
             Err(Stop::Failed(error)) => return Err(error),
             Err(Stop::NoNamespaces(error)) => failure = Some(error),

@@ -3,7 +3,7 @@
 use crate::cli::Options;
 use crate::error::{Error, Result, Step, tell};
 use crate::program::{self, Stamped};
-use crate::{launch, linux};
+use crate::{launch, platform};
 use policy_format::Policy;
 use policy_format::text::escape;
 use std::env;
@@ -37,16 +37,16 @@ pub fn is_loader(role: &[u8]) -> bool {
 /// println!("confined, with everything that it starts");
 /// ```
 pub fn confine_self() {
-    let status = own_stamp().and_then(|own| match linux::wears_badge(&own.digest) {
+    let status = own_stamp().and_then(|own| match platform::wears_badge(&own.digest) {
         true => Ok(None),
         false => enter(own).map(Some),
     });
     match status {
         Ok(None) => {}
-        Ok(Some(status)) => linux::exit(status),
+        Ok(Some(status)) => platform::exit(status),
         Err(error) => {
             tell(&error);
-            linux::exit(error.status)
+            platform::exit(error.status)
         }
     }
 }
@@ -60,7 +60,7 @@ pub fn run() -> Result<u8> {
         ));
     }
     // The command has called itself by name, and the PATH has led here again.
-    if linux::wears_badge(&own.digest) {
+    if platform::wears_badge(&own.digest) {
         let args: Vec<_> = env::args_os().skip(1).collect();
         let (path, command) = command(&own.policy, &args)?;
         return Err(program::exec(&path, &command));
@@ -70,7 +70,7 @@ pub fn run() -> Result<u8> {
 
 fn enter(own: Stamped) -> Result<u8> {
     let path = env::current_exe().step("find this executable")?;
-    if !linux::has_one_thread() {
+    if !platform::has_one_thread() {
         return Err(Error::refused(
             "confine_self() comes first in main, before any thread is started",
         ));
@@ -79,7 +79,7 @@ fn enter(own: Stamped) -> Result<u8> {
     if command.is_empty() {
         command.push(path.clone().into());
     }
-    if let Some(loader) = linux::favoured_loader() {
+    if let Some(loader) = platform::favoured_loader() {
         let line = [&[loader.into(), "--".into(), path.into()], &command[1..]].concat();
         return Err(program::exec(loader, &line));
     }
@@ -93,9 +93,9 @@ fn enter(own: Stamped) -> Result<u8> {
 }
 
 fn own_stamp() -> Result<Stamped> {
-    linux::descriptors::hold_standard_streams()?;
+    platform::descriptors::hold_standard_streams()?;
     let name = env::current_exe().step("find this executable")?;
-    program::open_if_stamped(Path::new(linux::OWN_EXECUTABLE), &name)?.ok_or_else(|| {
+    program::open_if_stamped(Path::new(platform::OWN_EXECUTABLE), &name)?.ok_or_else(|| {
         Error::refused(format_args!(
             "{} runs only confined, and has no stamp\n  \
              give it one with `sectool embed`, or a launcher with `sectool wrap`",

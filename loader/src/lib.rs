@@ -12,6 +12,8 @@ mod linux;
 mod plan;
 mod program;
 
+use linux as platform;
+
 pub use launcher::confine_self;
 
 /// For this project's own executables. It may change in any release.
@@ -19,7 +21,7 @@ pub use launcher::confine_self;
 pub mod internal {
     pub use crate::launch::main;
     pub use crate::launcher::{LOADER, find as find_command};
-    pub use crate::linux::Machine;
     pub use crate::plan::*;
+    pub use crate::platform::Machine;
     pub use crate::program::read_policy;
 }

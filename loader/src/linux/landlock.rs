@@ -2,135 +2,153 @@
 
 use super::descriptors::open_exact;
 use super::{net, sys};
-use crate::error::{Error, Result, Step};
+use crate::error::{Result, Step};
 use crate::launch::Job;
-use crate::plan::{Access, Ip, Kind, Plan, abi};
-use landlock::{
-    ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
-    Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope, make_bitflags,
-};
+use crate::plan::{Access, Grant, Ip, Kind, Plan, abi, within};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::fstat;
 use std::io::IsTerminal;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
-fn rights(access: Access) -> BitFlags<AccessFs> {
+// The rights of <linux/landlock.h>. Bits 6 and 11 make devices, which nothing grants.
+const EXECUTE: u64 = 1 << 0;
+const WRITE_FILE: u64 = 1 << 1;
+const READ_FILE: u64 = 1 << 2;
+const READ_DIR: u64 = 1 << 3;
+const REMOVE_DIR: u64 = 1 << 4;
+const REMOVE_FILE: u64 = 1 << 5;
+const MAKE_DIR: u64 = 1 << 7;
+const MAKE_REG: u64 = 1 << 8;
+const MAKE_SOCK: u64 = 1 << 9;
+const MAKE_FIFO: u64 = 1 << 10;
+const MAKE_SYM: u64 = 1 << 12;
+const REFER: u64 = 1 << 13;
+const TRUNCATE: u64 = 1 << 14;
+const IOCTL_DEV: u64 = 1 << 15;
+const RESOLVE_UNIX: u64 = 1 << 16;
+const FOR_FILES: u64 = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX;
+
+const BIND_TCP: u64 = 1 << 0;
+const CONNECT_TCP: u64 = 1 << 1;
+const ALL_TCP: u64 = BIND_TCP | CONNECT_TCP;
+const ALL_UDP: u64 = 1 << 2 | 1 << 3;
+
+/// Abstract Unix sockets, and signals.
+const ALL_SCOPES: u64 = 1 << 0 | 1 << 1;
+
+/// The file rights, the network rights and the scopes that a version of Landlock has.
+fn known(version: u32) -> [u64; 3] {
+    let since = |first, rights| if version >= first { rights } else { 0 };
+    let files = (REFER - 1)
+        | since(abi::RENAME, REFER)
+        | since(abi::TRUNCATE, TRUNCATE)
+        | since(abi::IOCTL, IOCTL_DEV)
+        | since(abi::UNIX, RESOLVE_UNIX);
+    let network = since(abi::TCP, ALL_TCP) | since(abi::UDP, ALL_UDP);
+    [files, network, since(abi::SCOPES, ALL_SCOPES)]
+}
+
+fn rights(access: Access) -> u64 {
+    let make = MAKE_DIR | MAKE_REG | MAKE_SOCK | MAKE_FIFO | MAKE_SYM;
+    let change = WRITE_FILE | TRUNCATE | IOCTL_DEV | REMOVE_DIR | REMOVE_FILE | REFER;
     match access {
-        Access::List => AccessFs::ReadDir.into(),
-        Access::Read => make_bitflags!(AccessFs::{ReadFile | ReadDir}),
-        Access::Execute => make_bitflags!(AccessFs::{ReadFile | ReadDir | Execute}),
-        Access::Write => make_bitflags!(AccessFs::{
-            ReadFile | ReadDir | WriteFile | Truncate | IoctlDev | RemoveDir | RemoveFile
-                | MakeDir | MakeReg | MakeSock | MakeFifo | MakeSym | Refer
-        }),
-        Access::Connect => AccessFs::ResolveUnix.into(),
+        Access::List => READ_DIR,
+        Access::Read => READ_FILE | READ_DIR,
+        Access::Execute => READ_FILE | READ_DIR | EXECUTE,
+        Access::Write => READ_FILE | READ_DIR | make | change,
+        Access::Connect => RESOLVE_UNIX,
     }
 }
 
-pub fn ruleset(plan: &Plan, job: &Job, proxy_port: Option<u16>) -> Result<RulesetCreated> {
-    let version = ABI::from(plan.landlock.cast_signed());
+pub fn ruleset(plan: &Plan, job: &Job, proxy_port: Option<u16>) -> Result<OwnedFd> {
+    let [files, network, scopes] = known(plan.landlock);
     let (ports, port_rules) = ports(plan, proxy_port);
-    let ports = ports & AccessNet::from_all(version);
-    let mut ruleset = create(version, ports).step("create the Landlock ruleset")?;
-    for (port, right) in port_rules
-        .into_iter()
-        .filter(|(_, right)| ports.contains(*right))
-    {
-        (&mut ruleset)
-            .add_rule(NetPort::new(port, right))
-            .step("grant a port")?;
+    let ports = ports & network;
+    let ruleset =
+        sys::landlock_create([files, ports, scopes]).step("create the Landlock ruleset")?;
+    for (port, right) in port_rules.into_iter().filter(|rule| ports & rule.1 != 0) {
+        sys::landlock_allow_port(&ruleset, port, right).step("grant a port")?;
     }
 
-    let mut allow = |fd: BorrowedFd, is_directory, rights: BitFlags<AccessFs>| {
-        let possible = if is_directory {
-            AccessFs::from_all(version)
-        } else {
-            AccessFs::from_file(version)
-        };
-        match rights & possible {
-            rights if rights.is_empty() => Ok(()),
-            rights => (&mut ruleset)
-                .add_rule(PathBeneath::new(fd, rights))
-                .map(drop),
-        }
+    let allow = |fd: BorrowedFd, rights: u64| match rights & files {
+        0 => Ok(()),
+        rights => sys::landlock_allow_path(&ruleset, fd, rights),
     };
-    let grants = plan
-        .grants
-        .iter()
-        .map(|g| (g.place.path.as_path(), g.place.kind, g.access));
-    let private = plan
-        .view
-        .iter()
-        .flat_map(|view| &view.private)
-        .flat_map(|dir| {
-            plan.scratch
-                .access
-                .iter()
-                .map(|access| (Path::new(*dir), Kind::Directory, *access))
-        });
-    for (path, kind, access) in grants.chain(private) {
-        match open_exact(path) {
-            // It has gone or changed since it was planned, or the view hides it: less is granted.
-            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP | Errno::EACCES) => {}
-            fd => {
-                let is_directory = matches!(kind, Kind::Directory | Kind::Absent);
-                let fd = fd.step_at("open", path)?;
-                allow(fd.as_fd(), is_directory, rights(access)).step_at("grant", path)?;
-            }
+    for (path, handle, rights) in path_rules(plan) {
+        match handle {
+            Some(fd) => allow(fd.as_fd(), rights),
+            None => match open_exact(path) {
+                // It has gone or changed since it was planned, or the view hides it: less is granted.
+                Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP | Errno::EACCES) => Ok(()),
+                opened => opened.and_then(|fd| allow(fd.as_fd(), rights)),
+            },
         }
+        .step_at("grant", path)?;
     }
     for fd in job.inherited.iter().filter_map(|fd| sys::inherited(*fd)) {
+        let rights = reopening_rights(fd).step("look at an inherited descriptor")?;
         // Landlock takes no rule for a file that has no path, such as a memfd, and needs none.
-        let _ = allow(
-            fd,
-            false,
-            reopening_rights(fd).step("look at an inherited descriptor")?,
-        );
+        let _ = allow(fd, rights);
     }
     Ok(ruleset)
 }
 
-fn create(
-    version: ABI,
-    ports: BitFlags<AccessNet>,
-) -> Result<RulesetCreated, landlock::RulesetError> {
-    let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    let mut ruleset = strict.handle_access(AccessFs::from_all(version))?;
-    if !ports.is_empty() {
-        ruleset = ruleset.handle_access(ports)?;
+/// Each place once, without those whose rights a directory above has: every rule slows start-up.
+fn path_rules(plan: &Plan) -> Vec<(&Path, Option<&OwnedFd>, u64)> {
+    let mut rules = Vec::with_capacity(plan.grants.len() + 4);
+    for Grant { place, access, .. } in &plan.grants {
+        let possible = match place.kind {
+            Kind::Directory | Kind::Absent => u64::MAX,
+            Kind::File | Kind::Special => FOR_FILES,
+        };
+        // A rule is on a file, not on a path, and a view may have put another file there.
+        let handle = place.handle.as_deref().filter(|_| plan.view.is_none());
+        rules.push((place.path.as_path(), handle, rights(*access) & possible));
     }
-    if version as u32 >= abi::SCOPES {
-        ruleset = ruleset.scope(Scope::from_all(version))?;
-    }
-    ruleset.create()
+    let in_private = plan
+        .scratch
+        .access
+        .iter()
+        .fold(0, |all, one| all | rights(*one));
+    let private = plan.view.iter().flat_map(|view| &view.private);
+    rules.extend(private.map(|dir| (Path::new(*dir), None, in_private)));
+    rules.sort_unstable_by_key(|(path, ..)| path.as_os_str());
+    rules.dedup_by(|(path, _, rights), (above, _, held)| {
+        if path.as_os_str() == above.as_os_str() {
+            *held |= *rights;
+        }
+        within(path, above) && *rights & !*held == 0
+    });
+    rules
 }
 
 /// The network rights that are denied, and the exceptions.
-fn ports(plan: &Plan, proxy_port: Option<u16>) -> (BitFlags<AccessNet>, Vec<(u16, AccessNet)>) {
+fn ports(plan: &Plan, proxy_port: Option<u16>) -> (u64, Vec<(u16, u64)>) {
     let network = &plan.network;
     // Port 0 is how a client binds before it connects.
     let binds = network
         .listen
         .iter()
         .chain([&0])
-        .map(|port| (*port, AccessNet::BindTcp));
+        .map(|port| (*port, BIND_TCP));
     match (network.ip, network.local) {
-        (Ip::Closed, _) => (BitFlags::all(), Vec::new()),
-        (Ip::Unrestricted, _) | (Ip::Private, true) => (BitFlags::empty(), Vec::new()),
-        (Ip::Brokered, true) => (!AccessNet::BindTcp, Vec::new()),
-        (Ip::Brokered, false) => (BitFlags::all(), binds.collect()),
+        (Ip::Closed, _) => (ALL_TCP | ALL_UDP, Vec::new()),
+        (Ip::Unrestricted, _) | (Ip::Private, true) => (0, Vec::new()),
+        (Ip::Brokered, true) => (CONNECT_TCP | ALL_UDP, Vec::new()),
+        (Ip::Brokered, false) => (ALL_TCP | ALL_UDP, binds.collect()),
         (Ip::Private, false) => {
             let served = network
                 .endpoints()
                 .flat_map(|endpoint| endpoint.ports())
                 .chain(&network.listen);
             let served = served.copied().chain(proxy_port).chain([net::DNS_PORT]);
-            let connects = served.map(|port| (port, AccessNet::ConnectTcp));
             (
-                AccessNet::BindTcp | AccessNet::ConnectTcp,
-                binds.chain(connects).collect(),
+                ALL_TCP,
+                binds
+                    .chain(served.map(|port| (port, CONNECT_TCP)))
+                    .collect(),
             )
         }
     }
@@ -138,29 +156,17 @@ fn ports(plan: &Plan, proxy_port: Option<u16>) -> (BitFlags<AccessNet>, Vec<(u16
 
 /// `/dev/stderr` opens the file or terminal behind a descriptor again. This allows what the
 /// descriptor itself allows.
-fn reopening_rights(fd: BorrowedFd) -> nix::Result<BitFlags<AccessFs>> {
+fn reopening_rights(fd: BorrowedFd) -> nix::Result<u64> {
     let extra = match fstat(fd)?.st_mode & libc::S_IFMT {
-        libc::S_IFREG | libc::S_IFIFO => BitFlags::empty(),
-        libc::S_IFCHR if fd.is_terminal() => AccessFs::IoctlDev.into(),
-        _ => return Ok(BitFlags::empty()),
+        libc::S_IFREG | libc::S_IFIFO => 0,
+        libc::S_IFCHR if fd.is_terminal() => IOCTL_DEV,
+        _ => return Ok(0),
     };
-    let (read, write) = (AccessFs::ReadFile, AccessFs::WriteFile | AccessFs::Truncate);
     let flags = OFlag::from_bits_retain(fcntl(fd, FcntlArg::F_GETFL)?);
     Ok(match flags & (OFlag::O_ACCMODE | OFlag::O_PATH) {
-        OFlag::O_RDONLY => extra | read,
-        OFlag::O_WRONLY => extra | write,
-        OFlag::O_RDWR => extra | read | write,
-        _ => BitFlags::empty(),
+        OFlag::O_RDONLY => extra | READ_FILE,
+        OFlag::O_WRONLY => extra | WRITE_FILE | TRUNCATE,
+        OFlag::O_RDWR => extra | READ_FILE | WRITE_FILE | TRUNCATE,
+        _ => 0,
     })
-}
-
-pub fn restrict(ruleset: RulesetCreated) -> Result<()> {
-    match ruleset
-        .restrict_self()
-        .step("enter the Landlock domain")?
-        .ruleset
-    {
-        RulesetStatus::FullyEnforced => Ok(()),
-        _ => Err(Error::refused("Landlock did not enforce the whole ruleset")),
-    }
 }

@@ -13,6 +13,7 @@ mod supervisor;
 mod sys;
 mod view;
 
+pub use descriptors::open_exact;
 pub use machine::{Machine, OWN_EXECUTABLE, favoured_loader, has_one_thread};
 pub use seccomp::wears_badge;
 pub use sys::exit;
@@ -73,10 +74,11 @@ fn confine(
     let filter = seccomp::filter(plan, job.badge);
     let ruleset = landlock::ruleset(plan, job, supervision.as_ref().and_then(|s| s.proxy_port))?;
 
-    // Without this, exec would give root its capabilities back. Landlock and seccomp require it.
+    // Without this, exec would give root its capabilities back; with it, the bounding set means
+    // nothing. Landlock and seccomp require it too.
     nix::sys::prctl::set_no_new_privs().step("forbid new privileges")?;
-    drop_capabilities()?;
-    landlock::restrict(ruleset)?;
+    sys::clear_capabilities().step("drop capabilities")?;
+    sys::landlock_restrict(ruleset).step("enter the Landlock domain")?;
     // The broker's filter is separate, because the main one may forbid sending its listener.
     if let Some(supervision) = supervision.filter(|_| plan.network.has_broker) {
         let listener = sys::install_listener(&seccomp::broker_filter(plan));
@@ -88,13 +90,6 @@ fn confine(
     // Last, because it may forbid any of the calls above.
     sys::install_filter(&filter).step("install the seccomp filter")?;
     Err(exec.run())
-}
-
-fn drop_capabilities() -> Result<()> {
-    // This ends past the last capability, or at once for a user who may not shrink the bounding
-    // set. With no new privileges, nothing in that set can be gained anyway.
-    (0..).find(|capability| sys::drop_from_bounding_set(*capability).is_err());
-    sys::clear_capabilities().step("drop capabilities")
 }
 
 fn set_limits(plan: &Plan) -> Result<()> {

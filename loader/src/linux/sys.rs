@@ -98,15 +98,62 @@ pub fn clear_capabilities() -> Result<()> {
     done(unsafe { syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) })
 }
 
-pub fn drop_from_bounding_set(capability: u64) -> Result<()> {
-    // SAFETY: it takes no pointer.
-    done(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0u64, 0u64, 0u64) }.into())
-}
+// Landlock.
 
 pub fn landlock_version() -> Result<u32> {
     // SAFETY: with flag 1 the call only reports the version, and takes a null pointer.
     let version = unsafe { syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, 1usize) };
     Errno::result(version).map(|version| version as u32)
+}
+
+/// A ruleset that denies these file rights, network rights and scopes. The kernel refuses any that
+/// it does not know.
+pub fn landlock_create(denied: [u64; 3]) -> Result<OwnedFd> {
+    // SAFETY: the kernel reads as much of a `landlock_ruleset_attr` as is given, and returns a new
+    // descriptor.
+    unsafe {
+        new_fd(syscall(
+            libc::SYS_landlock_create_ruleset,
+            denied.as_ptr(),
+            size_of_val(&denied),
+            0usize,
+        ))
+    }
+}
+
+pub fn landlock_allow_path(ruleset: &OwnedFd, beneath: BorrowedFd, rights: u64) -> Result<()> {
+    #[repr(C, packed)]
+    struct PathBeneath(u64, RawFd);
+    let rule = PathBeneath(rights, beneath.as_raw_fd());
+    // SAFETY: rule type 1 takes this structure, and only reads it.
+    done(unsafe {
+        syscall(
+            libc::SYS_landlock_add_rule,
+            ruleset.as_raw_fd(),
+            1,
+            &raw const rule,
+            0,
+        )
+    })
+}
+
+pub fn landlock_allow_port(ruleset: &OwnedFd, port: u16, rights: u64) -> Result<()> {
+    let rule = [rights, port.into()];
+    // SAFETY: rule type 2 takes these two numbers, and only reads them.
+    done(unsafe {
+        syscall(
+            libc::SYS_landlock_add_rule,
+            ruleset.as_raw_fd(),
+            2,
+            rule.as_ptr(),
+            0,
+        )
+    })
+}
+
+pub fn landlock_restrict(ruleset: OwnedFd) -> Result<()> {
+    // SAFETY: it takes no pointer.
+    done(unsafe { syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
 }
 
 // Descriptors.

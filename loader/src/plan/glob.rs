@@ -116,7 +116,7 @@ fn visit(
 }
 
 /// Only the latest `*` is ever tried again, which keeps this quadratic at worst.
-fn fits(atoms: &[Atom], name: &[u8]) -> bool {
+pub(super) fn fits(atoms: &[Atom], name: &[u8]) -> bool {
     let (mut atom, mut at) = (0, 0);
     let mut retry = None;
     while at < name.len() {

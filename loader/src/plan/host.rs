@@ -45,4 +45,5 @@ pub mod abi {
     pub const IOCTL: u32 = 5;
     pub const SCOPES: u32 = 6;
     pub const UNIX: u32 = 9;
+    pub const UDP: u32 = 10;
 }

@@ -1,13 +1,21 @@
 //! Following a path to where it really leads, noting each symlink on the way.
 
+use crate::platform;
+use nix::errno::Errno;
+use nix::sys::stat::fstat;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
+/// A long policy must not use up the descriptors.
+const MAX_HANDLE: RawFd = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -28,6 +36,8 @@ pub struct Place {
     pub links: Vec<PathBuf>,
     /// `path` is a directory on the way, which this user cannot enter.
     pub is_blocked: bool,
+    /// The very file that was planned for, if it is still held. It saves opening the path again.
+    pub(crate) handle: Option<Arc<OwnedFd>>,
 }
 
 impl Place {
@@ -38,17 +48,21 @@ impl Place {
             has_other_names: false,
             links: Vec::new(),
             is_blocked: false,
+            handle: None,
         }
     }
 }
 
-/// Remembers the real directories that it has seen, so that most paths take one system call.
+/// Remembers the real directories that it has seen, and does not look at them again.
 #[derive(Default)]
 pub struct Resolver(BTreeSet<OsString>);
 
 impl Resolver {
     /// `path` is absolute.
     pub fn resolve(&mut self, path: &Path) -> io::Result<Place> {
+        if let Some(place) = self.open(path) {
+            return Ok(place);
+        }
         let mut place = Place::new(PathBuf::with_capacity(64), Kind::Directory);
         self.follow(&mut place, path)?;
         Ok(place)
@@ -58,6 +72,30 @@ impl Resolver {
     pub fn existing(&mut self, path: &Path) -> Option<Place> {
         let place = self.resolve(path).ok()?;
         (place.kind != Kind::Absent && !place.is_blocked).then_some(place)
+    }
+
+    /// Resolves a path that has no symlink in one step, which is most of start-up saved.
+    fn open(&mut self, path: &Path) -> Option<Place> {
+        let mut names = path.as_os_str().as_bytes().split(|byte| *byte == b'/');
+        if names.next() != Some(b"") || names.any(|name| matches!(name, b"" | b"." | b"..")) {
+            return None;
+        }
+        let handle = match platform::open_exact(path) {
+            Err(Errno::ENOENT) => return Some(Place::new(path.into(), Kind::Absent)),
+            opened => opened.ok()?,
+        };
+        let found = fstat(&handle).ok()?;
+        let kind = match found.st_mode & libc::S_IFMT {
+            libc::S_IFLNK => return None,
+            libc::S_IFDIR => Kind::Directory,
+            libc::S_IFREG => Kind::File,
+            _ => Kind::Special,
+        };
+        Some(Place {
+            has_other_names: kind != Kind::Directory && found.st_nlink > 1,
+            handle: (handle.as_raw_fd() < MAX_HANDLE).then(|| Arc::new(handle)),
+            ..Place::new(path.into(), kind)
+        })
     }
 
     fn follow(&mut self, place: &mut Place, path: &Path) -> io::Result<()> {

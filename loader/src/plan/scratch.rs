@@ -57,7 +57,8 @@ impl Planner<'_> {
         let mut scratch = Scratch::default();
         if !temp_access.is_empty() {
             scratch.temp = (!has_private_tmp).then(|| self.fresh_path());
-            environment.set("TMPDIR", scratch.temp.as_deref().unwrap_or(Path::new(TMP)));
+            let temp = scratch.temp.as_deref().unwrap_or(Path::new(TMP));
+            environment.set_temp(self.policy, self.context, temp);
         }
         if let Some(temp) = &scratch.temp {
             grant(temp, Kind::Directory, &temp_access);

@@ -36,7 +36,7 @@ impl Test {
 }
 
 /// `runs` holds the first number of each run, from 0 upwards. Calls of another ABI get `foreign`.
-pub fn compile(arch: u32, foreign: u32, runs: &[(u32, Decision)]) -> Vec<sock_filter> {
+pub fn compile(arch: u32, foreign: u32, runs: &[(u32, &Decision)]) -> Vec<sock_filter> {
     let mut code = Code::default();
     code.search(runs);
     let native = code.push(BPF_LD | BPF_W | BPF_ABS, NUMBER);
@@ -57,7 +57,7 @@ struct Code {
 type Label = usize;
 
 impl Code {
-    fn search(&mut self, runs: &[(u32, Decision)]) -> Label {
+    fn search(&mut self, runs: &[(u32, &Decision)]) -> Label {
         if let [(_, decision)] = runs {
             return self.decide(decision);
         }
@@ -156,6 +156,10 @@ pub mod tests {
                 }
             };
             let runs: Vec<_> = (0..count).map(|n| (n * 2, decision(n))).collect();
+            let runs: Vec<_> = runs
+                .iter()
+                .map(|(first, decision)| (*first, decision))
+                .collect();
             let program = compile(1, 9999, &runs);
             assert_eq!(run(&program, 2, 0, [0; 6]), 9999);
             for number in 0..count * 2 + 3 {

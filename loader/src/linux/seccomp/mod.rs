@@ -59,7 +59,7 @@ pub fn broker_filter(plan: &Plan) -> Vec<sock_filter> {
             libc::SYS_socket => (number as u32, guards::is_ip().then(report.clone(), ALLOW)),
             _ => (number as u32, report.clone()),
         });
-    compile(NATIVE, calls.collect(), ALLOW)
+    compile(NATIVE, calls, ALLOW)
 }
 
 impl<'a> Filter<'a> {
@@ -117,27 +117,32 @@ impl<'a> Filter<'a> {
         let calls =
             Syscall::all().filter_map(|call| Some((call.number(arch)?.into(), decide(call))));
         // x32 calls have bit 30 set, so they count as unknown numbers.
-        compile(arch, calls.collect(), NOT_THERE)
+        compile(arch, calls, NOT_THERE)
     }
 }
 
-fn compile(arch: Arch, mut calls: Vec<(u32, Decision)>, other: Decision) -> Vec<sock_filter> {
-    calls.sort_unstable_by_key(|(number, _)| *number);
-    let mut runs: Vec<(u32, Decision)> = Vec::new();
-    let mut extend = |number, decision| {
-        if runs.last().is_none_or(|(_, last)| *last != decision) {
-            runs.push((number, decision));
-        }
-    };
-    let mut next = 0;
+fn compile(
+    arch: Arch,
+    calls: impl Iterator<Item = (u32, Decision)>,
+    other: Decision,
+) -> Vec<sock_filter> {
+    // The few different decisions, and for each number which it gets.
+    let (mut decisions, mut table) = (vec![other], vec![0u8; 512]);
     for (number, decision) in calls {
-        if next < number {
-            extend(next, other.clone());
-        }
-        extend(number, decision);
-        next = number + 1;
+        let index = decisions.iter().position(|known| *known == decision);
+        let index = index.unwrap_or_else(|| {
+            decisions.push(decision);
+            decisions.len() - 1
+        });
+        // The last run reaches to the end of the numbers, so it is one of unknown calls.
+        table.resize(table.len().max(number as usize + 2), 0);
+        table[number as usize] = index.try_into().expect("there are few kinds of decision");
     }
-    extend(next, other);
+    let (mut runs, mut first) = (Vec::with_capacity(128), 0);
+    for run in table.chunk_by(u8::eq) {
+        runs.push((first, &decisions[usize::from(run[0])]));
+        first += run.len() as u32;
+    }
     // A 32-bit program can do nothing at all, not even exit, so it is ended.
     bpf::compile(audit_arch(arch), libc::SECCOMP_RET_KILL_PROCESS, &runs)
 }
