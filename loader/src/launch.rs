@@ -21,6 +21,7 @@ pub struct Job {
     pub stamped: Option<File>,
     /// The stamp's digest, by which its file can tell that it is confined already.
     pub badge: Option<[u8; 32]>,
+    pub admission: admission::Admission,
     pub command: Vec<OsString>,
     /// The descriptors that the program inherits.
     pub inherited: Vec<RawFd>,
@@ -67,7 +68,7 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
         }
     };
     let (mut policy, mut stamped, badge) = source(&options, &path, stamped, &mut context)?;
-    admission::admit(&mut context, &policy, stamped.as_ref(), options.best_effort)?;
+    let admission = admission::admit(&mut context, &policy, stamped.as_ref(), options.best_effort)?;
     if !policy.command().is_empty() {
         (path, options.command) = launcher::command(&policy, &options.command[1..])?;
         stamped = None;
@@ -88,6 +89,7 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
         path,
         stamped,
         badge,
+        admission,
         command: options.command,
         inherited,
         log,
@@ -105,6 +107,7 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
         if is_refused {
             return Ok(REFUSED);
         }
+        job.admission.check_plan(&plan, &context)?;
         match platform::enforce(&plan, &job) {
             Ok(status) => return Ok(status),
             Err(Stop::Failed(error)) => return Err(error),

@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Finding {
+pub struct Finding {
     rule: Option<String>,
     /// `file:line`
     origin: Option<String>,
@@ -50,7 +50,15 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         output::json(&json!({ "ok": is_ok, "errors": errors, "warnings": warnings }))?;
         return Ok(output::verdict(is_ok));
     }
-    for (label, findings) in [("error", &errors), ("warning", &warnings)] {
+    print(&errors, &warnings);
+    if is_ok {
+        output::text(&format!("{}: ok\n", escape(&args.file)))?;
+    }
+    Ok(output::verdict(is_ok))
+}
+
+pub fn print(errors: &[Finding], warnings: &[Finding]) {
+    for (label, findings) in [("error", errors), ("warning", warnings)] {
         for Finding {
             rule,
             origin,
@@ -68,14 +76,10 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             eprintln!("{label}: {origin}{rule}{message}");
         }
     }
-    if is_ok {
-        output::text(&format!("{}: ok\n", escape(&args.file)))?;
-    }
-    Ok(output::verdict(is_ok))
 }
 
 /// The errors and the warnings.
-fn examine(subject: &Subject) -> std::io::Result<(Vec<Finding>, Vec<Finding>)> {
+pub fn examine(subject: &Subject) -> std::io::Result<(Vec<Finding>, Vec<Finding>)> {
     let finding = |rule: &Rule, message| Finding {
         rule: Some(rule.to_string()),
         origin: subject.origin(rule),

@@ -5,10 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use policy_format::Policy;
 use policy_format::text::escape;
+use sandbox_load::internal::read_policy;
 use serde_json::json;
 
+use crate::check;
 use crate::stamp::{self, Replacement, Signer, Source, State};
+use crate::subject::Subject;
 
 /// Stamp a policy into executables, in place by default
 #[derive(clap::Args)]
@@ -31,7 +35,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     check_output(&args)?;
-    let policy = policy_format::load(&args.policy)?.policy;
+    let policy = load_checked(&args.policy)?;
     let signer = args.sign.as_deref().map(Signer::open).transpose()?;
     let sealed = stamp::seal(&policy, signer.as_ref());
 
@@ -46,6 +50,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     // Every file is checked before any is written, and written before any is replaced.
     let mut images = Vec::new();
     for (path, source) in &sources {
+        let sealed = stamp::seal(&with_command_of(source, &policy), signer.as_ref());
         images.push(stamp::add(&source.file, &sealed).map_err(cannot_stamp(path))?);
     }
     let mut written = Vec::new();
@@ -91,6 +96,23 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The policy at `path`, once what `sectool check` says of it has been printed.
+pub fn load_checked(path: &Path) -> Result<Policy, Box<dyn Error>> {
+    let subject = Subject::Policy(policy_format::load(path)?);
+    let (errors, warnings) = check::examine(&subject)?;
+    check::print(&errors, &warnings);
+    match errors.is_empty() {
+        true => Ok(subject.policy().clone()),
+        false => Err(format!("the loader would refuse {} on any host", escape(path)).into()),
+    }
+}
+
+/// A launcher gets the new policy, and goes on running its command.
+fn with_command_of(source: &Source, policy: &Policy) -> Policy {
+    let old = read_policy(&source.file).ok().flatten().unwrap_or_default();
+    policy.clone().with_command(old.command().to_vec())
 }
 
 fn check_output(args: &Args) -> Result<(), String> {

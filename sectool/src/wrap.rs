@@ -1,8 +1,7 @@
 //! `sectool wrap`: a stamped, stand-alone launcher for any command.
 
-use crate::output;
-use crate::stamp::{self, Replacement, Source};
-use policy_format::sealed;
+use crate::stamp::{self, Replacement, Signer, Source};
+use crate::{embed, output};
 use policy_format::text::escape;
 use sandbox_load::internal::{LOADER, find_command, read_policy};
 use serde_json::json;
@@ -24,6 +23,9 @@ pub struct Args {
     /// The launcher to write; it replaces no file but an earlier launcher
     #[arg(short, long, value_name = "LAUNCHER")]
     output: PathBuf,
+    /// Sign the launcher with this OpenSSH Ed25519 key; - is standard input
+    #[arg(long, value_name = "KEY")]
+    sign: Option<PathBuf>,
     /// Report in JSON
     #[arg(long)]
     json: bool,
@@ -35,7 +37,7 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let name = escape(&args.output);
     let cannot_write = |error: stamp::Error| format!("cannot write {name}: {error}");
-    let policy = policy_format::load(&args.policy)?.policy;
+    let policy = embed::load_checked(&args.policy)?;
     let mut notes = Vec::new();
     let program = &mut args.command[0];
     if program.is_empty() {
@@ -51,12 +53,14 @@ pub fn run(mut args: Args) -> Result<ExitCode, Box<dyn Error>> {
         ));
     }
     let command = args.command.into_iter().map(OsString::into_vec).collect();
-    let sealed = sealed::seal(&policy.with_command(command));
+    let signer = args.sign.as_deref().map(Signer::open).transpose()?;
+    let sealed = stamp::seal(&policy.with_command(command), signer.as_ref());
 
     let blank = blank_launcher()?;
     let source = Source::open(blank.path()).map_err(cannot_write)?;
     let (image, _) = stamp::add(&source.file, &sealed).map_err(cannot_write)?;
-    let written = Replacement::write(&source, &image, &args.output).and_then(Replacement::commit);
+    let written = Replacement::write_signed(&source, &image, &args.output, signer.as_ref())
+        .and_then(Replacement::commit);
     notes.extend(written.map_err(cannot_write)?);
     if args.json {
         output::json(&json!({ "file": name, "notes": notes }))?;

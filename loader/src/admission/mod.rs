@@ -1,29 +1,100 @@
-//! The host's say: `signers` and `ceiling`.
+//! The host's say: `signers` and `ceiling`. docs/signing.md describes them.
+
+mod ceiling;
+mod config;
+mod hold;
 
 use crate::error::{Error, Result};
-use crate::plan::Context;
-use policy_format::Policy;
+use crate::plan::{Context, Plan};
+use ceiling::Ceiling;
+use config::Config;
+use hold::Hold;
+use policy_format::signature::{self, Signers};
+use policy_format::text::escape;
+use policy_format::{Policy, executable, sealed};
+use std::fmt::Display;
 use std::fs::File;
+use std::path::Path;
 
-/// Refuses a run that the host's configuration does not admit. `stamped` is the file that holds
-/// `policy`; there is none with `--policy`.
+/// What is left to check of a run that the host has admitted so far.
+#[derive(Default)]
+pub struct Admission {
+    ceilings: Vec<Ceiling>,
+    hold: Option<Hold>,
+}
+
+/// Refuses a run that the host's configuration does not admit, and has the files of that
+/// configuration guarded. `stamped` is the file that holds `policy`; there is none with `--policy`.
 pub fn admit(
     context: &mut Context,
-    _: &Policy,
-    _stamped: Option<&File>,
-    _best_effort: bool,
-) -> Result<()> {
-    let user = context
-        .home()
-        .map(|home| home.join(".config/sandbox-load/config.toml"));
-    match user
-        .into_iter()
-        .chain(["/etc/sandbox-load/config.toml".into()])
-        .any(|path| path.exists())
-    {
-        true => Err(Error::refused(
-            "this release cannot apply a host configuration",
-        )),
-        false => Ok(()),
+    policy: &Policy,
+    stamped: Option<&File>,
+    best_effort: bool,
+) -> Result<Admission> {
+    let mut admission = Admission::default();
+    let mut lists = Vec::new();
+    let configs = config::find(context)?;
+    for config in &configs {
+        if best_effort && (config.signers.is_some() || config.ceiling.is_some()) {
+            return Err(refusal(
+                &config.path,
+                "--best-effort would drop rules that it relies on",
+            ));
+        }
+        if let Some(path) = &config.signers {
+            let signers = Signers::load(path).map_err(|why| config::unusable(&config.path, why))?;
+            context.sources.push(path.clone());
+            lists.push((config, signers));
+        }
+        if let Some(path) = &config.ceiling {
+            let ceiling = Ceiling::load(config, path, context)?;
+            ceiling.check_policy(policy)?;
+            admission.ceilings.push(ceiling);
+        }
     }
+    // Last, because it reads the whole file.
+    if let Some((first, _)) = lists.first() {
+        let why = "only signed executables run here, and --policy would replace the stamp";
+        let file = stamped.ok_or_else(|| refusal(&first.path, why))?;
+        admission.hold = Some(check_signature(file, policy, &lists)?);
+    }
+    Ok(admission)
+}
+
+impl Admission {
+    /// Refuses a plan whose paths, as they resolve here, reach beyond a ceiling.
+    pub fn check_plan(&self, plan: &Plan, context: &Context) -> Result<()> {
+        (self.ceilings.iter()).try_for_each(|ceiling| ceiling.check_plan(plan, context))
+    }
+
+    /// Refuses to exec the stamped `file` if it may have changed since its signature was checked.
+    pub fn check_unchanged(&self, file: &File) -> Result<()> {
+        (self.hold.as_ref()).map_or(Ok(()), |hold| hold.check(file))
+    }
+}
+
+/// `lists` is not empty, and each of them must have the key.
+fn check_signature(file: &File, policy: &Policy, lists: &[(&Config, Signers)]) -> Result<Hold> {
+    let unfit = |config: &Config, why: &dyn Display| {
+        let why = format_args!("only signed executables run here\n  this one does not: {why}");
+        refusal(&config.path, why)
+    };
+    let (first, signers) = &lists[0];
+    let hold = Hold::take(file).map_err(|why| unfit(first, &why))?;
+    // `policy` was read before the file was held.
+    let stamps = executable::stamps(file).map_err(|why| unfit(first, &why))?;
+    let held = stamps.first().map(|stamp| sealed::open(&stamp.sealed));
+    if held.and_then(Result::ok).as_ref() != Some(policy) {
+        return Err(unfit(first, &"it changed while it was being read"));
+    }
+    let key = signature::verify(file, &stamps, Some(signers)).map_err(|why| unfit(first, &why))?;
+    if let Some((config, _)) = lists.iter().find(|(_, signers)| !signers.allow(&key)) {
+        return Err(unfit(config, &signature::Error::Untrusted(key)));
+    }
+    hold.check(file)?;
+    Ok(hold)
+}
+
+fn refusal(config: &Path, why: impl Display) -> Error {
+    Error::refused(format_args!("refused by {}: {why}", escape(config)))
 }

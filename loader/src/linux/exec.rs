@@ -29,6 +29,9 @@ impl<'a> Exec<'a> {
         let pair = |(name, value): &(OsString, OsString)| {
             c(&[name, value].map(AsRef::<OsStr>::as_ref).join("=".as_ref()))
         };
+        if let Some(file) = &job.stamped {
+            job.admission.check_unchanged(file)?;
+        }
         // /proc/self/exe leads to the mount that the file was opened on, and the host's is writable.
         let reopened = job.stamped.as_ref().filter(|_| plan.view.is_some());
         Ok(Exec {

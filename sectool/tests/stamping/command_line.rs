@@ -9,7 +9,8 @@ use crate::synthetic::X86_64;
 
 #[test]
 fn what_cannot_take_a_stamp_is_refused_with_the_cause() {
-    let files: [(&[u8], &str); 4] = [
+    let files: [(&[u8], &str); 5] = [
+        (b"#!/bin/sh\necho hello\n", "sectool wrap"),
         (b"#!/bin/sh\necho hello\n", "sandbox-load --policy"),
         (b"\xcf\xfa\xed\xfe\x0c\0\0\x01", "Mach-O"),
         (b"plain text", "not an ELF executable"),
@@ -31,6 +32,19 @@ fn a_bad_policy_stamps_nothing() {
     let scratch = Scratch::with(X86_64.bytes());
     scratch.write("bad.toml", "fs.wirte = '.'\n");
     scratch.assert_refused("embed bad.toml app", "wirte");
+}
+
+#[test]
+fn embed_warns_as_check_does_and_still_stamps() {
+    let scratch = Scratch::with(X86_64.bytes());
+    scratch.write("risky.toml", "fs.read = '~/.ssh'\n");
+    let warnings = scratch.sectool("check risky.toml").stderr;
+    assert!(warnings.starts_with("warning: risky.toml:1"), "{warnings}");
+    assert_eq!(
+        scratch.sectool("embed risky.toml app").ok().stderr,
+        warnings
+    );
+    assert_eq!(scratch.stamp("app"), Some(scratch.sealed("risky.toml")));
 }
 
 #[test]

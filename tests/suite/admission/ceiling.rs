@@ -1,0 +1,46 @@
+//! A policy that is not provably within the ceiling is refused.
+
+use super::*;
+
+#[test]
+fn only_a_policy_within_the_ceiling_runs() {
+    check(CEILING, |world| {
+        let wide = "fs.read = ['notes', '~/.ssh']";
+        world.file("notes", "text").stamp("agent", wide);
+        let stamped = || world.loader().words("./agent read notes").output();
+        stamped().assert_value("text");
+        set_ceiling(world, "fs.read = 'notes'");
+        stamped().assert_refused("fs.read = \"~/.ssh\"");
+        world.probe(wide, "pid").assert_refused("ceiling.toml");
+        let output = world.probe("fs.read = 'notes'", "read notes");
+        output.assert_value("text").assert_silent();
+        let run = world.under("fs.read = 'notes'").args(&["--best-effort"]);
+        run.probe("pid").output().assert_refused("--best-effort");
+    });
+}
+
+#[test]
+fn another_home_does_not_move_the_ceiling() {
+    check(CEILING, |world| {
+        let Some(own_etc) = with_own_etc(world, "~") else {
+            return;
+        };
+        let (home, elsewhere) = (world.absolute("~"), world.absolute("~/../elsewhere"));
+        world.dir("~/../elsewhere/notes").dir("~/notes");
+        for (policy, cause) in [
+            (
+                "fs.read = '~/notes'".into(),
+                "elsewhere/notes, which is outside",
+            ),
+            (
+                format!("fs.read = '{home}'\nfs.deny = '~/.ssh'"),
+                "despite fs.deny",
+            ),
+        ] {
+            set_ceiling(world, &policy);
+            let run = world.under(&policy).after(&own_etc).probe("pid");
+            run.clone().output().assert_ok();
+            run.env("HOME", &elsewhere).output().assert_refused(cause);
+        }
+    });
+}
