@@ -19,6 +19,7 @@ mod net;
 mod network;
 mod other_processes;
 mod paths;
+mod policies;
 mod presets;
 mod read_only;
 mod review;

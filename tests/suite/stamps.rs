@@ -183,3 +183,43 @@ fn a_doubled_stamp_is_refused() {
             .assert_refused("agent");
     });
 }
+
+#[test]
+fn a_stamp_of_a_newer_format_is_refused() {
+    check(STAMP, |world| {
+        let mut bytes = stamped_bytes(world);
+        let (_, stamp) = sandbox_section(&bytes);
+        bytes[stamp.start + 8] = 2;
+        let run = world
+            .executable("newer", bytes)
+            .loader()
+            .args(&["./newer", "pid"]);
+        run.output().assert_refused("format version 2");
+    });
+}
+
+#[test]
+fn the_file_that_runs_is_the_one_whose_stamp_was_read() {
+    check(STAMP, |world| {
+        world
+            .stamp("agent", "")
+            .executable("other", "#!/bin/sh\necho swapped");
+        // The loader opens its log once it has read the stamp, and a FIFO holds it there.
+        world.unconfined("mkfifo log").assert_ok();
+        world.probe("", "pid").assert_ok();
+        let run = world
+            .loader()
+            .args(&["--log", "log", "./agent", "print stamped"])
+            .spawn();
+        let held = format!("/proc/{}/fd/3", run.pid());
+        eventually("the loader holds the file", || {
+            std::fs::read_link(&held).is_ok_and(|file| file == world.path("agent"))
+        });
+        world.unconfined("rename other agent").assert_ok();
+        let _reader = std::fs::File::open(world.path("log")).unwrap();
+        match run.finish() {
+            output if host().namespaces => _ = output.assert_refused("was replaced"),
+            output => assert!(!output.stdout.contains("swapped"), "{}", output.stdout),
+        }
+    });
+}
