@@ -45,15 +45,8 @@ impl Secrets {
                     "it holds a line break or control character, and no header can",
                 ));
             }
-            let mut random = [0; 16];
-            let source = crate::tls::provider().secure_random;
-            source
-                .fill(&mut random)
-                .map_err(|_| error("the system gives no random bytes"))?;
-            Ok((
-                secret,
-                format!("sandbox-stand-in-{:032x}", u128::from_ne_bytes(random)),
-            ))
+            let stand_in = stand_in(&secret.name);
+            Ok((secret, stand_in))
         });
         paired.collect::<Result<_, _>>().map(Secrets)
     }
@@ -111,6 +104,15 @@ impl Secrets {
         echoes.sort_by_key(|(real, _)| std::cmp::Reverse(real.len()));
         Ok(Echoes(echoes))
     }
+}
+
+/// The same on every run, because agents store it. It guards nothing: only the run reaches its gateway.
+fn stand_in(name: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, name.as_bytes());
+    let digits = digest.as_ref()[..16]
+        .iter()
+        .map(|byte| format!("{byte:02x}"));
+    format!("sandbox-stand-in-{}", digits.collect::<String>())
 }
 
 /// Checks that `request` may carry `secret`, and leaves it with the very path that was checked.

@@ -118,6 +118,8 @@ impl Acceptor {
                     let _ = connection.await;
                     drop(permit);
                 });
+                // This connection gets under way before the search for one that is seldom there.
+                tokio::task::yield_now().await;
             }
         });
         Ok(())

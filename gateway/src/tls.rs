@@ -165,6 +165,6 @@ fn new_key() -> Result<KeyPair, rcgen::Error> {
     deprecated,
     reason = "ring lacks post-quantum key exchange, but is far smaller than aws-lc"
 )]
-pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

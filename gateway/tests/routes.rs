@@ -170,3 +170,21 @@ fn an_upstream_proxy_gets_the_name_and_its_credentials() {
     assert!(seen.starts_with("CONNECT c.test:443 ") && seen.contains("Basic dTpw"));
     assert!(with("socks5://127.0.0.1".into()).is_err());
 }
+
+#[test]
+fn dns_answers_over_tcp_too() {
+    let (tcp, port) = listener();
+    let dns = Some((std::net::UdpSocket::bind("127.0.0.1:0").unwrap(), tcp));
+    start(
+        gateway(&["a.test".into()]),
+        Sockets {
+            dns,
+            ..Sockets::default()
+        },
+    );
+    let query = b"\0\x18id\x01\0\0\x01\0\0\0\0\0\0\x01a\x04test\0\0\x01\0\x01";
+    let replies = finish(send(port, query), query);
+    let (first, second) = replies.split_at(replies.len() / 2);
+    assert!(first == second && first.starts_with(b"\0\x28id") && first.ends_with(&[198, 18, 0, 1]));
+    assert_eq!(finish(send(port, [0xff, 0xff]), b""), b"");
+}

@@ -75,7 +75,7 @@ fn headers_get_the_value_and_echoes_get_the_stand_in() {
     for part in [
         "GET /ok ",
         "X-Key: dummy",
-        "Basic dTpkdW1teQ==",
+        "Basic **********==",
         "Echo: sandbox-stand-in-",
     ] {
         assert!(out.contains(part), "{out}");
