@@ -3,7 +3,7 @@
 use super::super::sys;
 use super::caller::{Answer, Caller};
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::socket::{AddressFamily, SockFlag, SockaddrStorage, getsockname, socket};
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -26,16 +26,15 @@ impl Expected {
         self.0.lock().expect("no panic holds it")
     }
 
-    fn connect(&self, socket: OwnedFd, connect: impl Fn(&OwnedFd) -> Outcome) -> Outcome {
-        let socket = Arc::new(socket);
+    fn connect(&self, socket: &Arc<OwnedFd>, connect: impl Fn(&OwnedFd) -> Outcome) -> Outcome {
         self.lock().connecting.push(socket.clone());
-        let result = connect(&socket);
+        let result = connect(socket);
         let mut sources = self.lock();
         let mut connecting = sources.connecting.iter();
-        if let Some(at) = connecting.position(|other| Arc::ptr_eq(other, &socket)) {
+        if let Some(at) = connecting.position(|other| Arc::ptr_eq(other, socket)) {
             sources.connecting.swap_remove(at);
             if matches!(result, Ok(()) | Err(Errno::EINPROGRESS)) {
-                sources.known.extend(source(&socket));
+                sources.known.extend(source(socket));
             }
         }
         result
@@ -79,23 +78,37 @@ impl Dial {
             Ok(socket) => socket,
             Err(errno) => return caller.answer(Err(errno)),
         };
-        let may_wait =
-            !fcntl(&socket, FcntlArg::F_GETFL).is_ok_and(|flags| flags & libc::O_NONBLOCK != 0);
+        let socket = Arc::new(socket);
+        let flags = match fcntl(&socket, FcntlArg::F_GETFL) {
+            Ok(flags) => OFlag::from_bits_retain(flags),
+            Err(errno) => return caller.answer(Err(errno)),
+        };
+        let done = |()| Answer::Value(0);
+        if flags.contains(OFlag::O_NONBLOCK) {
+            return caller.answer(self.connect(&socket).map(done));
+        }
+        // Most connections need no wait, and so no thread.
+        let set = |flags| fcntl(&socket, FcntlArg::F_SETFL(flags));
+        let first = set(flags | OFlag::O_NONBLOCK).and_then(|_| self.connect(&socket));
+        let first = set(flags).and(first);
+        if !matches!(first, Err(Errno::EINPROGRESS | Errno::EAGAIN)) {
+            return caller.answer(first.map(done));
+        }
         let refusal = Caller {
             listener: caller.listener.clone(),
             ..caller
         };
-        let finish = move || caller.answer(self.connect(socket).map(|()| Answer::Value(0)));
+        let finish = move || caller.answer(self.wait(&socket).map(done));
         // The caller's thread waits meanwhile, so the program's threads bound the number of these.
-        if !may_wait {
-            finish();
-        } else if std::thread::Builder::new()
-            .stack_size(64 << 10)
-            .spawn(finish)
-            .is_err()
-        {
+        let thread = std::thread::Builder::new().stack_size(64 << 10);
+        if thread.spawn(finish).is_err() {
             refusal.answer(Err(Errno::EAGAIN));
         }
+    }
+
+    /// On a blocking socket, a second call waits for the outcome of the first.
+    fn wait(self, socket: &OwnedFd) -> Outcome {
+        sys::connect(socket, &self.address)
     }
 
     /// The new socket lacks the options that were set on the old one.
@@ -113,7 +126,7 @@ impl Dial {
         Ok(socket)
     }
 
-    fn connect(&self, socket: OwnedFd) -> Outcome {
+    fn connect(&self, socket: &Arc<OwnedFd>) -> Outcome {
         // On loopback the connection is complete at once. Saying so spares the program a second
         // call, which would get it yet another socket where the broker has to replace them.
         let connect = |socket: &OwnedFd| match sys::connect(socket, &self.address) {
@@ -125,7 +138,7 @@ impl Dial {
         };
         match &self.to_proxy {
             Some(expected) => expected.connect(socket, connect),
-            None => connect(&socket),
+            None => connect(socket),
         }
     }
 }

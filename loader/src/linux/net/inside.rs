@@ -38,22 +38,26 @@ pub fn raise_loopback() -> Result<()> {
 
 /// Sends the gateway's sockets to the supervisor, and returns the proxy's port.
 pub fn open_inside(network: &Network, channel: &Channel) -> Result<Option<u16>> {
-    let send = |role, socket: &dyn AsFd| channel.send(Tag::Socket, role, Some(socket.as_fd()));
+    let mut sockets = Vec::new();
     if network.has_broker {
-        send(
-            LISTENERS,
-            &Netlink::open(SockProtocol::NetlinkSockDiag)
-                .step("list sockets")?
-                .0,
-        )?;
+        let listing = Netlink::open(SockProtocol::NetlinkSockDiag).step("list sockets")?;
+        sockets.push((LISTENERS, listing.0));
     }
-    if !network.has_gateway() {
-        return Ok(None);
+    let proxy_port = network
+        .has_gateway()
+        .then(|| open_gateway(network, &mut sockets));
+    // Sent back to back, they wake the supervisor once.
+    for (role, socket) in &sockets {
+        channel.send(Tag::Socket, *role, Some(socket.as_fd()))?;
     }
+    proxy_port.transpose()
+}
+
+fn open_gateway(network: &Network, sockets: &mut Vec<(i32, OwnedFd)>) -> Result<u16> {
     add_routes(network).step("route to the gateway")?;
     let dns = (Ipv4Addr::LOCALHOST, DNS_PORT);
-    send(DNS_UDP, &UdpSocket::bind(dns).step("serve DNS")?)?;
-    send(DNS_TCP, &TcpListener::bind(dns).step("serve DNS")?)?;
+    sockets.push((DNS_UDP, UdpSocket::bind(dns).step("serve DNS")?.into()));
+    sockets.push((DNS_TCP, TcpListener::bind(dns).step("serve DNS")?.into()));
     let ports: BTreeSet<u16> = network
         .endpoints()
         .flat_map(|e| e.ports())
@@ -68,11 +72,13 @@ pub fn open_inside(network: &Network, channel: &Channel) -> Result<Option<u16>> 
             Err(Errno::EAFNOSUPPORT) => listen_on((Ipv4Addr::UNSPECIFIED, port).into()),
             listener => listener,
         };
-        send(TRANSPARENT, &listener.step(&format!("serve port {port}"))?)?;
+        let listener = listener.step(&format!("serve port {port}"))?;
+        sockets.push((TRANSPARENT, listener.into()));
     }
     let proxy = listen_on((Ipv4Addr::LOCALHOST, 0).into()).step("serve the proxy")?;
-    send(PROXY, &proxy)?;
-    Ok(Some(proxy.local_addr().step("serve the proxy")?.port()))
+    let port = proxy.local_addr().step("serve the proxy")?.port();
+    sockets.push((PROXY, proxy.into()));
+    Ok(port)
 }
 
 /// Makes the addresses of listed names, and the listed addresses, local to the namespace.

@@ -40,6 +40,15 @@ pub fn point_at_proxy(environment: &mut Environment, network: &Network, port: u1
         environment.set(&name.to_lowercase(), value);
     }
     environment.set("NODE_USE_ENV_PROXY", "1");
+    // Java reads no proxy variable. It announces this one at every start, so it is only added to.
+    let mut variables = environment.0.iter_mut();
+    if let Some((_, options)) = variables.find(|(name, _)| name == "JAVA_TOOL_OPTIONS") {
+        for scheme in ["http", "https"] {
+            options.push(format!(
+                " -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"
+            ));
+        }
+    }
 }
 
 pub fn hide_secrets(environment: &mut Environment, gateway: &Gateway, ca_bundle: Option<&Path>) {
