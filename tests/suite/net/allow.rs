@@ -143,3 +143,17 @@ fn ssh_and_its_server_greet_each_other() {
         assert!(greetings.recv().unwrap().starts_with("SSH-2.0-OpenSSH"));
     });
 }
+
+#[test]
+fn java_is_told_of_the_proxy_where_it_has_options() {
+    check(ALLOW, |world| {
+        let policy = allowing(&["api.test"]);
+        let show = "echo $JAVA_TOOL_OPTIONS | sed s/=${HTTP_PROXY##*:}/=PORT/g";
+        world.sh(&policy, show).assert_stdout("");
+        let policy = policy + "env.set = { JAVA_TOOL_OPTIONS = '-Da' }";
+        world.sh(&policy, show).assert_stdout(
+            "-Da -Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=PORT \
+             -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=PORT",
+        );
+    });
+}

@@ -123,7 +123,12 @@ fn the_host_reaches_a_listen_port() {
             run.ask(&format!("echo-on {bound}:{port}; {call}"))
                 .assert_ok();
             world.unconfined(&call).assert_ok();
-            run.ask(&format!("echo-on {bound}:{other}")).assert_denied();
+            // Before Landlock has port rules it can be bound, but only inside the namespace.
+            let unlisted = run.ask(&format!("echo-on {bound}:{other}"));
+            assert_eq!(unlisted.succeeded(), host().landlock < 4, "{unlisted}");
+            world
+                .unconfined(&format!("call {dialled}:{other}"))
+                .assert_errno(&["ECONNREFUSED"]);
             run.finish().assert_silent();
         }
     });

@@ -8,6 +8,9 @@ use std::io::{self, BufRead, Write};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, mpsc};
 
+/// Agents store it, so it never changes.
+const STAND_IN: &str = "API_KEY=sandbox-stand-in-ccae6d912a41bfefd569a77b5cd86603";
+
 /// A run whose `$API_KEY` is for `site`, at `$URL`.
 fn run<'w>(world: &'w World, site: &Site, more: &str) -> Run<'w> {
     let at = site.at("api.test");
@@ -67,7 +70,7 @@ fn the_value_is_nowhere_in_the_sandbox() {
         for hidden in [SECRET, &basic()[6..26], "PRIVATE KEY"] {
             assert!(!seen.contains(hidden), "{hidden} shows in {seen}");
         }
-        for shown in ["API_KEY=sandbox-", "token=sandbox-", "Echo: sandbox-"] {
+        for shown in [STAND_IN, "token=sandbox-", "Echo: sandbox-"] {
             assert!(seen.contains(shown), "no {shown} in {seen}");
         }
         assert_eq!(seen.matches("BEGIN CERTIFICATE").count(), 2);
@@ -261,5 +264,23 @@ fn git_pushes_with_a_basic_secret() {
             .assert_status(0);
         let show = world.direct().words("git -C ../remote log --format=%s new");
         show.output().assert_stdout("pushed");
+    });
+}
+
+#[test]
+fn an_echo_is_blotted_out_across_chunks() {
+    check(SECRETS, |world| {
+        let site = Site::https(world, |exchange| {
+            let text = format!("bad key {}, bad key", exchange.header("key").unwrap());
+            let chunks: String = text.chars().map(|c| format!("1\r\n{c}\r\n")).collect();
+            let head = "HTTP/1.1 401 No\r\nTransfer-Encoding: chunked\r\n\r\n";
+            exchange.send(format!("{head}{chunks}0\r\n\r\n"))
+        });
+        let run = run(world, &site, "");
+        let output = run
+            .sh("curl -sS --compressed -H key:$API_KEY $URL")
+            .output();
+        output.assert_stdout("bad key ************, bad key");
+        assert!(site.heads()[0].contains("Accept-Encoding: identity"));
     });
 }
