@@ -16,25 +16,32 @@ pub struct Lab {
     /// This program.
     pub own: PathBuf,
     binaries: PathBuf,
+    peers: PathBuf,
     files: PathBuf,
     temp: PathBuf,
 }
 
 impl Lab {
-    pub fn enter(binaries: &Path, files: &Path, temp: &Path) -> Result<Lab> {
+    pub fn enter(binaries: &Path, peers: &Path, files: &Path, temp: &Path) -> Result<Lab> {
         let real = |path: &Path| {
             path.canonicalize()
                 .map_err(|e| format!("{}: {e}", path.display()))
         };
         let lab = Lab {
             own: std::env::current_exe()?,
-            binaries: real(binaries)?,
+            binaries: real(files)?.join("bin"),
+            peers: real(peers)?,
             files: real(files)?,
             temp: real(temp)?,
         };
         fs::create_dir(lab.files.join("home"))?;
         // Nothing here lies in a write grant, where the loader would guard it with a view.
         fs::create_dir(lab.files.join("programs"))?;
+        // Installed executables were copied, and those map faster than a linker's own output.
+        fs::create_dir(&lab.binaries)?;
+        for name in ["sandbox-load", "sectool"] {
+            fs::copy(real(&binaries.join(name))?, lab.binaries.join(name))?;
+        }
         Ok(lab)
     }
 
@@ -66,6 +73,15 @@ impl Lab {
         self.command(self.binaries.join("sandbox-load"))
     }
 
+    pub fn sectool(&self) -> Command {
+        self.command(self.binaries.join("sectool"))
+    }
+
+    /// What `bench/run` has built or installed to compare with.
+    pub fn peer(&self, name: &str) -> PathBuf {
+        self.peers.join(name)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.files.join("programs").join(name)
     }
@@ -89,7 +105,7 @@ impl Lab {
     /// The command that runs a copy of `program`, stamped with `policy`.
     pub fn confined(&self, name: &str, program: &Path, policy: &str) -> Result<Command> {
         let copy = self.copy(name, program)?;
-        let mut sectool = self.command(self.binaries.join("sectool"));
+        let mut sectool = self.sectool();
         sample::output(
             sectool
                 .arg("embed")

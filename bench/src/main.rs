@@ -1,6 +1,7 @@
 //! The benchmark. `bench/run` builds it and gives it its directories.
 #![forbid(unsafe_code)]
 
+mod chart;
 mod client;
 mod files;
 mod gateway;
@@ -8,6 +9,7 @@ mod lab;
 mod machine;
 mod report;
 mod sample;
+mod scaling;
 mod server;
 mod startup;
 
@@ -29,6 +31,11 @@ enum Role {
         program: PathBuf,
         args: Vec<PathBuf>,
     },
+    /// Run a command once, and print the most bytes that it had resident
+    Peak {
+        program: PathBuf,
+        args: Vec<PathBuf>,
+    },
 }
 
 #[derive(Args)]
@@ -36,6 +43,9 @@ struct Options {
     /// The directory that holds sandbox-load and sectool
     #[arg(long)]
     binaries: PathBuf,
+    /// The directory that holds the floor, node and sandbox-runtime
+    #[arg(long)]
+    peers: PathBuf,
     /// An empty directory for programs and projects
     #[arg(long)]
     files: PathBuf,
@@ -57,6 +67,7 @@ enum Section {
     Startup,
     Files,
     Gateway,
+    Scaling,
 }
 
 fn main() -> ExitCode {
@@ -64,6 +75,7 @@ fn main() -> ExitCode {
         Role::Run(options) => run(&options),
         Role::Client(options) => client::run(options).map(|()| ExitCode::SUCCESS),
         Role::Time { program, args } => sample::time(Command::new(program).args(args)).map(print),
+        Role::Peak { program, args } => sample::peak(Command::new(program).args(args)).map(print),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("sandbox-bench: {error}");
@@ -78,7 +90,12 @@ fn print(figure: f64) -> ExitCode {
 
 fn run(options: &Options) -> Result<ExitCode> {
     let machine = machine::describe()?;
-    let lab = Lab::enter(&options.binaries, &options.files, &options.temp)?;
+    let lab = Lab::enter(
+        &options.binaries,
+        &options.peers,
+        &options.files,
+        &options.temp,
+    )?;
     let is_wanted =
         |section: &&Section| options.sections.is_empty() || options.sections.contains(section);
     let mut rows = Vec::new();
@@ -87,12 +104,17 @@ fn run(options: &Options) -> Result<ExitCode> {
             Section::Startup => startup::measure(&lab)?,
             Section::Files => files::measure(&lab)?,
             Section::Gateway => gateway::measure(&lab)?,
+            Section::Scaling => scaling::measure(&lab)?,
         });
     }
     let text = format!("{machine}\n\n{}", report::table(&rows));
     print!("{text}");
     if options.write {
         report::write(&options.page, &text)?;
+        std::fs::write(
+            options.page.with_file_name("startup.svg"),
+            chart::svg(&rows),
+        )?;
     }
     Ok(u8::from(rows.iter().any(report::Row::is_missed)).into())
 }

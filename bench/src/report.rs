@@ -41,6 +41,7 @@ impl Baseline {
             figure,
             baseline: self,
             target,
+            label: None,
         }
     }
 }
@@ -50,9 +51,24 @@ pub struct Row {
     figure: f64,
     baseline: Baseline,
     target: Target,
+    label: Option<&'static str>,
 }
 
 impl Row {
+    /// Puts the row into the chart.
+    pub fn charted(self, label: &'static str) -> Row {
+        let label = Some(label);
+        Row { label, ..self }
+    }
+
+    /// Its bar in the chart and that of its baseline, as labels and figures.
+    pub fn bars(&self) -> Option<[(&'static str, f64); 2]> {
+        Some([
+            (self.label?, self.figure),
+            (self.baseline.name, self.baseline.figure),
+        ])
+    }
+
     fn ratio(&self) -> f64 {
         self.figure / self.baseline.figure
     }

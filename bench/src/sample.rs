@@ -1,6 +1,7 @@
 //! Taking samples, so that whatever else the machine does falls on every subject alike.
 
 use crate::Result;
+use nix::sys::resource::{UsageWho, getrusage};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Instant;
 
@@ -45,6 +46,12 @@ fn time_to(expected: ExitStatus, command: &mut Command) -> Result<f64> {
         status if status == expected => Ok(elapsed.as_secs_f64()),
         status => Err(format!("{command:?}: {status}").into()),
     }
+}
+
+/// The most bytes that `command` has resident. It must be this process's only child.
+pub fn peak(command: &mut Command) -> Result<f64> {
+    output(command)?;
+    Ok(getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() as f64 * 1024.0)
 }
 
 /// What `command` prints, if it succeeds.

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const ROUNDS: usize = 400;
-const LARGE: u64 = 300_000_000;
+const SLOW_ROUNDS: usize = 15;
+pub const LARGE: u64 = 300_000_000;
 
 pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     let project = lab.new_project("small")?;
@@ -29,46 +30,110 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         .arg(&lab.own)
         .arg("time")
         .args(words(&lab.confined("brokered", &program, &allow)?));
+    let mut floor = lab.command(lab.peer("floor"));
+    floor.args(["/usr", "/etc", ".", "--"]).arg(&program);
+    let bare_grants = "base = false\nfs = { execute = '/usr', read = '/etc', write = '$CWD' }";
     let subjects = [
         timed(bubblewrap(lab, &project, &program)?),
         timed(lab.command(&program)),
+        timed(floor),
+        timed(lab.confined("three", &program, bare_grants)?),
         timed(lab.confined("direct", &program, DIRECT)?),
-        timed(lab.confined("large", &enlarge(lab, &program)?, DIRECT)?),
+        timed(lab.confined(
+            "large",
+            &enlarge(lab, "unstamped", &program, LARGE)?,
+            DIRECT,
+        )?),
         timed(lab.confined("view", &program, VIEW)?),
         timed(lab.confined("allow", &program, &allow)?),
         timed(from_file),
         timed(lab.confined("secret", &program, &secret)?),
+        timed(claude_code(lab, &program)?),
         printed(brokered),
     ];
     lab.settle()?;
     let [
         peer,
         bare,
+        floor,
+        three,
         direct,
         large,
         view,
         allow,
         from_file,
         secret,
+        claude,
         brokered,
     ] = medians(ROUNDS, subjects)?;
+    let slow = [
+        bubblewrap(lab, &project, &program)?,
+        sandbox_runtime(lab, &program)?,
+    ];
+    let [its_peer, runtime] = medians(SLOW_ROUNDS, slow.map(timed))?;
 
-    let peer = Baseline::new("bubblewrap", peer, MILLISECONDS);
+    let [peer, its_peer] = [peer, its_peer].map(|it| Baseline::new("bubblewrap", it, MILLISECONDS));
     let small = Baseline::new("a small one", direct, MILLISECONDS);
+    let least = Baseline::new("the floor", floor, MILLISECONDS);
     Ok(vec![
-        peer.row("Start: unconfined", bare, Information),
-        peer.row("Start: `base` and one write grant", direct, AtMost(0.30)),
-        small.row("Start: the same, a 300 MB executable", large, AtMost(1.10)),
-        peer.row("Start: the same, by `--policy`", from_file, Information),
-        peer.row("Start: a `deny` and a `read_only`", view, AtMost(0.45)),
-        peer.row("Start: an allow-list", allow, AtMost(0.70)),
+        peer.row("Start: unconfined", bare, Information)
+            .charted("no sandbox"),
+        peer.row("Start: the floor, a launcher in C", floor, Information),
+        peer.row("Start: `base` and one write grant", direct, AtMost(0.30))
+            .charted("sandbox-load: grants"),
+        least.row("Start: the same, beside the floor", direct, AtMost(1.2)),
+        least.row(
+            "Start: the floor's three grants, without `base`",
+            three,
+            Information,
+        ),
+        small.row("Start: `base`, a 300 MB executable", large, AtMost(1.10)),
+        peer.row("Start: `base`, by `--policy`", from_file, Information),
+        peer.row("Start: a `deny` and a `read_only`", view, AtMost(0.45))
+            .charted("sandbox-load: deny in the project"),
+        peer.row("Start: an allow-list", allow, AtMost(0.70))
+            .charted("sandbox-load: network by name"),
         peer.row(
             "Start: an allow-list, no user namespaces",
             brokered,
             Information,
         ),
         peer.row("Start: an allow-list and a secret", secret, Information),
+        peer.row(
+            "Start: `workspace` and `claude-code`, with a key",
+            claude,
+            Information,
+        )
+        .charted("sandbox-load: Claude Code's presets"),
+        its_peer
+            .row(
+                "Start: sandbox-runtime, with an allow-list",
+                runtime,
+                Information,
+            )
+            .charted("sandbox-runtime"),
     ])
+}
+
+fn claude_code(lab: &Lab, program: &Path) -> Result<Command> {
+    let mut command = lab.confined("claude", program, "extends = ['workspace', 'claude-code']")?;
+    command.env("ANTHROPIC_API_KEY", "made-up-value");
+    Ok(command)
+}
+
+fn sandbox_runtime(lab: &Lab, program: &Path) -> Result<Command> {
+    let settings = r#"{
+        "network": { "allowedDomains": ["api.example.com"], "deniedDomains": [] },
+        "filesystem": { "denyRead": [], "allowWrite": ["."], "denyWrite": [] }
+    }"#;
+    fs::write(lab.path("srt.json"), settings)?;
+    let mut command = lab.command(lab.peer("node"));
+    command.arg(lab.peer("node_modules/.bin/srt"));
+    command
+        .arg("--settings")
+        .arg(lab.path("srt.json"))
+        .arg(program);
+    Ok(command)
 }
 
 fn bubblewrap(lab: &Lab, project: &Path, program: &Path) -> Result<Command> {
@@ -96,11 +161,11 @@ fn bubblewrap(lab: &Lab, project: &Path, program: &Path) -> Result<Command> {
     Ok(command)
 }
 
-/// `program`, with a section that makes it as large as an agent that bundles its runtime.
-fn enlarge(lab: &Lab, program: &Path) -> Result<PathBuf> {
-    let (filler, large) = (lab.path("filler"), lab.copy("unstamped", program)?);
+/// `program`, with a section that makes it `size` bytes larger, like an agent that bundles its runtime.
+pub fn enlarge(lab: &Lab, name: &str, program: &Path, size: u64) -> Result<PathBuf> {
+    let (filler, large) = (lab.path("filler"), lab.copy(name, program)?);
     io::copy(
-        &mut io::repeat(0xaa).take(LARGE),
+        &mut io::repeat(0xaa).take(size),
         &mut File::create(&filler)?,
     )?;
     let section = format!("--add-section=.filler={}", filler.display());
