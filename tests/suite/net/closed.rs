@@ -138,3 +138,24 @@ fn allow_lets_nothing_listen() {
             .assert_ok();
     });
 }
+
+#[test]
+fn no_source_route_sends_an_allowed_connection_elsewhere() {
+    check(NO_OTHER_WAY, |world| {
+        // IP_OPTIONS and IPV6_RTHDR, each with one hop on loopback. Nothing is sent.
+        let script = "from _socket import *
+for family, option in ((AF_INET, (0, 4, bytes([1, 131, 7, 4, 127, 0, 0, 2]))),
+                       (AF_INET6, (41, 57, bytes([0, 2, 4] + [0] * 20 + [1])))):
+    link = socket(family)
+    link.setsockopt(IPPROTO_TCP, TCP_NODELAY, 1)
+    try: link.setsockopt(*option); print('set')
+    except PermissionError: print('denied')";
+        let run = world.require("python3").under(&allowing(&["api.test"]));
+        let output = run.args(&["python3", "-Sc", script]).output();
+        // In a network namespace no hop lies outside.
+        match host().namespaces {
+            true => output.assert_status(0),
+            false => output.assert_stdout("denied\ndenied"),
+        };
+    });
+}
