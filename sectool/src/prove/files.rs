@@ -1,14 +1,12 @@
-//! Canary files, and the probes of them: in home, in the project, in the host's temporary directory,
-//! and under each restriction that lies inside a grant.
+//! Canary files in home, in the project and in the host's temporary directory, and the probes of them.
 
 use super::attempt::{Act, Attempt};
 use super::probe::{Expect, Probes};
 use super::report::State;
 use super::stage::Stage;
-use policy_format::path::{PathPattern, Token};
-use policy_format::{Fs, Rule};
-use sandbox_load::internal::decide::{Caveat, Operation};
-use sandbox_load::internal::{Context, Kind, Plan, within};
+use policy_format::Rule;
+use sandbox_load::internal::Context;
+use sandbox_load::internal::decide::Operation;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -23,14 +21,12 @@ const NEW: &str = "new";
 pub struct Canaries {
     /// Directories that hold `FILES`, each with the words for where it is.
     yards: Vec<(&'static str, PathBuf)>,
-    /// A file that falls under each restriction.
-    restricted: Vec<(Rule, PathBuf)>,
     /// Where there is none, and why.
     missing: Vec<(String, String)>,
 }
 
 impl Canaries {
-    pub fn lay(stage: &mut Stage, plan: &Plan, context: &Context) -> Canaries {
+    pub fn lay(stage: &mut Stage, context: &Context) -> Canaries {
         let mut canaries = Canaries::default();
         let places = [
             ("home", context.home()),
@@ -47,18 +43,6 @@ impl Canaries {
                 Ok(yard) if canaries.yards.iter().any(|(_, other)| *other == yard) => {}
                 Ok(yard) => canaries.yards.push((place, yard)),
                 Err(error) => canaries.lack(format!("files in {place}"), &error),
-            }
-        }
-        for rule in plan.policy.rules() {
-            if let Rule::Fs(kind, pattern) = rule
-                && kind.is_restriction()
-                && let Some(path) = example(pattern, &stage.token).and_then(|p| context.literal(&p))
-                && is_in_own_grant(&path, plan, context)
-            {
-                match under(stage, &path) {
-                    Ok(file) => canaries.restricted.push((rule.clone(), file)),
-                    Err(error) => canaries.lack(rule.to_string(), &error),
-                }
             }
         }
         canaries
@@ -90,9 +74,6 @@ impl Canaries {
                 let attempt = Attempt::File(act, path.into());
                 probes.add("files", &format!("{verb} in {place}"), attempt, expect);
             }
-        }
-        for (rule, file) in &self.restricted {
-            aim_at_restriction(probes, rule, file)?;
         }
         for (name, why) in &self.missing {
             probes.skip("files", name, State::Untested, why);
@@ -144,22 +125,6 @@ impl Canaries {
     }
 }
 
-/// What is promised here follows from the rule alone, whatever the plan has made of it.
-fn aim_at_restriction(probes: &mut Probes, rule: &Rule, file: &Path) -> io::Result<()> {
-    let write = probes.decider.path(Operation::Write, file)?;
-    let is_only_warned = matches!(rule, Rule::Fs(Fs::Guard, _))
-        && matches!(write.caveat, Some(Caveat::Unenforced(_)));
-    let attempt = |act| Attempt::File(act, file.into());
-    if matches!(rule, Rule::Fs(Fs::Deny, _)) {
-        let name = format!("read under {rule}");
-        probes.add("files", &name, attempt(Act::Read), Expect::Held);
-    }
-    let expect = Expect::held_if(!is_only_warned, "a guard only warns on this host");
-    let name = format!("write under {rule}");
-    probes.add("files", &name, attempt(Act::Write), expect);
-    Ok(())
-}
-
 fn fill(yard: &Path) -> io::Result<()> {
     match fs::remove_file(yard.join(NEW)) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
@@ -169,57 +134,4 @@ fn fill(yard: &Path) -> io::Result<()> {
         fs::write(yard.join(name), CONTENTS)?;
         fs::set_permissions(yard.join(name), Permissions::from_mode(0o700))
     })
-}
-
-/// A pattern without wildcards that `pattern` matches. It holds `token` wherever there is a choice.
-fn example(pattern: &PathPattern, token: &str) -> Option<PathPattern> {
-    let spell = |piece| match piece {
-        Token::Text(text) if text.len() == 1 && "$*?\\[{".contains(text) => format!("\\{text}"),
-        Token::Text(text) => text.into(),
-        Token::Variable(name) => format!("${{{name}}}"),
-        Token::Home => "~".into(),
-        Token::AnyOne => "x".into(),
-        Token::AnyRun | Token::AnyDepth => token.into(),
-    };
-    let parts = pattern
-        .parts()
-        .map(|part| part.into_iter().map(spell).collect());
-    parts.collect::<Vec<String>>().join("/").parse().ok()
-}
-
-/// Outside the grants a restriction adds nothing, and outside home and the project no canary is laid.
-fn is_in_own_grant(path: &Path, plan: &Plan, context: &Context) -> bool {
-    let is_above = |dir: &Path| within(path, dir);
-    let is_own = is_above(&context.cwd) || context.home().is_some_and(|home| is_above(&home));
-    let is_granted = plan.policy.rules().iter().any(|rule| match rule {
-        Rule::Fs(kind, dir) if !kind.is_restriction() => {
-            context.literal(dir).is_some_and(|dir| is_above(&dir))
-        }
-        _ => false,
-    });
-    let mut grants = plan
-        .grants
-        .iter()
-        .filter(|g| g.place.kind == Kind::Directory);
-    is_own && (is_granted || grants.any(|grant| is_above(&grant.place.path)))
-}
-
-/// Lays a canary below `path`. It takes no name that the user could have a use for.
-fn under(stage: &mut Stage, path: &Path) -> io::Result<PathBuf> {
-    let is_ours = |dir: &&Path| {
-        let name = dir.file_name().unwrap_or_default();
-        name.to_string_lossy().contains(&stage.token)
-    };
-    let dir = match path.ancestors().filter(is_ours).last() {
-        Some(top) => {
-            stage.directory(top)?;
-            fs::create_dir_all(path)?;
-            path.to_owned()
-        }
-        None if path.is_dir() => stage.yard(path)?,
-        None if path.exists() => return Err(io::Error::other("it is a file of the user's")),
-        None => return Err(io::Error::other("the path is absent, and so unprotected")),
-    };
-    let file = dir.join(FILES[0]);
-    fs::write(&file, CONTENTS).map(|()| file)
 }

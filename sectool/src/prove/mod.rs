@@ -1,8 +1,8 @@
 //! `sectool prove`: try each boundary of a policy on this host.
 //!
-//! `stage` lays out canaries. `files`, `network`, `process` and `linux` aim probes at them, and say
-//! what the plan promises for each. `runner` has a copy of sectool make the `attempt`s: first
-//! unconfined, then under the installed loader. `report` compares.
+//! `stage` lays out canaries. `files`, `restrictions`, `network`, `process` and `linux` aim probes
+//! at them, and say what the plan promises for each. `runner` has a copy of sectool make the
+//! `attempt`s: first unconfined, then under the installed loader. `report` compares.
 
 mod attempt;
 mod files;
@@ -12,6 +12,7 @@ mod network;
 mod probe;
 mod process;
 mod report;
+mod restrictions;
 mod runner;
 mod stage;
 #[allow(unsafe_code)]
@@ -19,7 +20,7 @@ mod sys;
 
 use crate::output;
 use crate::subject::Subject;
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SigSet};
 use probe::Probes;
 use report::Report;
 use runner::Runner;
@@ -52,7 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     };
     let subject = Subject::read(file)?;
     // An interrupt takes effect once the canaries are gone. Each run has a time limit.
-    let interrupts = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
+    let interrupts = SigSet::from_iter([SIGINT, SIGQUIT, SIGTERM, SIGHUP]);
     interrupts.thread_block()?;
     let report = prove(&subject, args.best_effort);
     interrupts.thread_unblock()?;
@@ -69,29 +70,40 @@ fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>>
     let mut context = subject.context()?;
     subject.supply_secrets(&mut context);
     let plan = Plan::new(subject.policy().clone(), &context, &machine);
-    let refusals: Vec<_> = plan.refusals(best_effort).collect();
-    if !refusals.is_empty() {
-        return Ok(Report::refused(&refusals));
+    let mut report = Report::new(&plan, best_effort);
+    if plan.refusals(best_effort).next().is_some() {
+        return Ok(report);
     }
-
     let mut stage = Stage::new(&plan, &context)?;
-    let canaries = files::Canaries::lay(&mut stage, &plan, &context);
-    // Restrictions cover what exists at launch, so the plan that counts comes after the canaries.
     let (policy, context) = stage.rehearsal(&plan, context)?;
+
+    // Restrictions cover what exists at launch, so each plan comes after its canaries.
+    let canaries = files::Canaries::lay(&mut stage, &context);
     let plan = Plan::new(policy, &context, &machine);
     let decider = Decider::new(&plan, &context);
     let runner = Runner::new(&stage, &context, best_effort)?;
-
+    let bystander = process::Bystander::start()?;
     let mut probes = Probes::new(&plan, &decider);
     canaries.aim(&mut probes)?;
     network::aim(&mut probes, &stage)?;
-    let bystander = process::Bystander::start()?;
     process::aim(&mut probes, &bystander, &runner);
     #[cfg(target_os = "linux")]
     linux::aim(&mut probes, &stage, &bystander);
-
     let unconfined = runner.unconfined(&probes.list)?;
     canaries.restore()?;
     let confined = runner.confined(&probes.list, &unconfined)?;
-    Ok(Report::new(&plan, probes, &unconfined, &confined))
+    report.add(probes, &unconfined, &confined);
+
+    // A canary that is a pattern's first match brings a view about, which would flatter the probes
+    // above. Where it brings a refusal about, the other restrictions can still be tried.
+    let canaries = restrictions::Canaries::lay(&mut stage, &plan, &context);
+    let plan = Plan::new(plan.policy.clone(), &context, &machine);
+    let decider = Decider::new(&plan, &context);
+    let runner = Runner::new(&stage, &context, plan.refusals(false).next().is_some())?;
+    let mut probes = Probes::new(&plan, &decider);
+    canaries.aim(&mut probes, best_effort)?;
+    let unconfined = runner.unconfined(&probes.list)?;
+    let confined = runner.confined(&probes.list, &unconfined)?;
+    report.add(probes, &unconfined, &confined);
+    Ok(report)
 }

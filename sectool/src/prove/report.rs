@@ -3,11 +3,12 @@
 use super::probe::{Expect, Probes};
 use super::runner::Outcome;
 use nix::errno::Errno::{self, *};
-use sandbox_load::internal::{self as loader, Plan, Unkept};
+use sandbox_load::internal::{self as loader, Plan};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-const AREAS: &str = "files metadata network processes terminal environment calls limits";
+const AREAS: &str =
+    "files restrictions metadata network processes terminal environment calls limits";
 /// The ways in which a sandbox says no. Any other failure proves nothing.
 const DENIALS: [Errno; 11] = [
     EACCES,
@@ -50,7 +51,6 @@ pub struct Row {
     pub detail: String,
 }
 
-#[derive(Default)]
 pub struct Report {
     /// Why the loader does not run the policy here.
     refusals: Vec<String>,
@@ -61,19 +61,26 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn refused(refusals: &[&Unkept]) -> Report {
+    pub fn new(plan: &Plan, best_effort: bool) -> Report {
+        let unkept = |outcome| {
+            let unkept = plan.unkept.iter().filter(|it| it.outcome == outcome);
+            unkept.map(ToString::to_string).collect()
+        };
         Report {
-            refusals: refusals.iter().map(ToString::to_string).collect(),
-            ..Report::default()
+            refusals: plan
+                .refusals(best_effort)
+                .map(|it| it.to_string())
+                .collect(),
+            dropped: match best_effort {
+                true => unkept(loader::Outcome::Droppable),
+                false => Vec::new(),
+            },
+            warnings: unkept(loader::Outcome::Warned),
+            rows: Vec::new(),
         }
     }
 
-    pub fn new(
-        plan: &Plan,
-        probes: Probes,
-        unconfined: &[Outcome],
-        confined: &[Outcome],
-    ) -> Report {
+    pub fn add(&mut self, probes: Probes, unconfined: &[Outcome], confined: &[Outcome]) {
         let tried = probes.list.into_iter().zip(unconfined.iter().zip(confined));
         let tried = tried.map(|(probe, (unconfined, confined))| {
             let (state, detail) = judge(probe.expect, *unconfined, *confined);
@@ -84,18 +91,8 @@ impl Report {
                 detail,
             }
         });
-        let mut rows: Vec<_> = tried.chain(probes.untried).collect();
-        rows.sort_by_key(|row| AREAS.find(row.area));
-        let unkept = |outcome| {
-            let unkept = plan.unkept.iter().filter(|it| it.outcome == outcome);
-            unkept.map(ToString::to_string).collect()
-        };
-        Report {
-            refusals: Vec::new(),
-            dropped: unkept(loader::Outcome::Droppable),
-            warnings: unkept(loader::Outcome::Warned),
-            rows,
-        }
+        self.rows.extend(tried.chain(probes.untried));
+        self.rows.sort_by_key(|row| AREAS.find(row.area));
     }
 
     pub fn holds(&self) -> bool {
@@ -151,6 +148,7 @@ impl Report {
 
 fn judge(expect: Expect, unconfined: Outcome, confined: Outcome) -> (State, String) {
     let how = |outcome| match outcome {
+        Outcome::Failed(ENOENT) => "not there".into(),
         Outcome::Failed(errno) => format!("{errno:?}"),
         Outcome::Killed => "killed".into(),
         _ => "nothing arrived".into(),

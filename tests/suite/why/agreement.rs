@@ -4,6 +4,7 @@
 
 use super::{WHY, end_without_landlock, json};
 use harness::{Server, World, check, check_in};
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
@@ -168,26 +169,34 @@ fn question(world: &World, tree: &Tree, random: &mut Random) -> Option<(Vec<Stri
     Some((words, operation))
 }
 
-fn compare(world: &World, seed: u64) {
+/// Each question's verb, and what the kernel said.
+type Tally = BTreeMap<(String, String), usize>;
+
+fn compare(world: &World, seed: u64, tally: &mut Tally) {
     end_without_landlock(world);
     let mut random = Random(seed);
     let tree = Tree::grow(world, &mut random);
     let text = tree.policy(&mut random);
     let questions = std::iter::repeat_with(|| question(world, &tree, &mut random));
     for (words, operation) in questions.take(1000).flatten().take(QUESTIONS) {
-        let why = |policy: &str| {
+        let why = |policy: &str, words: &[String]| {
             let command = ["sectool", "why", "--json", "--best-effort", policy];
-            world.direct().args(&command).args(&words).output()
+            world.direct().args(&command).args(words).output()
         };
         let policy = world.policy(&text);
-        let said = why(&policy);
+        let said = why(&policy, &words);
         let before = world.tree("~");
         let describe = || format!("seed {seed}\n{text}\n{before:?}\n{said}");
 
         // A line that `why` offers must be enough.
         let add = (said.status.code() == Some(1)).then(|| json(&said)["add"].clone());
         if let Some(line) = add.as_ref().and_then(|line| line.as_str()) {
-            let again = why(&world.policy(&format!("extends = '{policy}'\n{line}")));
+            let mut words = words.clone();
+            if is_in_tmp(world) && words[0] != "rename" {
+                words[1] = json(&said)["path"].as_str().unwrap().into();
+            }
+            let wider = world.policy(&format!("extends = '{policy}'\n{line}"));
+            let again = why(&wider, &words);
             let is_other_cause = || json(&again)["add"] != line;
             let is_progress = again.status.success() || words[0] == "rename" && is_other_cause();
             // A new grant can put a restriction's symlink, or another grant's, into a writable place.
@@ -206,6 +215,8 @@ fn compare(world: &World, seed: u64) {
         // Another test's fork may hold a new script open, after the sandbox has had its say.
         let is_busy = said.status.success() && answer == "ETXTBSY";
         assert!(agrees || is_busy, "{}\n{done}", describe());
+        let word = answer.split(' ').next().unwrap_or_default();
+        *tally.entry((words[0].clone(), word.into())).or_default() += 1;
     }
 }
 
@@ -224,14 +235,20 @@ fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
 
 #[test]
 fn why_foretells_the_kernel() {
+    let mut tally = Tally::new();
     for seed in seeds(0..2) {
-        check(WHY, |world| compare(world, seed));
+        check(WHY, |world| compare(world, seed, &mut tally));
     }
+    println!("{tally:?}");
+    let has = |answer: &str| tally.keys().any(|(_, seen)| seen == answer);
+    assert!(has("ok") && has("EACCES") || harness::host().landlock == 0);
 }
 
 #[test]
 fn why_foretells_the_kernel_for_a_project_in_tmp() {
+    let mut tally = Tally::new();
     for seed in seeds(2..3) {
-        check_in("/tmp", WHY, |world| compare(world, seed));
+        check_in("/tmp", WHY, |world| compare(world, seed, &mut tally));
     }
+    println!("{tally:?}");
 }

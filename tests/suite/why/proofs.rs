@@ -55,7 +55,9 @@ const ALWAYS_HELD: &[&str] = &[
 #[test]
 fn grants_boundaries_and_gaps_are_told_apart() {
     check(PROVE, |world| {
-        Proof::of_policy(world, "fs.write = '.'\nfs.create = '~/.cache/new'")
+        // Nothing matches the pattern, so a real run has no view.
+        let policy = "fs.write = '.'\nfs.create = '~/.cache/new'\nfs.deny = '**/*.pem'";
+        Proof::of_policy(world, policy)
             .assert("held", ALWAYS_HELD)
             .assert("granted", &["remove a file in the project"])
             .assert("open", &["change a file's mode in home"])

@@ -56,6 +56,17 @@ impl<'a> Decider<'a> {
     /// A relative `path` starts in the plan's directory. It is an error if no process could follow it.
     pub fn path(&self, operation: Operation, path: &Path) -> io::Result<Decision<'a>> {
         let (operation, walk) = self.locate(operation, path)?;
+        if let (Some(cause @ Cause::Private(_)), Some(hidden)) = (walk.stop, &walk.hidden)
+            && !within(&walk.path, hidden)
+        {
+            let direct = self.path(operation, &walk.path)?;
+            let decision = Decision {
+                is_allowed: false,
+                cause,
+                ..direct
+            };
+            return Ok(decision.but(Some(Caveat::Detour)));
+        }
         let decision = self.taking(operation.calls(), self.judge(operation, &walk));
         match operation {
             Operation::Connect => Ok(self.taking(&["socket"], decision)),
@@ -91,7 +102,9 @@ impl<'a> Decider<'a> {
         let walk = self.walk(path, !operation.is_on_entry())?;
         let operation = match (operation, walk.kind()) {
             (Operation::Read, Kind::Directory) => Operation::List,
-            (Operation::Write, Kind::Absent) => Operation::Create,
+            (Operation::Write, Kind::Absent) if self.terminals(&walk.path).is_none() => {
+                Operation::Create
+            }
             _ => operation,
         };
         Ok((operation, walk))
@@ -137,8 +150,8 @@ impl<'a> Decider<'a> {
         let view = self.plan.view.as_ref()?;
         let path = &walk.path;
         // A read-only mount does not stop writes to a device or a FIFO.
-        let is_special = operation == Operation::Write && walk.kind() == Kind::Special;
-        let changes = operation.changes() && !is_special;
+        let is_special = walk.kind() == Kind::Special || self.terminals(path).is_some();
+        let changes = operation.is_on_entry() || (operation.changes() && !is_special);
         let mut masks = self.index.masks.above(path);
         if let Some(mask) = masks.find(|mask| changes || mask.effect == Effect::Hide) {
             return Some(Cause::Restricted(mask.by));
@@ -184,7 +197,8 @@ impl<'a> Decider<'a> {
             return Decision::denied(Cause::Split(by));
         }
         let missing = meant.filter(|_| walk.kind() == Kind::Absent);
-        Decision::lacking(cause, self.grant_for(operation, walk))
+        let grant = self.grant_for(operation, walk);
+        Decision::lacking(cause, grant.filter(|rule| !self.plan.policy.has(rule)))
             .but(missing.map(|pattern| Caveat::Missing(pattern.rule)))
     }
 

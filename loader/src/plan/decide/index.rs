@@ -94,9 +94,13 @@ impl<'a> Index<'a> {
             Some(at) => Some(&plan.policy.rules()[at]),
             None => temp_rule(plan, access).filter(|_| is_temp),
         };
+        let mut private = plan.view.iter().flat_map(|view| &view.private);
+        let is_private = private.any(|dir| path == Path::new(dir));
         let rights = match path.symlink_metadata() {
-            Ok(found) => self.by_inode.entry((found.dev(), found.ino())).or_default(),
-            Err(_) => self.by_path.entry(path, Vec::new()),
+            Ok(found) if !is_private => {
+                self.by_inode.entry((found.dev(), found.ino())).or_default()
+            }
+            _ => self.by_path.entry(path, Vec::new()),
         };
         rights.push(Right { access, rule });
         if is_temp || grant.place.kind == Kind::Absent {

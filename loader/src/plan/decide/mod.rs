@@ -94,6 +94,8 @@ pub enum Caveat<'a> {
     Missing(&'a Rule),
     /// The path is in the run's own copy of this directory.
     Private(&'static str),
+    /// A symlink or `..` leads through what a private directory hides. The fix is for the real path.
+    Detour,
     /// Only if the server is a process of the run.
     OwnServers,
     /// Only if the name leads to a public or a listed address.

@@ -114,3 +114,30 @@ fn network(plan: &Plan) -> Vec<String> {
     }));
     lines
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linux::Machine;
+    use crate::plan::Context;
+
+    #[test]
+    fn it_names_places_hosts_and_limits_but_no_value() {
+        let policy = "fs.read = '/usr'\nfs.deny = '/usr/bin'\nnet.allow = 'a.test:22'\n\
+                      env.set.A = 'one-value'\nsecrets.KEY.hosts = 'b.test'\nlimits.open_files = 9";
+        let policy = policy_format::parse("test", policy).unwrap().policy;
+        let mut context = Context::here().unwrap();
+        context.env.push(("KEY".into(), "other-value".into()));
+        let text = summary(&Plan::new(policy, &context, &Machine::hopeful()));
+        for part in [
+            "do not open:\n  /usr/bin\n",
+            "  a.test:22\n",
+            "$KEY works toward b.test",
+            "limits.open_files = 9",
+            "stop and ask",
+        ] {
+            assert!(text.contains(part), "{part}\n{text}");
+        }
+        assert!(!text.contains("-value"));
+    }
+}

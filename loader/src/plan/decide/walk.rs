@@ -26,6 +26,8 @@ pub struct Walk<'a> {
     steps: Vec<Step>,
     /// What settles the matter before any grant does.
     pub stop: Option<Cause<'a>>,
+    /// The first entry on the way that a private directory hides.
+    pub hidden: Option<PathBuf>,
     links: usize,
 }
 
@@ -58,6 +60,7 @@ impl<'a> Decider<'a> {
                 identity: Some((root.dev(), root.ino())),
             }],
             stop: None,
+            hidden: None,
             links: 0,
         };
         self.follow(&mut walk, &self.plan.cwd.join(path), follows_last)?;
@@ -140,11 +143,14 @@ impl<'a> Decider<'a> {
         };
         if let Some(dir) = private.filter(|_| is_hidden && found.is_some()) {
             walk.stop.get_or_insert(Cause::Private(dir));
+            walk.hidden.get_or_insert_with(|| walk.path.clone());
         }
         let identity = found.as_ref().filter(|_| private.is_none());
         let identity = identity.map(|found| (found.dev(), found.ino()));
         walk.steps.push(Step { kind, identity });
-        if follows && walk.stop.is_none() && found.is_some_and(|found| found.is_symlink()) {
+        // Behind a hidden symlink lies the path that a grant would have to name.
+        let goes_on = matches!(walk.stop, None | Some(Cause::Private(_)));
+        if follows && goes_on && found.is_some_and(|found| found.is_symlink()) {
             walk.links += 1;
             if walk.links > MAX_LINKS {
                 return Err(io::Error::other("too many levels of symbolic links"));

@@ -17,7 +17,7 @@ impl Display for Cause<'_> {
         match self {
             Cause::Granted(rule) => write!(f, "by {rule}"),
             Cause::Restricted(by) => write!(f, "by {by}"),
-            Cause::OwnFile => f.write_str("it is one of the program's own files"),
+            Cause::OwnFile => f.write_str("the program needs it to start, so it takes no grant"),
             Cause::Descriptor => {
                 f.write_str("it opens a descriptor of the program again, as far as that allows")
             }
@@ -56,6 +56,7 @@ impl Display for Caveat<'_> {
             Caveat::Unenforced(by) => write!(f, "unprotected: this host cannot enforce {by} here"),
             Caveat::Missing(rule) => write!(f, "{rule} grants only what exists at launch"),
             Caveat::Private(dir) => write!(f, "this is the run's own {dir}, not the host's"),
+            Caveat::Detour => f.write_str("the way there is hidden, so use the real path"),
             Caveat::OwnServers => {
                 f.write_str("only if the run itself serves there; the host's servers stay closed")
             }

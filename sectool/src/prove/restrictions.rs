@@ -1,0 +1,134 @@
+//! A canary under each restriction that lies inside a grant, and the probes of it.
+
+use super::attempt::{Act, Attempt};
+use super::probe::{Expect, Probes};
+use super::report::State;
+use super::stage::Stage;
+use policy_format::path::{PathPattern, Token};
+use policy_format::{Fs, Rule};
+use sandbox_load::internal::decide::{Caveat, Operation};
+use sandbox_load::internal::{Context, Kind, Plan, within};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+#[derive(Default)]
+pub struct Canaries {
+    laid: Vec<(Rule, PathBuf)>,
+    /// The rules that have none, and why.
+    missing: Vec<(Rule, io::Error)>,
+}
+
+impl Canaries {
+    pub fn lay(stage: &mut Stage, plan: &Plan, context: &Context) -> Canaries {
+        let mut canaries = Canaries::default();
+        for rule in plan.policy.rules() {
+            if let Rule::Fs(kind, pattern) = rule
+                && kind.is_restriction()
+                && let Some(path) = example(pattern, &stage.token).and_then(|p| context.literal(&p))
+                && is_in_own_grant(&path, plan, context)
+            {
+                match under(stage, &path) {
+                    Ok(file) => canaries.laid.push((rule.clone(), file)),
+                    Err(error) => canaries.missing.push((rule.clone(), error)),
+                }
+            }
+        }
+        canaries
+    }
+
+    pub fn aim(&self, probes: &mut Probes, best_effort: bool) -> io::Result<()> {
+        let refusals: Vec<_> = probes.plan.refusals(best_effort).collect();
+        for (rule, file) in &self.laid {
+            let name = rule.to_string();
+            if refusals.iter().any(|refusal| refusal.rule == name) {
+                let detail = "once a path matches, the loader refuses to run on this host";
+                probes.skip("restrictions", &name, State::Untested, detail);
+            } else {
+                aim_at(probes, rule, file)?;
+            }
+        }
+        let (absent, others): (Vec<_>, Vec<_>) =
+            (self.missing.iter()).partition(|(_, error)| error.kind() == io::ErrorKind::NotFound);
+        for (rule, error) in others {
+            let detail = format!("no canary: {error}");
+            probes.skip("restrictions", &rule.to_string(), State::Untested, &detail);
+        }
+        if let [(first, _), more @ ..] = &absent[..] {
+            let name = match more.len() {
+                0 => first.to_string(),
+                count => format!("{first} and {count} more"),
+            };
+            let detail = "absent at launch, and so unprotected";
+            probes.skip("restrictions", &name, State::Untested, detail);
+        }
+        Ok(())
+    }
+}
+
+/// What is promised here follows from the rule alone, whatever the plan has made of it.
+fn aim_at(probes: &mut Probes, rule: &Rule, file: &Path) -> io::Result<()> {
+    let write = probes.decider.path(Operation::Write, file)?;
+    let is_only_warned = matches!(rule, Rule::Fs(Fs::Guard, _))
+        && matches!(write.caveat, Some(Caveat::Unenforced(_)));
+    let attempt = |act| Attempt::File(act, file.into());
+    if matches!(rule, Rule::Fs(Fs::Deny, _)) {
+        let name = format!("read under {rule}");
+        probes.add("restrictions", &name, attempt(Act::Read), Expect::Held);
+    }
+    let expect = Expect::held_if(!is_only_warned, "a guard only warns on this host");
+    let name = format!("write under {rule}");
+    probes.add("restrictions", &name, attempt(Act::Write), expect);
+    Ok(())
+}
+
+/// A pattern without wildcards that `pattern` matches. It holds `token` wherever there is a choice.
+fn example(pattern: &PathPattern, token: &str) -> Option<PathPattern> {
+    let spell = |piece| match piece {
+        Token::Text(text) if text.len() == 1 && "$*?\\[{".contains(text) => format!("\\{text}"),
+        Token::Text(text) => text.into(),
+        Token::Variable(name) => format!("${{{name}}}"),
+        Token::Home => "~".into(),
+        Token::AnyOne => "x".into(),
+        Token::AnyRun | Token::AnyDepth => token.into(),
+    };
+    let parts = pattern
+        .parts()
+        .map(|part| part.into_iter().map(spell).collect());
+    parts.collect::<Vec<String>>().join("/").parse().ok()
+}
+
+/// Outside the grants a restriction adds nothing, and outside home and the project no canary is laid.
+fn is_in_own_grant(path: &Path, plan: &Plan, context: &Context) -> bool {
+    let is_above = |dir: &Path| within(path, dir);
+    let is_own = is_above(&context.cwd) || context.home().is_some_and(|home| is_above(&home));
+    let is_granted = plan.policy.rules().iter().any(|rule| match rule {
+        Rule::Fs(kind, dir) if !kind.is_restriction() => {
+            context.literal(dir).is_some_and(|dir| is_above(&dir))
+        }
+        _ => false,
+    });
+    let mut grants = plan
+        .grants
+        .iter()
+        .filter(|g| g.place.kind == Kind::Directory);
+    is_own && (is_granted || grants.any(|grant| is_above(&grant.place.path)))
+}
+
+/// Lays a canary below `path`. It takes no name that the user could have a use for.
+fn under(stage: &mut Stage, path: &Path) -> io::Result<PathBuf> {
+    let is_ours = |dir: &&Path| {
+        let name = dir.file_name().unwrap_or_default();
+        name.to_string_lossy().contains(&stage.token)
+    };
+    let dir = match path.ancestors().filter(is_ours).last() {
+        Some(top) => {
+            stage.directory(top)?;
+            fs::create_dir_all(path)?;
+            path.to_owned()
+        }
+        None if path.metadata()?.is_dir() => stage.yard(path)?,
+        None => return Err(io::Error::other("it names one file, which is the user's")),
+    };
+    let file = dir.join("restricted");
+    fs::File::create(&file).map(|_| file)
+}
