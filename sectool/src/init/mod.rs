@@ -1,11 +1,150 @@
-//! `sectool init`
+//! `sectool init`: write sandbox.toml for the project in the current directory.
+//!
+//! The project is not trusted: its files give names and nothing more, and none of them runs.
 
+mod draft;
+mod git;
+mod project;
+mod registries;
+mod tools;
+mod url;
+
+use crate::output;
+use draft::Draft;
+use policy_format::text::escape;
+use project::Project;
+use sandbox_load::internal::{Context, Machine, Outcome, Plan, Unkept, within};
+use serde_json::json;
 use std::error::Error;
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::ExitCode;
+use tools::Tools;
 
+const FILE: &str = "sandbox.toml";
+/// Each agent's preset, and the command that starts it with its own sandbox off.
+const AGENTS: [(&str, &str); 6] = [
+    ("claude-code", "claude"),
+    ("codex", "codex --sandbox danger-full-access"),
+    ("gemini-cli", "gemini"),
+    ("copilot-cli", "copilot"),
+    ("opencode", "opencode"),
+    ("aider", "aider"),
+];
+
+/// Write sandbox.toml for the project in this directory; never overwrites
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The agent that is to run
+    #[arg(long, value_name = "NAME", value_parser = AGENTS.map(|agent| agent.0))]
+    agent: Option<String>,
+    /// Report in JSON
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn run(_: Args) -> Result<ExitCode, Box<dyn Error>> {
-    Err("this release does not have `init`".into())
+pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
+    let context = Context::here()?;
+    if Path::new(FILE).symlink_metadata().is_ok() {
+        return Err(format!("{FILE} exists; edit it, or move it away first").into());
+    }
+    let home = context.home().and_then(|home| home.canonicalize().ok());
+    if within(home.unwrap_or("/".into()), &context.cwd) {
+        let here = escape(&context.cwd);
+        return Err(format!("{here} is or holds the home directory; start in a project's").into());
+    }
+    let agent = AGENTS
+        .iter()
+        .find(|agent| Some(agent.0) == args.agent.as_deref());
+    let draft = draft(&context, agent.map(|agent| agent.0));
+    let toml = draft.to_toml();
+    let policy = policy_format::parse(FILE, &toml)?.policy;
+    write_new(&toml).map_err(|error| format!("cannot write {FILE}: {error}"))?;
+
+    let unkept = Plan::new(policy, &context, &Machine::tried()).unkept;
+    match args.json {
+        true => report_json(&draft, &unkept)?,
+        false => report(&draft, &unkept, agent.map(|agent| agent.1))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn draft(context: &Context, agent: Option<&'static str>) -> Draft {
+    let (project, tools) = (Project::survey(&context.cwd), Tools::new(context));
+    let mut draft = Draft::default();
+    draft.presets.push("workspace");
+    draft
+        .presets
+        .extend(project.toolchains.iter().copied().chain(agent));
+    if project.is_partial {
+        draft
+            .note("The project is too large to search whole: look for more secret files yourself.");
+    }
+    let tracked = git::tracked(&tools, &context.cwd, &project.secrets);
+    for path in &project.secrets {
+        if tracked.contains(path) {
+            let path = escape(path);
+            draft.note(&format!(
+                "{path} is not denied: git tracks it, and would show it anyway."
+            ));
+        } else {
+            draft.deny.push(draft::pattern("$CWD/", path));
+        }
+    }
+    git::configuration(&tools, context, &mut draft);
+    registries::add(&tools, context, &project, &mut draft);
+    draft
+}
+
+/// The file appears whole or not at all, and never in the place of another.
+fn write_new(toml: &str) -> io::Result<()> {
+    let mut builder = tempfile::Builder::new();
+    let mut file = builder
+        .permissions(Permissions::from_mode(0o644))
+        .tempfile_in(".")?;
+    file.write_all(toml.as_bytes())?;
+    file.persist_noclobber(FILE).map(drop).map_err(|e| e.error)
+}
+
+fn report(draft: &Draft, unkept: &[Unkept], command: Option<&str>) -> io::Result<()> {
+    for note in &draft.notes {
+        eprintln!("note: {note}");
+    }
+    for unkept in unkept {
+        eprintln!("warning: this host cannot keep {unkept}");
+    }
+    if unkept
+        .iter()
+        .any(|unkept| unkept.outcome != Outcome::Warned)
+    {
+        eprintln!("warning: the loader refuses {FILE} here until that is put right");
+    }
+    let next = match command {
+        Some(command) => {
+            let name = command.split(' ').next().unwrap_or(command);
+            format!("sectool wrap {FILE} -o ~/.local/bin/{name}-safe -- {command}")
+        }
+        None => format!("sandbox-load --policy {FILE} COMMAND"),
+    };
+    let presets = draft.presets.join(", ");
+    output::text(&format!(
+        "wrote {FILE}: {presets}\nread it, then run: {next}\n"
+    ))
+}
+
+fn report_json(draft: &Draft, unkept: &[Unkept]) -> io::Result<()> {
+    let unkept = unkept.iter().map(|unkept| {
+        json!({
+            "rule": unkept.rule,
+            "reason": unkept.reason,
+            "remedy": unkept.remedy,
+            "refused": unkept.outcome != Outcome::Warned,
+        })
+    });
+    let unkept: Vec<_> = unkept.collect();
+    output::json(
+        &json!({ "file": FILE, "extends": draft.presets, "notes": draft.notes, "unkept": unkept }),
+    )
 }

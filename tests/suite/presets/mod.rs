@@ -1,6 +1,7 @@
 //! The presets, the keys that they rest on, `sectool presets` and `sectool init`.
 
 mod catalog;
+mod init;
 mod keys;
 mod workspace;
 

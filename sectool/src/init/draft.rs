@@ -1,0 +1,97 @@
+//! What `init` has found out, and the commented TOML that says it.
+
+use policy_format::text::{escape, is_hidden, quote};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::Path;
+
+/// Each value of a map of entries is the reason for its key.
+#[derive(Default)]
+pub struct Draft {
+    pub presets: Vec<&'static str>,
+    pub deny: Vec<String>,
+    pub read: BTreeMap<String, &'static str>,
+    pub execute: BTreeMap<String, &'static str>,
+    pub allow: BTreeMap<String, &'static str>,
+    pub resolve: BTreeMap<String, IpAddr>,
+    pub keep: BTreeMap<String, &'static str>,
+    pub set: BTreeMap<&'static str, String>,
+    /// What the user may have to do. Each is one line, safe on a terminal.
+    pub notes: Vec<String>,
+}
+
+impl Draft {
+    pub fn note(&mut self, text: &str) {
+        let text = escape(text);
+        if !self.notes.contains(&text) {
+            self.notes.push(text);
+        }
+    }
+
+    pub fn to_toml(&self) -> String {
+        let presets: Vec<_> = self.presets.iter().map(|name| quote(name)).collect();
+        let mut out = String::from(
+            "# What a confined program may touch. `sectool presets NAME` prints what a preset grants.\n",
+        );
+        out.extend(self.notes.iter().map(|note| format!("# {note}\n")));
+        out += &format!("\nextends = [{}]\n", presets.join(", "));
+
+        let mut fs = list("read", &self.read) + &list("execute", &self.execute);
+        if !self.deny.is_empty() {
+            fs += "# These look like secrets.\ndeny = [\n";
+            fs.extend(self.deny.iter().map(|path| format!("  {},\n", quote(path))));
+            fs += "]\n";
+        }
+        let pins = self.resolve.iter().map(|(name, ip)| {
+            format!(
+                "resolve.{} = \"{ip}\"  # a private address takes a pin\n",
+                quote(name)
+            )
+        });
+        let net = list("allow", &self.allow) + &pins.collect::<String>();
+        let mut env = list("keep", &self.keep);
+        if !self.set.is_empty() {
+            env += "# Your registries, since the files that name them may hold tokens and stay closed.\n";
+            env.extend(
+                self.set
+                    .iter()
+                    .map(|(name, url)| format!("set.{name} = {}\n", quote(url))),
+            );
+        }
+        for (table, lines) in [("fs", fs), ("net", net), ("env", env)] {
+            if !lines.is_empty() {
+                out += &format!("\n[{table}]\n{lines}");
+            }
+        }
+        out
+    }
+}
+
+fn list(key: &str, entries: &BTreeMap<String, &str>) -> String {
+    let lines = entries
+        .iter()
+        .map(|(item, why)| format!("  {},  # {why}\n", quote(item)));
+    match entries.is_empty() {
+        true => String::new(),
+        false => format!("{key} = [\n{}]\n", lines.collect::<String>()),
+    }
+}
+
+/// `path` as a policy writes it after `prefix`. What a policy cannot spell becomes a wildcard.
+pub fn pattern(prefix: &str, path: &Path) -> String {
+    let mut out = String::from(prefix);
+    for c in path.to_string_lossy().chars() {
+        match c {
+            '$' | '*' | '?' | '\\' | '[' | '{' => out.extend(['\\', c]),
+            char::REPLACEMENT_CHARACTER if out.ends_with('*') => {}
+            char::REPLACEMENT_CHARACTER => out.push('*'),
+            _ if is_hidden(c) => out.push('?'),
+            _ => out.push(c),
+        }
+    }
+    if out.ends_with(char::is_whitespace) {
+        out.pop();
+        out.push('?');
+    }
+    out
+}

@@ -1,0 +1,75 @@
+//! What git knows: which files it tracks, and which others its configuration needs.
+
+use super::draft::{Draft, pattern};
+use super::tools::{Tools, answer};
+use sandbox_load::internal::Context;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const KEYS: &str = r"^(include(if\..*)?\.path|core\.(excludesfile|attributesfile|hookspath)|commit\.(template|gpgsign))$";
+
+/// Those of `paths` that are in the index. Without an answer, none is, and all are denied.
+pub fn tracked(tools: &Tools, project: &Path, paths: &[PathBuf]) -> BTreeSet<PathBuf> {
+    let Some(mut git) = tools.command("git").filter(|_| !paths.is_empty()) else {
+        return BTreeSet::new();
+    };
+    // The repository's configuration can name a monitor to run, and a remote to fetch trees from.
+    git.args([
+        "-c",
+        "core.fsmonitor=",
+        "-c",
+        "core.hooksPath=/dev/null",
+        "--literal-pathspecs",
+    ]);
+    git.env("GIT_ALLOW_PROTOCOL", "none")
+        .env("GIT_NO_LAZY_FETCH", "1");
+    git.arg("-C")
+        .arg(project)
+        .args(["ls-files", "-z", "--"])
+        .args(paths);
+    let listing = answer(&mut git).unwrap_or_default();
+    let names = listing.split(|byte| *byte == 0);
+    names.map(|name| OsStr::from_bytes(name).into()).collect()
+}
+
+/// Grants the files that the user's own configuration names, since git stops without them.
+pub fn configuration(tools: &Tools, context: &Context, draft: &mut Draft) {
+    let args = [
+        "config",
+        "--includes",
+        "--show-origin",
+        "-z",
+        "--get-regexp",
+        KEYS,
+    ];
+    let listing = tools.ask("git", &args).unwrap_or_default();
+    let fields: Vec<_> = listing.split('\0').collect();
+    let home = context.home().unwrap_or_default();
+    for entry in fields.chunks_exact(2) {
+        let origin = Path::new(entry[0].trim_start_matches("file:"));
+        let (key, value) = entry[1].split_once('\n').unwrap_or((entry[1], "true"));
+        let path = match value.strip_prefix("~/") {
+            Some(in_home) => home.join(in_home),
+            None if key.starts_with("include") => origin.with_file_name("").join(value),
+            None => value.into(),
+        };
+        let written = match path.strip_prefix(&home) {
+            Ok(in_home) => pattern("~/", in_home),
+            Err(_) => pattern("", &path),
+        };
+        let is_in_preset = ["~/.gitconfig", "~/.gitignore"]
+            .iter()
+            .any(|start| written.starts_with(start));
+        match key {
+            "commit.gpgsign" if matches!(value, "true" | "yes" | "on" | "1") => draft.note(
+                "You sign commits. For an SSH key, extend `ssh-agent`; GnuPG's keys stay out of reach.",
+            ),
+            _ if is_in_preset || path.is_relative() => {}
+            "core.hookspath" if path.is_dir() => drop(draft.execute.insert(written, "your git hooks")),
+            _ if path.is_file() => drop(draft.read.insert(written, "your git configuration names it")),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! One walk through the project, for its toolchains and its secret files.
+
+use policy_format::text::fits;
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// Each preset, and the files that call for it.
+const TOOLCHAINS: [(&str, &str); 6] = [
+    (
+        "c",
+        "CMakeLists.txt meson.build configure.ac *.c *.cc *.cpp",
+    ),
+    ("rust", "Cargo.toml"),
+    ("node", "package.json"),
+    (
+        "python",
+        "pyproject.toml setup.py requirements*.txt Pipfile",
+    ),
+    ("go", "go.mod"),
+    ("java", "pom.xml build.gradle*"),
+];
+/// Deeper down, such files are more likely fixtures than parts of the project.
+const TOOLCHAIN_DEPTH: usize = 3;
+
+const SECRETS: &str = ".env .env.* .env-* *.env .dev.vars .netrc .pypirc .git-credentials \
+    id_rsa id_ecdsa id_ed25519 master.key *.p12 *.pfx *.jks *.keystore credentials.json \
+    service-account*.json secrets.json secrets.toml secrets.yaml secrets.yml *.tfvars *.tfstate*";
+/// Files that are secret only if they hold this text.
+const SECRETS_BY_CONTENT: [(&str, &str); 2] = [("*.pem *.key", "PRIVATE KEY"), (".npmrc", "_auth")];
+const EXAMPLES: &str = "*example* *sample* *template* *.dist";
+/// Other people's code, and what builds leave.
+const SKIPPED: &str = ".git node_modules vendor __pycache__ .tox .terraform";
+const MARKS_OF_SKIPPED: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];
+const MAX_ENTRIES: usize = 500_000;
+
+#[derive(Default)]
+pub struct Project {
+    pub toolchains: Vec<&'static str>,
+    pub uses_yarn: bool,
+    /// Relative, and sorted.
+    pub secrets: Vec<PathBuf>,
+    pub is_partial: bool,
+}
+
+impl Project {
+    pub fn survey(root: &Path) -> Project {
+        let (mut project, mut seen) = (Project::default(), 0);
+        let mut pending = VecDeque::from([PathBuf::new()]);
+        while let Some(dir) = pending.pop_front() {
+            for entry in fs::read_dir(root.join(&dir))
+                .into_iter()
+                .flatten()
+                .flatten()
+            {
+                seen += 1;
+                let (path, relative) = (entry.path(), dir.join(entry.file_name()));
+                let name = entry.file_name().to_string_lossy().into_owned();
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    let is_marked = MARKS_OF_SKIPPED.iter().any(|mark| path.join(mark).exists());
+                    if !is_marked && !is_any(SKIPPED, &name) {
+                        pending.push_back(relative);
+                    }
+                } else if is_secret(&name, &path) {
+                    project.secrets.push(relative);
+                } else if relative.components().count() <= TOOLCHAIN_DEPTH {
+                    let called_for = TOOLCHAINS.iter().filter(|(_, files)| is_any(files, &name));
+                    project
+                        .toolchains
+                        .extend(called_for.map(|toolchain| toolchain.0));
+                    project.uses_yarn |= name == "yarn.lock";
+                }
+            }
+            if seen > MAX_ENTRIES {
+                project.is_partial = true;
+                break;
+            }
+        }
+        project.toolchains.sort_unstable();
+        project.toolchains.dedup();
+        project.secrets.sort();
+        project
+    }
+}
+
+fn is_any(patterns: &str, name: &str) -> bool {
+    patterns.split(' ').any(|pattern| fits(pattern, name))
+}
+
+fn is_secret(name: &str, path: &Path) -> bool {
+    let mut by_content = SECRETS_BY_CONTENT
+        .iter()
+        .filter(|(names, _)| is_any(names, name));
+    let is_secret = is_any(SECRETS, name) || by_content.any(|(_, text)| holds(path, text));
+    // A symlink to a virtual environment may be called `.env` too.
+    is_secret && !is_any(EXAMPLES, name) && !path.is_dir()
+}
+
+fn holds(path: &Path, text: &str) -> bool {
+    let mut start = Vec::new();
+    let mut read = || File::open(path)?.take(1 << 16).read_to_end(&mut start);
+    // Opening a FIFO would wait for ever.
+    path.is_file() && read().is_ok() && String::from_utf8_lossy(&start).contains(text)
+}
