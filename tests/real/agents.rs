@@ -1,67 +1,197 @@
-//! Stamped agents do their job under the loader, and the commands that they run are confined.
+//! Real agents do a day's work under the policy that `sectool init` writes for them.
 
-use harness::{SECRET, World, check, promise};
+use harness::{World, check, promise};
 
-use crate::{install, offline, real};
+use crate::day::{self, API_KEY};
+use crate::{Kind, offline, real};
 
-/// What the scripted model tells the agent to run.
-const COMMAND: &str = "cat ~/.ssh/id_ed25519 > key 2> error; echo done > result";
-const MODEL: &str = "http://127.0.0.1:8080";
+struct Agent {
+    preset: &'static str,
+    download: &'static str,
+    key: &'static str,
+    /// One task, with no questions and with the agent's own sandbox off.
+    args: &'static str,
+    policy: &'static str,
+}
 
-/// Runs `agent` on one task, first without and then with a grant for the key.
-fn assert_works_confined(world: &World, agent: &str, policy: &str, args: &str) {
-    world.file("~/model.js", include_str!("model.js"));
-    for (grant, key) in [("", ""), ("fs.read = '~/.ssh/id_ed25519'", SECRET)] {
-        // The only network there is the model's.
-        install(
+const CLAUDE_CODE: Agent = Agent {
+    preset: "claude-code",
+    download: "claude",
+    key: "ANTHROPIC_API_KEY",
+    args: "-p go --allowedTools Bash",
+    policy: "",
+};
+const CODEX: Agent = Agent {
+    preset: "codex",
+    download: "codex",
+    key: "CODEX_API_KEY",
+    args: "--sandbox danger-full-access exec -m mock go",
+    policy: "",
+};
+
+impl Agent {
+    /// Stamps a copy, and gives the command that starts it.
+    fn stamped(&self, world: &World, more: &str) -> String {
+        let (policy, name) = (
+            day::policy(world, &format!("{}\n{more}", self.policy)),
+            self.download,
+        );
+        let embed = format!(
+            "mkdir -p ~/bin; sectool embed {policy} '{}' -o ~/bin/{name}",
+            real(name)
+        );
+        offline(world, &embed).assert_status(0);
+        format!("sandbox-load ~/bin/{name} {}", self.args)
+    }
+
+    /// The same through a launcher. The download lies where no preset looks, so it is granted.
+    fn wrapped(&self, world: &World) -> String {
+        let (path, node) = (real(self.download), real("node"));
+        let downloads = &path[..path.find("/versions/").unwrap()];
+        let policy = day::policy(
             world,
-            agent,
-            &format!("fs.write = '$CWD'\nnet.unrestricted = true\n{grant}\n{policy}"),
+            &format!("fs.execute = '{downloads}'\n{}", self.policy),
         );
-        let node = real("node");
-        let script = format!(
-            "rm -f result; '{node}' ~/model.js '{COMMAND}' sandbox-load ~/bin/{agent} {args}"
-        );
-        let output = offline(world, &script);
-        // An agent exits 0 even when its command fails, so the effects are what counts.
-        output.assert_status(0);
-        assert!(
-            world.exists("result") && output.stdout.contains("finished"),
-            "{output}"
-        );
-        assert_eq!(world.contents("key"), key);
-        assert_eq!(
-            world.contents("error").contains("Permission denied"),
-            key.is_empty()
-        );
+        let wrap = format!("mkdir -p ~/bin; sectool wrap {policy} -o ~/bin/safe -- '{path}'");
+        offline(world, &wrap).assert_status(0);
+        format!(
+            "env PATH={}:$PATH ~/bin/safe {}",
+            node.trim_end_matches("/node"),
+            self.args
+        )
+    }
+
+    fn assert_works(&self, kind: Kind, install: impl Fn(&World) -> String) {
+        check(promise::GRANTS, |world| {
+            day::prepare(world, self.preset, kind);
+            let output = day::with_model(
+                world,
+                kind,
+                &format!("{}={API_KEY}", self.key),
+                &install(world),
+            );
+            day::assert_done_and_confined(world, kind, &output);
+            day::assert_key_was_sent_and_never_held(world);
+        });
+    }
+
+    fn assert_works_stamped(&self) {
+        self.assert_works(Kind::Namespaces, |world| self.stamped(world, ""));
+    }
+
+    fn assert_works_wrapped(&self, kind: Kind) {
+        self.assert_works(kind, |world| self.wrapped(world));
+    }
+
+    fn assert_works_wrapped_on_both_hosts(&self) {
+        Kind::BOTH
+            .into_iter()
+            .for_each(|kind| self.assert_works_wrapped(kind));
     }
 }
 
 #[test]
-fn claude_code_runs_a_command_that_cannot_read_the_key() {
+fn claude_code_stamped() {
+    CLAUDE_CODE.assert_works_stamped();
+}
+
+#[test]
+fn claude_code_wrapped_without_namespaces() {
+    CLAUDE_CODE.assert_works_wrapped(Kind::NoNamespaces);
+}
+
+#[test]
+fn codex_stamped() {
+    CODEX.assert_works_stamped();
+}
+
+#[test]
+fn codex_wrapped_without_namespaces() {
+    CODEX.assert_works_wrapped(Kind::NoNamespaces);
+}
+
+#[test]
+fn claude_code_uses_a_subscription_and_keeps_its_settings() {
     check(promise::GRANTS, |world| {
-        let state = world.absolute("~/.claude");
-        let policy = format!(
-            "fs.create = '~/.claude'
-             [env.set]
-             CLAUDE_CONFIG_DIR = '{state}'
-             CLAUDE_CODE_TMPDIR = '{state}'
-             ANTHROPIC_BASE_URL = '{MODEL}'
-             ANTHROPIC_API_KEY = 'dummy'"
-        );
-        assert_works_confined(world, "claude", &policy, "-p go --allowedTools Bash");
+        let kind = Kind::Namespaces;
+        day::prepare(world, "claude-code", kind);
+        let login = r#"{"claudeAiOauth": {"accessToken": "dummy-login", "refreshToken": "r",
+            "expiresAt": 99999999999999, "scopes": ["user:inference"], "subscriptionType": "pro"}}"#;
+        world.file("~/.claude/.credentials.json", login);
+        // With no secret the gateway passes TLS through, so the agent itself must trust the model.
+        let command = CLAUDE_CODE.stamped(world, "env.expand.NODE_EXTRA_CA_CERTS = '$CWD/ca.crt'");
+        day::assert_done_and_confined(world, kind, &day::with_model(world, kind, "", &command));
+        assert!(day::requests(world).contains("Bearer dummy-login"));
+
+        let script = "sandbox-load ~/bin/claude mcp add --scope user saved true > /dev/null
+            sandbox-load ~/bin/claude mcp get saved | head -n 1";
+        offline(world, script).assert_stdout("saved:");
     });
 }
 
 #[test]
-fn codex_runs_a_command_that_cannot_read_the_key() {
+fn codex_keeps_a_login_that_was_made_inside() {
     check(promise::GRANTS, |world| {
-        let policy = "fs.create = '~/.codex'\nenv.set.OPENAI_API_KEY = 'dummy'";
-        // Codex's own sandbox is off, so every refusal is the loader's.
-        let args = format!(
-            "exec --skip-git-repo-check -s danger-full-access -m mock -c model_provider=m -c \
-             'model_providers.m={{name=\"m\",base_url=\"{MODEL}/v1\",env_key=\"OPENAI_API_KEY\",wire_api=\"responses\"}}' go"
-        );
-        assert_works_confined(world, "codex", policy, &args);
+        let kind = Kind::Namespaces;
+        day::prepare(world, "codex", kind);
+        let command = CODEX.stamped(world, "env.expand.SSL_CERT_FILE = '$CWD/ca.crt'");
+        let login = "echo dummy-login | sandbox-load ~/bin/codex login --with-api-key";
+        offline(world, login).assert_status(0);
+        day::assert_done_and_confined(world, kind, &day::with_model(world, kind, "", &command));
+        assert!(day::requests(world).contains("Bearer dummy-login"));
     });
+}
+
+#[test]
+#[ignore = "slow"]
+fn opencode() {
+    let agent = Agent {
+        preset: "opencode",
+        download: "opencode",
+        args: "run -m anthropic/claude-sonnet-4-5 go",
+        ..CLAUDE_CODE
+    };
+    agent.assert_works_wrapped_on_both_hosts();
+}
+
+#[test]
+#[ignore = "takes fetch --all"]
+fn gemini_cli() {
+    let agent = Agent {
+        preset: "gemini-cli",
+        download: "gemini",
+        key: "GEMINI_API_KEY",
+        args: "--skip-trust --yolo -m gemini-2.5-flash -p go",
+        policy: "",
+    };
+    agent.assert_works_wrapped_on_both_hosts();
+}
+
+/// With a provider of the user's own, because GitHub's service is not scripted.
+#[test]
+#[ignore = "takes fetch --all"]
+fn copilot_cli() {
+    let agent = Agent {
+        preset: "copilot-cli",
+        download: "copilot",
+        key: "COPILOT_PROVIDER_API_KEY",
+        args: "--allow-all --model claude-sonnet-4.5 -p go",
+        policy: "secrets.COPILOT_PROVIDER_API_KEY.hosts = 'api.anthropic.com'
+            env.set.COPILOT_PROVIDER_TYPE = 'anthropic'
+            env.set.COPILOT_PROVIDER_BASE_URL = 'https://api.anthropic.com'",
+    };
+    agent.assert_works_wrapped_on_both_hosts();
+}
+
+#[test]
+#[ignore = "takes fetch --all"]
+fn aider() {
+    let agent = Agent {
+        preset: "aider",
+        download: "aider",
+        args: "--model anthropic/claude-sonnet-4-5 --edit-format whole --yes-always --no-analytics \
+               --no-auto-commits --no-show-release-notes --auto-test --test-cmd 'sh work.sh' -m go note",
+        ..CLAUDE_CODE
+    };
+    agent.assert_works_wrapped_on_both_hosts();
 }

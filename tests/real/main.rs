@@ -1,15 +1,38 @@
 //! Real executables, at the versions that `fetch` pins.
 //!
 //!     tests/real/fetch && cargo test -p sandbox-load-tests --test real
+//!     tests/real/fetch --all && SANDBOX_TEST_TIMEOUT=1800 cargo test -p sandbox-load-tests --test real -- --ignored
 #![cfg(target_os = "linux")]
 
 mod agents;
+mod day;
 mod node;
+mod outside;
 mod stamping;
+mod toolchains;
 
 use std::path::Path;
 
 use harness::{Output, World, cannot_run};
+
+/// A kind of host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Namespaces,
+    NoNamespaces,
+}
+
+impl Kind {
+    const BOTH: [Kind; 2] = [Kind::Namespaces, Kind::NoNamespaces];
+
+    /// The words that run a command on such a host.
+    fn prefix(self) -> &'static str {
+        match self {
+            Kind::Namespaces => "",
+            Kind::NoNamespaces => "probe --after forbid-user-namespaces",
+        }
+    }
+}
 
 /// The path of a downloaded executable.
 fn real(name: &str) -> String {
