@@ -11,7 +11,7 @@ use sandbox_load::internal::read_policy;
 use serde_json::json;
 
 use crate::check;
-use crate::stamp::{self, Replacement, Signer, Source, State};
+use crate::stamp::{self, Replacement, Signer, Source, State, Vendor};
 use crate::subject::Subject;
 
 /// Stamp a policy into executables, in place by default
@@ -28,6 +28,9 @@ pub struct Args {
     /// Sign the policy and the whole executable with this OpenSSH Ed25519 key; - is standard input
     #[arg(long, value_name = "KEY")]
     sign: Option<PathBuf>,
+    /// Change a Mach-O file although its vendor has signed it; it loses its Keychain identity
+    #[arg(long)]
+    replace_signature: bool,
     /// Report in JSON
     #[arg(long)]
     json: bool,
@@ -48,28 +51,26 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         }
     }
     // Every file is checked before any is written, and written before any is replaced.
-    let mut images = Vec::new();
+    let (vendor, mut changes) = (Vendor::from_flag(args.replace_signature), Vec::new());
     for (path, source) in &sources {
         let sealed = stamp::seal(&with_command_of(source, &policy), signer.as_ref());
-        images.push(stamp::add(&source.file, &sealed).map_err(cannot_stamp(path))?);
+        changes.push(stamp::add(&source.file, &sealed, vendor).map_err(cannot_stamp(path))?);
     }
     let mut written = Vec::new();
-    for ((path, source), (image, state)) in sources.iter().zip(images) {
+    for ((path, source), change) in sources.iter().zip(changes) {
+        let state = change.before;
         let output = args.output.as_deref().unwrap_or(path);
-        let replacement = Replacement::write_signed(source, &image, output, signer.as_ref())
+        let replacement = Replacement::write(source, change, output, signer.as_ref())
             .map_err(cannot_stamp(path))?;
         written.push((path, output, state, replacement));
     }
 
     let mut report = Vec::new();
     for (done, (path, output, state, replacement)) in written.into_iter().enumerate() {
-        let mut notes = replacement.commit().map_err(|error| match done {
+        let notes = replacement.commit().map_err(|error| match done {
             0 => cannot_stamp(path)(error),
             _ => cannot_stamp(path)(error) + "\n  the files named before it are stamped",
         })?;
-        if state == State::Rewritten {
-            notes.push("another tool rewrote it after an earlier stamp, so `sectool remove` cannot restore it".into());
-        }
         if !args.json {
             notes
                 .iter()

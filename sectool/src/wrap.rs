@@ -1,6 +1,6 @@
 //! `sectool wrap`: a stamped, stand-alone launcher for any command.
 
-use crate::stamp::{self, Replacement, Signer, Source};
+use crate::stamp::{self, Replacement, Signer, Source, Vendor};
 use crate::{embed, output};
 use policy_format::text::escape;
 use sandbox_load::internal::{LOADER, find_command, read_policy};
@@ -58,8 +58,8 @@ pub fn run(mut args: Args) -> Result<ExitCode, Box<dyn Error>> {
 
     let blank = blank_launcher()?;
     let source = Source::open(blank.path()).map_err(cannot_write)?;
-    let (image, _) = stamp::add(&source.file, &sealed).map_err(cannot_write)?;
-    let written = Replacement::write_signed(&source, &image, &args.output, signer.as_ref())
+    let change = stamp::add(&source.file, &sealed, Vendor::Replace).map_err(cannot_write)?;
+    let written = Replacement::write(&source, change, &args.output, signer.as_ref())
         .and_then(Replacement::commit);
     notes.extend(written.map_err(cannot_write)?);
     if args.json {

@@ -16,6 +16,10 @@ pub enum Error {
     TooLarge(&'static str, u64),
     /// There are several stamps, and nothing says which one holds.
     Doubled,
+    /// A Mach-O file that is 32-bit, big-endian, or no executable.
+    UnsupportedMachO,
+    /// The slices of a universal file hold different policies, or only some hold one.
+    SlicesDisagree,
 }
 
 impl fmt::Display for Error {
@@ -34,7 +38,13 @@ impl fmt::Display for Error {
             Self::TooLarge(part, limit) => {
                 write!(f, "its {part} is too large: the limit is {limit} bytes")
             }
-            Self::Doubled => f.write_str("it has more than one .sandbox section"),
+            Self::Doubled => f.write_str("it has more than one stamp"),
+            Self::UnsupportedMachO => {
+                f.write_str("it is a Mach-O file, but not a 64-bit executable for arm64 or x86-64")
+            }
+            Self::SlicesDisagree => f.write_str(
+                "its slices do not all carry the same policy; stamp the whole file again",
+            ),
         }
     }
 }

@@ -6,6 +6,7 @@
 pub mod elf;
 mod error;
 mod linkage;
+pub mod macho;
 
 use std::fs::File;
 use std::io;
@@ -56,7 +57,8 @@ pub struct Stamp {
 pub fn stamps(file: &File) -> Result<Vec<Stamp>, Error> {
     match kind(file)? {
         Kind::Elf => Ok(Vec::from_iter(elf::Elf::open(file)?.stamp()?)),
-        Kind::Script | Kind::MachO | Kind::Other => Ok(Vec::new()),
+        Kind::MachO => macho::stamps(file),
+        Kind::Script | Kind::Other => Ok(Vec::new()),
     }
 }
 

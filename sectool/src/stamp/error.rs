@@ -10,7 +10,14 @@ pub enum Error {
     Step(String, io::Error),
     NotRegular,
     Script,
-    MachO,
+    /// Neither ELF nor Mach-O.
+    NotExecutable,
+    /// A Mach-O file that was signed with a certificate, under this identifier.
+    VendorSigned(String),
+    /// Neither the header nor the string table of a Mach-O file can take a stamp.
+    NoHeaderRoom,
+    /// A Mach-O file's stamp is not where stamping puts it.
+    ForeignStamp,
     UnknownTrailer {
         size: u64,
         damaged_table: bool,
@@ -39,7 +46,20 @@ impl fmt::Display for Error {
             Self::Step(step, error) => write!(f, "cannot {step}: {error}"),
             Self::NotRegular => f.write_str("it is not a regular file"),
             Self::Script => write!(f, "it is a script, which has no place for a stamp\n  make a stamped launcher for it: sectool wrap POLICY -o LAUNCHER -- PROGRAM\n  or {UNSTAMPED}"),
-            Self::MachO => f.write_str("it is a Mach-O file, and this release stamps only ELF"),
+            Self::NotExecutable => f.write_str("it is not an ELF executable, nor a Mach-O one"),
+            Self::VendorSigned(name) => write!(
+                f,
+                "its vendor has signed it, as {name}, and any change voids that signature\n  \
+                 macOS would then deny it its Keychain items and its permissions\n  \
+                 leave it alone with `sectool wrap POLICY -o LAUNCHER -- PROGRAM`, or pass --replace-signature"
+            ),
+            Self::NoHeaderRoom => write!(
+                f,
+                "it can take no further segment, and does not end in a string table\n  link it with -headerpad 0x200, or {UNSTAMPED}"
+            ),
+            Self::ForeignStamp => f.write_str(
+                "another tool has placed or moved its stamp, so that cannot be taken out\n  start from an unstamped file",
+            ),
             Self::UnknownTrailer { size, damaged_table } => {
                 write!(f, "it ends in an unknown trailer of {size} bytes")?;
                 if *damaged_table {

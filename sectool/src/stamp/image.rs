@@ -3,60 +3,106 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
-use policy_format::executable::elf::{Elf, Start};
+use super::macho::Pages;
 
+#[derive(Clone)]
 pub struct Image<'a> {
     source: &'a File,
-    /// Takes the place of the source's first bytes.
-    pub start: Start,
-    /// How many of the source's bytes come first.
-    kept: u64,
-    /// What follows them.
-    pub appended: Vec<u8>,
-    /// A range of the source that follows `appended`.
-    pub repeated: Range<u64>,
-    /// The last bytes.
-    pub end: Vec<u8>,
+    pieces: Vec<Piece>,
+    /// The hashes of a Mach-O file, which wait for all else to be written.
+    pub pages: Vec<Pages>,
+}
+
+#[derive(Clone)]
+pub enum Piece {
+    /// A range of the source.
+    Kept(Range<u64>),
+    New(Vec<u8>),
+    Zeros(u64),
 }
 
 impl<'a> Image<'a> {
-    /// Exactly `elf`, which is a view of `source`.
-    pub fn of(source: &'a File, elf: &Elf) -> Self {
+    pub fn new(source: &'a File, pieces: impl Into<Vec<Piece>>) -> Self {
         Self {
             source,
-            start: elf.start,
-            kept: elf.len,
-            appended: Vec::new(),
-            repeated: 0..0,
-            end: Vec::new(),
+            pieces: pieces.into(),
+            pages: Vec::new(),
         }
     }
 
     pub fn size(&self) -> u64 {
-        let repeated = self.repeated.end - self.repeated.start;
-        self.kept + self.appended.len() as u64 + repeated + self.end.len() as u64
+        self.pieces.iter().map(Piece::size).sum()
     }
 
-    /// Writes the image to `out`, which is empty, in constant memory.
-    pub fn write(&self, mut out: &File) -> io::Result<()> {
-        self.copy(0..self.kept, out)?;
-        out.write_all(&self.appended)?;
-        self.copy(self.repeated.clone(), out)?;
-        out.write_all(&self.end)?;
-        out.write_all_at(
-            &self.start[..self.kept.min(self.start.len() as u64) as usize],
-            0,
-        )
+    pub fn push(&mut self, piece: Piece) {
+        self.pieces.push(piece);
     }
 
-    fn copy(&self, range: Range<u64>, mut out: &File) -> io::Result<()> {
-        let (mut source, size) = (self.source, range.end - range.start);
-        source.seek(SeekFrom::Start(range.start))?;
-        if io::copy(&mut source.take(size), &mut out)? != size {
-            return Err(io::ErrorKind::UnexpectedEof.into());
+    /// `other` has the same source.
+    pub fn append(&mut self, other: Image) {
+        let offset = self.size();
+        self.pages
+            .extend(other.pages.into_iter().map(|pages| pages.moved_by(offset)));
+        self.pieces.extend(other.pieces);
+    }
+
+    /// Puts `new` in the place of `range`.
+    pub fn splice(&mut self, range: Range<u64>, new: impl IntoIterator<Item = Piece>) {
+        let (before, after) = (self.cut(0..range.start), self.cut(range.end..u64::MAX));
+        self.pieces = before.into_iter().chain(new).chain(after).collect();
+    }
+
+    /// The bytes in `range`, which is small, as far as the image has them.
+    pub fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        Self::new(self.source, self.cut(range)).write(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Writes all but the `pages`, in constant memory.
+    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
+        for piece in &self.pieces {
+            let mut source = self.source;
+            let written = match piece {
+                Piece::Kept(range) => {
+                    source.seek(SeekFrom::Start(range.start))?;
+                    io::copy(&mut source.take(piece.size()), &mut out)?
+                }
+                Piece::New(bytes) => out.write_all(bytes).map(|()| piece.size())?,
+                Piece::Zeros(size) => io::copy(&mut io::repeat(0).take(*size), &mut out)?,
+            };
+            if written != piece.size() {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
         }
         Ok(())
+    }
+
+    fn cut(&self, range: Range<u64>) -> Vec<Piece> {
+        let (mut start, mut pieces) = (0, Vec::new());
+        for piece in &self.pieces {
+            let within = |offset: u64| offset.saturating_sub(start).min(piece.size());
+            let (from, to) = (within(range.start), within(range.end));
+            if from < to {
+                pieces.push(match piece {
+                    Piece::Kept(kept) => Piece::Kept(kept.start + from..kept.start + to),
+                    Piece::New(bytes) => Piece::New(bytes[from as usize..to as usize].into()),
+                    Piece::Zeros(_) => Piece::Zeros(to - from),
+                });
+            }
+            start += piece.size();
+        }
+        pieces
+    }
+}
+
+impl Piece {
+    pub fn size(&self) -> u64 {
+        match self {
+            Piece::Kept(range) => range.end - range.start,
+            Piece::New(bytes) => bytes.len() as u64,
+            Piece::Zeros(size) => *size,
+        }
     }
 }

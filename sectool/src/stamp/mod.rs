@@ -1,30 +1,35 @@
 //! Putting a sealed policy into an executable, and taking it out. `docs/format.md` has the bytes.
 //!
-//! Each operation checks its input and returns an [`Image`] of the result. Nothing is written
-//! until the image is handed to [`Replacement`].
+//! Each operation checks its input and returns an image of the result. Nothing is written until
+//! that is handed to [`Replacement`].
 
-mod appendix;
 mod attributes;
-mod encode;
+mod elf;
 mod error;
 mod image;
+mod macho;
 mod replace;
 mod signer;
 mod source;
-mod trailer;
-mod undo;
 mod unnamed;
 
 use std::fs::File;
 
-use policy_format::executable::elf::Elf;
 use policy_format::executable::{self, Kind};
 
 pub use error::Error;
-pub use image::Image;
+use image::{Image, Piece};
 pub use replace::Replacement;
 pub use signer::{Signer, seal};
 pub use source::Source;
+
+/// What a file is to become.
+pub struct Change<'a> {
+    image: Image<'a>,
+    pub before: State,
+    /// What the user may not expect of the result.
+    notes: Vec<String>,
+}
 
 /// What a file carries.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,47 +40,36 @@ pub enum State {
     Rewritten,
 }
 
-/// `file` with `sealed` as its only stamp, and what it carries now.
-pub fn add<'a>(file: &'a File, sealed: &[u8]) -> Result<(Image<'a>, State), Error> {
-    let (original, state) = original(file)?;
-    Ok((appendix::append(file, &original, sealed)?, state))
+/// What to do about a Mach-O file that was signed with a certificate. Any change voids that.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Vendor {
+    Keep,
+    Replace,
 }
 
-/// `file` as it was before it was stamped, or `None` if it has no stamp.
-pub fn remove(file: &File) -> Result<Option<Image<'_>>, Error> {
-    if executable::kind(file)? == Kind::Script {
-        return Ok(None);
-    }
-    match original(file)? {
-        // A damaged section table may hide a stamp, so it is an error and not a "no".
-        (_, State::Unstamped) => Ok(executable::read_stamp(file).map(|_| None)?),
-        (original, State::Stamped) => Ok(Some(Image::of(file, &original))),
-        (_, State::Rewritten) => Err(Error::Rewritten),
+impl Vendor {
+    pub fn from_flag(replace: bool) -> Self {
+        if replace { Self::Replace } else { Self::Keep }
     }
 }
 
-/// A view of `file` without what stamping added. Only headers are read.
-fn original(file: &File) -> Result<(Elf<'_>, State), Error> {
+/// `file` with `sealed` as its only stamp.
+pub fn add<'a>(file: &'a File, sealed: &[u8], vendor: Vendor) -> Result<Change<'a>, Error> {
     match executable::kind(file)? {
-        Kind::Elf => {}
-        Kind::Script => return Err(Error::Script),
-        Kind::MachO => return Err(Error::MachO),
-        Kind::Other => return Err(executable::Error::NotElf.into()),
+        Kind::Elf => elf::add(file, sealed),
+        Kind::MachO => macho::rewrite(file, Some(sealed), vendor),
+        Kind::Script => Err(Error::Script),
+        Kind::Other => Err(Error::NotExecutable),
     }
-    let elf = Elf::open(file)?;
-    let (original, state) = match undo::original(file, &elf)? {
-        Some(original) => (original, State::Stamped),
-        None => (elf, State::Unstamped),
-    };
-    let rewritten = undo::stamp(&original)?.is_some();
-    Ok((original, if rewritten { State::Rewritten } else { state }))
 }
 
-/// `None` where the file is damaged in a way that stamping works around.
-fn unless_damaged<T>(result: Result<T, executable::Error>) -> Result<Option<T>, Error> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(executable::Error::Truncated(_) | executable::Error::Malformed(_)) => Ok(None),
-        Err(error) => Err(error.into()),
+/// `file` without its stamp, or `None` if it has none.
+pub fn remove(file: &File, vendor: Vendor) -> Result<Option<Change<'_>>, Error> {
+    match executable::kind(file)? {
+        Kind::Elf => elf::remove(file),
+        Kind::MachO if matches!(executable::read_stamp(file), Ok(None)) => Ok(None),
+        Kind::MachO => macho::rewrite(file, None, vendor).map(Some),
+        Kind::Script => Ok(None),
+        Kind::Other => Err(Error::NotExecutable),
     }
 }

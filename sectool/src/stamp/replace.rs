@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use policy_format::text::escape;
 use tempfile::{Builder, TempPath};
 
-use super::{Error, Image, Signer, Source, attributes, unnamed};
+use super::{Change, Error, Signer, Source, attributes, unnamed};
 
 const PREFIX: &str = ".sectool-";
 
@@ -24,19 +24,17 @@ pub struct Replacement<'a> {
 }
 
 impl<'a> Replacement<'a> {
-    /// Writes `image`, made from `source`, for `path`: the source itself or a copy.
-    pub fn write(source: &'a Source, image: &Image, path: &Path) -> Result<Self, Error> {
-        Self::write_signed(source, image, path, None)
-    }
-
-    /// As `write`. With a `signer`, the image's stamp comes from [`seal`](super::seal) with it.
-    pub fn write_signed(
+    /// Writes `change`, made from `source`, for `path`: the source itself or a copy. A `signer` is
+    /// the one for which [`seal`](super::seal) made the stamp.
+    pub fn write(
         source: &'a Source,
-        image: &Image,
+        change: Change,
         path: &Path,
         signer: Option<&Signer>,
     ) -> Result<Self, Error> {
-        let (destination, notes) = destination(path)?;
+        let (image, mut notes) = (change.image, change.notes);
+        let (destination, about_names) = destination(path)?;
+        notes.extend(about_names);
         let directory = directory(&destination);
         let (file, name) = match unnamed::create(directory) {
             Some(file) => (file, None),
@@ -54,6 +52,12 @@ impl<'a> Replacement<'a> {
             .map_err(Error::step("write the new file"))?;
         if let Some(signer) = signer {
             signer.sign(&file)?;
+        }
+        // Apple's signature covers ours.
+        for pages in &image.pages {
+            pages
+                .fill_in(&file)
+                .map_err(Error::step("write the new file"))?;
         }
         if destination == source.path {
             attributes::keep(source, &file)?;

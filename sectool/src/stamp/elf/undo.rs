@@ -57,16 +57,17 @@ pub fn original<'a>(file: &'a File, elf: &Elf) -> Result<Option<Elf<'a>>, Error>
     };
     // A tool can move or add things and leave the record where it is. Stamping the original again
     // gives this very file only if nothing of the kind has happened.
-    let image = match appendix::append(file, &original, &elf.read(PART, stamp.offset, stamp.size)?)
+    let again = match appendix::append(file, &original, &elf.read(PART, stamp.offset, stamp.size)?)
     {
-        Ok(image) => image,
+        Ok(again) => again,
         Err(error @ Error::Executable(policy_format::executable::Error::Io(_))) => {
             return Err(error);
         }
         Err(_) => return Ok(None),
     };
-    let same =
-        image.start == elf.start && image.size() == elf.len && holds(elf, len, &image.appended)?;
+    let same = again.start == elf.start
+        && again.image.size() == elf.len
+        && holds(elf, len, &again.appended)?;
     Ok(same.then_some(original))
 }
 

@@ -6,12 +6,19 @@
 use std::fs::File;
 
 use object::elf::{SHF_ALLOC, SHN_LORESERVE, SHN_XINDEX, SHT_NOBITS, SHT_PROGBITS, SHT_STRTAB};
-use policy_format::executable::elf::{Elf, MAX_TABLE_SIZE, STAMP_NAME, Section, Sections};
+use policy_format::executable::elf::{Elf, MAX_TABLE_SIZE, STAMP_NAME, Section, Sections, Start};
 
-use super::{Error, Image, encode, trailer, undo, unless_damaged};
+use super::{Error, Image, Piece, encode, image, trailer, undo, unless_damaged};
+
+pub struct Stamped<'a> {
+    pub image: Image<'a>,
+    pub start: Start,
+    /// What follows the original, up to the copy of its trailer.
+    pub appended: Vec<u8>,
+}
 
 /// `original`, which is a view of `file`, stamped with `sealed`.
-pub fn append<'a>(file: &'a File, original: &Elf, sealed: &[u8]) -> Result<Image<'a>, Error> {
+pub fn append<'a>(file: &'a File, original: &Elf, sealed: &[u8]) -> Result<Stamped<'a>, Error> {
     let trailer = trailer::find(file, original)?;
     let mut sections = sound_sections(original)?.unwrap_or_else(no_sections);
     let mut bytes = undo::record(original);
@@ -56,16 +63,20 @@ pub fn append<'a>(file: &'a File, original: &Elf, sealed: &[u8]) -> Result<Image
     {
         return Err(Error::NoRoom);
     }
-    let mut image = Image::of(file, original);
-    image.start = encode::start(
+    let start = encode::start(
         original,
         table_offset,
         small_count.unwrap_or(0),
         small_index.unwrap_or(SHN_XINDEX.0),
     );
-    image.appended = bytes;
+    let mut image = image(file, &start, original.len);
+    image.push(Piece::New(bytes.clone()));
     trailer.repeat(&mut image);
-    Ok(image)
+    Ok(Stamped {
+        image,
+        start,
+        appended: bytes,
+    })
 }
 
 /// The file's sections, unless it has none, or appending would give their damage a new meaning.

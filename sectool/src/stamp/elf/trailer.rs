@@ -10,7 +10,7 @@ use std::ops::Range;
 use object::elf::{PT_LOAD, SHT_NOBITS, SHT_NULL, SHT_STRTAB};
 use policy_format::executable::{self, elf::Elf};
 
-use super::{Error, Image, encode, unless_damaged};
+use super::{Error, Image, Piece, encode, unless_damaged};
 
 const PART: &str = "trailer";
 const BUN_MAGIC: &[u8] = b"\n---- Bun! ----\n";
@@ -29,10 +29,10 @@ impl Trailer {
     pub fn repeat(self, image: &mut Image) {
         match self {
             Self::None => {}
-            Self::Upx(range) => image.repeated = range,
+            Self::Upx(range) => image.push(Piece::Kept(range)),
             Self::Bun(range) => {
-                image.repeated = range;
-                image.end = (image.size() + 8).to_le_bytes().to_vec();
+                image.push(Piece::Kept(range));
+                image.push(Piece::New((image.size() + 8).to_le_bytes().into()));
             }
         }
     }
