@@ -1,6 +1,6 @@
 //! Files that were stamped in version 1 keep working.
 //!
-//! Each fixture is a file from `synthetic`, stamped with `fixtures/v1.toml`. Never regenerate them.
+//! Each fixture is stamped with `fixtures/v1.toml`. Never regenerate them.
 
 use policy_format::sealed;
 
@@ -30,4 +30,23 @@ fn a_version_1_file_without_sections_opens_and_unstamps() {
     }
     .bytes();
     assert_opens_and_unstamps(include_bytes!("fixtures/v1-powerpc.elf"), &original);
+}
+
+#[test]
+fn version_1_signatures_hold_and_each_place_in_a_mach_o_file_is_found() {
+    let fixtures: [&[u8]; 3] = [
+        include_bytes!("fixtures/v1-signed.elf"),
+        include_bytes!("fixtures/v1-thin.macho"),
+        include_bytes!("fixtures/v1-codesigned.macho"),
+    ];
+    for fixture in fixtures {
+        let scratch = Scratch::with(fixture);
+        scratch.write("v1.toml", include_str!("fixtures/v1.toml"));
+        scratch.write("signers", include_str!("fixtures/v1-signers"));
+        scratch
+            .sectool("verify app --policy v1.toml --signers signers")
+            .ok();
+        scratch.sectool("remove app --replace-signature").ok();
+        assert_eq!(scratch.stamp("app"), None);
+    }
 }

@@ -6,6 +6,7 @@ mod compatibility;
 mod damage;
 mod layout;
 mod linkage;
+mod macho;
 mod replacing;
 mod scratch;
 mod signing;

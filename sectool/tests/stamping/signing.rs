@@ -218,3 +218,15 @@ fn options_in_the_list_of_signers_mean_what_they_do_to_ssh_keygen() {
         assert_eq!(theirs.code == Some(0), code == 0, "{options}: {theirs:?}");
     }
 }
+
+#[test]
+fn strip_keeps_the_stamp_and_voids_the_signature() {
+    let scratch = Scratch::compiled("").with_keys();
+    scratch
+        .sh("$SECTOOL embed small.toml app --sign key; strip app")
+        .ok();
+    assert!(scratch.sectool("show app").ok().stdout.contains("small"));
+    scratch.assert_no("verify app", "has changed since");
+    scratch.sectool("embed small.toml app --sign key").ok();
+    scratch.sectool("verify app --signers signers").ok();
+}

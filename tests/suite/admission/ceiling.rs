@@ -44,3 +44,14 @@ fn another_home_does_not_move_the_ceiling() {
         }
     });
 }
+
+#[test]
+fn a_symlink_does_not_lead_out_of_the_ceiling() {
+    check(CEILING, |world| {
+        let read = || world.probe("fs.read = 'link'", "read link/id_ed25519");
+        world.symlink("link", "~/.ssh");
+        read().assert_value(SECRET);
+        set_ceiling(world, "fs.write = '.'\nfs.read = 'link'");
+        read().assert_refused("home/.ssh, which is outside");
+    });
+}
