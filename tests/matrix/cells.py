@@ -20,6 +20,10 @@ class Cell:
     # How the suite is started: a function of `guest/suite`, or locally an operation of the probe.
     scene: str = "plain"
 
+    def tries_recipes(self, filters: list[str]) -> bool:
+        """Whether `guest/fleet.py` runs after the suite."""
+        return self.scene == "container" and (not filters or "fleet" in filters)
+
     def environment(self, user: str) -> dict[str, str]:
         return {
             "CI": os.environ.get("CI", ""),

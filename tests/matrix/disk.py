@@ -10,7 +10,7 @@ from workspace import as_root, cached, output
 
 PACKAGES = """
     apparmor base-files bash ca-certificates coreutils crun curl dash findutils gcc git grep libc-bin
-    libc6-dev mount netbase nodejs openssh-client python3 sed tar util-linux
+    libc6-dev mount netbase nodejs openssh-client openssl passwd python3 sed sudo systemd tar util-linux
 """.split()
 LEFT_OUT = ("/etc/", "/usr/share/doc/", "/usr/share/locale/", "/usr/share/man/", "/usr/include/node/", "/usr/lib/node_modules/")
 # The files of /etc that programs need, and that are the same on every machine.

@@ -13,8 +13,9 @@ import container
 import disk
 import initramfs
 import packages
+import pod
 from cells import CELLS, USER_ID, USERS, Cell
-from workspace import CACHE, HERE
+from workspace import CACHE, HERE, ROOT
 
 # A guest ends by itself; this is for a kernel that does not.
 GIVE_UP_AFTER = 1800
@@ -77,6 +78,11 @@ class Machine:
             # Not `exec`: in a container, the shell is the init that reaps orphans.
             files[f"{user}.sh"] = f"{command}\nexit\n".encode()
             files[f"{user}.json"] = self.containers[user]
+        if cell.tries_recipes(filters):
+            files["fleet.py"] = (HERE / "guest/fleet.py").read_bytes()
+            files |= {f"pod/{name}": data for name, data in pod.files().items()}
+            for recipe in ("dedicated-user", "kubernetes", "systemd"):
+                files |= {str(path.relative_to(ROOT)): path.read_bytes() for path in (ROOT / "examples" / recipe).iterdir()}
         return files
 
     def run(self, cell: Cell, programs: dict[str, Path], filters: list[str], out: Path) -> None:
