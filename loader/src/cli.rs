@@ -1,6 +1,8 @@
 //! The command line. It is read by hand, to keep a parser library out of the trusted code.
 
 use crate::error::{Error, Result};
+use crate::plan::Review;
+use crate::review;
 use policy_format::text::{closest, escape};
 use std::ffi::{OsStr, OsString};
 use std::os::fd::RawFd;
@@ -16,6 +18,7 @@ Options:
       --policy FILE  Use this policy instead of the stamp; runs any program or script
       --best-effort  Run without the restrictions and limits that this host cannot keep
       --log FILE     Append a JSON line for each connection
+      --review       Keep changes to this directory apart, for `sectool changes`; =NAME names or resumes the run
       --keep-fd N    Pass on descriptor N, besides 0, 1 and 2; may be repeated
   -h, --help         Print this help
   -V, --version      Print the version
@@ -35,6 +38,7 @@ pub struct Options {
     pub policy: Option<PathBuf>,
     pub best_effort: bool,
     pub log: Option<PathBuf>,
+    pub review: Option<Review>,
     pub keep: Vec<RawFd>,
     /// The program's name and its arguments.
     pub command: Vec<OsString>,
@@ -64,7 +68,17 @@ pub fn parse(mut args: impl Iterator<Item = OsString>) -> Result<Request> {
             ("--best-effort", None) => options.best_effort = true,
             ("--policy", _) if options.policy.is_none() => options.policy = Some(value()?.into()),
             ("--log", _) if options.log.is_none() => options.log = Some(value()?.into()),
-            ("--policy" | "--log", _) => return Err(usage(format!("{flag} is given twice"))),
+            ("--review", name) if options.review.is_none() => {
+                let name = name.map(escape);
+                if name.as_deref().is_some_and(|name| !review::is_name(name)) {
+                    let rule = "up to 64 letters, digits and `._-`, the first a letter or digit";
+                    return Err(usage(format!("--review=NAME takes {rule}")));
+                }
+                options.review = Some(Review { name });
+            }
+            ("--policy" | "--log" | "--review", _) => {
+                return Err(usage(format!("{flag} is given twice")));
+            }
             ("--keep-fd", _) => {
                 let number = value()?
                     .to_str()
@@ -74,11 +88,20 @@ pub fn parse(mut args: impl Iterator<Item = OsString>) -> Result<Request> {
                     .keep
                     .push(number.ok_or_else(|| usage("--keep-fd takes a number".into()))?);
             }
-            ("--explain" | "--review", None) => {
+            ("--explain", None) => {
                 return Err(usage(format!("this release does not have {flag}")));
             }
             _ => {
-                let near = closest(&flag, ["--policy", "--best-effort", "--log", "--keep-fd"]);
+                let near = closest(
+                    &flag,
+                    [
+                        "--policy",
+                        "--best-effort",
+                        "--log",
+                        "--review",
+                        "--keep-fd",
+                    ],
+                );
                 let hint = near.map(|near| format!("; did you mean {near}?"));
                 return Err(usage(format!(
                     "unknown option {}{}",

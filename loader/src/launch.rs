@@ -98,7 +98,7 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
     // Trying namespaces out costs as much as using them, so the first plan counts on them.
     let mut failure = None;
     for machine in [Machine::hopeful(), Machine::tried()] {
-        let plan = Plan::new(policy, &context, &machine);
+        let plan = Plan::with_review(policy, &context, &machine, options.review.as_ref());
         let mut is_refused = false;
         for unkept in plan.refusals(options.best_effort) {
             tell(format_args!("cannot enforce {unkept}"));

@@ -11,6 +11,7 @@ mod launcher;
 mod linux;
 mod plan;
 mod program;
+mod review;
 
 use linux as platform;
 
@@ -25,4 +26,8 @@ pub mod internal {
     pub use crate::plan::*;
     pub use crate::platform::Machine;
     pub use crate::program::read_policy;
+
+    pub mod review {
+        pub use crate::review::*;
+    }
 }

@@ -268,20 +268,14 @@ fn a_faulty_policy_is_refused_with_its_place_and_a_suggestion() {
 fn what_is_not_built_is_refused_and_never_ignored() {
     check(FAIL_CLOSED, |world| {
         world
-            .dir("cache")
-            .probe("fs.throwaway = 'cache'", "pid")
-            .assert_refused("throwaway");
-        world
             .probe("net.unlisted = 'ask'", "pid")
             .assert_refused("unlisted");
-        for option in ["--review", "--explain"] {
-            world
-                .under("")
-                .words(option)
-                .probe("pid")
-                .output()
-                .assert_refused(option);
-        }
+        world
+            .under("")
+            .words("--explain")
+            .probe("pid")
+            .output()
+            .assert_refused("--explain");
     });
 }
 

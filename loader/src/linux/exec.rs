@@ -70,7 +70,8 @@ fn reopen(job: &Job, read: &File) -> Result<File> {
     let file = program::open(&job.path).map_err(|error| Error::cannot_run(&job.path, error))?;
     let identity = |file: &File| {
         file.metadata()
-            .map(|m| (m.dev(), m.ino()))
+            // A copy-on-write layer shows the same file on another device.
+            .map(|m| (m.ino(), m.ctime(), m.ctime_nsec()))
             .step_at("look at", &job.path)
     };
     if identity(&file)? != identity(read)? {

@@ -7,6 +7,7 @@ mod landlock;
 mod machine;
 mod namespaces;
 mod net;
+mod overlay;
 mod scratch;
 mod seccomp;
 mod supervisor;
@@ -15,6 +16,7 @@ mod view;
 
 pub use descriptors::open_exact;
 pub use machine::{Machine, OWN_EXECUTABLE, favoured_loader, has_one_thread};
+pub use overlay::attribute;
 pub use seccomp::wears_badge;
 pub use sys::exit;
 
@@ -50,6 +52,7 @@ pub fn enforce(plan: &Plan, job: &Job) -> Result<u8, Stop> {
     }
     scratch::create(&plan.scratch, None)?;
     if let Some(view) = &plan.view {
+        overlay::Stored::default().mount(plan)?;
         view::build(view, plan, job)?;
     }
     match confine(plan, job, &plan.environment, None)? {}

@@ -187,6 +187,21 @@ pub fn pidfd_getfd(process: &OwnedFd, fd: RawFd) -> Result<OwnedFd> {
     unsafe { new_fd(syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0)) }
 }
 
+/// The value of an extended attribute. That of a file handle is the longest that is asked for.
+pub fn attribute(file: &impl AsRawFd, name: &str) -> Result<Vec<u8>> {
+    let mut value = [0u8; 256];
+    // SAFETY: the name is a C string, and `value` has the size that is given.
+    let length = Errno::result(name.with_nix_path(|name| unsafe {
+        libc::fgetxattr(
+            file.as_raw_fd(),
+            name.as_ptr(),
+            value.as_mut_ptr().cast(),
+            value.len(),
+        )
+    })?)?;
+    Ok(value[..length.cast_unsigned()].into())
+}
+
 // Mounts.
 
 /// A detached copy of the mounts at and below `at`, which may be a symlink.

@@ -55,7 +55,7 @@ impl Planner<'_> {
                 Rule::Fs(_, path) if path.as_str() == TEMP_DIR => continue,
                 Rule::Fs(Fs::Read, path) => (Access::Read, path),
                 Rule::Fs(Fs::Execute, path) => (Access::Execute, path),
-                Rule::Fs(Fs::Write | Fs::Create, path) => (Access::Write, path),
+                Rule::Fs(Fs::Write | Fs::Create | Fs::Throwaway, path) => (Access::Write, path),
                 Rule::Unix(path) => (Access::Connect, path),
                 _ => continue,
             };

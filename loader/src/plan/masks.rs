@@ -29,10 +29,11 @@ pub struct Mask {
 }
 
 fn effect(restriction: &Restriction) -> Effect {
-    if restriction.kind == Fs::Deny {
-        Effect::Hide
-    } else {
-        Effect::ReadOnly
+    match restriction.kind {
+        Fs::Deny => Effect::Hide,
+        // The layer does the rest.
+        Fs::Throwaway => Effect::Pin,
+        _ => Effect::ReadOnly,
     }
 }
 
@@ -47,7 +48,7 @@ pub(super) fn shrink(grants: &mut Vec<Grant>, restrictions: &[Restriction]) {
     }
     grants.retain_mut(|grant| match effects.above(&grant.place.path).max() {
         Some(Effect::Hide) => false,
-        Some(_) if grant.access == Access::Write => {
+        Some(Effect::ReadOnly) if grant.access == Access::Write => {
             grant.access = Access::Read;
             grant.place.kind != Kind::Absent
         }
@@ -56,8 +57,13 @@ pub(super) fn shrink(grants: &mut Vec<Grant>, restrictions: &[Restriction]) {
 }
 
 impl Planner<'_> {
-    /// What Landlock alone would leave open.
-    pub(super) fn masks(&mut self, grants: &[Grant], restrictions: &[Restriction]) -> Vec<Mask> {
+    /// What Landlock alone would leave open. `made` will exist by then.
+    pub(super) fn masks(
+        &mut self,
+        grants: &[Grant],
+        restrictions: &[Restriction],
+        made: Option<&Path>,
+    ) -> Vec<Mask> {
         let writable = grants::writable(grants);
         let mut masks = Vec::new();
         for (index, restriction) in restrictions.iter().enumerate() {
@@ -76,7 +82,7 @@ impl Planner<'_> {
             for place in &restriction.places {
                 let links = place.links.iter().filter(|link| writable.covers(link));
                 links.for_each(|link| add(link, Effect::Pin));
-                if place.kind == Kind::Absent {
+                if place.kind == Kind::Absent && made != Some(&place.path) {
                     continue;
                 }
                 let mut paths = vec![place.path.clone()];

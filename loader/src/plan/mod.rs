@@ -7,9 +7,11 @@ mod aliases;
 mod context;
 pub mod decide;
 mod environment;
+mod fences;
 mod glob;
 mod grants;
 mod host;
+mod layers;
 mod libraries;
 mod masks;
 mod network;
@@ -21,8 +23,10 @@ mod view;
 
 pub use context::Context;
 pub use environment::Environment;
+pub use fences::Fence;
 pub use grants::{Access, Grant};
 pub use host::{Host, Lack, Mount, Namespaces, abi};
+pub use layers::{Layers, REVIEW, Review, stores};
 pub use masks::Effect;
 pub use network::{Ip, Network};
 pub use paths::within;
@@ -31,7 +35,7 @@ pub use restrictions::Restriction;
 pub use scratch::Scratch;
 pub use view::{Bind, TERMINALS, TMP, View};
 
-use policy_format::{Fs, Limit, Policy, Rule};
+use policy_format::{Limit, Policy, Rule};
 use resolve::{Place, Resolver};
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -44,6 +48,7 @@ pub struct Plan {
     pub cwd: PathBuf,
     pub grants: Vec<Grant>,
     pub restrictions: Vec<Restriction>,
+    pub layers: Layers,
     pub view: Option<View>,
     pub network: Network,
     pub environment: Environment,
@@ -90,7 +95,7 @@ impl Display for Unkept {
 /// The rules that this release can read, but enforces on no host.
 pub fn unsupported(policy: &Policy) -> impl Iterator<Item = &Rule> {
     let rules = policy.rules().iter();
-    rules.filter(|rule| matches!(rule, Rule::Fs(Fs::Throwaway, _) | Rule::Ask))
+    rules.filter(|rule| matches!(rule, Rule::Ask))
 }
 
 struct Planner<'a> {
@@ -103,6 +108,15 @@ struct Planner<'a> {
 
 impl Plan {
     pub fn new(policy: Policy, context: &Context, host: &dyn Host) -> Plan {
+        Plan::with_review(policy, context, host, None)
+    }
+
+    pub fn with_review(
+        policy: Policy,
+        context: &Context,
+        host: &dyn Host,
+        review: Option<&Review>,
+    ) -> Plan {
         let (resolver, unkept) = (Resolver::default(), Vec::new());
         let mut planner = Planner {
             policy: &policy,
@@ -129,19 +143,22 @@ impl Plan {
         grants.extend(planner.program_files(&grants, &environment.0));
         let mut restrictions = planner.restrictions();
         restrictions.extend(planner.own_restrictions());
+        let layers = planner.layers(review, &mut grants, &mut restrictions);
         masks::shrink(&mut grants, &restrictions);
-        let masks = planner.masks(&grants, &restrictions);
+        let masks = planner.masks(&grants, &restrictions, layers.store.as_deref());
 
         let network = planner.network(&grants, landlock);
         let cgroup = planner.cgroup();
         let is_supervised = network.ip == Ip::Private
             || network.has_broker
             || cgroup.is_some()
+            || layers.need_supervisor()
             || policy.limit(Limit::WallTime).is_some()
             || context.log.is_some();
 
         let protects_metadata = policy.has(&Rule::ProtectMetadata);
-        let wants_view = is_supervised || protects_metadata || !masks.is_empty();
+        let wants_view =
+            is_supervised || protects_metadata || !masks.is_empty() || !layers.throwaway.is_empty();
         let namespaces = wants_view.then(|| host.namespaces().as_ref());
         if let Some(Err(lack)) = namespaces {
             planner.split(&mut grants, &restrictions, &masks, lack);
@@ -175,6 +192,7 @@ impl Plan {
             cwd,
             grants,
             restrictions,
+            layers,
             view,
             network,
             environment,

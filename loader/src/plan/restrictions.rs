@@ -1,9 +1,9 @@
-//! What `deny`, `read_only` and `guard` cover at launch.
+//! What `deny`, `read_only`, `guard` and `throwaway` cover at launch.
 
 use super::glob::{self, Glob};
 use super::paths::Tree;
 use super::resolve::{Kind, Place, Resolver};
-use super::{Outcome, Plan, Planner};
+use super::{Outcome, Plan, Planner, REVIEW};
 use nix::unistd::{AccessFlags, access, geteuid};
 use policy_format::text::escape;
 use policy_format::{Fs, Rule};
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 pub struct Restriction {
     /// The policy's line, or what the loader protects by itself.
     pub name: String,
-    /// `Deny`, `ReadOnly` or `Guard`.
+    /// `Deny`, `ReadOnly`, `Guard` or `Throwaway`.
     pub kind: Fs,
     /// Those that are absent are not protected.
     pub places: Vec<Place>,
@@ -41,7 +41,7 @@ impl Planner<'_> {
             let Rule::Fs(kind, pattern) = rule else {
                 continue;
             };
-            if kind.is_restriction() {
+            if kind.is_restriction() || *kind == Fs::Throwaway {
                 match self.context.expand(pattern) {
                     Ok(glob) => wanted.push((rule, *kind, glob)),
                     Err(unset) => {
@@ -151,7 +151,8 @@ fn could_enter(dir: &Path) -> bool {
 impl Plan {
     /// The paths that restrictions match now, but did not cover at launch, each with its rule.
     pub(crate) fn appeared(&self) -> Vec<(PathBuf, &str)> {
-        let at_launch = self.restrictions.iter().flat_map(|r| &r.places);
+        let at_launch = self.restrictions.iter().filter(|r| r.name != REVIEW);
+        let at_launch = at_launch.flat_map(|r| &r.places);
         let at_launch = at_launch.filter(|place| place.kind != Kind::Absent);
         let at_launch: Tree<()> = at_launch.map(|place| place.path.as_path()).collect();
         let (globs, names): (Vec<_>, Vec<_>) = (self.restrictions.iter())

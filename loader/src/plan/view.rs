@@ -11,7 +11,7 @@ pub const SHM: &str = "/dev/shm";
 pub const TERMINALS: &str = "/dev/pts";
 
 /// In each list, a parent comes before its children.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct View {
     /// False only if all of `/` is granted for writing.
     pub rest_is_read_only: bool,
@@ -29,7 +29,7 @@ pub struct View {
     pub has_own_terminals: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Bind {
     pub path: PathBuf,
     pub is_directory: bool,

@@ -2,6 +2,7 @@
 
 use super::super::cgroup::Cgroup;
 use super::super::namespaces::{self, Identity};
+use super::super::overlay::{self, Stored};
 use super::super::{Supervision, confine, descriptors, net, sys, view};
 use super::litter::Litter;
 use super::masks::Watch;
@@ -25,6 +26,7 @@ pub struct Keeper<'a> {
     pub plan: &'a Plan,
     pub job: &'a Job,
     pub signals: &'a Signals,
+    pub stored: &'a Stored,
     pub litter: &'a Litter,
     pub channel: Channel,
     /// Where the gateway asks for sockets.
@@ -39,11 +41,14 @@ impl Keeper<'_> {
         let report = if self.enter_namespaces(identity).is_err() {
             self.channel.send(Tag::NoNamespaces, 0, None)
         } else {
-            let status = self.keep(environment, proxy_port).unwrap_or_else(|error| {
+            let status = self.keep(environment, proxy_port);
+            let has_run = !matches!(&status, Err(error) if error.status != OUT_OF_TIME);
+            let status = status.unwrap_or_else(|error| {
                 tell(&error);
                 libc::W_EXITCODE(error.status.into(), 0)
             });
             tree::end();
+            self.stored.close(has_run);
             self.channel.send(Tag::Ended, status, None)
         };
         if report.is_err() {
@@ -73,8 +78,9 @@ impl Keeper<'_> {
         // Its memory is a copy of the supervisor's, secrets and all.
         prctl::set_dumpable(false).step("protect the keeper")?;
         prctl::set_child_subreaper(true).step("adopt orphans")?;
-        let watch = plan
-            .view
+        self.stored.mount(plan)?;
+        let view = (plan.view.as_ref()).map(|view| overlay::without_deleted(view, plan));
+        let watch = view
             .as_ref()
             .map(|view| Watch::new(view, view::build(view, plan, self.job)?));
         let mut watch = watch.transpose()?.flatten();

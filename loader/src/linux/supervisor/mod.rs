@@ -20,6 +20,7 @@ pub use channel::{Channel, Tag};
 use super::cgroup::{self, Cgroup};
 use super::namespaces::{self, Identity};
 use super::net::Services;
+use super::overlay::Stored;
 use super::{Stop, descriptors, scratch, sys};
 use crate::error::{Error, Result, Step, tell};
 use crate::launch::Job;
@@ -38,13 +39,15 @@ use std::time::{Duration, Instant};
 
 pub fn run(plan: &Plan, job: &Job) -> Result<u8, Stop> {
     let signals = Signals::hold()?;
+    let stored = Stored::open(plan, job)?;
     let mut litter = Litter::default();
-    let status = supervise(plan, job, &signals, &mut litter);
+    let status = supervise(plan, job, &signals, &stored, &mut litter);
     // If the keeper was killed, its processes have come to this one.
     tree::end();
     litter.remove();
     let status = match status {
         Err(Stop::NoNamespaces(error)) => {
+            stored.abandon(plan);
             return signals
                 .restore()
                 .map_err(Stop::Failed)
@@ -67,7 +70,13 @@ pub fn run(plan: &Plan, job: &Job) -> Result<u8, Stop> {
 }
 
 /// Returns the program's wait status.
-fn supervise(plan: &Plan, job: &Job, signals: &Signals, litter: &mut Litter) -> Result<i32, Stop> {
+fn supervise(
+    plan: &Plan,
+    job: &Job,
+    signals: &Signals,
+    stored: &Stored,
+    litter: &mut Litter,
+) -> Result<i32, Stop> {
     let deadline = plan
         .policy
         .limit(Limit::WallTime)
@@ -96,6 +105,7 @@ fn supervise(plan: &Plan, job: &Job, signals: &Signals, litter: &mut Litter) -> 
             plan,
             job,
             signals,
+            stored,
             litter,
             channel,
             orders,

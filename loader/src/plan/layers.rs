@@ -1,0 +1,273 @@
+//! Copy-on-write layers: `--review` and `fs.throwaway`.
+
+use super::fences::Fence;
+use super::grants::{self, Access, Grant};
+use super::paths::within;
+use super::resolve::{Kind, Place};
+use super::restrictions::Restriction;
+use super::{Context, Outcome, Planner, abi, aliases};
+use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::unistd::{AccessFlags, access, getegid, geteuid};
+use policy_format::Fs;
+use policy_format::text::escape;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+pub const REVIEW: &str = "--review";
+
+/// `--review`, or `--review=NAME`.
+#[derive(Clone, Debug)]
+pub struct Review {
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Layers {
+    /// Its layer lies on the working directory.
+    pub review: Option<(Review, Vec<Fence>)>,
+    /// Directories with their rules. None lies in another.
+    pub throwaway: Vec<(PathBuf, String)>,
+    /// Whether throwaway changes go to the store. Before Linux 6.6, tmpfs cannot hold a layer.
+    pub is_on_disk: bool,
+    /// Where the loader makes the store, if this run uses it or could forge it.
+    pub store: Option<PathBuf>,
+    /// The directories of `fs.create` that are made in a layer.
+    pub created: Vec<PathBuf>,
+}
+
+impl Layers {
+    pub fn need_supervisor(&self) -> bool {
+        self.review.is_some() || self.is_on_disk
+    }
+}
+
+/// Where pending changes are kept: first the place in use, then the usual one, if that is another.
+pub fn stores(context: &Context) -> impl Iterator<Item = PathBuf> {
+    let chosen = context.variable("XDG_STATE_HOME").map(PathBuf::from);
+    let usual = context.home().map(|home| home.join(".local/state"));
+    let states = chosen.filter(|dir| dir.is_absolute()).into_iter();
+    states
+        .chain(usual)
+        .map(|dir| dir.join("sandbox-load/review"))
+}
+
+/// Why a directory cannot have a layer, and the remedy.
+type Obstacle = (String, &'static str);
+
+fn restriction(name: &str, kind: Fs, places: Vec<Place>) -> Restriction {
+    Restriction {
+        name: name.into(),
+        kind,
+        places,
+        glob: None,
+    }
+}
+
+impl Planner<'_> {
+    /// Afterwards, each place of a `Throwaway` restriction is absent or gets a layer.
+    pub(super) fn layers(
+        &mut self,
+        review: Option<&Review>,
+        grants: &mut [Grant],
+        restrictions: &mut Vec<Restriction>,
+    ) -> Layers {
+        let mut layers = Layers::default();
+        if let Some(review) = review {
+            layers.review = Some((review.clone(), self.fences(restrictions)));
+            restrictions.extend(self.repository_elsewhere(grants));
+        }
+        let mut added = Vec::new();
+        let mut existing = Vec::new();
+        for wanted in restrictions.iter_mut().filter(|r| r.kind == Fs::Throwaway) {
+            for place in std::mem::take(&mut wanted.places) {
+                let is_made = |g: &Grant| within(&g.place.path, &place.path);
+                if place.kind == Kind::Absent && !grants.iter().any(is_made) {
+                    wanted.places.push(place);
+                } else if let Some((reason, remedy)) = self.obstacle(&place) {
+                    self.unkept(Outcome::Droppable, &wanted.name, reason, remedy);
+                    self.withhold_writing(grants, &place.path);
+                    added.push(restriction(&wanted.name, Fs::ReadOnly, vec![place]));
+                } else {
+                    added.push(self.other_mounts(&wanted.name, &place.path));
+                    existing.extend((place.kind != Kind::Absent).then(|| place.path.clone()));
+                    (layers.throwaway).push((place.path.clone(), wanted.name.clone()));
+                    let kind = Kind::Directory;
+                    wanted.places.push(Place { kind, ..place });
+                }
+            }
+        }
+        layers.throwaway.sort();
+        (layers.throwaway).dedup_by(|later, earlier| within(&later.0, &earlier.0));
+        layers.is_on_disk =
+            !layers.throwaway.is_empty() && self.host.landlock().is_ok_and(|it| it < abi::TCP);
+        added.extend(self.guard_stores(grants, &mut layers));
+        if review.is_some() {
+            let project = Place::new(self.context.cwd.clone(), Kind::Directory);
+            self.check_review(&project, &layers);
+            existing.push(project.path.clone());
+            added.push(self.other_mounts(REVIEW, &project.path));
+            added.push(restriction(REVIEW, Fs::Throwaway, vec![project]));
+        }
+        for place in grants.iter_mut().map(|grant| &mut grant.place) {
+            if place.kind == Kind::Absent && existing.iter().any(|dir| within(&place.path, dir)) {
+                place.kind = Kind::Directory;
+                layers.created.push(place.path.clone());
+            }
+        }
+        restrictions.extend(added.into_iter().filter(|r| !r.places.is_empty()));
+        layers
+    }
+
+    fn obstacle(&self, place: &Place) -> Option<Obstacle> {
+        let path = escape(&place.path);
+        if let Err(lack) = self.host.namespaces() {
+            return Some((format!("it takes {}", lack.what), lack.remedy));
+        }
+        if !matches!(place.kind, Kind::Directory | Kind::Absent) {
+            let reason = format!("{path} is not a directory");
+            return Some((reason, "name the directory that holds it"));
+        }
+        let mounts = match self.host.mounts() {
+            Ok(mounts) => mounts,
+            Err(reason) => return Some((reason.clone(), "mount /proc")),
+        };
+        let mut points = mounts.iter().map(|mount| &mount.point);
+        let inner = points.find(|point| within(point, &place.path) && **point != place.path)?;
+        let inner = escape(inner);
+        let reason = format!("{path} holds the mount {inner}, so the kernel puts no layer on it");
+        Some((
+            reason,
+            "unmount that, or use a directory that holds no mount",
+        ))
+    }
+
+    /// Without a view, only the loss of a whole grant keeps a path inside it from being written.
+    fn withhold_writing(&self, grants: &mut [Grant], path: &Path) {
+        for grant in grants.iter_mut().filter(|g| g.access == Access::Write) {
+            if self.host.namespaces().is_err() && within(path, &grant.place.path) {
+                grant.access = Access::Read;
+            }
+        }
+    }
+
+    /// A bind mount of the same files would lead under the layer.
+    fn other_mounts(&self, name: &str, dir: &Path) -> Restriction {
+        let paths = aliases::of(dir, self.host.mounts().as_deref().unwrap_or_default());
+        let places = paths.into_iter().map(|at| Place::new(at, Kind::Directory));
+        restriction(name, Fs::ReadOnly, places.collect())
+    }
+
+    /// Nothing here can be dropped: the run would write the real project.
+    fn check_review(&mut self, project: &Place, layers: &Layers) {
+        let above = (layers.throwaway.iter()).find(|(dir, _)| within(&project.path, dir));
+        let obstacle = match (&layers.store, above) {
+            (_, Some((_, rule))) => Some((
+                format!("the project lies in {rule}, so no change could be applied"),
+                "remove that rule",
+            )),
+            (Some(store), _) if within(store, &project.path) => Some((
+                format!(
+                    "the project holds {}, where changes are kept",
+                    escape(store)
+                ),
+                "start in a project's directory, or set XDG_STATE_HOME to one outside it",
+            )),
+            _ => self.obstacle(project),
+        };
+        if let Some((reason, remedy)) = obstacle {
+            let remedy = match self.host.namespaces() {
+                Ok(_) => remedy,
+                Err(_) => "see `sectool doctor` for how to allow them",
+            };
+            return self.unkept(Outcome::Refused, &REVIEW, reason, remedy);
+        }
+        let own = (geteuid().as_raw(), getegid().as_raw());
+        if (project.path.metadata()).is_ok_and(|found| (found.uid(), found.gid()) != own) {
+            self.unkept(
+                Outcome::Warned,
+                &format_args!("{REVIEW} on files of another owner or group"),
+                "the kernel cannot copy them to a layer, so changing one fails with EOVERFLOW",
+                "run as the project's owner and, with `sg`, its group",
+            );
+        }
+    }
+
+    /// A linked worktree's branch and index lie outside it. Written there, they would change at once.
+    fn repository_elsewhere(&mut self, grants: &[Grant]) -> Option<Restriction> {
+        let pattern = "$GIT_REPO_DIR".parse().ok()?;
+        let path = self.context.literal(&pattern)?;
+        if within(&path, &self.context.cwd) || !grants::writable(grants).covers(&path) {
+            return None;
+        }
+        let name = format!("{REVIEW} on {}", escape(&path));
+        self.unkept(
+            Outcome::Warned,
+            &name,
+            "the repository lies outside the project, so what git writes there vanishes at exit",
+            "commit after you apply the changes to the files",
+        );
+        let place = Place::new(path, Kind::Directory);
+        Some(restriction(&name, Fs::Throwaway, vec![place]))
+    }
+
+    /// Denies the stores. That costs a run a view only if one of its grants leads there.
+    fn guard_stores(&mut self, grants: &[Grant], layers: &mut Layers) -> Vec<Restriction> {
+        let mut guards = Vec::new();
+        for (index, path) in stores(self.context).enumerate() {
+            let Some(place) = self.resolver.resolve(&path).ok().filter(|p| !p.is_blocked) else {
+                continue;
+            };
+            let is_forgeable = || {
+                let writable = grants::writable(grants);
+                let mut way = place.links.iter().chain([&place.path]);
+                way.any(|path| writable.covers(path))
+                    && self.host.namespaces().is_ok()
+                    && can_make(&place.path)
+            };
+            if index == 0
+                && (layers.need_supervisor() || (place.kind == Kind::Absent && is_forgeable()))
+            {
+                layers.store = Some(place.path.clone());
+            }
+            let will_exist =
+                place.kind == Kind::Directory || (index == 0 && layers.store.is_some());
+            if will_exist && is_reached(&place, grants) && !is_masked(&place) {
+                let name = format!("the guard on pending changes in {}", escape(&place.path));
+                guards.push(restriction(&name, Fs::Deny, vec![place]));
+            }
+        }
+        if layers.need_supervisor() && layers.store.is_none() {
+            let rule = match &layers.review {
+                Some(_) => REVIEW,
+                None => &layers.throwaway[0].1,
+            };
+            let reason = "it takes a directory to keep changes in";
+            let remedy = "set HOME or XDG_STATE_HOME to a directory of your own";
+            self.unkept(Outcome::Refused, &rule, reason, remedy);
+        }
+        guards
+    }
+}
+
+fn can_make(path: &Path) -> bool {
+    let nearest = path.ancestors().find(|dir| dir.exists());
+    nearest.is_some_and(|dir| dir.is_dir() && access(dir, AccessFlags::W_OK).is_ok())
+}
+
+/// Whether a grant lies above or in `store`, by its path or as a bind mount of a directory above.
+fn is_reached(store: &Place, grants: &[Grant]) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let above: Vec<_> = store.path.ancestors().filter_map(identity).collect();
+    grants.iter().any(|Grant { place, access, .. }| {
+        let is_own_data = *access != Access::Execute && place.kind == Kind::Directory;
+        (store.links.iter().chain([&store.path])).any(|path| within(path, &place.path))
+            || within(&place.path, &store.path)
+            || (is_own_data && identity(&place.path).is_some_and(|it| above.contains(&it)))
+    })
+}
+
+/// Whether the loader runs inside a sandbox that hides the store already.
+fn is_masked(store: &Place) -> bool {
+    access(&store.path, AccessFlags::X_OK).is_err()
+        && statvfs(&store.path).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY))
+}

@@ -1,0 +1,216 @@
+//! The reports of `list` and `apply`, as text and as JSON.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::SystemTime;
+
+use policy_format::text::escape;
+use sandbox_load::internal::review::{Conflict, Counts, Run, Skip, State, Type};
+use serde_json::{Value, json};
+
+use super::git;
+use super::pending::{Item, Pending};
+use super::runs::{self, Runs};
+use crate::output;
+
+fn verb(item: &Item) -> &'static str {
+    match (item.old, item.new) {
+        (None, _) => "added",
+        (_, None) => "deleted",
+        _ => "modified",
+    }
+}
+
+fn conflict(conflict: Conflict) -> &'static str {
+    match conflict {
+        Conflict::Changed => "changed on the host",
+        Conflict::Created => "created on the host",
+        Conflict::Deleted => "deleted on the host",
+        Conflict::Damaged => "damaged since the run ended",
+    }
+}
+
+fn skip(skip: &Skip) -> String {
+    match skip {
+        Skip::Restricted(rule) => format!("restricted by {rule}"),
+        Skip::Special => "a FIFO or a socket".into(),
+        Skip::TooDeep => "its path is too long".into(),
+        Skip::Reserved => "sectool needs that name".into(),
+        Skip::Holds => "the directory holds something that is skipped".into(),
+    }
+}
+
+fn state(run: &Run) -> io::Result<&'static str> {
+    Ok(match runs::state(run)? {
+        State::Running => "running",
+        State::Finished => "finished",
+        State::Killed => "killed",
+        State::Cut => "interrupted",
+    })
+}
+
+/// What a reader must not miss about a change.
+pub fn notes(item: &Item) -> Vec<String> {
+    let notes = [
+        (item.conflict).map(|it| format!("CONFLICT: {}", conflict(it))),
+        (item.runner).map(|runner| format!("RUNS OUTSIDE the sandbox later, by {runner}")),
+        (item.skip.as_ref()).map(|it| format!("skipped: {}", skip(it))),
+    ];
+    notes.into_iter().flatten().collect()
+}
+
+/// A line for each `.git` and each ignored path.
+pub fn summaries<'p>(items: impl Iterator<Item = &'p Item>) -> Vec<String> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for item in items {
+        if let Some(group) = &item.group {
+            groups.entry(group).or_default().push(&item.change);
+        }
+    }
+    let summaries = groups.into_iter().map(|(group, changes)| {
+        let why = if git::is_internal(group) {
+            "git's own"
+        } else {
+            "ignored by git"
+        };
+        format!("{} ({why}): {}", escape(group), Counts::of(changes))
+    });
+    summaries.collect()
+}
+
+fn line(item: &Item) -> String {
+    let is_directory = item.new.or(item.old).is_some_and(|it| it.is_directory());
+    let slash = if is_directory { "/" } else { "" };
+    let notes: String = notes(item)
+        .iter()
+        .map(|note| format!("  [{note}]"))
+        .collect();
+    format!("  {:8} {}{slash}{notes}\n", verb(item), escape(&item.path))
+}
+
+pub fn item_json(item: &Item) -> Value {
+    let node = item.new.or(item.old);
+    json!({
+        "path": escape(&item.path),
+        "change": verb(item),
+        "type": match node.map(|node| node.kind) {
+            Some(Type::File) => "file",
+            Some(Type::Directory) => "directory",
+            Some(Type::Symlink) => "symlink",
+            _ => "special",
+        },
+        "conflict": item.conflict.map(conflict),
+        "skipped": item.skip.as_ref().map(skip),
+        "runs_outside": item.runner,
+        "summarised_as": item.group.as_ref().map(escape),
+    })
+}
+
+fn items_json<'p>(items: impl IntoIterator<Item = &'p Item>) -> Value {
+    items.into_iter().map(item_json).collect()
+}
+
+pub fn run_json(run: &Run) -> io::Result<Value> {
+    Ok(json!({
+        "name": run.slot.name,
+        "project": escape(run.project()),
+        "state": state(run)?,
+        "started": run.record.started.0,
+        "command": Vec::from_iter(run.record.command.iter().map(escape)),
+    }))
+}
+
+fn run_line(run: &Run) -> io::Result<String> {
+    let now = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs();
+    let age = match now.saturating_sub(run.record.started.0.cast_unsigned()) {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    };
+    let command = Vec::from_iter(run.record.command.iter().map(escape)).join(" ");
+    let (name, project) = (&run.slot.name, escape(run.project()));
+    let state = state(run)?;
+    Ok(format!(
+        "{name}  {state}, started {age} ago in {project}: {command:.60}\n"
+    ))
+}
+
+pub fn runs(runs: &Runs, is_json: bool) -> io::Result<bool> {
+    let all = runs.all()?;
+    if is_json {
+        let all = all.iter().map(run_json).collect::<io::Result<Value>>()?;
+        return output::json(&json!({ "runs": all })).map(|()| true);
+    }
+    output::text(&all.iter().map(run_line).collect::<io::Result<String>>()?).map(|()| true)
+}
+
+/// `here` has the runs on this directory's project.
+pub fn changes(pending: Option<&Pending>, here: &[Run], is_json: bool) -> io::Result<bool> {
+    if is_json {
+        let report = json!({
+            "run": pending.map(|it| run_json(&it.run)).transpose()?,
+            "changes": items_json(pending.iter().flat_map(|it| &it.chosen)),
+            "runs": here.iter().map(run_json).collect::<io::Result<Value>>()?,
+        });
+        return output::json(&report).map(|()| true);
+    }
+    let Some(Pending { run, chosen, .. }) = pending else {
+        return output::text("no run has changes for this directory\n").map(|()| true);
+    };
+    let mut text = run_line(run)?;
+    let is_shown = |item: &&Item| item.group.is_none() || !notes(item).is_empty();
+    text.extend(chosen.iter().filter(is_shown).map(line));
+    let summaries = summaries(chosen.iter().filter(|item| !is_shown(item)));
+    text.extend(summaries.iter().map(|summary| format!("  {summary}\n")));
+    text += &format!("{}\n", Counts::of(chosen.iter().map(|item| &item.change)));
+    for other in here.iter().filter(|it| it.slot.name != run.slot.name) {
+        text += &format!("also here: {}", run_line(other)?);
+    }
+    output::text(&text).map(|()| true)
+}
+
+pub fn conflicts(pending: &Pending, is_json: bool) -> io::Result<bool> {
+    let name = &pending.run.slot.name;
+    let conflicts = pending.chosen.iter().filter(|item| item.conflict.is_some());
+    if is_json {
+        let changes = items_json(conflicts);
+        let report = json!({ "name": name, "applied": false, "changes": changes, "kept": true });
+        return output::json(&report).map(|()| false);
+    }
+    eprintln!(
+        "sectool: nothing was applied, because these paths have also changed since {name} began\n{}\
+         to keep your version:   sectool changes apply {name} --except PATH\n\
+         to take the run's:      sectool changes diff {name} PATH | git apply",
+        conflicts.map(line).collect::<String>()
+    );
+    Ok(false)
+}
+
+/// `left` counts what the run still holds, if it is kept.
+pub fn applied(pending: &Pending, left: Option<Counts>, is_json: bool) -> io::Result<bool> {
+    let (name, items) = (&pending.run.slot.name, &pending.chosen);
+    if is_json {
+        let (changes, kept) = (items_json(items), left.is_some());
+        let report = json!({ "name": name, "applied": true, "changes": changes, "kept": kept });
+        return output::json(&report).map(|()| true);
+    }
+    let taken = items.iter().filter(|item| item.skip.is_none());
+    let mut text = format!(
+        "applied {name}: {}\n",
+        Counts::of(taken.map(|it| &it.change))
+    );
+    text.extend(
+        items
+            .iter()
+            .filter(|item| !notes(item).is_empty())
+            .map(line),
+    );
+    if let Some(left) = left {
+        text += &format!("not applied: {left}; `sectool changes discard {name}` drops those\n");
+    }
+    output::text(&text).map(|()| true)
+}

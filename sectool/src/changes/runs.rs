@@ -1,0 +1,104 @@
+//! Finding a run.
+
+use std::cmp::Reverse;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use policy_format::text::{closest, escape};
+use sandbox_load::internal::review::{Run, Slot, State, Store, Tree, about, is_name};
+use sandbox_load::internal::{Context, stores};
+
+pub struct Runs {
+    /// There is none before the first run.
+    store: Option<Store>,
+    pub cwd: PathBuf,
+}
+
+/// Adds the run's name to an error, and keeps its kind.
+pub fn naming(name: &str) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("run {}: {error}", escape(name)))
+}
+
+pub fn project(run: &Run) -> io::Result<Tree> {
+    Tree::at(run.project()).map_err(naming(&run.slot.name))
+}
+
+pub fn state(run: &Run) -> io::Result<State> {
+    Ok(match run.slot.is_busy()? {
+        true => State::Running,
+        false => run.end(),
+    })
+}
+
+impl Runs {
+    pub fn here() -> io::Result<Runs> {
+        let context = Context::here()?;
+        let unset = || io::Error::other("neither HOME nor XDG_STATE_HOME is set");
+        let path = stores(&context).next().ok_or_else(unset)?;
+        let store = match path.canonicalize() {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            found => Some(Store::open(&found.map_err(about(&path))?)?),
+        };
+        let cwd = context.cwd;
+        Ok(Runs { store, cwd })
+    }
+
+    /// The latest first. A record that cannot be read is reported.
+    pub fn all(&self) -> io::Result<Vec<Run>> {
+        let mut runs = Vec::new();
+        if let Some(store) = &self.store {
+            for name in store.names()? {
+                match store.slot(&name).and_then(Run::open) {
+                    Ok(run) => runs.push(run),
+                    // It is just starting, or has just gone.
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    Err(error) => eprintln!("sectool: warning: {}", naming(&name)(error)),
+                }
+            }
+        }
+        runs.sort_by_key(|run| Reverse(run.record.started));
+        Ok(runs)
+    }
+
+    /// Those on the nearest directory, from this one upwards, that has any.
+    pub fn of_this_project(&self) -> io::Result<Vec<Run>> {
+        let mut runs = self.all()?;
+        let has_runs = |dir: &&std::path::Path| runs.iter().any(|run| run.project() == *dir);
+        let project = self.cwd.ancestors().find(has_runs);
+        runs.retain(|run| Some(run.project()) == project);
+        Ok(runs)
+    }
+
+    fn slot(&self, name: Option<&str>) -> io::Result<Slot> {
+        let Some(name) = name else {
+            let latest = self.of_this_project()?.into_iter().next();
+            let problem = "no run has changes for this directory; see `sectool changes list --all`";
+            return latest.map(|run| run.slot).ok_or(io::Error::other(problem));
+        };
+        let names = self.store.as_ref().map_or(Ok(Vec::new()), Store::names)?;
+        match &self.store {
+            Some(store) if is_name(name) && names.iter().any(|it| it == name) => store.slot(name),
+            _ => {
+                let hint = match closest(name, names.iter().map(String::as_str)) {
+                    Some(near) => format!("did you mean {near}?"),
+                    None => "see `sectool changes list --all`, or put paths after `--`".into(),
+                };
+                let name = escape(name);
+                Err(io::Error::other(format!("there is no run {name}; {hint}")))
+            }
+        }
+    }
+
+    pub fn open(&self, name: Option<&str>) -> io::Result<Run> {
+        let slot = self.slot(name)?;
+        let name = slot.name.clone();
+        Run::open(slot).map_err(naming(&name))
+    }
+
+    pub fn lock(&self, name: Option<&str>) -> io::Result<Slot> {
+        self.store.iter().for_each(Store::sweep);
+        let slot = self.slot(name)?;
+        let name = slot.name.clone();
+        slot.locked().map_err(naming(&name))
+    }
+}

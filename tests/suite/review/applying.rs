@@ -1,0 +1,99 @@
+//! `sectool changes apply` and `discard`.
+
+use super::*;
+
+#[test]
+fn chosen_paths_are_applied_and_the_rest_stays_pending() {
+    check(REVIEW, |world| {
+        world.file("a", "old").file("dir/b", "").file("dir/c", "");
+        review(
+            world,
+            "echo new >a; rm -r dir; mkdir -p made/deep; : >made/deep/x; : >made/y",
+        );
+        changes(world, "apply one typo")
+            .assert_status(2)
+            .assert_says("no change at typo");
+        changes(world, "apply -- a dir/b made/deep/x").assert_status(0);
+        // What is applied belongs to the user again.
+        world.file("a", "mine").file("made/mine", "");
+        assert_eq!(
+            listed(world, ""),
+            ["deleted dir", "deleted dir/c", "added made/y"]
+        );
+        changes(world, "apply").assert_status(0);
+        let all = [
+            "./a",
+            "./made",
+            "./made/deep",
+            "./made/deep/x",
+            "./made/mine",
+            "./made/y",
+        ];
+        assert_eq!(world.tree("."), all);
+        assert!(world.contents("a") == "mine" && world.tree(STORE).is_empty());
+    });
+}
+
+#[test]
+fn restricted_paths_are_skipped_even_if_they_did_not_exist() {
+    check(REVIEW, |world| {
+        let policy = "fs.write = '.'\nfs.deny = '**/.env*'\nfs.guard = ['.envrc', 'tool/hooks']";
+        let script = "mkdir -p sub evil/hooks; touch sub/.env.local sub/ok .envrc; ln -s evil tool";
+        named(world, policy, "one")
+            .sh(script)
+            .output()
+            .assert_status(0);
+        let output = changes(world, "apply");
+        assert!(
+            output
+                .assert_status(0)
+                .stdout
+                .contains("restricted by fs.guard")
+        );
+        assert_eq!(
+            world.tree("."),
+            ["./evil", "./evil/hooks", "./sub", "./sub/ok"]
+        );
+        changes(world, "discard").assert_stdout("discarded one");
+        assert!(world.tree(STORE).is_empty());
+    });
+}
+
+#[test]
+fn no_symlink_is_followed_out_of_the_project() {
+    check(REVIEW, |world| {
+        world.file("~/outside/file", "safe").file("dir/file", "");
+        world
+            .symlink("to-dir", "~/outside")
+            .symlink("to-file", "~/outside/file");
+        review(
+            world,
+            "rm to-dir to-file; mkdir to-dir; echo x | tee to-dir/file to-file dir/file",
+        );
+        on_host(world, "rm -r dir; ln -s ~/outside dir");
+        changes(world, "apply").assert_status(1).assert_says("dir");
+        changes(world, "apply --except dir").assert_status(0);
+        assert_eq!(world.contents("to-dir/file"), "x\n");
+        assert_eq!(world.contents("~/outside/file"), "safe");
+    });
+}
+
+#[test]
+fn odd_modes_are_applied_but_set_id_bits_and_fifos_are_not() {
+    check(REVIEW, |world| {
+        let script = "mkdir shut; echo x >shut/file; chmod 0 shut/file shut; mkfifo pipe";
+        review(world, &format!("{script}; : >suid; chmod 6755 suid")).assert_says("3 added");
+        assert!(
+            changes(world, "diff")
+                .assert_status(0)
+                .stdout
+                .contains("+x")
+        );
+        changes(world, "apply").assert_status(0);
+        let modes = "stat -c %a suid shut; chmod 700 shut; stat -c %a shut/file";
+        assert_eq!(on_host(world, modes), "755\n0\n0\n");
+        assert!(!world.exists("pipe"));
+        changes(world, "discard").assert_status(0);
+        assert!(world.tree(STORE).is_empty());
+    });
+}

@@ -1,0 +1,32 @@
+//! Pending changes are out of every run's reach.
+
+use super::*;
+
+#[test]
+fn no_grant_reaches_pending_changes() {
+    check(REVIEW, |world| {
+        review(world, "echo text >file");
+        let file = format!("{STORE}/one/layer/file");
+        world.unconfined(&format!("open {file}")).assert_ok();
+        let tries = format!("read {file}; write {file}; list {STORE}");
+        for policy in ["fs.read = '~'".into(), format!("fs.write = '{STORE}/one'")] {
+            world.probe(&policy, &tries).assert_denied();
+        }
+        let tries = format!("{tries}; rename ~/.local ~/moved");
+        world.probe("fs.write = '~'", &tries).assert_denied();
+        let other = named(world, "fs.write = '~'", "two");
+        other.probe(&tries).output().assert_denied();
+    });
+}
+
+#[test]
+fn a_run_cannot_make_the_store_before_the_loader_does() {
+    check(REVIEW, |world| {
+        let run = named(world, WRITE, "one");
+        world.probe("fs.write = '~/.ssh'", "pid").assert_ok();
+        assert!(!world.exists("~/.local"));
+        let forge = format!("mkdir -p {STORE}/forged");
+        world.sh("fs.write = '~'", &forge).assert_status(1);
+        run.probe("write file").output().assert_ok();
+    });
+}
