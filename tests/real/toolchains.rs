@@ -207,8 +207,7 @@ fn java_and_maven() {
             .file("Test.java", test)
             .file("pom.xml", pom);
         // Maven's later phases would download their plugins.
-        let script =
-            "mvn -o -q -B validate; javac Test.java; jar cfe a.jar Test Test.class; java -jar a.jar";
+        let script = "mvn -o -q -B validate; javac Test.java; jar cfe a.jar Test Test.class; java -jar a.jar";
         assert_builds(world, "java", "", script, "passed");
     });
 }
