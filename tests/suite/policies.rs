@@ -13,6 +13,7 @@ read = ["~/notes", '/odd/\*\$\[name', "${XDG_DATA_HOME:-~/.local/share}/x"]
 execute = ["$EXE_DIR", "./bin/"]
 write = "$CWD"
 create = "~/.cache/reviewer"
+throwaway = "~/.npm"
 read_only = "$CWD/.git"
 deny = "$CWD/**/.env*"
 guard = "$CWD/.vscode"

@@ -73,3 +73,29 @@ fn best_effort_withholds_the_writing_where_there_can_be_no_layer() {
         }
     });
 }
+
+#[test]
+fn why_says_that_a_change_vanishes_and_that_a_directory_stays_in_place() {
+    check(THROWAWAY, |world| {
+        let policy = "fs.write = '.'\nfs.throwaway = 'cache'";
+        world.file("cache/dir/file", "");
+        let tries = "write cache/new; rename cache/dir cache/moved; rename cache/new out";
+        world
+            .probe(policy, tries)
+            .assert_answers(&["ok", "EXDEV", "EXDEV"]);
+        for (question, status, words) in [
+            ("write cache/new", 0, "vanishes at exit"),
+            ("rename cache/dir cache/moved", 1, "cannot be renamed"),
+            ("rename cache/dir/file out", 1, "cannot cross"),
+        ] {
+            let why = world
+                .direct()
+                .args(&["sectool", "why", &world.policy(policy)]);
+            let answer = why.words(question).output();
+            assert!(
+                answer.assert_status(status).stdout.contains(words),
+                "{answer}"
+            );
+        }
+    });
+}

@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 
 const QUESTIONS: usize = 14;
 const NAMES: [&str; 4] = ["a", "b", "c", ".env"];
-const DENIALS: [&str; 5] = ["EACCES", "EPERM", "EROFS", "EBUSY", "EXDEV"];
+const DENIALS: [&str; 6] = ["EACCES", "EPERM", "EROFS", "EBUSY", "EXDEV", "ECONNREFUSED"];
 
 /// SplitMix64.
 struct Random(u64);
@@ -122,6 +122,9 @@ impl Tree {
             "fs.create = '~/other/new/dir'",
             harness::SUPERVISED,
         ];
+        if random.below(2) == 0 {
+            policy += &format!("fs.throwaway = {:?}\n", random.pick(&self.directories));
+        }
         policy + random.pick(&extra)
     }
 }

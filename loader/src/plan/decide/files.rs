@@ -37,7 +37,7 @@ impl Operation {
     }
 
     fn is_stopped_by(self, effect: Effect) -> bool {
-        effect == Effect::Hide || self.changes()
+        effect == Effect::Hide || (self.changes() && effect != Effect::Pin)
     }
 
     fn calls(self) -> &'static [&'static str] {
@@ -87,11 +87,14 @@ impl<'a> Decider<'a> {
         if decision.is_allowed {
             decision = self.judge(arrival, &to).but(decision.caveat);
         }
-        if decision.is_allowed && self.crosses(&from, &to) {
+        let is_under_layer = from.kind() == Kind::Directory && self.is_under_layer(&from);
+        let obstacle = (self.crosses(&from, &to).then_some(Cause::Crossing))
+            .or(is_under_layer.then_some(Cause::UnderLayer));
+        if let Some(cause) = obstacle.filter(|_| decision.is_allowed) {
             let path = decision.path;
             decision = Decision {
                 path,
-                ..Decision::denied(Cause::Crossing)
+                ..Decision::denied(cause)
             };
         }
         Ok(self.taking(&["renameat2", "renameat", "rename"], decision))
@@ -129,6 +132,7 @@ impl<'a> Decider<'a> {
                             .or(self.terminals(path))
                             .map(Caveat::Private),
                     )
+                    .but((self.layer(path).filter(|_| operation.changes())).map(Caveat::Throwaway))
                     .but(self.unkept(operation, path))
             }
             (None, None) => (self.own_socket(operation, walk))
@@ -138,6 +142,16 @@ impl<'a> Decider<'a> {
             path: Some(path.clone()),
             ..decision
         }
+    }
+
+    /// The rule of the throwaway directory that holds `path`.
+    fn layer(&self, path: &Path) -> Option<&'a str> {
+        let mut layers = self.plan.layers.throwaway.iter();
+        layers.find_map(|(dir, rule)| within(path, dir).then_some(&**rule))
+    }
+
+    fn is_under_layer(&self, walk: &Walk) -> bool {
+        walk.kind() != Kind::Absent && self.layer(&walk.path).is_some()
     }
 
     fn terminals(&self, path: &Path) -> Option<&'static str> {
@@ -157,7 +171,8 @@ impl<'a> Decider<'a> {
             return Some(Cause::Restricted(mask.by));
         }
         if !changes {
-            return None;
+            let is_cut_off = operation == Operation::Connect && self.is_under_layer(walk);
+            return is_cut_off.then_some(Cause::UnderLayer);
         }
         let changed = match operation.is_on_entry() {
             true => walk.directory(),
@@ -188,7 +203,7 @@ impl<'a> Decider<'a> {
             let access = match pattern.kind {
                 Fs::Read => Access::Read,
                 Fs::Execute => Access::Execute,
-                Fs::Write | Fs::Create => Access::Write,
+                Fs::Write | Fs::Create | Fs::Throwaway => Access::Write,
                 _ => return false,
             };
             operation.is_given_by(access) && pattern.covers(path)
@@ -265,6 +280,7 @@ impl<'a> Decider<'a> {
         let view = self.plan.view.as_ref()?;
         dir.ancestors().find(|above| {
             self.index.binds.get(above).is_some()
+                || (self.plan.layers.throwaway.iter()).any(|(dir, _)| dir == above)
                 || view.private.iter().any(|dir| Path::new(dir) == *above)
                 // Elsewhere a bind covers the pins.
                 || (!view.rest_is_read_only && self.index.pins.get(above).is_some())

@@ -155,6 +155,7 @@ impl<'a> Index<'a> {
 pub fn effect(restriction: Fs) -> Effect {
     match restriction {
         Fs::Deny => Effect::Hide,
+        Fs::Throwaway => Effect::Pin,
         _ => Effect::ReadOnly,
     }
 }

@@ -66,6 +66,8 @@ pub enum Cause<'a> {
     Private(&'static str),
     /// A rename would cross a mount of the view, or gain access: EXDEV.
     Crossing,
+    /// Overlayfs renames no directory of its lower layer, and connects to no socket there.
+    UnderLayer,
     /// What /proc holds of a process. This is wrong for a process of the run itself.
     OtherProcess,
     AbstractSocket,
@@ -96,6 +98,8 @@ pub enum Caveat<'a> {
     Private(&'static str),
     /// A symlink or `..` leads through what a private directory hides. The fix is for the real path.
     Detour,
+    /// The change goes to the layer of this `fs.throwaway`.
+    Throwaway(&'a str),
     /// Only if the server is a process of the run.
     OwnServers,
     /// Only if the name leads to a public or a listed address.

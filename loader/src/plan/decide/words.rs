@@ -32,6 +32,9 @@ impl Display for Cause<'_> {
             Cause::Crossing => f.write_str(
                 "a rename cannot cross between separate grants or gain access; a copy can",
             ),
+            Cause::UnderLayer => f.write_str(
+                "under fs.throwaway, the host's directories cannot be renamed, nor its sockets reached",
+            ),
             Cause::OtherProcess => f.write_str("it belongs to a process outside the run"),
             Cause::AbstractSocket => f.write_str("the host's abstract sockets are always closed"),
         }
@@ -57,6 +60,7 @@ impl Display for Caveat<'_> {
             Caveat::Missing(rule) => write!(f, "{rule} grants only what exists at launch"),
             Caveat::Private(dir) => write!(f, "this is the run's own {dir}, not the host's"),
             Caveat::Detour => f.write_str("the way there is hidden, so use the real path"),
+            Caveat::Throwaway(rule) => write!(f, "the change vanishes at exit, by {rule}"),
             Caveat::OwnServers => {
                 f.write_str("only if the run itself serves there; the host's servers stay closed")
             }
