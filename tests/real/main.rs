@@ -6,8 +6,10 @@
 
 mod agents;
 mod day;
+mod faults;
 mod node;
 mod outside;
+mod review;
 mod stamping;
 mod toolchains;
 

@@ -201,7 +201,8 @@ impl Scanner<'_> {
         let hides = dir.hides
             || !(is_directory(old) && is_directory(new))
             || self.mark(&path, new, "user.overlay.opaque")? == Some(b"y".into());
-        if dir.is_on_host || seen.is_some() {
+        // In a new directory there is no base to remember, but a file's size is still worth it.
+        if dir.is_on_host || seen.is_some() || size(new).is_some() {
             let seen = Seen {
                 base,
                 layer: seen.filter(|_| is_damaged).map_or(new, |seen| seen.layer),

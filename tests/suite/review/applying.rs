@@ -97,3 +97,24 @@ fn odd_modes_are_applied_but_set_id_bits_and_fifos_are_not() {
         assert!(world.tree(STORE).is_empty());
     });
 }
+
+#[test]
+fn a_full_disk_loses_nothing_and_apply_goes_on_once_there_is_room() {
+    check(REVIEW, |world| {
+        review(world.require("unshare").require("mount"), ":");
+        let script = format!(
+            "mount -t tmpfs -o size=256k tmpfs .; cd \"$PWD\"
+            echo old | tee a b >/dev/null; head -c 128k /dev/zero >filler
+            sandbox-load --review --policy {} probe 'fill a 100000; fill b 100000' >/dev/null
+            sectool changes apply || echo $?
+            ls -A; wc -c <a; cat b
+            rm filler; sectool changes apply >/dev/null; wc -c <b",
+            world.policy(WRITE)
+        );
+        let output = world.direct().words("unshare -rm").sh(&script).output();
+        output.assert_stdout("2\na\nb\nfiller\n100000\nold\n100000");
+        output
+            .assert_says("No space left")
+            .assert_says("nothing is lost");
+    });
+}

@@ -2,8 +2,11 @@
 
 mod applying;
 mod conflicts;
+mod diffs;
+mod equivalence;
 mod running;
 mod store;
+mod stored_form;
 mod throwaway;
 
 use harness::promise::{Promise, namespaces, needing};
