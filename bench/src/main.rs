@@ -8,6 +8,7 @@ mod gateway;
 mod lab;
 mod machine;
 mod report;
+mod review;
 mod sample;
 mod scaling;
 mod server;
@@ -67,6 +68,7 @@ enum Section {
     Startup,
     Files,
     Gateway,
+    Review,
     Scaling,
 }
 
@@ -104,6 +106,7 @@ fn run(options: &Options) -> Result<ExitCode> {
             Section::Startup => startup::measure(&lab)?,
             Section::Files => files::measure(&lab)?,
             Section::Gateway => gateway::measure(&lab)?,
+            Section::Review => review::measure(&lab)?,
             Section::Scaling => scaling::measure(&lab)?,
         });
     }

@@ -54,7 +54,7 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
 }
 
 /// Makes `count` directories in `parent`, with `files` empty files in each.
-fn directories(parent: &str, count: usize, files: usize) -> Result<Vec<String>> {
+pub fn directories(parent: &str, count: usize, files: usize) -> Result<Vec<String>> {
     let dirs: Vec<_> = (0..count)
         .map(|number| format!("{parent}/{number}"))
         .collect();

@@ -136,7 +136,7 @@ fn sandbox_runtime(lab: &Lab, program: &Path) -> Result<Command> {
     Ok(command)
 }
 
-fn bubblewrap(lab: &Lab, project: &Path, program: &Path) -> Result<Command> {
+pub fn bubblewrap(lab: &Lab, project: &Path, program: &Path) -> Result<Command> {
     let mut command = lab.command(find("bwrap")?);
     command.args([
         "--unshare-all",
