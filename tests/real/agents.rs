@@ -148,7 +148,7 @@ fn opencode() {
     let agent = Agent {
         preset: "opencode",
         download: "opencode",
-        args: "run -m anthropic/claude-sonnet-4-5 go",
+        args: "run -m anthropic/claude-sonnet-4-6 go",
         ..CLAUDE_CODE
     };
     agent.assert_works_wrapped_on_both_hosts();
@@ -164,7 +164,13 @@ fn gemini_cli() {
         args: "--skip-trust --yolo -m gemini-2.5-flash -p go",
         policy: "",
     };
-    agent.assert_works_wrapped_on_both_hosts();
+    for kind in Kind::BOTH {
+        agent.assert_works(kind, |world| {
+            // It hides the user's git configuration from its commands, confined or not.
+            offline(world, "cat ~/.gitconfig >> .git/config").assert_status(0);
+            agent.wrapped(world)
+        });
+    }
 }
 
 /// With a provider of the user's own, because GitHub's service is not scripted.

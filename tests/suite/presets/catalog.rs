@@ -134,3 +134,34 @@ fn ssh_agent_signs_with_a_key_that_cannot_be_read() {
         };
     });
 }
+
+#[test]
+fn a_launcher_starts_inside_and_applies_the_hosts_configuration() {
+    check(PRESETS, |world| {
+        let ceiling = |text: &str| world.file("~/.config/sandbox-load/ceiling.toml", text);
+        world.file(
+            "~/.config/sandbox-load/config.toml",
+            "ceiling = 'ceiling.toml'",
+        );
+        let launcher = world.dir("~/.local/bin").absolute("~/.local/bin/safe");
+        let wrap = [
+            "wrap",
+            &world.policy("extends = 'user-tools'\nenv.keep = 'A'"),
+            "-o",
+            &launcher,
+            "--",
+            "true",
+        ];
+        world.sectool(&wrap).assert_status(0);
+        let inside = || {
+            world
+                .under(&extends("user-tools"))
+                .args(&["env", &launcher])
+                .output()
+        };
+        ceiling("extends = 'user-tools'\nenv.keep = 'A'");
+        inside().assert_status(0).assert_silent();
+        ceiling("extends = 'user-tools'");
+        inside().assert_refused("env.keep");
+    });
+}
