@@ -6,6 +6,7 @@
 pub mod compare;
 pub mod env;
 pub mod executable;
+pub mod macos;
 pub mod net;
 pub mod path;
 mod policy;

@@ -12,4 +12,5 @@ pub const ALL: &[(&str, &str)] = presets! {
     "c" "rust" "node" "python" "go" "java"
     "claude-code" "codex" "gemini-cli" "copilot-cli" "opencode" "aider"
     "github" "ssh-agent" "chromium"
+    "keychain" "open"
 };

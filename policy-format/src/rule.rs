@@ -1,6 +1,7 @@
 //! A rule: one fact of a policy, and the line of TOML that states it.
 
 use crate::env::{Template, Variable, Variables};
+use crate::macos::Service;
 use crate::net::{Endpoint, Name, Request};
 use crate::path::{PathPattern, TEMP_DIR};
 use crate::syscalls::{Class, Syscall};
@@ -37,6 +38,11 @@ pub enum Rule {
     Command(Vec<Vec<u8>>),
     SecretOptional(Variable),
     Expand(Variable, Template),
+    /// A grant that only a Mac looks at: `Read`, `Execute` or `Write`.
+    MacFs(Fs, PathPattern),
+    MacService(Service),
+    MacOpen,
+    MacLoopback,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -116,6 +122,9 @@ impl Rule {
         let is_temp = |path: &PathPattern| path.as_str() == TEMP_DIR;
         Err(match self {
             Rule::Fs(Fs::Write | Fs::Execute, _) => return Ok(()),
+            Rule::MacFs(_, path) if is_temp(path) => "grant $TMPDIR in [fs]",
+            Rule::MacFs(Fs::Read | Fs::Execute | Fs::Write, _) => return Ok(()),
+            Rule::MacFs(..) => "[macos] has only `read`, `execute` and `write`",
             Rule::Fs(_, path) | Rule::Unix(path) if is_temp(path) => {
                 "$TMPDIR is the run's own, empty directory: only `write` and `execute` apply"
             }
@@ -185,6 +194,10 @@ impl Rule {
                 one(&format!("secrets.{name}"), "optional", "true".into())
             }
             Rule::Expand(name, value) => one("env.expand", name.as_str(), text(value)),
+            Rule::MacFs(fs, path) => item("macos", fs.key(), text(path)),
+            Rule::MacService(name) => item("macos", "services", text(name)),
+            Rule::MacOpen => one("macos", "open", "true".into()),
+            Rule::MacLoopback => one("macos", "loopback", "true".into()),
             Rule::Strict => one("syscalls", "profile", quote("strict")),
             Rule::AllowCall(call) => item("syscalls", "allow", text(call)),
             Rule::DenyCall(call) => item("syscalls", "deny", text(call)),
@@ -241,5 +254,6 @@ stored_as_text!(
     Variable,
     Variables,
     Template,
+    Service,
     Syscall
 );

@@ -5,6 +5,7 @@ import struct
 from dataclasses import dataclass
 
 AD_HOC = 0x2
+INFO_PLIST = 1
 
 
 @dataclass
@@ -26,11 +27,15 @@ def slices(data: bytes) -> list[bytes]:
 
 def check(code: bytes) -> Signature | None:
     """The signature of one slice, every hash of which holds; None if it has none."""
-    at, place = 32, None
+    at, place, hashed = 32, None, {}
     for _ in range(struct.unpack_from("<I", code, 16)[0]):
         kind, size = struct.unpack_from("<II", code, at)
         if kind == 0x1D:
             place = struct.unpack_from("<II", code, at + 8)
+        for section in range(at + 72, at + size, 80) if kind == 0x19 else ():
+            name, _, _, length, offset = struct.unpack_from("<16s16sQQI", code, section)
+            if name.rstrip(b"\0") == b"__info_plist":
+                hashed[INFO_PLIST] = code[offset : offset + length]
         at += size
     if place is None:
         return None
@@ -57,8 +62,9 @@ def check(code: bytes) -> Signature | None:
     for page in range(pages):
         content = view[page << bits : (page + 1) << bits]
         assert stored(page) == hashlib.sha256(content).digest(), f"page {page} has another hash"
+    hashed |= parts
     for slot in set(range(1, special + 1)) | {slot for slot in parts if slot < 0x1000}:
-        expected = hashlib.sha256(parts[slot]).digest() if slot in parts else bytes(32)
+        expected = hashlib.sha256(hashed[slot]).digest() if slot in hashed else bytes(32)
         assert slot <= special and stored(-slot) == expected, f"slot {slot} has another hash"
     return Signature(
         identifier=bytes(directory[name:hashes]).split(b"\0")[0],

@@ -35,6 +35,24 @@ impl Pair<'_> {
         )
     }
 
+    /// Unlike one of `[fs]`, such a grant holds for a path that is missing at launch.
+    pub(super) fn mac_grant(&self, kind: Fs, path: &PathPattern) -> Proof {
+        let holds = |rule: &Rule| {
+            let (old, outer) = match rule {
+                Rule::MacFs(old, outer) if !has_wildcard(outer) || has_wildcard(path) => {
+                    (old, outer)
+                }
+                Rule::Fs(old, outer) if PRESENT.contains(&outer.as_str()) => (old, outer),
+                _ => return false,
+            };
+            (*old == kind || kind == Read && matches!(old, Execute | Write)) && within(path, outer)
+        };
+        require(
+            self.old.rules().iter().any(holds),
+            "no grant of this access is sure to hold the path on macOS",
+        )
+    }
+
     pub(super) fn socket(&self, path: &PathPattern) -> Proof {
         let holds = |rule: &Rule| matches!(rule, Rule::Unix(outer) if within(path, outer));
         require(

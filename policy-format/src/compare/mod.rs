@@ -71,6 +71,10 @@ impl Pair<'_> {
             Rule::Fs(kind, _) if kind.is_restriction() => Ok(()),
             Rule::Fs(kind, path) => self.grant(*kind, path),
             Rule::Unix(path) => self.socket(path),
+            Rule::MacFs(kind, path) => self.mac_grant(*kind, path),
+            Rule::MacService(_) => Err("it opens a service of macOS"),
+            Rule::MacOpen => Err("on macOS, the program can start applications outside"),
+            Rule::MacLoopback => require(is_open, "on macOS, it opens the host's servers"),
             Rule::Allow(endpoint) => self.endpoint(endpoint),
             Rule::Resolve(name, _) => self.pin(name, "it leads an allowed name to this address"),
             Rule::Ask => require(is_open, "any host can be allowed during a run"),
@@ -102,6 +106,7 @@ impl Pair<'_> {
             Rule::Name(_) | Rule::Keep(_) | Rule::AllowCall(_) => Ok(()),
             Rule::Allow(_) | Rule::Ask | Rule::Local | Rule::Listen(_) => Ok(()),
             Rule::Unix(_) | Rule::Unrestricted | Rule::SecretOptional(_) => Ok(()),
+            Rule::MacFs(..) | Rule::MacService(_) | Rule::MacOpen | Rule::MacLoopback => Ok(()),
             Rule::Fs(kind, path) => self.restriction(*kind, path),
             Rule::ProtectMetadata => Err("metadata outside the write grants can be changed"),
             // A pin to another address is judged as an added rule, and so is another limit.

@@ -1,7 +1,9 @@
 //! From one parsed file to its rules.
 
 use super::error::{Error, Source};
-use super::schema::{At, Document, Env, Limits, List, Net, Profile, Syscalls, Unlisted, Violation};
+use super::schema::{
+    At, Document, Env, Limits, List, Macos, Net, Profile, Syscalls, Unlisted, Violation,
+};
 use crate::env::Variable;
 use crate::net::Host;
 use crate::rule::{Fs, Limit, Rule};
@@ -50,6 +52,7 @@ pub fn statements(source: &Source, document: &Document) -> Result<Vec<Statement>
     }
     out.syscalls(&document.syscalls)?;
     out.limits(&document.limits)?;
+    out.macos(&document.macos)?;
     Ok(out.statements)
 }
 
@@ -124,6 +127,15 @@ impl Lowering<'_> {
             }
         }
         Ok(())
+    }
+
+    fn macos(&mut self, macos: &Macos) -> Result<(), Error> {
+        self.list(&macos.read, |path| Rule::MacFs(Fs::Read, path))?;
+        self.list(&macos.execute, |path| Rule::MacFs(Fs::Execute, path))?;
+        self.list(&macos.write, |path| Rule::MacFs(Fs::Write, path))?;
+        self.switch(&macos.open, true, Rule::MacOpen);
+        self.switch(&macos.loopback, true, Rule::MacLoopback);
+        self.list(&macos.services, Rule::MacService)
     }
 
     fn parse<T: FromStr<Err = String>>(&self, text: &At<String>) -> Result<T, Error> {

@@ -35,6 +35,7 @@ tables! {
         secrets: BTreeMap<At<String>, Secret>,
         syscalls: Syscalls,
         limits: Limits,
+        macos: Macos,
     }
 
     /// Files. A path may use ~, $CWD, $EXE_DIR, $GIT_REPO_DIR, any $VAR, ${VAR:-~/fallback}, and the wildcards *, ? and **.
@@ -123,6 +124,22 @@ tables! {
         cpu_time: Option<At<String>>,
         /// After this long, such as "2h", the whole tree ends with status 124.
         wall_time: Option<At<String>>,
+    }
+
+    /// Grants for macOS alone. Linux ignores them.
+    struct Macos {
+        /// As fs.read.
+        read: List,
+        /// As fs.execute.
+        execute: List,
+        /// As fs.write.
+        write: List,
+        /// Mach services that the program may look up.
+        services: List,
+        /// The program may have Launch Services open URLs, files and applications, outside the sandbox.
+        open: Option<At<bool>>,
+        /// The program may connect to every port on loopback: its own servers, and the host's too.
+        loopback: Option<At<bool>>,
     }
 }
 

@@ -40,6 +40,22 @@ fn a_path_is_within_its_ancestors_and_the_wildcards_that_match_it() {
 }
 
 #[test]
+fn a_grant_for_macos_is_within_only_what_holds_there_for_certain() {
+    assert_relations(
+        "
+        macos.read = '~/a/b' < macos.write = '~/a'
+        macos.execute = '~/a' <> macos.write = '~/a'
+        macos.read = '~/a' < fs.read = '~'
+        macos.read = '~/a' <> fs.read = '~/a'
+        macos.read = '~/a' <> macos.read = '~/*'
+        macos.services = 'a.b' < macos.services = ['a.b', 'a.c']
+        macos.open = false < macos.open = true
+        macos.loopback = true <> net.local = true
+        macos.loopback = true < net.unrestricted = true",
+    );
+}
+
+#[test]
 fn a_path_that_can_lead_out_is_not_within() {
     assert_relations(
         "

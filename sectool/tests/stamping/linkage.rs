@@ -51,7 +51,10 @@ fn other_kinds_of_file_have_neither_stamp_nor_linkage() {
     for (bytes, kind) in files {
         let file = Scratch::with(bytes).open("app");
         assert_eq!(executable::kind(&file).unwrap(), kind);
-        assert_eq!(executable::read_stamp(&file).unwrap(), None);
+        match (kind, executable::read_stamp(&file)) {
+            (Kind::MachO, read) => assert!(matches!(read, Err(Error::Truncated(_)))),
+            (_, read) => assert_eq!(read.unwrap(), None),
+        }
         assert!(matches!(executable::linkage(&file), Err(Error::NotElf)));
     }
 }

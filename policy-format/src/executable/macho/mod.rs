@@ -1,5 +1,6 @@
 //! Finding the stamp in a Mach-O file. Each slice of a universal file has its own.
 
+mod needs;
 mod slice;
 mod universal;
 
@@ -13,6 +14,7 @@ use object::macho::{self, LinkeditDataCommand, SegmentCommand64, SymtabCommand};
 use super::{Error, MAX_STAMP_SIZE, Stamp};
 use crate::sealed;
 
+pub use needs::{Needs, needs};
 pub use slice::{Command, Header, Slice, name};
 pub use universal::{Entry, Universal};
 
@@ -26,6 +28,9 @@ pub const SECTION: [u8; 16] = name("__policy");
 pub const LINKEDIT: [u8; 16] = name("__LINKEDIT");
 
 const PART: &str = "stamp";
+
+/// Where Apple's code signature starts, and the three fields that depend on its size.
+type Unsigned = (u64, Vec<Range<u64>>);
 
 /// Follows a stamp that no section describes, and ends its segment or the string table.
 #[derive(Clone, Copy)]
@@ -61,10 +66,7 @@ impl Footer {
 
 /// The stamp of each slice. They all hold the same policy, or there is none.
 pub(super) fn stamps(file: &File) -> Result<Vec<Stamp>, Error> {
-    let ranges = match Universal::open(file)? {
-        Some(universal) => universal.entries.into_iter().map(|e| e.range).collect(),
-        None => Vec::from_iter(Some(0..file.metadata()?.len())),
-    };
+    let ranges = Universal::slices(file)?;
     let (count, mut stamps) = (ranges.len(), Vec::new());
     for range in ranges {
         match Slice::open(file, range) {
@@ -151,9 +153,8 @@ impl Slice<'_> {
         }))
     }
 
-    /// Where Apple's code signature starts, and the three fields that depend on its size. A slice
-    /// that does not end exactly as signing leaves it gets no such allowance.
-    fn without_code_signature(&self) -> Result<Option<(u64, Vec<Range<u64>>)>, Error> {
+    /// A slice that does not end exactly as signing leaves it gets no such allowance.
+    fn without_code_signature(&self) -> Result<Option<Unsigned>, Error> {
         let signature = self.only::<Data>(macho::LC_CODE_SIGNATURE)?;
         let (Some((at_data, data)), Some((at_segment, segment))) =
             (signature, self.segment(LINKEDIT)?)

@@ -39,10 +39,18 @@ pub const fn name(text: &str) -> [u8; 16] {
 
 impl<'a> Slice<'a> {
     pub fn open(file: &'a File, range: Range<u64>) -> Result<Self, Error> {
+        Self::open_as(file, range, &[macho::MH_EXECUTE])
+    }
+
+    pub(super) fn open_as(
+        file: &'a File,
+        range: Range<u64>,
+        kinds: &[macho::FileType],
+    ) -> Result<Self, Error> {
         let header = read(file, &range, "Mach-O header", 0, size_of::<Header>() as u64)?;
         let (&header, _) = pod::from_bytes::<Header>(&header).expect("it has a header's size");
         if header.magic.get(object::BigEndian) != macho::MH_CIGAM_64
-            || header.filetype.get(LE) != macho::MH_EXECUTE
+            || !kinds.contains(&header.filetype.get(LE))
         {
             return Err(Error::UnsupportedMachO);
         }

@@ -33,6 +33,14 @@ pub struct Entry {
 }
 
 impl Universal {
+    /// Where the slices of `file` are. A thin file is its own one slice.
+    pub fn slices(file: &File) -> Result<Vec<Range<u64>>, Error> {
+        Ok(match Universal::open(file)? {
+            Some(universal) => universal.entries.into_iter().map(|e| e.range).collect(),
+            None => Vec::from_iter(Some(0..file.metadata()?.len())),
+        })
+    }
+
     /// `None` if `file` is thin.
     pub fn open(file: &File) -> Result<Option<Universal>, Error> {
         let whole = 0..file.metadata()?.len();
