@@ -57,6 +57,11 @@ pub fn run(mut args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let sealed = stamp::seal(&policy.with_command(command), signer.as_ref());
 
     let blank = blank_launcher()?;
+    // A new account has no ~/.local/bin.
+    if let Some(dir) = args.output.parent() {
+        fs::create_dir_all(dir)
+            .map_err(|error| format!("cannot create {}: {error}", escape(dir)))?;
+    }
     let source = Source::open(blank.path()).map_err(cannot_write)?;
     let change = stamp::add(&source.file, &sealed, Vendor::Replace).map_err(cannot_write)?;
     let written = Replacement::write(&source, change, &args.output, signer.as_ref())

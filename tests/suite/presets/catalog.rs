@@ -143,7 +143,7 @@ fn a_launcher_starts_inside_and_applies_the_hosts_configuration() {
             "~/.config/sandbox-load/config.toml",
             "ceiling = 'ceiling.toml'",
         );
-        let launcher = world.dir("~/.local/bin").absolute("~/.local/bin/safe");
+        let launcher = world.absolute("~/.local/bin/safe");
         let wrap = [
             "wrap",
             &world.policy("extends = 'user-tools'\nenv.keep = 'A'"),
