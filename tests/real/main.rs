@@ -11,6 +11,7 @@ mod node;
 mod outside;
 mod review;
 mod stamping;
+mod systems;
 mod toolchains;
 
 use std::path::Path;

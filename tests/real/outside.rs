@@ -48,7 +48,13 @@ class Result(unittest.TestResult):
         print(test.id(), outcome, repr(failed.get(test.id(), '')[-200:]), file=log, flush=True)
 if __name__ == '__main__':
     log = open('outcomes', 'w')
-    unittest.defaultTestLoader.loadTestsFromNames(['test.' + name for name in sys.argv[1:]]).run(Result())
+    unittest.defaultTestLoader.loadTestsFromNames(sys.argv[1:]).run(Result())
+";
+
+/// Some installations leave out the package that does the same.
+const FORKSERVER: &str = "
+from test._test_multiprocessing import install_tests_in_module_dict
+install_tests_in_module_dict(globals(), 'forkserver')
 ";
 
 /// Each of CPython's tests in `modules` fares the same confined, but those with a word of `known`
@@ -64,7 +70,9 @@ fn assert_cpython_agrees(modules: &str, known: fn(Kind) -> &'static str) {
         let policy = world.policy(&format!(
             "extends = ['workspace', 'python']\nfs.execute = '{prefix}'"
         ));
-        world.file("runner.py", RUNNER);
+        world
+            .file("runner.py", RUNNER)
+            .file("test_forkserver.py", FORKSERVER);
         let outcomes = |through: &str| {
             // As an ordinary user, for whom the tests expect no capabilities.
             let user = "unshare --map-user=1000 --map-group=1000";
@@ -115,19 +123,27 @@ fn assert_cpython_agrees(modules: &str, known: fn(Kind) -> &'static str) {
 #[ignore = "slow"]
 fn cpython_files_and_processes() {
     assert_cpython_agrees(
-        "test_os test_shutil test_tempfile test_pty test_subprocess",
-        |_| "",
+        "test.test_os test.test_shutil test.test_tempfile test.test_pty test.test_subprocess",
+        // It lists `/`, which no preset grants.
+        |_| "Pep383Tests.test_listdir",
     );
 }
 
 #[test]
 #[ignore = "slow"]
 fn cpython_asyncio() {
-    assert_cpython_agrees("test_asyncio", |_| "");
+    assert_cpython_agrees("test.test_asyncio", |kind| match kind {
+        Kind::Namespaces => "",
+        // Each makes a UDP socket, which only a network namespace can keep inside the run.
+        Kind::NoNamespaces => {
+            "_datagram_endpoint _wrong_sock test_nonstream_socket test_sendfile_not_supported \
+             test_recvfrom test_sendto_blocking"
+        }
+    });
 }
 
 #[test]
 #[ignore = "slow"]
 fn cpython_multiprocessing() {
-    assert_cpython_agrees("test_multiprocessing_forkserver", |_| "");
+    assert_cpython_agrees("test_forkserver", |_| "");
 }

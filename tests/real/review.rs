@@ -9,12 +9,12 @@ use crate::toolchains::rustup;
 fn applied(world: &World, presets: &str, [before, work, after]: [&str; 3]) -> String {
     let policy = world.policy(&format!("extends = ['workspace', {presets}]"));
     world.file("~/.gitconfig", "[user]\nname = A\nemail = a@example.com\n");
-    world.file("work.sh", work);
+    world.file("~/work", work);
     let state = "find . -printf '%p %C@\n'";
     let script = format!(
         "{{ {before}
         {state} > ~/state
-        sandbox-load --review --policy {policy} sh -e work.sh
+        sandbox-load --review --policy {policy} sh -ec \"$(cat ~/work)\"
         {state} | cmp - ~/state
         sectool changes diff > ~/patch; git apply --check --allow-empty ~/patch
         sectool changes apply; }} >&2
@@ -109,5 +109,39 @@ fn pip() {
         let after = "env/bin/python -c 'import a'; cd env/lib/*/site-packages; echo a* ~*";
         let shown = applied(world, "'python'", [&before, &install(2), after]);
         assert_eq!(shown, "2\na a-2.dist-info ~*\n");
+    });
+}
+
+#[test]
+fn a_commit_in_a_linked_worktree_vanishes_with_a_warning_and_its_files_are_kept() {
+    check(promise::GRANTS, |world| {
+        world.require("git").file("~/main/a", "1\n");
+        let before = "(cd ~/main; git init -q; git add -A; git commit -qm first; git worktree add -q ../project)";
+        let work = "echo 2 >> a; git commit -qam second; git log -1 --format=%s > last";
+        let after = "cat last; git log --format=%s; git status --short
+            sandbox-load --review --policy ~/../policies/0.toml true 2>&1 | grep -o 'vanishes at exit'";
+        let shown = applied(world, "", [before, work, after]);
+        assert_eq!(shown, "second\nfirst\n M a\n?? last\nvanishes at exit\n");
+    });
+}
+
+#[test]
+fn npm_installs_from_a_throwaway_cache_and_cannot_empty_it() {
+    check(promise::GRANTS, |world| {
+        let manifest = r#"{"name": "a", "version": "1.0.0"}"#;
+        world
+            .require("npm")
+            .file("package.json", "{}")
+            .file("~/package/package.json", manifest);
+        let policy = world.policy("extends = ['workspace', 'node']\nfs.throwaway = '~/.npm'");
+        // The lock file has the archive's digest, by which npm finds it in the cache.
+        let script = format!(
+            "tar -czf a.tgz -C ~ package; npm install --offline ./a.tgz >&2; rm -r a.tgz node_modules
+            for run in first second; do
+                sandbox-load --policy {policy} sh -ec 'npm ci --offline >&2; npm cache clean --force >&2'
+                ls node_modules
+            done"
+        );
+        offline(world, &script).assert_stdout("a\na");
     });
 }
