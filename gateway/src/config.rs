@@ -1,18 +1,20 @@
 //! What the loader hands to the gateway.
 
-use crate::Log;
+use crate::{Ask, Log};
 use policy_format::net::{Endpoint, Name, Request};
 use std::fmt;
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Config {
     pub allow: Vec<Endpoint>,
     /// Names pinned to addresses. A pin allows nothing by itself.
     pub resolve: Vec<(Name, IpAddr)>,
     pub secrets: Vec<Secret>,
+    /// Decides on what is not allowed. Without it, that is refused.
+    pub ask: Option<Ask>,
     pub log: Log,
 }
 

@@ -1,9 +1,9 @@
 //! Why a connection or a request does not go through, in words for the log and for the program.
 
 use crate::rules::Target;
-use crate::{Gateway, Route, Verdict};
 use hyper::StatusCode;
-use policy_format::text::{escape, quote};
+use policy_format::Rule;
+use policy_format::text::escape;
 use std::{fmt, io};
 
 #[derive(Debug)]
@@ -62,17 +62,22 @@ impl Denial {
         }
     }
 
-    /// The line of policy that would allow it.
-    fn remedy(&self, target: Option<&Target>) -> Option<String> {
-        let allow = |target| format!("net.allow = [\"{target}\"]");
-        match self {
-            Denial::Unlisted => target.map(allow),
-            Denial::Special { literal, .. } => Some(allow(literal)),
+    /// The rule that would allow it.
+    pub fn lacking(&self, target: Option<&Target>) -> Option<Rule> {
+        Some(match self {
+            Denial::Unlisted => Rule::Allow(target?.entry()?),
+            Denial::Special { literal, .. } => Rule::Allow(literal.entry()?),
             Denial::Request { secret, request } => {
-                Some(format!("secrets.{secret}.requests = [{}]", quote(request)))
+                Rule::SecretRequest(secret.parse().ok()?, request.parse().ok()?)
             }
-            _ => None,
-        }
+            _ => return None,
+        })
+    }
+
+    fn remedy(&self, target: Option<&Target>) -> Option<String> {
+        let line = self.lacking(target)?.to_string();
+        let (key, item) = line.split_once(" = ")?;
+        Some(format!("{key} = [{item}]"))
     }
 
     /// The reason phrase. It says the essence, as clients hide the body of an answer to CONNECT.
@@ -115,22 +120,5 @@ impl Denial {
             text.len(),
         )
         .into_bytes()
-    }
-}
-
-impl Gateway {
-    pub(crate) fn log_denial(
-        &self,
-        event: &str,
-        target: Option<&Target>,
-        route: Route,
-        denial: &Denial,
-    ) {
-        let verdict = match denial {
-            Denial::Failed(_) => Verdict::Failed(denial),
-            _ => Verdict::Refused(denial),
-        };
-        let (host, port) = target.map(|t| (&t.host, t.port)).unzip();
-        self.log.decision(event, host, port, route, verdict);
     }
 }

@@ -4,7 +4,8 @@ use crate::denial::Denial;
 use crate::rules::Target;
 use crate::upstream::Proxy;
 use crate::{Gateway, PATIENCE, Route, Verdict, address, within};
-use policy_format::net::{Endpoint, Host};
+use policy_format::net::Host;
+use std::fmt::Display;
 use std::io;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::time::Duration;
@@ -22,20 +23,21 @@ pub struct Dialled<'a> {
 impl Gateway {
     /// Connects to `target` if the policy allows it, and logs the outcome.
     pub(crate) async fn dial(&self, target: &Target, route: Route) -> Result<Dialled<'_>, Denial> {
+        let target = &self.rules.as_meant(target);
         let attempt = async {
-            let entry = self.judge(target)?;
+            // Nothing is looked up or sent before this.
+            let rule: &(dyn Display + Sync) = match self.rules.entry(target) {
+                Some(entry) => entry,
+                None if Box::pin(self.is_granted(target)).await => &"the user's answer",
+                None => return Err(Denial::Unlisted),
+            };
             let dialled = self.reach(target, route).await?;
             self.log
-                .connection(&target.host, target.port, route, Verdict::Allowed(entry));
+                .connection(&target.host, target.port, route, Verdict::Allowed(rule));
             Ok(dialled)
         };
         let outcome = attempt.await;
-        outcome.inspect_err(|denial| self.log_denial("connection", Some(target), route, denial))
-    }
-
-    /// The one place that decides on an unlisted target, before anything is looked up or sent.
-    fn judge(&self, target: &Target) -> Result<&Endpoint, Denial> {
-        self.rules.entry(target).ok_or(Denial::Unlisted)
+        outcome.inspect_err(|denial| self.log.denial("connection", Some(target), route, denial))
     }
 
     async fn reach(&self, target: &Target, route: Route) -> Result<Dialled<'_>, Denial> {
@@ -48,7 +50,14 @@ impl Gateway {
         }
         if addresses.is_empty() {
             let (answers, own) = (look_up(&target.host).await?, address::own()?);
-            addresses = self.rules.sift(&answers, target.port, &own)?;
+            addresses = match self.rules.sift(&answers, target.port, &own) {
+                Err(Denial::Special { literal, .. })
+                    if Box::pin(self.is_granted(&literal)).await =>
+                {
+                    self.rules.fixed_addresses(&literal.host)
+                }
+                sifted => sifted?,
+            };
         }
         let stream = connect(&addresses, target.port).await?;
         Ok(Dialled {

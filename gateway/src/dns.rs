@@ -1,7 +1,6 @@
 //! The sandbox's name server. It answers from the policy alone, and asks no other server.
 
-use crate::denial::Denial;
-use crate::{Gateway, PATIENCE, Route, Verdict, within};
+use crate::{Gateway, PATIENCE, within};
 use policy_format::net::{Host, Name};
 use std::io;
 use std::net::Ipv4Addr;
@@ -51,6 +50,11 @@ fn question(query: &[u8]) -> Option<Question<'_>> {
     })
 }
 
+/// The name that `bytes` ask about, if they are a query.
+pub fn queried_name(bytes: &[u8]) -> Option<Name> {
+    question(bytes)?.name
+}
+
 fn reply(header: &[u8; HEADER], code: u8, question: &[u8], address: Option<Ipv4Addr>) -> Vec<u8> {
     // An authoritative response, with recursion available and the query's own wish for it.
     let mut out = vec![header[0], header[1], 0x84 | header[2] & 1, 0x80 | code];
@@ -73,16 +77,16 @@ fn answer(gateway: &Gateway, query: &[u8]) -> Option<Vec<u8>> {
     let Some(question) = question(query) else {
         return Some(reply(header, FORMAT_ERROR, &[], None));
     };
+    // An address for an unlisted name lets the program connect, which is when the user is asked.
     match question.name.map(Host::Name) {
-        Some(ref host @ Host::Name(ref name)) if gateway.rules.lists(host) => {
+        Some(ref host @ Host::Name(ref name))
+            if gateway.rules.lists(host) || gateway.ask.is_some() =>
+        {
             let address = question.wants_ipv4.then(|| gateway.names.address_of(name));
             Some(reply(header, NO_ERROR, question.bytes, address))
         }
         host => {
-            let verdict = Verdict::Refused(&Denial::Unlisted);
-            gateway
-                .log
-                .decision("lookup", host.as_ref(), None, Route::Dns, verdict);
+            gateway.log.unlisted_lookup(host.as_ref());
             Some(reply(header, NO_SUCH_NAME, question.bytes, None))
         }
     }

@@ -71,7 +71,7 @@ pub async fn intercept(
     let connect = async { Ok(Link::secure(&gateway, &target, server).await.ok()) };
     let (client, link) = tokio::try_join!(accept, connect).map_err(|error| {
         let denial = io::Error::other(format!("TLS with the program: {error}")).into();
-        gateway.log_denial("request", Some(&target), route, &denial);
+        gateway.log.denial("request", Some(&target), route, &denial);
         error
     })?;
     let session = Session {
@@ -153,7 +153,8 @@ impl Session {
             let denial =
                 Denial::Malformed("proxy request: it takes an http:// URL, or CONNECT first");
             self.gateway
-                .log_denial("request", None, self.route, &denial);
+                .log
+                .denial("request", None, self.route, &denial);
             return refuse(&denial, None, body);
         };
         let upgrade = head.extensions.remove::<OnUpgrade>();
@@ -162,7 +163,8 @@ impl Session {
             Ok(echoes) => echoes,
             Err(denial) => {
                 self.gateway
-                    .log_denial("request", Some(&target), self.route, &denial);
+                    .log
+                    .denial("request", Some(&target), self.route, &denial);
                 return refuse(&denial, Some(&target), body);
             }
         };
@@ -257,7 +259,8 @@ impl Session {
         };
         let log = |denial: &Denial| {
             self.gateway
-                .log_denial("request", Some(target), self.route, denial)
+                .log
+                .denial("request", Some(target), self.route, denial)
         };
         Ok(Link {
             relay,
@@ -268,7 +271,8 @@ impl Session {
     fn fail(&self, target: &Target, error: io::Error) -> Response<Content> {
         let denial = Denial::Failed(error);
         self.gateway
-            .log_denial("request", Some(target), self.route, &denial);
+            .log
+            .denial("request", Some(target), self.route, &denial);
         message::refusal(&denial, Some(target))
     }
 }

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod ask;
 mod config;
 mod denial;
 mod dial;
@@ -33,8 +34,11 @@ mod tls;
 mod tunnel;
 mod upstream;
 
+pub use ask::{Ask, TIME_TO_ANSWER, Waiting};
 pub use config::{Admit, Config, Error, Inside, Secret, Sockets};
-pub use log::{Log, Route, Verdict};
+pub use dns::queried_name;
+pub use log::{Log, Refusal, Route, Verdict, json_line};
+pub use names::Names;
 
 use policy_format::net::Range;
 use std::convert::Infallible;
@@ -60,7 +64,8 @@ type Env<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 pub struct Gateway {
     rules: rules::Rules,
-    names: names::Names,
+    ask: Option<Ask>,
+    names: Names,
     upstream: upstream::Upstream,
     secrets: secrets::Secrets,
     /// Present if there are secrets.
@@ -84,7 +89,7 @@ impl Gateway {
         let allow = [config.allow.as_slice(), &secret_hosts].concat();
         Ok(Gateway {
             // A run that dials nothing has no use for a proxy, so no setting can stop it.
-            upstream: match allow.is_empty() {
+            upstream: match allow.is_empty() && config.ask.is_none() {
                 true => upstream::Upstream::default(),
                 false => upstream::Upstream::from_env(env)?,
             },
@@ -94,7 +99,8 @@ impl Gateway {
                 false => Some(tls::Tls::new(&secret_hosts, env)?),
             },
             rules: rules::Rules::new(allow, config.resolve),
-            names: names::Names::default(),
+            ask: config.ask,
+            names: Names::default(),
             log: config.log,
         })
     }
@@ -102,6 +108,11 @@ impl Gateway {
     /// Each secret's name, and what the program gets in place of its value.
     pub fn stand_ins(&self) -> impl Iterator<Item = (&str, &str)> {
         self.secrets.stand_ins()
+    }
+
+    /// The table stays current while the gateway serves.
+    pub fn names(&self) -> Names {
+        self.names.clone()
     }
 
     /// This run's CA and the loader's trust roots, as PEM. There is none without secrets.

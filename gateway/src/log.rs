@@ -1,7 +1,10 @@
 //! The `--log` file: one JSON object a line. docs/network.md lists the fields.
 
+use crate::denial::Denial;
+use crate::rules::Target;
+use policy_format::Rule;
 use policy_format::net::Host;
-use policy_format::text::quote;
+use policy_format::text::{escape, quote};
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Write;
@@ -48,14 +51,44 @@ pub enum Verdict<'a> {
     Failed(&'a dyn Display),
 }
 
-/// Where decisions are written. The default writes nothing.
-#[derive(Clone, Debug, Default)]
-pub struct Log(Option<Arc<File>>);
+/// Something that the policy does not allow.
+pub struct Refusal {
+    pub operation: &'static str,
+    pub target: String,
+    pub reason: String,
+    pub lacking: Option<Rule>,
+}
+
+/// Where decisions go. The default keeps none.
+#[derive(Clone, Default)]
+pub struct Log {
+    file: Option<Arc<File>>,
+    listener: Option<Arc<dyn Fn(Refusal) + Send + Sync>>,
+}
 
 impl Log {
     /// `file` is open for appending, so that lines from several writers do not mix.
     pub fn new(file: Option<File>) -> Log {
-        Log(file.map(Arc::new))
+        Log {
+            file: file.map(Arc::new),
+            listener: None,
+        }
+    }
+
+    /// The same log, which also tells `listener` of each refusal.
+    pub fn telling(self, listener: impl Fn(Refusal) + Send + Sync + 'static) -> Log {
+        Log {
+            listener: Some(Arc::new(listener)),
+            ..self
+        }
+    }
+
+    /// Adds a line that [`json_line`] made.
+    pub fn write(&self, line: &str) {
+        if let Some(mut file) = self.file.as_deref() {
+            // The log enforces nothing, so a full disk costs the line and not the connection.
+            let _ = file.write_all(line.as_bytes());
+        }
     }
 
     /// Records the decision on one connection.
@@ -63,7 +96,48 @@ impl Log {
         self.decision("connection", Some(host), Some(port), route, verdict);
     }
 
-    pub(crate) fn decision(
+    /// Records a connection that no entry allows.
+    pub fn unlisted(&self, host: Host, port: u16, route: Route) {
+        let target = Target { host, port };
+        self.denial("connection", Some(&target), route, &Denial::Unlisted);
+    }
+
+    pub(crate) fn unlisted_lookup(&self, host: Option<&Host>) {
+        let verdict = Verdict::Refused(&Denial::Unlisted);
+        self.decision("lookup", host, None, Route::Dns, verdict);
+        if let (Some(listener), Some(name)) = (&self.listener, host.map(Host::to_string)) {
+            listener(Refusal {
+                operation: "look up",
+                reason: Denial::Unlisted.to_string(),
+                lacking: name.parse().ok().map(Rule::Allow),
+                target: name,
+            });
+        }
+    }
+
+    pub(crate) fn denial(
+        &self,
+        event: &str,
+        target: Option<&Target>,
+        route: Route,
+        denial: &Denial,
+    ) {
+        let (host, port) = target.map(|t| (&t.host, t.port)).unzip();
+        if let Denial::Failed(_) = denial {
+            return self.decision(event, host, port, route, Verdict::Failed(denial));
+        }
+        self.decision(event, host, port, route, Verdict::Refused(denial));
+        if let Some(listener) = &self.listener {
+            listener(Refusal {
+                operation: "connect",
+                target: target.map_or("the gateway".into(), Target::to_string),
+                reason: escape(denial.to_string()),
+                lacking: denial.lacking(target),
+            });
+        }
+    }
+
+    fn decision(
         &self,
         event: &str,
         host: Option<&Host>,
@@ -71,30 +145,37 @@ impl Log {
         route: Route,
         verdict: Verdict,
     ) {
-        let Some(mut file) = self.0.as_deref() else {
+        if self.file.is_none() {
             return;
-        };
+        }
         let (verdict, key, why) = match verdict {
             Verdict::Allowed(rule) => ("allowed", "rule", rule),
             Verdict::Refused(reason) => ("refused", "reason", reason),
             Verdict::Failed(reason) => ("failed", "reason", reason),
         };
-        let host = match host {
-            Some(Host::Name(name)) => quote(name.as_str()),
-            Some(Host::Ip(ip)) => quote(&ip.to_string()),
-            None => "null".into(),
-        };
-        let line = format!(
-            "{{\"time\":\"{time}\",\"event\":\"{event}\",\"host\":{host},\"port\":{port},\
-             \"route\":\"{route}\",\"verdict\":\"{verdict}\",\"{key}\":{why}}}\n",
-            time = rfc3339(OffsetDateTime::now_utc()),
-            port = port.map_or("null".into(), |port| port.to_string()),
-            route = route.name(),
-            why = quote(&why.to_string()),
-        );
-        // The log enforces nothing, so a full disk costs the line and not the connection.
-        let _ = file.write_all(line.as_bytes());
+        let host = host.map(|host| match host {
+            Host::Name(name) => quote(name.as_str()),
+            Host::Ip(ip) => quote(&ip.to_string()),
+        });
+        let fields = [
+            ("host", host),
+            ("port", port.map(|port| port.to_string())),
+            ("route", Some(quote(route.name()))),
+            ("verdict", Some(quote(verdict))),
+            (key, Some(quote(&why.to_string()))),
+        ];
+        self.write(&json_line(event, &fields));
     }
+}
+
+/// An event that happens now. Each value is JSON already; none is `null`.
+pub fn json_line(event: &str, fields: &[(&str, Option<String>)]) -> String {
+    let time = rfc3339(OffsetDateTime::now_utc());
+    let mut line = format!("{{\"time\":\"{time}\",\"event\":\"{event}\"");
+    for (key, value) in fields {
+        line += &format!(",\"{key}\":{}", value.as_deref().unwrap_or("null"));
+    }
+    line + "}\n"
 }
 
 fn rfc3339(time: OffsetDateTime) -> String {

@@ -4,15 +4,15 @@ use crate::rules::Target;
 use policy_format::net::{Host, Name};
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A wildcard lists endless names, so only this many of the newest are kept.
 const KEPT: u32 = 8192;
 /// All of `NAMED` but its first and last address.
 const USABLE: u32 = (1 << (32 - crate::NAMED.prefix)) - 2;
 
-#[derive(Default)]
-pub struct Names(Mutex<Table>);
+#[derive(Clone, Default)]
+pub struct Names(Arc<Mutex<Table>>);
 
 #[derive(Default)]
 struct Table {
@@ -30,7 +30,7 @@ impl Names {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn address_of(&self, name: &Name) -> Ipv4Addr {
+    pub(crate) fn address_of(&self, name: &Name) -> Ipv4Addr {
         let mut table = self.table();
         if let Some(address) = table.by_name.get(name) {
             return *address;
@@ -46,12 +46,18 @@ impl Names {
         address
     }
 
-    /// `target`, with an address that was handed out turned back into its name.
-    pub fn restore(&self, mut target: Target) -> Target {
-        if let Host::Ip(IpAddr::V4(ip)) = target.host
-            && let Some(name) = self.table().by_address.get(&ip)
-        {
-            target.host = Host::Name(name.clone());
+    /// The name for which `ip` was handed out, or else `ip` itself.
+    pub fn host_at(&self, ip: IpAddr) -> Host {
+        let name = match ip {
+            IpAddr::V4(ip) => self.table().by_address.get(&ip).cloned(),
+            IpAddr::V6(_) => None,
+        };
+        name.map_or(Host::Ip(ip), Host::Name)
+    }
+
+    pub(crate) fn restore(&self, mut target: Target) -> Target {
+        if let Host::Ip(ip) = target.host {
+            target.host = self.host_at(ip);
         }
         target
     }
@@ -69,11 +75,7 @@ mod tests {
             let name: Name = format!("h{n}.test").parse().unwrap();
             let ip = names.address_of(&name).into();
             assert!(crate::NAMED.contains(ip) && ip == names.address_of(&name));
-            let target = Target {
-                host: Host::Ip(ip),
-                port: 1,
-            };
-            assert_eq!(names.restore(target).host, Host::Name(name));
+            assert_eq!(names.host_at(ip), Host::Name(name));
         }
         let table = names.table();
         assert_eq!(

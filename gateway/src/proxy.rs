@@ -58,7 +58,7 @@ pub async fn serve(gateway: Arc<Gateway>, client: TcpStream) -> io::Result<()> {
         }
         None => {
             let denial = Denial::Malformed("proxy request");
-            gateway.log_denial("connection", None, Route::Http, &denial);
+            gateway.log.denial("connection", None, Route::Http, &denial);
             return relay::part(&mut client.stream, &denial.response(None)).await;
         }
     };

@@ -4,7 +4,7 @@ use crate::address;
 use crate::denial::Denial;
 use policy_format::net::{Endpoint, Host, Name};
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 /// Where a program asks to go.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +28,11 @@ impl Target {
         }
         let host = host.parse().ok()?;
         Some(Target { host, port })
+    }
+
+    /// The narrowest entry of `net.allow` that allows this.
+    pub fn entry(&self) -> Option<Endpoint> {
+        self.to_string().parse().ok()
     }
 
     /// Whether an HTTP Host or a TLS server name names this target's host.
@@ -59,6 +64,18 @@ impl Rules {
         self.allow
             .iter()
             .find(|entry| entry.matches(&target.host, target.port))
+    }
+
+    /// A program that dials `localhost` itself means 127.0.0.1, and so does one that asks the proxy.
+    pub fn as_meant(&self, target: &Target) -> Target {
+        let is_localhost = matches!(&target.host, Host::Name(name) if name.as_str() == "localhost");
+        let is_in_policy =
+            || self.lists(&target.host) || !self.fixed_addresses(&target.host).is_empty();
+        let host = match is_localhost && !is_in_policy() {
+            true => Host::Ip(Ipv4Addr::LOCALHOST.into()),
+            false => target.host.clone(),
+        };
+        Target { host, ..*target }
     }
 
     /// Whether `host` is allowed on any port.

@@ -5,7 +5,6 @@ use crate::{Admit, Gateway, Sockets, dns, inbound, proxy, tunnel};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::socket::{Backlog, listen};
-use policy_format::net::Host;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
@@ -65,9 +64,8 @@ fn start(gateway: Arc<Gateway>, sockets: Sockets) -> io::Result<()> {
             if is_inbound && ip.is_loopback() {
                 return Ok(());
             }
-            let host = Host::Ip(ip);
-            let target = gateway.names.restore(Target { host, port });
-            tunnel::transparent(gateway, client, target).await
+            let host = gateway.names.host_at(ip);
+            tunnel::transparent(gateway, client, Target { host, port }).await
         })?;
     }
     Ok(())

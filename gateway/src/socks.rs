@@ -73,8 +73,11 @@ pub async fn open(
     gateway: &Gateway,
     client: &mut Rewind,
 ) -> io::Result<Option<(Target, TcpStream)>> {
-    let log_malformed =
-        |what| gateway.log_denial("connection", None, Route::Socks, &Denial::Malformed(what));
+    let log_malformed = |what| {
+        gateway
+            .log
+            .denial("connection", None, Route::Socks, &Denial::Malformed(what))
+    };
     if within(PATIENCE, client.parse(methods)).await?.is_none() {
         log_malformed("SOCKS greeting: it insists on authentication");
         relay::part(&mut client.stream, &[VERSION, NO_METHOD]).await?;

@@ -89,7 +89,7 @@ pub async fn run(
         }
         Finding::Refuse(denial) => {
             drop(server);
-            gateway.log_denial("request", Some(&target), route, &denial);
+            gateway.log.denial("request", Some(&target), route, &denial);
             relay::part(
                 &mut client.stream,
                 &last_words(&client.unread, &denial, &target),

@@ -17,7 +17,8 @@ Usage: sandbox-load [OPTIONS] [--] PROGRAM [ARG...]
 Options:
       --policy FILE  Use this policy instead of the stamp; runs any program or script
       --best-effort  Run without the restrictions and limits that this host cannot keep
-      --log FILE     Append a JSON line for each connection
+      --explain      Report each denial, and at exit the lines of policy that would allow them
+      --log FILE     Append a JSON line for each connection, and with --explain for each denial
       --review       Keep changes to this directory apart, for `sectool changes`; =NAME names or resumes the run
       --keep-fd N    Pass on descriptor N, besides 0, 1 and 2; may be repeated
   -h, --help         Print this help
@@ -37,6 +38,7 @@ pub enum Request {
 pub struct Options {
     pub policy: Option<PathBuf>,
     pub best_effort: bool,
+    pub explain: bool,
     pub log: Option<PathBuf>,
     pub review: Option<Review>,
     pub keep: Vec<RawFd>,
@@ -66,6 +68,7 @@ pub fn parse(mut args: impl Iterator<Item = OsString>) -> Result<Request> {
             ("-h" | "--help", None) => return Ok(Request::Help),
             ("-V" | "--version", None) => return Ok(Request::Version),
             ("--best-effort", None) => options.best_effort = true,
+            ("--explain", None) => options.explain = true,
             ("--policy", _) if options.policy.is_none() => options.policy = Some(value()?.into()),
             ("--log", _) if options.log.is_none() => options.log = Some(value()?.into()),
             ("--review", name) if options.review.is_none() => {
@@ -88,15 +91,13 @@ pub fn parse(mut args: impl Iterator<Item = OsString>) -> Result<Request> {
                     .keep
                     .push(number.ok_or_else(|| usage("--keep-fd takes a number".into()))?);
             }
-            ("--explain", None) => {
-                return Err(usage(format!("this release does not have {flag}")));
-            }
             _ => {
                 let near = closest(
                     &flag,
                     [
                         "--policy",
                         "--best-effort",
+                        "--explain",
                         "--log",
                         "--review",
                         "--keep-fd",

@@ -26,6 +26,7 @@ pub struct Job {
     /// The descriptors that the program inherits.
     pub inherited: Vec<RawFd>,
     pub log: Option<File>,
+    pub context: Context,
 }
 
 /// Returns only if the program did not take this process's place. `role` is [`launcher::LOADER`],
@@ -85,6 +86,7 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
     let own = stamped.iter().chain(&log).map(File::as_raw_fd);
     descriptors::close_all_but(own.chain(inherited.iter().copied()).collect())?;
     (context.program, context.log) = (Some(context.cwd.join(&path)), options.log);
+    context.is_explained = options.explain;
     let job = Job {
         path,
         stamped,
@@ -93,12 +95,13 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
         command: options.command,
         inherited,
         log,
+        context,
     };
 
     // Trying namespaces out costs as much as using them, so the first plan counts on them.
     let mut failure = None;
     for machine in [Machine::hopeful(), Machine::tried()] {
-        let plan = Plan::with_review(policy, &context, &machine, options.review.as_ref());
+        let plan = Plan::with_review(policy, &job.context, &machine, options.review.as_ref());
         let mut is_refused = false;
         for unkept in plan.refusals(options.best_effort) {
             tell(format_args!("cannot enforce {unkept}"));
@@ -107,7 +110,7 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
         if is_refused {
             return Ok(REFUSED);
         }
-        job.admission.check_plan(&plan, &context)?;
+        job.admission.check_plan(&plan, &job.context)?;
         match platform::enforce(&plan, &job) {
             Ok(status) => return Ok(status),
             Err(Stop::Failed(error)) => return Err(error),

@@ -6,6 +6,7 @@
 mod admission;
 mod cli;
 mod error;
+mod explain;
 mod launch;
 mod launcher;
 mod linux;
@@ -21,10 +22,11 @@ pub use launcher::confine_self;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::HELP;
+    pub use crate::explain::{is_harmless_call, is_harmless_path};
     pub use crate::launch::main;
     pub use crate::launcher::{LOADER, find as find_command};
     pub use crate::plan::*;
-    pub use crate::platform::Machine;
+    pub use crate::platform::{Machine, control, observe};
     pub use crate::program::read_policy;
 
     pub mod review {

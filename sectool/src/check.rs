@@ -4,7 +4,7 @@ use crate::subject::{Failure, Subject};
 use crate::{output, risks};
 use policy_format::Rule;
 use policy_format::text::escape;
-use sandbox_load::internal::{Machine, unsupported};
+use sandbox_load::internal::Machine;
 use serde::Serialize;
 use serde_json::json;
 use std::error::Error;
@@ -34,7 +34,7 @@ pub struct Finding {
 
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let (errors, warnings) = match Subject::read(&args.file) {
-        Ok(subject) => examine(&subject)?,
+        Ok(subject) => (Vec::new(), warnings(&subject)?),
         Err(Failure::Unstamped(message) | Failure::Invalid(message)) => (
             vec![Finding {
                 rule: None,
@@ -78,21 +78,13 @@ pub fn print(errors: &[Finding], warnings: &[Finding]) {
     }
 }
 
-/// The errors and the warnings.
-pub fn examine(subject: &Subject) -> std::io::Result<(Vec<Finding>, Vec<Finding>)> {
+pub fn warnings(subject: &Subject) -> std::io::Result<Vec<Finding>> {
     let finding = |rule: &Rule, message| Finding {
         rule: Some(rule.to_string()),
         origin: subject.origin(rule),
         message,
     };
-    let errors = unsupported(subject.policy());
-    let errors: Vec<_> = errors
-        .map(|rule| finding(rule, "this release does not enforce that key".into()))
-        .collect();
     let (plan, context) = subject.plan(&Machine::tried())?;
     let risks = risks::find(&plan, &context).into_iter();
-    Ok((
-        errors,
-        risks.map(|(rule, risk)| finding(rule, risk)).collect(),
-    ))
+    Ok(risks.map(|(rule, risk)| finding(rule, risk)).collect())
 }

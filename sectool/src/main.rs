@@ -12,6 +12,7 @@ mod presets;
 mod prove;
 mod remove;
 mod risks;
+mod runs;
 mod show;
 mod stamp;
 mod subject;
@@ -40,6 +41,9 @@ enum Command {
     Diff(diff::Args),
     Verify(verify::Args),
     Changes(changes::Args),
+    Ps(runs::Ps),
+    Stop(runs::Stop),
+    Watch(runs::watch::Args),
     #[command(hide = true)]
     Manuals(manuals::Args),
 }
@@ -59,6 +63,9 @@ fn main() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Changes(args) => changes::run(args),
+        Command::Ps(args) => runs::ps(args),
+        Command::Stop(args) => runs::stop(args),
+        Command::Watch(args) => runs::watch::run(args),
         Command::Manuals(args) => manuals::run(args),
     };
     result.unwrap_or_else(|error| {

@@ -5,28 +5,10 @@ use policy_format::path::TEMP_DIR;
 use policy_format::syscalls::{Class, Syscall};
 use policy_format::text::escape;
 use policy_format::{Fs, Policy, Rule};
+use sandbox_load::internal::decide::credentials;
 use sandbox_load::internal::{Context, Plan, within};
 use std::path::{Path, PathBuf};
 
-/// Under the home directory.
-const KEYS: &[&str] = &[
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".azure",
-    ".kube",
-    ".docker",
-    ".netrc",
-    ".git-credentials",
-    ".npmrc",
-    ".pypirc",
-    ".password-store",
-    ".cargo/credentials.toml",
-    ".config/gcloud",
-    ".config/gh",
-    ".local/share/keyrings",
-];
-const SYSTEM_KEYS: &[&str] = &["/etc/shadow", "/etc/ssh", "/etc/ssl/private"];
 /// Under the home directory: what runs outside the sandbox, later.
 const START_UP: &[&str] = &[
     ".bashrc",
@@ -43,14 +25,6 @@ const START_UP: &[&str] = &[
 /// Under the home directory. They count even where this PATH lacks them.
 const USER_BINS: &[&str] = &[".local/bin", "bin", ".cargo/bin"];
 const SYSTEM_BINS: &[&str] = &["/usr/local/bin", "/usr/bin", "/bin"];
-/// Whoever can talk to one of these can run anything outside.
-const CONTROL_SOCKETS: &[&str] = &[
-    "docker.sock",
-    "podman.sock",
-    "containerd.sock",
-    "bus",
-    "system_bus_socket",
-];
 
 pub fn find<'a>(plan: &'a Plan, context: &Context) -> Vec<(&'a Rule, String)> {
     let places = Places::new(plan, context);
@@ -94,7 +68,7 @@ impl Places {
                 .map(|path| home.join(path))
                 .collect()
         };
-        let (mut keys, mut start_up) = (list(KEYS, SYSTEM_KEYS), list(START_UP, &[]));
+        let (mut keys, mut start_up) = (credentials::places(&home), list(START_UP, &[]));
         let mut bins = list(USER_BINS, SYSTEM_BINS);
         bins.extend(
             std::env::split_paths(context.variable("PATH").unwrap_or_default())
@@ -121,25 +95,14 @@ impl Places {
 
     fn risk(&self, rule: &Rule, path: &Path) -> Option<String> {
         let is_write = matches!(rule, Rule::Fs(Fs::Write | Fs::Create, _));
-        let name = path
-            .file_name()
-            .and_then(|name| name.to_str())
-            .unwrap_or_default();
-        let holds_docker = ["/run/docker.sock", "/var/run/docker.sock"]
-            .iter()
-            .any(|socket| within(socket, path));
-        if name.ends_with(".sock") || matches!(rule, Rule::Unix(_)) {
+        if path.extension() == Some("sock".as_ref()) || matches!(rule, Rule::Unix(_)) {
             let risk = "a socket such as Docker's or D-Bus's lets the program run anything outside the sandbox";
-            return (CONTROL_SOCKETS.contains(&name) || holds_docker).then(|| risk.into());
+            return credentials::is_control_socket(path).then(|| risk.into());
         }
         if within(&self.home, path) {
             return Some("this grants all of the home directory, with its keys; name the parts that are needed".into());
         }
-        let is_harmless = name == "ssh_known_hosts"
-            || matches!(name, "known_hosts" | "config")
-                && path.parent().is_some_and(|p| p.ends_with(".ssh"));
-        let is_harmless =
-            !is_write && (is_harmless || name.ends_with(".pub") || name.starts_with("ssh_config"));
+        let is_harmless = !is_write && credentials::is_public(path);
         if let Some(keys) = self
             .keys
             .iter()

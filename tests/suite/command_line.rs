@@ -265,21 +265,6 @@ fn a_faulty_policy_is_refused_with_its_place_and_a_suggestion() {
 }
 
 #[test]
-fn what_is_not_built_is_refused_and_never_ignored() {
-    check(FAIL_CLOSED, |world| {
-        world
-            .probe("net.unlisted = 'ask'", "pid")
-            .assert_refused("unlisted");
-        world
-            .under("")
-            .words("--explain")
-            .probe("pid")
-            .output()
-            .assert_refused("--explain");
-    });
-}
-
-#[test]
 fn a_message_carries_no_control_characters_from_a_path() {
     check(COMMAND, |world| {
         let output = world.under("").args(&["./no\x1b[2Jsuch"]).output();

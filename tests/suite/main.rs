@@ -9,6 +9,7 @@ mod deny;
 mod deny_in_read;
 mod doctor;
 mod environment;
+mod explain;
 mod fleet;
 mod grants;
 mod guard;

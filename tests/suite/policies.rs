@@ -20,6 +20,7 @@ guard = "$CWD/.vscode"
 protect_metadata = true
 
 [net]
+unlisted = "ask"
 allow = ["API.example.com", "*.example.org", "git.example.com:22", "[2001:db8::1]:5432", "192.0.2.0/24"]
 resolve = { "api.example.com" = "192.0.2.7" }
 local = true

@@ -12,7 +12,7 @@ fn tmpdir_is_writable_and_holds_no_other_programs_files() {
                 &policy,
                 "list $TMPDIR; write $TMPDIR/mine; read ~/../tmp/theirs",
             );
-            output.assert_answers(&["ok", "ok", "EACCES"]);
+            output.assert_answers(&["ok .sandbox-policy", "ok", "EACCES"]);
         }
     });
 }

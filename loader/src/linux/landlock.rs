@@ -139,11 +139,9 @@ fn ports(plan: &Plan, proxy_port: Option<u16>) -> (u64, Vec<(u16, u64)>) {
         (Ip::Brokered, true) => (CONNECT_TCP | ALL_UDP, Vec::new()),
         (Ip::Brokered, false) => (ALL_TCP | ALL_UDP, binds.collect()),
         (Ip::Private, false) => {
-            let served = network
-                .endpoints()
-                .flat_map(|endpoint| endpoint.ports())
-                .chain(&network.listen);
-            let served = served.copied().chain(proxy_port).chain([net::DNS_PORT]);
+            let served = network.gateway_ports().into_iter();
+            let served = served.chain(network.listen.iter().copied());
+            let served = served.chain(proxy_port).chain([net::DNS_PORT]);
             (
                 ALL_TCP,
                 binds

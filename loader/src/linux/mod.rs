@@ -1,12 +1,15 @@
 //! Enforcing a plan on Linux.
 
+mod caller;
 mod cgroup;
+pub mod control;
 pub mod descriptors;
 mod exec;
 mod landlock;
 mod machine;
 mod namespaces;
 mod net;
+pub mod observe;
 mod overlay;
 mod scratch;
 mod seccomp;
@@ -76,18 +79,23 @@ fn confine(
     let exec = Exec::prepare(plan, job, environment)?;
     let filter = seccomp::filter(plan, job.badge);
     let ruleset = landlock::ruleset(plan, job, supervision.as_ref().and_then(|s| s.proxy_port))?;
+    let reporting = plan.has_listener().then_some(supervision).map(|it| {
+        let channel = it
+            .ok_or("it has none")
+            .step("report calls to the supervisor")?
+            .channel;
+        Ok::<_, Error>((channel, seccomp::listener_filter(plan)))
+    });
+    let reporting = reporting.transpose()?;
+    scratch::write_summary(plan);
 
     // Without this, exec would give root its capabilities back; with it, the bounding set means
     // nothing. Landlock and seccomp require it too.
     nix::sys::prctl::set_no_new_privs().step("forbid new privileges")?;
     sys::clear_capabilities().step("drop capabilities")?;
     sys::landlock_restrict(ruleset).step("enter the Landlock domain")?;
-    // The broker's filter is separate, because the main one may forbid sending its listener.
-    if let Some(supervision) = supervision.filter(|_| plan.network.has_broker) {
-        let listener = sys::install_listener(&seccomp::broker_filter(plan));
-        let listener =
-            listener.step("have seccomp report connections (one listener per process tree)")?;
-        supervision.channel.send_listener(&listener)?;
+    if let Some((channel, filter)) = &reporting {
+        channel.send_listener(filter)?;
     }
     set_limits(plan)?;
     // Last, because it may forbid any of the calls above.

@@ -2,8 +2,9 @@
 
 use super::descriptors::open_exact;
 use crate::error::{Error, Result, Step};
-use crate::plan::{Kind, Plan, Scratch};
+use crate::plan::{Kind, Plan, Scratch, decide};
 use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{Pid, geteuid};
 use policy_format::text::escape;
@@ -73,6 +74,18 @@ pub fn create(scratch: &Scratch, ca_bundle: Option<&[u8]>) -> Result<()> {
             .step_at("write", path)?;
     }
     Ok(())
+}
+
+/// Writes `$SANDBOX_POLICY`. It protects nothing, so the program starts without it on a full disk.
+pub fn write_summary(plan: &Plan) {
+    let Some(path) = &plan.scratch.summary else {
+        return;
+    };
+    let text = decide::summary(plan);
+    // Writing past an inherited limit would end this process.
+    if getrlimit(Resource::RLIMIT_FSIZE).is_ok_and(|(limit, _)| limit >= text.len() as u64) {
+        let _ = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+    }
 }
 
 /// Nothing stays behind an unsupervised run to clean up, so now and then a later run does.

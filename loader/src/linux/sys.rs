@@ -171,9 +171,9 @@ pub fn inherited(fd: RawFd) -> Option<BorrowedFd<'static>> {
     unsafe { (libc::fcntl(fd, libc::F_GETFD) >= 0).then(|| BorrowedFd::borrow_raw(fd)) }
 }
 
-/// Takes over a descriptor that `recvmsg` has just delivered.
+/// Takes over a descriptor that `recvmsg` or `fcntl` has just made.
 pub fn received(fd: RawFd) -> OwnedFd {
-    // SAFETY: the one caller passes each descriptor of an SCM_RIGHTS message once.
+    // SAFETY: the channel, which is the only caller, passes each such descriptor once.
     unsafe { OwnedFd::from_raw_fd(fd) }
 }
 
@@ -332,6 +332,18 @@ pub fn install_listener(filter: &[libc::sock_filter]) -> Result<OwnedFd> {
         libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     // SAFETY: with NEW_LISTENER the call returns a new descriptor.
     unsafe { new_fd(set_filter(filter, flags)?) }
+}
+
+/// Has a caller and its listener take turns on one core, which is faster. Linux 6.6 brought this.
+pub fn wake_in_step(listener: &OwnedFd) {
+    // SAFETY: the request takes flags, and no pointer.
+    unsafe {
+        libc::ioctl(
+            listener.as_raw_fd(),
+            libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+            1usize,
+        )
+    };
 }
 
 pub fn next_notification(listener: &OwnedFd) -> Result<libc::seccomp_notif> {

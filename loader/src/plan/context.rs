@@ -17,6 +17,7 @@ pub struct Context {
     /// The stamped file or the policy files that the run starts from.
     pub sources: Vec<PathBuf>,
     pub log: Option<PathBuf>,
+    pub is_explained: bool,
 }
 
 impl Context {
@@ -27,6 +28,7 @@ impl Context {
             program: None,
             sources: Vec::new(),
             log: None,
+            is_explained: false,
         })
     }
 

@@ -43,6 +43,8 @@ use std::path::PathBuf;
 pub struct Plan {
     pub policy: Policy,
     pub level: Level,
+    /// The supervisor hears of each access, to report the denied ones.
+    pub is_explained: bool,
     /// The version of Landlock, or 0.
     pub landlock: u32,
     pub cwd: PathBuf,
@@ -92,12 +94,6 @@ impl Display for Unkept {
     }
 }
 
-/// The rules that this release can read, but enforces on no host.
-pub fn unsupported(policy: &Policy) -> impl Iterator<Item = &Rule> {
-    let rules = policy.rules().iter();
-    rules.filter(|rule| matches!(rule, Rule::Ask))
-}
-
 struct Planner<'a> {
     policy: &'a Policy,
     context: &'a Context,
@@ -125,14 +121,6 @@ impl Plan {
             resolver,
             unkept,
         };
-        for rule in unsupported(&policy) {
-            planner.unkept(
-                Outcome::Refused,
-                rule,
-                "this release does not enforce that key",
-                "remove it",
-            );
-        }
         let landlock = host.landlock().unwrap_or_else(|lack| {
             planner.lacks(Outcome::Refused, &"any policy", &lack);
             0
@@ -147,14 +135,14 @@ impl Plan {
         masks::shrink(&mut grants, &restrictions);
         let masks = planner.masks(&grants, &restrictions, layers.store.as_deref());
 
-        let network = planner.network(&grants, landlock);
+        let mut network = planner.network(&grants, landlock);
         let cgroup = planner.cgroup();
         let is_supervised = network.ip == Ip::Private
             || network.has_broker
             || cgroup.is_some()
             || layers.need_supervisor()
             || policy.limit(Limit::WallTime).is_some()
-            || context.log.is_some();
+            || (context.log.is_some() && !context.is_explained);
 
         let protects_metadata = policy.has(&Rule::ProtectMetadata);
         let wants_view =
@@ -167,6 +155,11 @@ impl Plan {
             }
         }
         let namespaces = namespaces.and_then(Result::ok);
+        // Only now, so that a run is explained in the view that it has without `--explain`, or in none.
+        let is_supervised = is_supervised || context.is_explained;
+        if context.is_explained {
+            network.show_targets(namespaces.is_some_and(|have| have.net), landlock);
+        }
         let scratch = planner.scratch(
             &mut grants,
             &mut environment,
@@ -188,6 +181,7 @@ impl Plan {
         Plan {
             policy,
             level,
+            is_explained: context.is_explained,
             landlock,
             cwd,
             grants,
@@ -200,6 +194,11 @@ impl Plan {
             cgroup,
             unkept,
         }
+    }
+
+    /// Whether seccomp reports calls to the supervisor.
+    pub fn has_listener(&self) -> bool {
+        self.network.has_broker || self.is_explained
     }
 
     /// What keeps the program from starting.

@@ -6,6 +6,7 @@ use super::{Outcome, Planner};
 use policy_format::Rule;
 use policy_format::env::Variable;
 use policy_format::net::{Endpoint, Name, Request};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +27,10 @@ pub struct Network {
     pub allow: Vec<Endpoint>,
     pub resolve: Vec<(Name, IpAddr)>,
     pub secrets: Vec<Secret>,
+    /// Whether the user is asked about what `allow` lacks.
+    pub asks: bool,
+    /// Whether there is a gateway only so that it can say what it refuses.
+    shows_targets: bool,
     pub local: bool,
     pub listen: Vec<u16>,
     /// Whether Unix sockets other than pairs can be made.
@@ -51,7 +56,31 @@ impl Network {
     }
 
     pub fn has_gateway(&self) -> bool {
-        self.endpoints().next().is_some()
+        self.endpoints().next().is_some() || self.asks || self.shows_targets
+    }
+
+    /// The ports that lead to the gateway in a network namespace, whatever the address.
+    pub fn gateway_ports(&self) -> BTreeSet<u16> {
+        let listed = self.endpoints().flat_map(|endpoint| endpoint.ports());
+        let asked = [80, 443].into_iter().filter(|_| self.asks);
+        listed.copied().chain(asked).collect()
+    }
+
+    /// A program that is refused a socket never says where it wanted to go. So this lets it have
+    /// one, as a policy with an empty `allow` and `unix` would, and the connection is refused instead.
+    pub(super) fn show_targets(&mut self, has_namespace: bool, landlock: u32) {
+        self.ip = match self.ip {
+            Ip::Closed if has_namespace => Ip::Private,
+            Ip::Closed if landlock >= abi::TCP => Ip::Brokered,
+            ip => ip,
+        };
+        self.shows_targets = matches!(self.ip, Ip::Private | Ip::Brokered);
+        self.has_unix = true;
+        self.choose_broker(landlock);
+    }
+
+    fn choose_broker(&mut self, landlock: u32) {
+        self.has_broker = self.ip == Ip::Brokered || (self.has_unix && landlock < abi::UNIX);
     }
 
     pub fn may_serve(&self) -> bool {
@@ -67,6 +96,7 @@ impl Planner<'_> {
             match rule {
                 Rule::Resolve(name, ip) => network.resolve.push((name.clone(), *ip)),
                 Rule::Allow(endpoint) => network.allow.push(endpoint.clone()),
+                Rule::Ask => network.asks = true,
                 Rule::Local => network.local = true,
                 Rule::Listen(port) => network.listen.push(*port),
                 Rule::SecretHost(name, host) if self.is_left_out(name) => {
@@ -103,8 +133,7 @@ impl Planner<'_> {
             }
         }
         network.has_unix = network.local || grants.iter().any(|g| g.access == Access::Connect);
-        network.has_broker =
-            network.ip == Ip::Brokered || (network.has_unix && landlock < abi::UNIX);
+        network.choose_broker(landlock);
         network
     }
 

@@ -18,6 +18,8 @@ pub struct Scratch {
     /// There is none if the run has a private /tmp, or is granted no temporary directory.
     pub temp: Option<PathBuf>,
     pub ca_bundle: Option<PathBuf>,
+    /// `$SANDBOX_POLICY`. It lies in the temporary directory, so it takes no grant or clean-up.
+    pub summary: Option<PathBuf>,
     /// What the program may do in its temporary directory, and in a view's private ones.
     pub access: Vec<Access>,
 }
@@ -59,6 +61,9 @@ impl Planner<'_> {
             scratch.temp = (!has_private_tmp).then(|| self.fresh_path());
             let temp = scratch.temp.as_deref().unwrap_or(Path::new(TMP));
             environment.set_temp(self.policy, self.context, temp);
+            let summary = temp.join(".sandbox-policy");
+            environment.set("SANDBOX_POLICY", &summary);
+            scratch.summary = Some(summary);
         }
         if let Some(temp) = &scratch.temp {
             grant(temp, Kind::Directory, &temp_access);

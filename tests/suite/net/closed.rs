@@ -95,9 +95,9 @@ fn a_name_that_resolves_to_loopback_takes_a_literal() {
         let refused = world.require("curl").sh(&allowing(&[&name]), &get);
         assert!(refused.stdout.contains("resolves to "), "{refused}");
         assert!(site.heads().is_empty());
-        world
-            .sh(&allowing(&[&name, &literal]), &get)
-            .assert_stdout("hello");
+        for entries in [&[&*name, &literal][..], &[&literal]] {
+            world.sh(&allowing(entries), &get).assert_stdout("hello");
+        }
     });
 }
 

@@ -1,8 +1,8 @@
 //! Connecting for the program, where the kernel cannot tell a wanted connection from another:
 //! for IP without a network namespace, and for Unix sockets before Landlock covers them.
 
+use super::super::caller::{Answer, Caller};
 use super::super::sys;
-use super::caller::{Answer, Caller};
 use super::dial::{Dial, Expected, family, ip_target, port, specify};
 use super::inside::tcp_socket;
 use super::netlink::Netlink;
@@ -10,7 +10,6 @@ use crate::error::{Result, Step};
 use crate::plan::{Access, Ip, Network, Plan, abi, within};
 use nix::errno::Errno;
 use nix::fcntl::readlink;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{
     Backlog, SockFlag, SockProtocol, SockaddrStorage, getsockname, getsockopt, listen, setsockopt,
     sockopt,
@@ -20,12 +19,10 @@ use policy_format::net::{Endpoint, Host};
 use sandbox_gateway::{Log, Route, Verdict};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io;
 use std::net::Ipv4Addr;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 /// The calls that seccomp must report.
 pub fn brokered_calls(network: &Network) -> Vec<libc::c_long> {
@@ -48,7 +45,7 @@ fn can_take_sockets() -> bool {
 }
 
 pub struct Broker {
-    listener: Arc<OwnedFd>,
+    calls: Vec<libc::c_long>,
     ip: Ip,
     local: bool,
     listen: Vec<u16>,
@@ -67,7 +64,6 @@ pub struct Broker {
 impl Broker {
     pub fn new(
         plan: &Plan,
-        listener: OwnedFd,
         inside: Option<Netlink>,
         proxy: Option<(u16, Expected)>,
         log: Log,
@@ -88,7 +84,7 @@ impl Broker {
             return Err(Errno::EPERM).step("connect for the program without pidfd_getfd");
         }
         Ok(Broker {
-            listener: Arc::new(listener),
+            calls: brokered_calls(network),
             ip: network.ip,
             local: network.local,
             listen: network.listen.clone(),
@@ -103,37 +99,22 @@ impl Broker {
         })
     }
 
-    /// Returns when no process of the run is left.
-    pub fn serve(mut self) -> io::Result<()> {
-        loop {
-            let mut polled = [PollFd::new(self.listener.as_fd(), PollFlags::POLLIN)];
-            let call =
-                poll(&mut polled, PollTimeout::NONE).and_then(|_| match polled[0].revents() {
-                    Some(events) if events.contains(PollFlags::POLLIN) => {
-                        sys::next_notification(&self.listener).map(Some)
-                    }
-                    _ => Ok(None),
-                });
-            let caller = match call {
-                Ok(Some(call)) => Caller {
-                    listener: self.listener.clone(),
-                    call,
-                },
-                Ok(None) => return Ok(()),
-                // The caller got a signal first, and will call again.
-                Err(Errno::ENOENT | Errno::EINTR) => continue,
-                Err(errno) => return Err(errno.into()),
-            };
-            match caller.call.data.nr.into() {
-                libc::SYS_socket => caller.answer(loopback_socket(&caller)),
-                libc::SYS_listen => caller.answer(self.listen(&caller)),
-                _ => match self.judge(&caller) {
-                    Ok(Some(dial)) => dial.start(caller, self.can_take_sockets),
-                    Ok(None) => caller.answer(Ok(Answer::Continue)),
-                    Err(errno) => caller.answer(Err(errno)),
-                },
+    /// Answers the call, unless it is not the broker's.
+    pub fn serve(&mut self, caller: Caller) -> Option<Caller> {
+        match caller.call.data.nr.into() {
+            number if !self.calls.contains(&number) => return Some(caller),
+            libc::SYS_socket if [libc::AF_INET, libc::AF_INET6].contains(&caller.int(0)) => {
+                caller.answer(loopback_socket(&caller))
             }
+            libc::SYS_socket => return Some(caller),
+            libc::SYS_listen => caller.answer(self.listen(&caller)),
+            _ => match self.judge(&caller) {
+                Ok(Some(dial)) => dial.start(caller, self.can_take_sockets),
+                Ok(None) => caller.answer(Ok(Answer::Continue)),
+                Err(errno) => caller.answer(Err(errno)),
+            },
         }
+        None
     }
 
     /// Nothing to dial means that the kernel decides.
@@ -179,12 +160,7 @@ impl Broker {
             false => Err(Errno::EACCES),
         };
         if verdict == Err(Errno::EACCES) {
-            self.log.connection(
-                &host,
-                port,
-                Route::Broker,
-                Verdict::Refused(&"not in net.allow"),
-            );
+            self.log.unlisted(host, port, Route::Broker);
         }
         verdict
     }

@@ -1,7 +1,7 @@
 //! Making a connection that the broker has allowed, on the program's own socket.
 
+use super::super::caller::{Answer, Caller};
 use super::super::sys;
-use super::caller::{Answer, Caller};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::socket::{AddressFamily, SockFlag, SockaddrStorage, getsockname, socket};

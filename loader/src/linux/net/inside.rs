@@ -10,7 +10,6 @@ use nix::sys::socket::{
     setsockopt, socket, sockopt,
 };
 use policy_format::net::{Hosts, Range};
-use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
@@ -58,13 +57,8 @@ fn open_gateway(network: &Network, sockets: &mut Vec<(i32, OwnedFd)>) -> Result<
     let dns = (Ipv4Addr::LOCALHOST, DNS_PORT);
     sockets.push((DNS_UDP, UdpSocket::bind(dns).step("serve DNS")?.into()));
     sockets.push((DNS_TCP, TcpListener::bind(dns).step("serve DNS")?.into()));
-    let ports: BTreeSet<u16> = network
-        .endpoints()
-        .flat_map(|e| e.ports())
-        .copied()
-        .collect();
     // Hosts on a port that has another use here are reached through the proxy only.
-    for port in ports
+    for port in (network.gateway_ports())
         .into_iter()
         .filter(|port| *port != DNS_PORT && !network.listen.contains(port))
     {

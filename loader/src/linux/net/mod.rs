@@ -1,29 +1,26 @@
-//! The supervisor's network services: the gateway and the broker. Each has a thread of its own,
-//! and the gateway's starts only when the first connection arrives.
+//! The supervisor's network services: the gateway and the broker. The gateway has a thread of its
+//! own, which starts only when the first connection arrives.
 
 mod broker;
-mod caller;
 mod dial;
 mod inside;
 mod listeners;
 mod netlink;
 mod variables;
 
-pub use broker::brokered_calls;
+pub use broker::{Broker, brokered_calls};
+pub use dial::{family, ip_target};
 pub use inside::{DNS_PORT, RESOLV_CONF, open_inside, raise_loopback, take_order};
 pub use variables::point_at_proxy;
 
 use super::supervisor::{Channel, Tag};
 use super::sys;
 use crate::error::{Error, REFUSED, Result, Step, tell};
-use crate::launch::Job;
 use crate::plan::{Environment, Ip, Plan};
-use broker::Broker;
 use dial::Expected;
 use inside::listen_on;
 use netlink::Netlink;
-use sandbox_gateway::{Config, Gateway, Log, Secret, Sockets};
-use std::fs::File;
+use sandbox_gateway::{Ask, Config, Gateway, Log, Names, Secret, Sockets};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -37,7 +34,7 @@ pub struct Services<'a> {
     gateway: Option<Gateway>,
     sockets: Sockets,
     dns_udp: Option<UdpSocket>,
-    /// The proxy's port, where that is on the host's loopback.
+    /// In a network namespace, it is known once the keeper has sent the socket.
     proxy_port: Option<u16>,
     expected: Expected,
     /// For listing the sockets of the network namespace.
@@ -46,15 +43,8 @@ pub struct Services<'a> {
 
 impl<'a> Services<'a> {
     /// Also returns the program's environment, with stand-ins for the secrets.
-    pub fn prepare(plan: &'a Plan, job: &Job) -> Result<(Services<'a>, Environment)> {
+    pub fn prepare(plan: &'a Plan, log: Log, ask: Ask) -> Result<(Services<'a>, Environment)> {
         let network = &plan.network;
-        let log = Log::new(
-            job.log
-                .as_ref()
-                .map(File::try_clone)
-                .transpose()
-                .step("open the log")?,
-        );
         let secrets = network.secrets.iter().map(|secret| Secret {
             name: secret.name.clone(),
             value: std::env::var_os(&secret.name)
@@ -68,6 +58,7 @@ impl<'a> Services<'a> {
             allow,
             resolve,
             secrets: secrets.collect(),
+            ask: network.asks.then_some(ask),
             log: log.clone(),
         };
         let gateway = Gateway::new(config).map_err(Error::refused)?;
@@ -115,6 +106,13 @@ impl<'a> Services<'a> {
         self.gateway.as_ref()?.ca_bundle()
     }
 
+    pub fn names(&self) -> Names {
+        self.gateway
+            .as_ref()
+            .map(Gateway::names)
+            .unwrap_or_default()
+    }
+
     pub fn proxy_port(&self) -> Option<u16> {
         self.proxy_port
     }
@@ -135,7 +133,10 @@ impl<'a> Services<'a> {
     /// Takes a socket that the keeper made inside.
     pub fn add(&mut self, role: i32, socket: OwnedFd) {
         match role {
-            inside::PROXY => self.sockets.proxy = Some(socket.into()),
+            inside::PROXY => {
+                let proxy = self.sockets.proxy.insert(socket.into());
+                self.proxy_port = proxy.local_addr().ok().map(|address| address.port());
+            }
             inside::TRANSPARENT => self.sockets.transparent.push(socket.into()),
             inside::DNS_UDP => self.dns_udp = Some(socket.into()),
             inside::DNS_TCP => self.sockets.dns = self.dns_udp.take().zip(Some(socket.into())),
@@ -167,37 +168,20 @@ impl<'a> Services<'a> {
         };
         let sockets = std::mem::take(&mut self.sockets);
         sys::use_builtin_name_lookup();
-        spawn("serve the gateway", move || {
-            let Err(error) = gateway.serve(sockets);
-            Err(error)
-        })
-    }
-
-    pub fn start_broker(&mut self, listener: OwnedFd) -> Result<()> {
-        let proxy = self.proxy_port.map(|port| (port, self.expected.clone()));
-        let broker = Broker::new(
-            self.plan,
-            listener,
-            self.listeners.take(),
-            proxy,
-            self.log.clone(),
-        )?;
-        spawn("serve connections", move || broker.serve())
-    }
-}
-
-/// If a service fails, the supervisor exits, and the keeper ends the run.
-fn spawn(
-    step: &'static str,
-    service: impl FnOnce() -> io::Result<()> + Send + 'static,
-) -> Result<()> {
-    let started = thread::Builder::new().spawn(move || {
-        if let Err(error) = service().step(step) {
+        let serve = move || {
+            let Err(error) = gateway.serve(sockets).step("serve the gateway");
             tell(error);
+            // The keeper notices, and ends the run.
             sys::exit(REFUSED)
-        }
-    });
-    started.map(drop).step(step)
+        };
+        let started = thread::Builder::new().spawn(serve);
+        started.map(drop).step("start the gateway")
+    }
+
+    pub fn broker(&mut self) -> Result<Broker> {
+        let proxy = self.proxy_port.map(|port| (port, self.expected.clone()));
+        Broker::new(self.plan, self.listeners.take(), proxy, self.log.clone())
+    }
 }
 
 /// The host's end of a `net.listen` port. A port that is taken means less access, so the run goes on.

@@ -29,6 +29,30 @@ pub struct Test {
     pub values: Vec<u32>,
 }
 
+impl Decision {
+    /// What the kernel returns for these arguments.
+    pub fn on(&self, arguments: &[u64; 6]) -> u32 {
+        match self {
+            Decision::Return(action) => *action,
+            Decision::If(test, branches) => {
+                let value = arguments[test.argument as usize] as u32 & test.mask;
+                branches[usize::from(!test.values.contains(&value))].on(arguments)
+            }
+        }
+    }
+
+    /// The same tests, with other outcomes.
+    pub fn map(&self, outcome: &impl Fn(u32) -> Decision) -> Decision {
+        match self {
+            Decision::Return(action) => outcome(*action),
+            Decision::If(test, branches) => {
+                let [yes, no] = &**branches;
+                test.clone().then(yes.map(outcome), no.map(outcome))
+            }
+        }
+    }
+}
+
 impl Test {
     pub fn then(self, yes: Decision, no: Decision) -> Decision {
         Decision::If(self, Box::new([yes, no]))

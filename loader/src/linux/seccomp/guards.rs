@@ -27,7 +27,7 @@ fn masked(argument: u32, mask: c_int, values: &[c_int]) -> Test {
     }
 }
 
-fn is(argument: u32, values: &[c_int]) -> Test {
+pub fn is(argument: u32, values: &[c_int]) -> Test {
     masked(argument, -1, values)
 }
 
@@ -60,6 +60,13 @@ impl Filter<'_> {
             "listen" if !self.network.may_serve() => DENY,
             "sendto" | "sendmmsg" if is_limited => no_fast_open(3),
             "sendmsg" if is_limited => no_fast_open(2),
+            // A source route would send a connection that the broker has allowed to another host.
+            "setsockopt" if self.network.ip == Ip::Brokered => {
+                let routes = |options| is(2, options).then(FORBID, ALLOW);
+                let v6 =
+                    is(1, &[IPPROTO_IPV6]).then(routes(&[IPV6_RTHDR, IPV6_2292PKTOPTIONS]), ALLOW);
+                is(1, &[IPPROTO_IP]).then(routes(&[IP_OPTIONS]), v6)
+            }
 
             // These type into the terminal, for the user's shell to run later.
             "ioctl" => is(1, &[TIOCSTI as c_int, TIOCLINUX as c_int]).then(FORBID, ALLOW),
@@ -71,8 +78,8 @@ impl Filter<'_> {
             "kill" if self.landlock < abi::SCOPES && !self.has_pid_namespace => {
                 is(0, &[-1]).then(FORBID, ALLOW)
             }
-            // Once the broker has gone, a listener of the program's own could answer in its place.
-            "seccomp" if self.network.has_broker => {
+            // Once the supervisor has gone, a listener of the program's own could answer in its place.
+            "seccomp" if self.has_listener => {
                 lacks(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int).then(ALLOW, fail(EBUSY))
             }
 

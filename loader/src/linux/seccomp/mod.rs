@@ -3,10 +3,11 @@
 mod badge;
 mod bpf;
 mod guards;
+mod reported;
 
 pub use badge::wears_badge;
+pub use reported::{Denials, UNSEEN, call_numbered, listener_filter, tracing_filter};
 
-use super::net;
 use crate::plan::{Network, Plan};
 use bpf::Decision;
 use libc::sock_filter;
@@ -27,105 +28,88 @@ const fn fail(errno: i32) -> Decision {
 
 /// What the filter depends on.
 struct Filter<'a> {
-    policy: &'a Policy,
     network: &'a Network,
     landlock: u32,
     has_pid_namespace: bool,
+    has_listener: bool,
+    is_strict: bool,
+    allowed: Vec<Syscall>,
+    denied: Vec<Syscall>,
     /// The policy allows `unshare`.
     may_unshare: bool,
     violation: Decision,
 }
 
 pub fn filter(plan: &Plan, badge: Option<[u8; 32]>) -> Vec<sock_filter> {
-    let has_pid_namespace = plan
-        .view
-        .as_ref()
-        .is_some_and(|view| view.has_pid_namespace);
-    Filter::new(
-        &plan.policy,
-        &plan.network,
-        plan.landlock,
-        has_pid_namespace,
-    )
-    .compile(NATIVE, badge)
-}
-
-/// Reports the calls that the broker handles. Where the main filter denies one, that wins.
-pub fn broker_filter(plan: &Plan) -> Vec<sock_filter> {
-    let report = Decision::Return(libc::SECCOMP_RET_USER_NOTIF);
-    let calls = net::brokered_calls(&plan.network)
-        .into_iter()
-        .map(|number| match number {
-            libc::SYS_socket => (number as u32, guards::is_ip().then(report.clone(), ALLOW)),
-            _ => (number as u32, report.clone()),
-        });
-    compile(NATIVE, calls, ALLOW)
+    let filter = Filter::of(plan);
+    let decide = |call: Syscall| {
+        let decision = match plan.is_explained {
+            true => reported::left_to_filter(call, filter.decide(call)),
+            false => filter.decide(call),
+        };
+        match &badge {
+            Some(digest) if call.name() == "prctl" => badge::decision(digest, &decision),
+            _ => decision,
+        }
+    };
+    // x32 calls have bit 30 set, so they count as unknown numbers.
+    compile(NATIVE, decide, NOT_THERE)
 }
 
 impl<'a> Filter<'a> {
-    fn new(
-        policy: &'a Policy,
-        network: &'a Network,
-        landlock: u32,
-        has_pid_namespace: bool,
-    ) -> Self {
-        let violation = match policy.has(&Rule::Kill) {
-            true => Decision::Return(libc::SECCOMP_RET_KILL_PROCESS),
-            false => fail(libc::EPERM),
-        };
-        let may_unshare = Syscall::named("unshare").is_some_and(|call| {
-            policy.has(&Rule::AllowCall(call)) && !policy.has(&Rule::DenyCall(call))
-        });
+    fn of(plan: &'a Plan) -> Self {
         Filter {
-            policy,
-            network,
-            landlock,
-            has_pid_namespace,
-            may_unshare,
-            violation,
+            has_pid_namespace: (plan.view.as_ref()).is_some_and(|view| view.has_pid_namespace),
+            has_listener: plan.has_listener(),
+            ..Filter::new(&plan.policy, &plan.network, plan.landlock)
         }
     }
 
-    fn compile(&self, arch: Arch, badge: Option<[u8; 32]>) -> Vec<sock_filter> {
+    fn new(policy: &'a Policy, network: &'a Network, landlock: u32) -> Self {
         let (mut allowed, mut denied) = (Vec::new(), Vec::new());
-        for rule in self.policy.rules() {
+        for rule in policy.rules() {
             match rule {
                 Rule::AllowCall(call) => allowed.push(*call),
                 Rule::DenyCall(call) => denied.push(*call),
                 _ => {}
             }
         }
-        let is_strict = self.policy.has(&Rule::Strict);
-        let decide = |call: Syscall| match call.class() {
+        let is_unshare = |call: &Syscall| call.name() == "unshare";
+        Filter {
+            network,
+            landlock,
+            has_pid_namespace: false,
+            has_listener: false,
+            is_strict: policy.has(&Rule::Strict),
+            may_unshare: allowed.iter().any(is_unshare) && !denied.iter().any(is_unshare),
+            allowed,
+            denied,
+            violation: match policy.has(&Rule::Kill) {
+                true => Decision::Return(libc::SECCOMP_RET_KILL_PROCESS),
+                false => fail(libc::EPERM),
+            },
+        }
+    }
+
+    fn decide(&self, call: Syscall) -> Decision {
+        let is_denied = self.denied.contains(&call);
+        match call.class() {
             // Its flags are out of a filter's sight, and glibc falls back to clone only on ENOSYS.
-            Class::Absent
-                if call.name() == "clone3" && (!self.may_unshare || denied.contains(&call)) =>
-            {
+            Class::Absent if call.name() == "clone3" && (!self.may_unshare || is_denied) => {
                 NOT_THERE
             }
-            _ if denied.contains(&call) => self.violation.clone(),
-            _ if allowed.contains(&call) => self.guard(call),
+            _ if is_denied => self.violation.clone(),
+            _ if self.allowed.contains(&call) => self.guard(call),
             Class::Start => self.guard(call),
-            Class::Usual if !is_strict => self.guard(call),
+            Class::Usual if !self.is_strict => self.guard(call),
             Class::Usual | Class::Danger => self.violation.clone(),
             Class::Absent => NOT_THERE,
-        };
-        let decide = |call: Syscall| match &badge {
-            Some(digest) if call.name() == "prctl" => badge::decision(digest, &decide(call)),
-            _ => decide(call),
-        };
-        let calls =
-            Syscall::all().filter_map(|call| Some((call.number(arch)?.into(), decide(call))));
-        // x32 calls have bit 30 set, so they count as unknown numbers.
-        compile(arch, calls, NOT_THERE)
+        }
     }
 }
 
-fn compile(
-    arch: Arch,
-    calls: impl Iterator<Item = (u32, Decision)>,
-    other: Decision,
-) -> Vec<sock_filter> {
+fn compile(arch: Arch, decide: impl Fn(Syscall) -> Decision, other: Decision) -> Vec<sock_filter> {
+    let calls = Syscall::all().filter_map(|call| Some((call.number(arch)?, decide(call))));
     // The few different decisions, and for each number which it gets.
     let (mut decisions, mut table) = (vec![other], vec![0u8; 512]);
     for (number, decision) in calls {
@@ -169,7 +153,8 @@ mod tests {
             (Arch::X86_64, 0, 56, 101, 41),
             (Arch::Aarch64, 63, 220, 117, 198),
         ] {
-            let program = Filter::new(&policy, &network, 9, false).compile(arch, None);
+            let filter = Filter::new(&policy, &network, 9);
+            let program = compile(arch, |call| filter.decide(call), NOT_THERE);
             let run = |number, first| {
                 bpf::tests::run(&program, audit_arch(arch), number, [first, 1, 0, 0, 0, 0])
             };

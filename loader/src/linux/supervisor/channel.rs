@@ -3,6 +3,7 @@
 use super::super::sys;
 use crate::error::{Result, Step};
 use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::socket::{
     AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, recvmsg,
     sendmsg, socketpair,
@@ -79,8 +80,17 @@ impl Channel {
         sent.map(drop).step("reach the supervisor")
     }
 
-    pub fn send_listener(&self, listener: &OwnedFd) -> Result<()> {
+    /// Installs `filter`, and hands over the calls that it reports.
+    pub fn send_listener(&self, filter: &[libc::sock_filter]) -> Result<()> {
+        let step = "have seccomp report calls (one listener per process tree)";
+        let listener = sys::install_listener(filter).step(step)?;
         self.send(Tag::Listener, 0, Some(listener.as_fd()))
+    }
+
+    /// A copy whose descriptor is `least` or higher.
+    pub fn renumbered(&self, least: i32) -> Result<Channel> {
+        let copy = fcntl(self, FcntlArg::F_DUPFD_CLOEXEC(least)).step("copy a descriptor")?;
+        Ok(Channel(sys::received(copy)))
     }
 
     /// The next message, or none once the other side has gone.

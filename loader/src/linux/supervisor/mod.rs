@@ -8,23 +8,30 @@
 //!
 //! All three stay in the user's process group. Each of the first two cleans up if the other dies.
 
+mod calls;
 mod channel;
+mod desk;
 mod keeper;
 mod litter;
 mod masks;
 mod signals;
-mod tree;
+pub mod tree;
 
 pub use channel::{Channel, Tag};
 
 use super::cgroup::{self, Cgroup};
+use super::control::Door;
 use super::namespaces::{self, Identity};
 use super::net::Services;
+use super::observe::Observer;
 use super::overlay::Stored;
 use super::{Stop, descriptors, scratch, sys};
 use crate::error::{Error, Result, Step, tell};
+use crate::explain::Journal;
 use crate::launch::Job;
 use crate::plan::{Ip, Plan};
+use calls::Calls;
+use desk::Desk;
 use keeper::Keeper;
 use litter::Litter;
 use nix::errno::Errno;
@@ -33,15 +40,19 @@ use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use policy_format::Limit;
 use policy_format::text::escape;
+use sandbox_gateway::{Ask, Log};
 use signals::Signals;
+use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub fn run(plan: &Plan, job: &Job) -> Result<u8, Stop> {
     let signals = Signals::hold()?;
     let stored = Stored::open(plan, job)?;
     let mut litter = Litter::default();
-    let status = supervise(plan, job, &signals, &stored, &mut litter);
+    let reports = Reports::new(plan, job)?;
+    let status = supervise(plan, job, &signals, &stored, &reports, &mut litter);
     // If the keeper was killed, its processes have come to this one.
     tree::end();
     litter.remove();
@@ -56,6 +67,9 @@ pub fn run(plan: &Plan, job: &Job) -> Result<u8, Stop> {
         status => status?,
     };
     signals::reclaim_terminal();
+    if plan.is_explained {
+        tell(reports.journal.report(status != 0));
+    }
     for (path, rule) in plan.appeared() {
         tell(format_args!(
             "{} appeared during the run, so {rule} did not protect it",
@@ -69,19 +83,44 @@ pub fn run(plan: &Plan, job: &Job) -> Result<u8, Stop> {
     Ok(libc::WEXITSTATUS(status) as u8)
 }
 
+/// Where a run's denials and questions go.
+struct Reports {
+    log: Log,
+    journal: Arc<Journal>,
+    desk: Desk,
+}
+
+impl Reports {
+    fn new(plan: &Plan, job: &Job) -> Result<Reports> {
+        let file = job.log.as_ref().map(File::try_clone).transpose();
+        let (log, desk) = (Log::new(file.step("open the log")?), Desk::default());
+        let watchers = desk.clone();
+        let explained = plan.is_explained.then(|| log.clone());
+        let journal = Arc::new(Journal::new(explained, move |line| watchers.tell(line)));
+        let listener = journal.clone();
+        let log = log.telling(move |refusal| listener.record_refusal(refusal));
+        Ok(Reports { log, journal, desk })
+    }
+
+    fn ask(&self) -> Ask {
+        let desk = self.desk.clone();
+        Arc::new(move |entry, waiting| desk.ask(entry, waiting))
+    }
+}
+
 /// Returns the program's wait status.
 fn supervise(
     plan: &Plan,
     job: &Job,
     signals: &Signals,
     stored: &Stored,
+    reports: &Reports,
     litter: &mut Litter,
 ) -> Result<i32, Stop> {
-    let deadline = plan
-        .policy
-        .limit(Limit::WallTime)
-        .map(|ms| Instant::now() + Duration::from_millis(ms));
-    let (mut services, environment) = Services::prepare(plan, job)?;
+    let started = Instant::now();
+    let deadline =
+        (plan.policy.limit(Limit::WallTime)).map(|ms| started + Duration::from_millis(ms));
+    let (mut services, environment) = Services::prepare(plan, reports.log.clone(), reports.ask())?;
     let created = scratch::create(&plan.scratch, services.ca_bundle().as_deref());
     plan.scratch.paths().for_each(|path| litter.add(path));
     created?;
@@ -118,17 +157,37 @@ fn supervise(
     // This process holds the secrets. The keeper needs its own /proc files until its ids are mapped.
     prctl::set_dumpable(false).step("protect the supervisor")?;
     services.set_orders(orders);
+    let observer = || Observer::new(plan, job, &reports.journal, services.names());
+    let mut calls = Calls::new(plan.is_explained.then(observer));
+    // Inside another sandbox there may be no Unix socket. Then nobody can be asked, which means no.
+    let door = Door::of_run().ok();
 
     let mut has_started = false;
     loop {
-        let mut fds = vec![signals.as_fd(), channel.as_fd()];
+        // What is not there yet has a stand-in that is heard anyway.
+        let [caller, knock] = [calls.waiting(), door.as_ref().map(Door::as_fd)];
+        let [caller, knock] =
+            [caller, knock.filter(|_| has_started)].map(|fd| fd.unwrap_or(channel.as_fd()));
+        let mut fds = vec![signals.as_fd(), channel.as_fd(), caller, knock];
         fds.extend(services.waiting().filter(|_| has_started));
         let ready = wait_for(&fds, None, None)?;
-        if ready[2..].contains(&true) {
+        if ready[2] {
+            calls.serve_one()?;
+        }
+        if ready[3]
+            && has_started
+            && let Some(stream) = door.as_ref().and_then(Door::call_back)
+        {
+            reports.desk.admit(stream, plan, job, started);
+        }
+        if ready[4..].contains(&true) {
             services.start_gateway()?;
         }
         // Signals wait for the program, so that they are not lost if another plan must be tried.
-        while has_started && let Some(signal) = signals.next()? {
+        while has_started
+            && ready[0]
+            && let Some(signal) = signals.next()?
+        {
             // A keeper that has gone is noticed below.
             let _ = channel.send(Tag::Signal, signal, None);
         }
@@ -151,7 +210,7 @@ fn supervise(
                 // The gateway and the broker act for the program, so they get no more than it has.
                 sys::clear_capabilities().step("drop capabilities")?;
             }
-            (Tag::Listener, Some(listener)) => services.start_broker(listener)?,
+            (Tag::Listener, Some(listener)) => calls.start(listener, plan, &mut services)?,
             (Tag::Stopped, _) => signals::stop_like(message.value, deadline)?,
             (Tag::Ended, _) => {
                 // The keeper is about to exit.
@@ -176,7 +235,7 @@ fn namespaces_for(plan: &Plan) -> CloneFlags {
 }
 
 /// Waits until one of `fds` is readable, `mounts` changes or `timeout` passes. Says which of `fds` are.
-fn wait_for(
+pub fn wait_for(
     fds: &[BorrowedFd],
     mounts: Option<BorrowedFd>,
     timeout: Option<Duration>,

@@ -3,6 +3,7 @@
 //! Nothing here enforces. It predicts the sandbox's answer, and leaves out the ordinary ones, such
 //! as a file's mode or its absence. It looks at paths as they are now, and looks up no name.
 
+pub mod credentials;
 mod files;
 mod index;
 mod network;

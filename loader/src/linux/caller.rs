@@ -1,18 +1,19 @@
-//! A thread of the program that is waiting in a brokered call.
+//! A thread of the program that is waiting in a call that seccomp has reported.
 //!
 //! Its other threads can change its memory and its descriptors at any time. So each is fetched
 //! once, and the broker checks and uses that copy.
 
-use super::super::sys;
+use super::sys;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2, readlink};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::SockType;
 use nix::sys::stat::{Mode, stat};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use std::io::IoSliceMut;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::path::Path;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub enum Answer {
@@ -27,6 +28,25 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// Takes a call from a `listener` that has polled ready. EPIPE means that no process is left.
+    pub fn next(listener: &Arc<OwnedFd>) -> nix::Result<Option<Caller>> {
+        // Before Linux 6.11, asking an empty listener waits for ever.
+        let mut polled = [PollFd::new(listener.as_fd(), PollFlags::POLLIN)];
+        poll(&mut polled, PollTimeout::ZERO)?;
+        let events = polled[0].revents().unwrap_or(PollFlags::POLLERR);
+        if !events.contains(PollFlags::POLLIN) {
+            return events.is_empty().then_some(None).ok_or(Errno::EPIPE);
+        }
+        match sys::next_notification(listener) {
+            // The caller got a signal first, and will call again.
+            Err(Errno::ENOENT | Errno::EINTR) => Ok(None),
+            call => Ok(Some(Caller {
+                listener: listener.clone(),
+                call: call?,
+            })),
+        }
+    }
+
     pub fn int(&self, argument: usize) -> i32 {
         self.call.data.args[argument] as i32
     }
@@ -40,22 +60,39 @@ impl Caller {
         sys::is_waiting(&self.listener, self.call.id).map(|()| fetched)
     }
 
-    /// The address of a `connect`.
+    /// Where a link in the caller's /proc directory leads.
+    pub fn link(&self, name: &str) -> nix::Result<PathBuf> {
+        readlink(self.proc(name).as_str()).map(PathBuf::from)
+    }
+
+    /// The program's name, as `ps` shows it.
+    pub fn name(&self) -> Vec<u8> {
+        let process = self.field("status", "Tgid:", 10).unwrap_or_default();
+        let name = std::fs::read(format!("/proc/{process}/comm")).unwrap_or_default();
+        name.trim_ascii_end().into()
+    }
+
+    /// Exactly `len` bytes of the caller's memory.
+    pub fn memory(&self, base: u64, len: usize) -> nix::Result<Vec<u8>> {
+        let (mut bytes, base) = (vec![0; len], base as usize);
+        let pid = Pid::from_raw(self.call.pid.cast_signed());
+        match process_vm_readv(
+            pid,
+            &mut [IoSliceMut::new(&mut bytes)],
+            &[RemoteIoVec { base, len }],
+        )? {
+            read if read == len => Ok(bytes),
+            _ => Err(Errno::EFAULT),
+        }
+    }
+
+    /// The address of a `connect` or a `bind`.
     pub fn address(&self) -> nix::Result<Vec<u8>> {
         let len = usize::try_from(self.int(2))
             .ok()
             .filter(|len| (2..=128).contains(len))
             .ok_or(Errno::EINVAL)?;
-        let (mut address, base) = (vec![0; len], self.call.data.args[1] as usize);
-        let pid = Pid::from_raw(self.call.pid.cast_signed());
-        match process_vm_readv(
-            pid,
-            &mut [IoSliceMut::new(&mut address)],
-            &[RemoteIoVec { base, len }],
-        )? {
-            read if read == len => self.confirm(address),
-            _ => Err(Errno::EFAULT),
-        }
+        self.confirm(self.memory(self.call.data.args[1], len)?)
     }
 
     /// The socket in the first argument.
@@ -104,7 +141,7 @@ impl Caller {
     pub fn open(&self, path: &Path) -> nix::Result<OwnedFd> {
         let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
         let root = open(self.proc("root").as_str(), flags, Mode::empty())?;
-        let path = Path::new(&readlink(self.proc("cwd").as_str())?).join(path);
+        let path = self.link("cwd")?.join(path);
         self.confirm(openat2(
             root,
             &path,

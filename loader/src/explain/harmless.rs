@@ -1,0 +1,32 @@
+//! What programs try unasked, and go on without.
+
+use crate::plan::decide::Operation;
+use crate::plan::within;
+use std::path::Path;
+
+/// Caches and loggers that the C library looks for.
+const SOCKETS: &str = "/run/nscd /var/run/nscd /dev/log /run/systemd /var/lib/sss";
+/// Hardware facts, and settings that have defaults.
+const SETTINGS: &str = "/sys /run/systemd /etc/selinux /etc/machine-id /etc/locale.alias \
+    /etc/timezone /etc/host.conf /etc/gai.conf /etc/inputrc /etc/lsb-release /etc/gnutls \
+    /etc/gcrypt /etc/bash_completion.d /etc/profile.d /etc/nsswitch.conf";
+/// Caches and histories.
+const NAMES: &str = "__pycache__ .bash_history .python_history .node_repl_history .lesshst \
+    .viminfo .wget-hsts .inputrc";
+/// Faster ways to the same end, and questions about the machine.
+const CALLS: &str = "io_uring_setup io_uring_enter io_uring_register io_setup perf_event_open bpf \
+    userfaultfd keyctl name_to_handle_at get_mempolicy set_mempolicy mbind move_pages kcmp";
+
+pub fn is_harmless_path(operation: Operation, path: &Path) -> bool {
+    let is_below = |places: &str| places.split(' ').any(|place| within(path, place));
+    let is_named = || NAMES.split(' ').any(|name| path.iter().any(|p| p == name));
+    match operation {
+        Operation::Connect => is_below(SOCKETS),
+        Operation::Read | Operation::List => is_below(SETTINGS) || is_named(),
+        _ => is_named(),
+    }
+}
+
+pub fn is_harmless_call(name: &str) -> bool {
+    CALLS.split(' ').any(|known| known == name)
+}

@@ -1,0 +1,273 @@
+//! `--explain`: for each call that seccomp reports, the plan's own answer to it.
+//!
+//! The observer only watches. A call that it lets continue is still the kernel's to deny.
+
+mod attempt;
+mod calls;
+mod trace;
+
+pub use attempt::{Attempt, names_a_target};
+pub use trace::{Seen, trace};
+
+use super::caller::Caller;
+use super::seccomp::{self, Denials};
+use super::supervisor::tree;
+use super::{net, sys};
+use crate::explain::{Denial, Journal, is_harmless_path};
+use crate::launch::Job;
+use crate::plan::decide::{Cause, Decider, Decision, Fix, Operation, credentials};
+use crate::plan::{Context, Ip, Plan, within};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::unistd::Pid;
+use policy_format::Rule;
+use policy_format::net::Host;
+use policy_format::syscalls::Syscall;
+use policy_format::text::escape;
+use sandbox_gateway::Names;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::net::SocketAddr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+pub struct Observer<'a> {
+    plan: &'a Plan,
+    context: &'a Context,
+    decider: Decider<'a>,
+    denials: Denials<'a>,
+    journal: &'a Journal,
+    names: Names,
+    pub proxy_port: Option<u16>,
+    /// The files behind inherited descriptors, which may be opened again: device, inode, mode.
+    inherited: Vec<(u64, u64, i32)>,
+    /// Until its exec, the caller is the loader.
+    has_started: bool,
+    /// The directories above the project that a program has listed on its way down from the root.
+    walked: BTreeSet<(u32, PathBuf)>,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(plan: &'a Plan, job: &'a Job, journal: &'a Journal, names: Names) -> Self {
+        let inherited = job.inherited.iter().filter_map(|fd| {
+            let fd = sys::inherited(*fd)?;
+            let (found, flags) = (nix::sys::stat::fstat(fd), fcntl(fd, FcntlArg::F_GETFL));
+            let (found, flags) = (found.ok()?, flags.ok()?);
+            Some((found.st_dev, found.st_ino, flags & libc::O_ACCMODE))
+        });
+        let decider = Decider::new(plan, &job.context);
+        let unseen = seccomp::UNSEEN.into_iter().filter_map(Syscall::named);
+        for call in unseen.filter(|call| !decider.call(*call).is_allowed) {
+            journal.note_blind_spot(format!("uses of {call}, which the policy denies"));
+        }
+        if plan.policy.has(&Rule::Kill) {
+            let kill = Rule::Kill;
+            journal.note_blind_spot(format!("which calls end a process, while {kill}"));
+        }
+        Observer {
+            plan,
+            context: &job.context,
+            decider,
+            denials: Denials::of(plan),
+            journal,
+            names,
+            proxy_port: None,
+            inherited: inherited.collect(),
+            has_started: false,
+            walked: BTreeSet::new(),
+        }
+    }
+
+    /// Records what the call will be denied. Returns the error of a call that the profile denies.
+    pub fn see(&mut self, caller: &Caller) -> nix::Result<()> {
+        let call = seccomp::call_numbered(caller.call.data.nr).ok_or(Errno::ENOSYS)?;
+        let journal = self.journal;
+        let record = |denial| {
+            let program = Some(program(caller));
+            journal.record(Denial { program, ..denial })
+        };
+        if let Some(errno) = self.denials.error(call, &caller.call.data.args) {
+            record(self.denied_call(call, caller));
+            return Err(errno);
+        }
+        if !self.has_started {
+            self.has_started = call.name().starts_with("execve");
+            return Ok(());
+        }
+        match attempt::decode(call, caller) {
+            Ok(attempts) => {
+                let denials = attempts.iter().filter_map(|it| self.judge(it, caller));
+                denials.for_each(record)
+            }
+            Err(Errno::EPERM | Errno::EACCES) => journal.note_blind_spot(format!(
+                "what {} asks for: it forbids looking at its memory",
+                program(caller)
+            )),
+            // The call fails too.
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
+    fn judge(&mut self, attempt: &Attempt, caller: &Caller) -> Option<Denial> {
+        match attempt {
+            Attempt::Path(operation, path) => self.judge_path(*operation, path, caller),
+            // Only a view's read-only mounts stop these.
+            Attempt::Metadata(path) if self.plan.view.is_some() => Some(Denial {
+                operation: "change",
+                ..self.judge_path(Operation::Write, path, caller)?
+            }),
+            Attempt::Rename(from, to) => {
+                let decision = self.decider.rename(from, to).ok()?;
+                let target = format!("{} to {}", escape(from), escape(to));
+                Some(Denial {
+                    // Programs copy instead.
+                    is_harmless: decision.cause == Cause::Crossing,
+                    ..self.denial("rename", target, &decision)?
+                })
+            }
+            Attempt::Connect(target) => self.judge_connect(*target, caller),
+            Attempt::Aim(target) if target.port() == net::DNS_PORT => {
+                self.journal.note_client(program(caller));
+                None
+            }
+            Attempt::Bind(address) => self.judge_bind(address.port()),
+            // With `local`, it may be the run's own.
+            Attempt::Abstract(name) if !self.plan.network.local => {
+                let decision = self.decider.abstract_socket();
+                self.denial("connect", format!("@{}", escape(name)), &decision)
+            }
+            Attempt::Metadata(_) | Attempt::Aim(_) | Attempt::Abstract(_) => None,
+        }
+    }
+
+    fn judge_path(&mut self, operation: Operation, path: &Path, caller: &Caller) -> Option<Denial> {
+        let decision = self.decider.path(operation, path).ok()?;
+        let real = decision.path.as_deref().filter(|_| !decision.is_allowed)?;
+        if self.is_inherited(operation, real)
+            || (decision.cause == Cause::OtherProcess && self.is_own_process(real))
+            || (operation == Operation::Connect && self.may_be_own_socket(real))
+        {
+            return None;
+        }
+        let word = match operation {
+            Operation::Read | Operation::List if real.is_dir() => "list",
+            Operation::Read | Operation::List => "read",
+            Operation::Write => "write",
+            Operation::Create | Operation::MakeDirectory => "create",
+            Operation::Remove => "remove",
+            Operation::Execute => "execute",
+            Operation::Connect => "connect",
+        };
+        let is_walk = word == "list" && self.is_walk_to_project(real, caller.call.pid);
+        Some(Denial {
+            is_harmless: is_walk || is_harmless_path(operation, real),
+            ..self.denial(word, escape(real), &decision)?
+        })
+    }
+
+    fn is_inherited(&self, operation: Operation, path: &Path) -> bool {
+        let needed = match operation {
+            Operation::Read => libc::O_RDONLY,
+            Operation::Write => libc::O_WRONLY,
+            _ => return false,
+        };
+        path.metadata().is_ok_and(|found| {
+            let is_open = |mode| (self.inherited).contains(&(found.dev(), found.ino(), mode));
+            is_open(needed) || is_open(libc::O_RDWR)
+        })
+    }
+
+    /// Whether `path` in /proc is about a process of the run. In a pid namespace, no other is there.
+    fn is_own_process(&self, path: &Path) -> bool {
+        let pid = path
+            .iter()
+            .nth(2)
+            .and_then(|pid| pid.to_str()?.parse().ok());
+        (self.plan.view.as_ref()).is_some_and(|view| view.has_pid_namespace)
+            || pid.is_some_and(|pid| tree::holds(Pid::from_raw(pid)))
+    }
+
+    fn may_be_own_socket(&self, path: &Path) -> bool {
+        let is_writable = |decision: Decision| decision.is_allowed;
+        let made = self.decider.path(Operation::Remove, path);
+        self.plan.network.local && made.is_ok_and(is_writable)
+    }
+
+    /// Bun and esbuild open each directory from the root to the project.
+    fn is_walk_to_project(&mut self, dir: &Path, thread: u32) -> bool {
+        let is_next =
+            (dir.parent()).is_none_or(|above| self.walked.contains(&(thread, above.into())));
+        let is_walk = is_next && within(&self.plan.cwd, dir) && dir != self.plan.cwd;
+        if is_walk {
+            self.walked.insert((thread, dir.into()));
+        }
+        is_walk
+    }
+
+    /// The broker and the gateway report what gets as far as them.
+    fn judge_connect(&self, target: SocketAddr, caller: &Caller) -> Option<Denial> {
+        let (network, port) = (&self.plan.network, target.port());
+        self.journal.note_client(program(caller));
+        let host = self.names.host_at(target.ip());
+        let is_loopback = target.ip().is_loopback() || target.ip().is_unspecified();
+        let reaches_gateway = match host {
+            _ if is_loopback && [Some(net::DNS_PORT), self.proxy_port].contains(&Some(port)) => {
+                true
+            }
+            Host::Ip(_) if !is_loopback => false,
+            _ => network.gateway_ports().contains(&port),
+        };
+        if network.ip != Ip::Private || reaches_gateway {
+            return None;
+        }
+        let decision = self.decider.host(&host, port);
+        self.denial("connect", format!("{host}:{port}"), &decision)
+    }
+
+    fn judge_bind(&self, port: u16) -> Option<Denial> {
+        let network = &self.plan.network;
+        let is_allowed = network.local || network.ip == Ip::Unrestricted;
+        (!is_allowed && port != 0 && !network.listen.contains(&port)).then(|| Denial {
+            operation: "listen",
+            target: format!("on port {port}"),
+            reason: "no rule grants it; net.listen also lets the host reach it".into(),
+            add: Some(Rule::Local),
+            ..Denial::default()
+        })
+    }
+
+    fn denial(&self, operation: &'static str, target: String, it: &Decision) -> Option<Denial> {
+        let (add, remove) = match &it.fix {
+            _ if it.is_allowed => return None,
+            Some(Fix::Add(rule)) => (Some(rule.clone()), None),
+            Some(Fix::Remove(rule)) => (None, Some((*rule).clone())),
+            None => (None, None),
+        };
+        let granted = match &add {
+            Some(Rule::Fs(_, path) | Rule::Unix(path)) => self.context.literal(path),
+            _ => None,
+        };
+        let home = self.context.home().unwrap_or_else(|| "/root".into());
+        let agent = self.context.variable("SSH_AUTH_SOCK").map(Path::new);
+        let is_credential = |path: &PathBuf| match add {
+            Some(Rule::Unix(_)) => credentials::is_control_socket(path) || agent == Some(path),
+            _ => credentials::is_exposed_by(path, &home),
+        };
+        Some(Denial {
+            operation,
+            target,
+            reason: it.cause.to_string(),
+            rule: it.cause.rule().cloned(),
+            is_credential: granted.iter().chain(&it.path).any(is_credential),
+            add,
+            remove,
+            ..Denial::default()
+        })
+    }
+}
+
+fn program(caller: &Caller) -> String {
+    escape(OsStr::from_bytes(&caller.name()))
+}

@@ -1,0 +1,44 @@
+//! `--explain`, `sectool learn`, and the commands that talk to a running supervisor.
+
+mod asking;
+mod denials;
+mod runs;
+
+use harness::promise::{Promise, always, needing};
+use harness::{Host, Session, World};
+use serde_json::Value;
+
+const EXPLAIN: Promise = always("Explaining: `--explain` reports denials, and changes none");
+const EXPLAIN_HOSTS: Promise = always("Explaining: `--explain` names hosts with no `[net]`");
+const RUNS: Promise = always("Explaining: `sectool ps`, `stop` and `watch`");
+const ASK: Promise = needing(has_network, "net.unlisted", "Network: `unlisted = \"ask\"`");
+
+fn has_network(host: &Host) -> bool {
+    host.namespaces || host.landlock >= 4
+}
+
+/// A watcher sees every run of its user, so tests that have one, or need there to be none, take turns.
+fn turn() -> std::sync::MutexGuard<'static, ()> {
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    TURN.lock().unwrap_or_else(|failed| failed.into_inner())
+}
+
+struct Watcher(Session);
+
+impl Watcher {
+    fn start(world: &World) -> Watcher {
+        let mut session = world.direct().words("sectool watch --json").spawn();
+        session.expect(r#"{"event":"watching"}"#);
+        Watcher(session)
+    }
+
+    /// The next event of that kind from `run`.
+    fn next(&mut self, run: &Session, kind: &str) -> Value {
+        loop {
+            let event: Value = serde_json::from_str(&self.0.line()).unwrap();
+            if event["run"] == run.pid().as_raw() && event["event"] == kind {
+                return event;
+            }
+        }
+    }
+}
