@@ -34,6 +34,7 @@ mod tls;
 mod tunnel;
 mod upstream;
 
+pub use address::special;
 pub use ask::{Ask, TIME_TO_ANSWER, Waiting};
 pub use config::{Admit, Config, Error, Inside, Secret, Sockets};
 pub use dns::queried_name;

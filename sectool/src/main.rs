@@ -6,6 +6,7 @@ mod diff;
 mod doctor;
 mod embed;
 mod init;
+mod learn;
 mod manuals;
 mod output;
 mod presets;
@@ -37,6 +38,7 @@ enum Command {
     Presets(presets::Args),
     Doctor(doctor::Args),
     Why(why::Args),
+    Learn(learn::Args),
     Prove(prove::Args),
     Diff(diff::Args),
     Verify(verify::Args),
@@ -59,6 +61,7 @@ fn main() -> ExitCode {
         Command::Presets(args) => presets::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Why(args) => why::run(args),
+        Command::Learn(args) => learn::run(args),
         Command::Prove(args) => prove::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Verify(args) => verify::run(args),

@@ -2,6 +2,7 @@
 
 mod asking;
 mod denials;
+mod learning;
 mod runs;
 
 use harness::promise::{Promise, always, needing};
@@ -10,6 +11,7 @@ use serde_json::Value;
 
 const EXPLAIN: Promise = always("Explaining: `--explain` reports denials, and changes none");
 const EXPLAIN_HOSTS: Promise = always("Explaining: `--explain` names hosts with no `[net]`");
+const LEARN: Promise = always("Explaining: a policy from `sectool learn` replays its run");
 const RUNS: Promise = always("Explaining: `sectool ps`, `stop` and `watch`");
 const ASK: Promise = needing(has_network, "net.unlisted", "Network: `unlisted = \"ask\"`");
 

@@ -160,7 +160,9 @@ impl<'a> Observer<'a> {
             Operation::Execute => "execute",
             Operation::Connect => "connect",
         };
-        let is_walk = word == "list" && self.is_walk_to_project(real, caller.call.pid);
+        // `mkdir -p` opens each directory on its way, and does without where it cannot.
+        let is_walk = word == "list"
+            && (self.is_walk_to_project(real, caller.call.pid) || caller.name() == b"mkdir");
         Some(Denial {
             is_harmless: is_walk || is_harmless_path(operation, real),
             ..self.denial(word, escape(real), &decision)?

@@ -15,6 +15,7 @@ use policy_format::net::Name;
 use policy_format::syscalls::Syscall;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -28,9 +29,12 @@ pub enum Seen {
     /// The first call of all: the program is about to start.
     Start,
     Call(Syscall),
-    /// With the thread that makes it.
-    Attempt(Attempt, u32),
+    Attempt(Attempt),
     Lookup(Name),
+    /// The entries of this directory are read. Often one is opened only to reach what lies below.
+    Listing(PathBuf),
+    /// With the inode of the socket.
+    Listen(u32),
     /// This program forbids looking at its memory.
     Hidden(String),
 }
@@ -98,6 +102,20 @@ fn look(caller: &Caller, see: &mut dyn FnMut(Seen)) -> nix::Result<()> {
     let Some(call) = seccomp::call_numbered(caller.call.data.nr) else {
         return Ok(());
     };
+    // As in a sandbox, so that the program takes the way that it will take there.
+    match call.name() {
+        "clone3" => return Err(Errno::ENOSYS),
+        "io_uring_setup" => return Err(Errno::EPERM),
+        "getdents64" => {
+            let dir = caller.link(&format!("fd/{}", caller.int(0)));
+            dir.into_iter().for_each(|dir| see(Seen::Listing(dir)))
+        }
+        "listen" => caller
+            .socket_inode()
+            .into_iter()
+            .for_each(|it| see(Seen::Listen(it))),
+        _ => {}
+    }
     see(Seen::Call(call));
     if let Some(name) = query(call, caller) {
         see(Seen::Lookup(name));
@@ -115,7 +133,7 @@ fn look(caller: &Caller, see: &mut dyn FnMut(Seen)) -> nix::Result<()> {
             {
                 return Err(Errno::EACCES);
             }
-            _ => see(Seen::Attempt(attempt, caller.call.pid)),
+            _ => see(Seen::Attempt(attempt)),
         }
     }
     Ok(())

@@ -75,8 +75,8 @@ impl<'a> Denials<'a> {
 pub fn tracing_filter(every_call: bool, channel: RawFd) -> Vec<sock_filter> {
     let decide = |call: Syscall| match (call.name(), call.class()) {
         ("sendmsg", _) => guards::is(0, &[channel]).then(ALLOW, REPORT),
-        ("sendto" | "sendmmsg" | "listen", _) | (_, Class::Danger) => REPORT,
-        (_, Class::Usual) if every_call => REPORT,
+        ("sendto" | "sendmmsg" | "listen" | "getdents64", _) | (_, Class::Danger) => REPORT,
+        ("clone3", _) | (_, Class::Usual) if every_call => REPORT,
         _ if observe::names_a_target(call) => REPORT,
         _ => ALLOW,
     };

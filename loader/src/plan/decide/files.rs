@@ -18,7 +18,7 @@ const MAX_INTERPRETERS: usize = 6;
 
 impl Operation {
     /// Whether it changes the directory that holds the path.
-    pub(super) fn is_on_entry(self) -> bool {
+    pub fn is_on_entry(self) -> bool {
         matches!(self, Self::Create | Self::MakeDirectory | Self::Remove)
     }
 

@@ -20,7 +20,7 @@ use policy_format::Rule;
 use policy_format::syscalls::{Class, Syscall};
 use std::path::PathBuf;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Operation {
     /// Of a directory, this is `List`.
     Read,

@@ -1,0 +1,78 @@
+//! `sectool learn`: a policy from one unconfined run.
+//!
+//! `record` runs the command. `lesson` finds what the policy so far would deny of that, with `places`,
+//! `hosts` and `programs` to put it as a person would. `page` adds the lines to the file.
+
+mod hosts;
+mod lesson;
+mod page;
+mod places;
+mod programs;
+mod record;
+
+use crate::output;
+use lesson::Lesson;
+use page::Page;
+use policy_format::Rule;
+use policy_format::text::escape;
+use sandbox_load::internal::{Context, Host, Machine, find_command};
+use serde_json::json;
+use std::error::Error;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Run a command UNCONFINED, and write the policy that it needed; exits 1 if the command failed
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy to write, or to add to
+    #[arg(short, long, value_name = "POLICY")]
+    output: PathBuf,
+    /// Also allow only the system calls that the run made
+    #[arg(long)]
+    strict_syscalls: bool,
+    /// Report in JSON, as the last line of output
+    #[arg(long)]
+    json: bool,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
+    let (name, file) = (escape(&args.command[0]), escape(&args.output));
+    let mut context = Context::here()?;
+    let program = find_command(&args.command[0]).map_err(|e| format!("cannot run {name}: {e}"))?;
+    context.program = Some(context.cwd.join(&program));
+    // A file that cannot be added to must not cost a whole run.
+    let is_strict = Page::open(&args.output)?.policy()?.has(&Rule::Strict) || args.strict_syscalls;
+    // Trying namespaces out takes a process with one thread.
+    let machine = Machine::tried();
+    machine.namespaces();
+
+    eprintln!("sectool: this run of {name} is NOT CONFINED: it can do all that you can");
+    let record = record::run(&program, &args.command, is_strict)?;
+    let mut lesson = Lesson::new(Page::open(&args.output)?, &record, context, &machine)?;
+    lesson.learn(&args.command, is_strict)?;
+    let (added, warnings, mut notes) = lesson.save()?;
+    if record.status != 0 {
+        let status = record.status;
+        notes.push(format!(
+            "{name} ended with status {status}, so the policy may be incomplete"
+        ));
+    }
+    if args.json {
+        let status = record.status;
+        output::json(
+            &json!({ "status": status, "added": added, "warnings": warnings, "notes": notes }),
+        )?;
+    } else {
+        match added.len() {
+            0 => eprintln!("sectool: {file} allows all of this run"),
+            count => eprintln!("sectool: added {count} to {file}; read it before you rely on it"),
+        }
+        warnings.iter().for_each(|it| eprintln!("!! WARNING: {it}"));
+        notes.iter().for_each(|note| eprintln!("note: {note}"));
+    }
+    Ok(output::verdict(record.status == 0))
+}

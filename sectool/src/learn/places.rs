@@ -1,0 +1,131 @@
+//! From accesses to the few grants that a person would write for them.
+
+use super::record::Record;
+use policy_format::Fs;
+use sandbox_load::internal::decide::{Operation, credentials};
+use sandbox_load::internal::within;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+/// A directory stands for its entries once this many of them are needed.
+const MANY: usize = 4;
+/// Where unrelated programs keep their things side by side.
+const SHARED: &str = "/ /etc /opt /var /var/lib /var/tmp /tmp /run /srv /mnt /dev /sys /home \
+    .cache .config .local .local/bin .local/share .local/state";
+
+pub type Grants = BTreeSet<(PathBuf, Fs)>;
+
+pub struct Places<'a> {
+    pub record: &'a Record,
+    pub project: &'a Path,
+    pub home: &'a Path,
+}
+
+impl Places<'_> {
+    pub fn grants<'p>(&self, accesses: impl Iterator<Item = &'p (PathBuf, Operation)>) -> Grants {
+        let needs = accesses.flat_map(|(path, operation)| self.needs(path, *operation));
+        let mut grants: Grants = needs.collect();
+        for kind in [Fs::Write, Fs::Execute, Fs::Read] {
+            drop_covered(&mut grants);
+            let crowded = self.crowded(&grants, kind);
+            grants.extend(crowded.into_iter().map(|dir| (dir, kind)));
+        }
+        drop_covered(&mut grants);
+        grants
+    }
+
+    /// What the run made has a name of the moment, so the grant is for a place that lasts.
+    fn needs(&self, path: &Path, operation: Operation) -> Vec<(PathBuf, Fs)> {
+        let is_made = self.record.made_above(path).is_some();
+        let kind = match operation {
+            Operation::Connect => return Vec::new(),
+            _ if path == Path::new("/dev/ptmx") || within(path, "/dev/pts") => {
+                return ["/dev/ptmx", "/dev/pts"]
+                    .map(|it| (it.into(), Fs::Write))
+                    .into();
+            }
+            // The loader makes it on the way to what lies inside.
+            Operation::MakeDirectory if self.is_shared(path) => return Vec::new(),
+            Operation::Read | Operation::List if is_made => return Vec::new(),
+            Operation::Read | Operation::List => Fs::Read,
+            Operation::Execute => Fs::Execute,
+            _ => Fs::Write,
+        };
+        let place = match path.parent() {
+            _ if is_made => return self.lasting(path, kind).into_iter().collect(),
+            Some(dir) if operation == Operation::Remove => dir,
+            _ => path,
+        };
+        vec![(place.into(), kind)]
+    }
+
+    fn lasting(&self, path: &Path, kind: Fs) -> Option<(PathBuf, Fs)> {
+        let outermost = self.record.made_above(path)?;
+        let made = path.ancestors().take_while(|it| within(it, outermost));
+        let own = made.filter(|it| !self.is_shared(it)).last()?;
+        let above = own.parent()?;
+        let has_a_home_there = self.is_shared(above) && !above.ends_with("tmp");
+        let (place, is_made) = match has_a_home_there && own.is_dir() && !looks_random(own) {
+            true => (own, true),
+            false => (above, own != outermost),
+        };
+        match kind {
+            Fs::Write if is_made => Some((place.into(), Fs::Create)),
+            kind => Some((place.into(), kind)),
+        }
+    }
+
+    /// The directories of which many entries lead to a grant of this kind.
+    fn crowded(&self, grants: &Grants, kind: Fs) -> Vec<PathBuf> {
+        let mut entries = BTreeMap::<&Path, BTreeSet<&Path>>::new();
+        for (path, _) in grants.iter().filter(|grant| grant.1 == kind) {
+            for (entry, dir) in path.ancestors().zip(path.ancestors().skip(1)) {
+                entries.entry(dir).or_default().insert(entry);
+            }
+        }
+        let is_crowded = |(dir, entries): &(&Path, BTreeSet<&Path>)| {
+            entries.len() >= MANY
+                && !self.is_shared(dir)
+                && !credentials::is_exposed_by(dir, self.home)
+        };
+        let crowded = entries.into_iter().filter(is_crowded);
+        crowded.map(|(dir, _)| dir.into()).collect()
+    }
+
+    pub fn is_shared(&self, dir: &Path) -> bool {
+        within(self.home, dir)
+            || (within(self.project, dir) && dir != self.project)
+            || SHARED.split(' ').any(|it| self.home.join(it) == dir)
+    }
+}
+
+fn drop_covered(grants: &mut Grants) {
+    let all = grants.clone();
+    grants.retain(|(path, kind)| {
+        let includes: &[Fs] = match kind {
+            Fs::Read => &[Fs::Read, Fs::Execute, Fs::Write, Fs::Create],
+            Fs::Execute => &[Fs::Execute],
+            _ => &[Fs::Write, Fs::Create],
+        };
+        let wider = path
+            .ancestors()
+            .flat_map(|dir| includes.iter().map(move |by| (dir, *by)));
+        !wider
+            .filter(|(dir, by)| {
+                (*dir, by) != (path, kind)
+                    && (*dir != path || *by != Fs::Write || *kind != Fs::Create)
+            })
+            .any(|(dir, by)| all.contains(&(dir.into(), by)))
+    });
+}
+
+/// Whether the name has a part such as `mktemp`, a process number or a hash would give it.
+fn looks_random(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.split(|c: char| !c.is_ascii_alphanumeric())
+        .any(|part| {
+            let count = |is: fn(&u8) -> bool| part.bytes().skip(1).filter(is).count();
+            let (digits, capitals) = (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase));
+            digits >= 3 || (part.len() >= 6 && digits + capitals >= 2) || part.ends_with("tmp")
+        })
+}

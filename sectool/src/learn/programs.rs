@@ -1,0 +1,79 @@
+//! What a program's name says about the policy that it needs.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+
+/// A preset, the programs that call for it, and how the names of their variables start.
+const FAMILIES: [(&str, &str, &str); 14] = [
+    ("claude-code", "claude", "ANTHROPIC_ CLAUDE_"),
+    ("codex", "codex", "OPENAI_ CODEX_"),
+    ("gemini-cli", "gemini", "GEMINI_"),
+    ("copilot-cli", "copilot", "COPILOT_"),
+    ("opencode", "opencode", "OPENCODE_"),
+    ("aider", "aider", "AIDER_"),
+    ("rust", "cargo rustc", "CARGO_ RUST"),
+    ("node", "node npm npx pnpm yarn", "NODE_"),
+    ("python", "python pip uv pytest", "PYTHON VIRTUAL_ENV"),
+    ("go", "go", "GOFLAGS CGO_"),
+    ("java", "java mvn gradle", "JAVA_"),
+    (
+        "c",
+        "cc gcc g++ c++ clang clang++ cmake",
+        "CFLAGS CXXFLAGS LDFLAGS",
+    ),
+    ("github", "gh", "GH_"),
+    ("chromium", "chromium chrome", "CHROME_"),
+];
+
+fn families(
+    programs: &BTreeSet<String>,
+) -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
+    let is_version = |c: char| c.is_ascii_digit() || c == '.' || c == '-';
+    FAMILIES
+        .into_iter()
+        .filter_map(move |(preset, names, variables)| {
+            let ran = |name: &&str| {
+                programs
+                    .iter()
+                    .any(|it| it.trim_end_matches(is_version) == *name)
+            };
+            Some((preset, names.split(' ').find(ran)?, variables))
+        })
+}
+
+/// The presets that may fit, each with the program that suggests it.
+pub fn presets(programs: &BTreeSet<String>) -> impl Iterator<Item = (&'static str, &'static str)> {
+    families(programs).map(|(preset, program, _)| (preset, program))
+}
+
+/// No one can see a program read a variable, so this goes by names: its own, and those in the command.
+pub fn may_read(variable: &str, programs: &BTreeSet<String>, command: &[OsString]) -> bool {
+    let (stem, _) = variable.split_once('_').unwrap_or_default();
+    let mut starts = families(programs).flat_map(|(.., starts)| starts.split(' '));
+    let is_named_in = |word: &OsString| {
+        let word = word.to_string_lossy().replace("${", "$");
+        let mut names = word.split('$').skip(1);
+        names
+            .any(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_').next() == Some(variable))
+    };
+    programs.contains(&stem.to_lowercase())
+        || starts.any(|start| variable.starts_with(start))
+        || command.iter().any(is_named_in)
+}
+
+pub fn looks_secret(variable: &str, value: &str) -> bool {
+    let words = [
+        "KEY",
+        "TOKEN",
+        "SECRET",
+        "PASS",
+        "CREDENTIAL",
+        "COOKIE",
+        "HEADER",
+        "_AUTH_",
+    ];
+    words
+        .iter()
+        .any(|word| variable.to_uppercase().contains(word))
+        || (value.contains("://") && value.contains('@'))
+}

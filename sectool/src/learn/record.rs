@@ -1,0 +1,112 @@
+//! What a run did.
+
+use super::hosts::{self, Traffic};
+use policy_format::syscalls::Syscall;
+use sandbox_load::internal::decide::Operation;
+use sandbox_load::internal::observe::{Attempt, Seen, trace};
+use std::collections::{BTreeSet, HashSet};
+use std::error::Error;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+#[derive(Default)]
+pub struct Record {
+    pub status: i32,
+    /// Behind all symlinks, and without the run's temporary directory.
+    pub accesses: BTreeSet<(PathBuf, Operation)>,
+    /// The directories whose entries were read.
+    pub listed: BTreeSet<PathBuf>,
+    /// The entries that did not exist before.
+    pub made: BTreeSet<PathBuf>,
+    /// The file names by which programs were started.
+    pub programs: BTreeSet<String>,
+    pub calls: BTreeSet<Syscall>,
+    pub traffic: Traffic,
+    /// The programs whose accesses could not be seen.
+    pub hidden: BTreeSet<String>,
+    temp: PathBuf,
+    /// As the program named them. Most accesses repeat.
+    seen: HashSet<(PathBuf, Operation)>,
+}
+
+pub fn run(program: &Path, words: &[OsString], every_call: bool) -> Result<Record, Box<dyn Error>> {
+    // A confined run has a temporary directory of its own too, so nothing in this one takes a rule.
+    let temp = tempfile::Builder::new()
+        .prefix("sectool-learn-")
+        .tempdir()?;
+    let mut record = Record {
+        temp: temp.path().canonicalize()?,
+        ..Record::default()
+    };
+    let mut command = Command::new(Path::new(".").join(program));
+    command
+        .arg0(&words[0])
+        .args(&words[1..])
+        .env("TMPDIR", temp.path());
+    let mut proxy = hosts::Proxy::prepare(&mut command)?;
+    let status = trace(command, every_call, |seen| match seen {
+        Seen::Start => proxy.start(),
+        Seen::Call(call) => _ = record.calls.insert(call),
+        Seen::Hidden(program) => _ = record.hidden.insert(program),
+        Seen::Lookup(name) => _ = record.traffic.lookups.insert(name),
+        Seen::Listing(dir) => _ = record.listed.insert(dir),
+        Seen::Listen(socket) => _ = record.traffic.listeners.insert(socket),
+        Seen::Attempt(Attempt::Connect(target)) if proxy.expects(target) => {}
+        Seen::Attempt(attempt) => record.add(attempt),
+    })?;
+    record.traffic.proxied = proxy.entries();
+    Ok(Record { status, ..record })
+}
+
+impl Record {
+    fn add(&mut self, attempt: Attempt) {
+        match attempt {
+            Attempt::Path(operation, path) => self.access(operation, path),
+            Attempt::Metadata(path) => self.access(Operation::Write, path),
+            Attempt::Rename(from, to) => {
+                self.access(Operation::Remove, from);
+                match to.symlink_metadata() {
+                    Ok(_) => self.access(Operation::Remove, to),
+                    Err(_) => self.access(Operation::Create, to),
+                }
+            }
+            Attempt::Connect(target) => self.traffic.connect(target),
+            Attempt::Abstract(_) | Attempt::Aim(_) | Attempt::Bind(_) => {}
+        }
+    }
+
+    fn access(&mut self, operation: Operation, named: PathBuf) {
+        if !self.seen.insert((named.clone(), operation)) {
+            return;
+        }
+        let real = match (operation.is_on_entry(), named.parent(), named.file_name()) {
+            (true, Some(dir), Some(name)) => dir.canonicalize().map(|dir| dir.join(name)),
+            _ => named.canonicalize(),
+        };
+        let Some(path) = real.ok().filter(|path| !path.starts_with(&self.temp)) else {
+            return;
+        };
+        match operation {
+            Operation::Create | Operation::MakeDirectory => _ = self.made.insert(path.clone()),
+            Operation::Execute => {
+                let name = named.file_name().unwrap_or_default();
+                self.programs.insert(name.to_string_lossy().into());
+            }
+            _ => {}
+        }
+        let is_listing = operation == Operation::Read && path.is_dir();
+        let operation = if is_listing {
+            Operation::List
+        } else {
+            operation
+        };
+        self.accesses.insert((path, operation));
+    }
+
+    /// The outermost entry on the way to `path` that the run made.
+    pub fn made_above<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        path.ancestors().filter(|it| self.made.contains(*it)).last()
+    }
+}
