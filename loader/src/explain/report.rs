@@ -67,7 +67,13 @@ fn fixes(denials: &[&Denial]) -> Vec<String> {
         };
     }
     let lists = lists.into_iter().map(|(key, items)| {
-        let items: Vec<_> = items.into_iter().collect();
+        let is_below = |item: &str, dir: &str| {
+            let dir = dir.strip_suffix('"').unwrap_or(dir);
+            item.strip_prefix(dir)
+                .is_some_and(|rest| rest.starts_with('/'))
+        };
+        let is_needed = |item: &&String| !items.iter().any(|dir| is_below(item, dir));
+        let items: Vec<_> = items.iter().filter(is_needed).cloned().collect();
         format!("{key} = [{}]", items.join(", "))
     });
     lists.chain(others.into_iter().rev()).collect()

@@ -126,10 +126,17 @@ impl<'a> Lesson<'a> {
             true => has_walked && is_above(dir),
             false => self.places().is_shared(dir),
         };
+        let created = plan.policy.rules().iter().filter_map(|rule| match rule {
+            Rule::Fs(Fs::Create, path) => self.context.literal(path),
+            _ => None,
+        });
+        let created: Vec<_> = created.collect();
+        let is_made_by_loader = |dir: &Path| created.iter().any(|it| within(it, dir));
         let mut restricted = 0;
         let denied = record.accesses.iter().filter(|(path, operation)| {
             let is_needless = is_harmless_path(*operation, path)
                 || (*operation == Operation::List && is_passed_through(path))
+                || (*operation == Operation::MakeDirectory && is_made_by_loader(path))
                 || (*operation == Operation::Connect && record.made_above(path).is_some());
             let decision = (!is_needless).then(|| decider.path(*operation, path).ok());
             let denial = decision
