@@ -71,7 +71,7 @@ fn reply(header: &[u8; HEADER], code: u8, question: &[u8], address: Option<Ipv4A
     out
 }
 
-fn answer(gateway: &Gateway, query: &[u8]) -> Option<Vec<u8>> {
+pub fn answer(gateway: &Gateway, query: &[u8]) -> Option<Vec<u8>> {
     let is_query = |header: &&[u8; HEADER]| header[2] & 0x80 == 0;
     let header = query.first_chunk().filter(is_query)?;
     let Some(question) = question(query) else {

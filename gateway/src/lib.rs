@@ -18,6 +18,8 @@ mod log;
 mod message;
 mod names;
 mod opening;
+#[doc(hidden)]
+pub mod parsers;
 mod path;
 mod proxy;
 mod relay;

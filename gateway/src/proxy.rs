@@ -9,14 +9,14 @@ use std::sync::Arc;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-enum Greeting {
+pub enum Greeting {
     Socks,
     Connect(Target),
     Http,
 }
 
 /// Only a CONNECT request is consumed. The others are left for their own readers.
-fn greeting(bytes: &[u8]) -> Parsed<(Greeting, usize)> {
+pub fn greeting(bytes: &[u8]) -> Parsed<(Greeting, usize)> {
     if bytes.first() == Some(&socks::VERSION) {
         return Parsed::Done((Greeting::Socks, 0));
     }

@@ -24,7 +24,7 @@ const UNREACHABLE: u8 = 4;
 const REFUSED: u8 = 5;
 const UNSUPPORTED: u8 = 7;
 
-fn methods(bytes: &[u8]) -> Parsed<((), usize)> {
+pub fn methods(bytes: &[u8]) -> Parsed<((), usize)> {
     let offered = bytes.get(1).and_then(|n| bytes.get(2..2 + usize::from(*n)));
     match offered {
         Some(list) if list.contains(&NO_AUTHENTICATION) => Parsed::Done(((), 2 + list.len())),
@@ -33,7 +33,7 @@ fn methods(bytes: &[u8]) -> Parsed<((), usize)> {
     }
 }
 
-fn request(bytes: &[u8]) -> Parsed<(Target, usize)> {
+pub fn request(bytes: &[u8]) -> Parsed<(Target, usize)> {
     let (kind, start, length) = match *bytes {
         [VERSION, CONNECT, 0, IPV4, ..] => (IPV4, 4, 4),
         [VERSION, CONNECT, 0, IPV6, ..] => (IPV6, 4, 16),

@@ -15,7 +15,6 @@ mod remove;
 mod risks;
 mod runs;
 mod show;
-mod stamp;
 mod subject;
 mod verify;
 mod why;
@@ -24,6 +23,7 @@ mod wrap;
 use std::process::ExitCode;
 
 use clap::Parser;
+use sectool::stamp;
 
 /// Stamps sandbox policies into executables, and checks them
 #[derive(Parser)]

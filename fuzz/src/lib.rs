@@ -1,0 +1,153 @@
+//! Each target takes any bytes. It must not panic, hang or allocate much, and what it accepts must
+//! come out the same when it is written and read again.
+
+use policy_format::net::{Endpoint, Host, Request};
+use policy_format::path::PathPattern;
+use policy_format::signature::{self, Signers};
+use policy_format::{Policy, compare, executable, sealed};
+use sandbox_gateway::parsers;
+use sectool::stamp::{self, Change, Replacement, Source, State, Vendor};
+use sha2::{Digest, Sha256};
+use std::fmt::{Debug, Display};
+use std::fs;
+use std::path::Path;
+use std::str::FromStr;
+
+pub type Target = fn(&[u8]);
+
+pub const TARGETS: [(&str, Target); 8] = [
+    ("elf", elf),
+    ("macho", macho),
+    ("sealed", sealed_form),
+    ("policy", policy),
+    ("names", names),
+    ("proxy", parsers::proxy_request),
+    ("tls", parsers::tunnel_opening),
+    ("dns", parsers::dns_query),
+];
+
+fn elf(bytes: &[u8]) {
+    if bytes.starts_with(b"\x7fELF") {
+        executable_file(bytes);
+    }
+}
+
+fn macho(bytes: &[u8]) {
+    if !bytes.starts_with(b"\x7fELF") {
+        executable_file(bytes);
+    }
+}
+
+/// Reads a file as the loader does, then stamps it and takes the stamp off.
+fn executable_file(bytes: &[u8]) {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("file");
+    fs::write(&path, bytes).unwrap();
+    let original = Source::open(&path).unwrap();
+    let _ = executable::linkage(&original.file);
+    if let Ok(stamps) = executable::stamps(&original.file) {
+        let _ = signature::verify(&original.file, &stamps, None);
+    }
+    let seal = sealed::seal(&Policy::default());
+    let Ok(change) = stamp::add(&original.file, &seal, Vendor::Replace) else {
+        return;
+    };
+    let is_exact = change.before == State::Unstamped && bytes.starts_with(b"\x7fELF");
+    let Some(stamped) = replace(&original, change, &path) else {
+        return;
+    };
+    assert_eq!(executable::read_stamp(&stamped.file).unwrap(), Some(seal));
+    let change = stamp::remove(&stamped.file, Vendor::Replace).unwrap();
+    let restored = replace(&stamped, change.unwrap(), &path).unwrap();
+    assert_eq!(executable::read_stamp(&restored.file).unwrap(), None);
+    assert!(!is_exact || fs::read(&path).unwrap() == bytes);
+}
+
+fn replace(source: &Source, change: Change, path: &Path) -> Option<Source> {
+    Replacement::write(source, change, path, None)
+        .ok()?
+        .commit()
+        .unwrap();
+    let replaced = Source::open(path).unwrap();
+    assert!(
+        replaced.metadata.len() < 64 << 20,
+        "the file has grown out of proportion"
+    );
+    Some(replaced)
+}
+
+/// As a whole stamp, and as a payload behind a right digest, which a fuzzer could not find.
+fn sealed_form(bytes: &[u8]) {
+    let empty = sealed::seal(&Policy::default());
+    let header = [&empty[..12], &(bytes.len() as u32).to_le_bytes()].concat();
+    let digest = Sha256::new()
+        .chain_update(&header)
+        .chain_update(bytes)
+        .finalize();
+    for stamp in [bytes, &[&header, &digest[..], bytes, &[0; 4]].concat()] {
+        if let Ok(policy) = sealed::open(stamp) {
+            survives(policy.with_command(Vec::new()));
+        }
+    }
+}
+
+fn policy(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    // It must not lead to this machine's files.
+    if text.contains("extends") && text.contains(['/', '\\']) {
+        return;
+    }
+    match policy_format::parse("input", &text) {
+        Ok(loaded) => survives(loaded.policy),
+        Err(error) => assert_is_safe(&error.to_string().replace('\n', "")),
+    }
+}
+
+fn survives(policy: Policy) {
+    assert_eq!(sealed::open(&sealed::seal(&policy)).as_ref(), Ok(&policy));
+    let toml = policy.to_toml();
+    assert_is_safe(&toml.replace('\n', ""));
+    assert_eq!(policy_format::parse("shown", &toml).unwrap().policy, policy);
+    assert!(compare::widenings(&policy, &policy).is_empty());
+}
+
+fn assert_is_safe(text: &str) {
+    assert!(!text.contains(policy_format::text::is_hidden), "{text:?}");
+}
+
+/// Hosts, and the other values that have a text form.
+fn names(bytes: &[u8]) {
+    fn reads_back<T: FromStr<Err: Debug> + Display + PartialEq + Debug>(text: &str) {
+        if let Ok(value) = text.parse::<T>() {
+            assert_eq!(value.to_string().parse::<T>().unwrap(), value);
+        }
+    }
+    let text = String::from_utf8_lossy(bytes);
+    reads_back::<Host>(&text);
+    reads_back::<Endpoint>(&text);
+    reads_back::<Request>(&text);
+    reads_back::<PathPattern>(&text);
+    if text.contains("ssh-") {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, bytes).unwrap();
+        let _ = Signers::load(file.path());
+    }
+}
+
+#[test]
+fn the_kept_inputs_pass() {
+    for (name, target) in TARGETS {
+        let inputs = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("inputs")
+            .join(name);
+        let inputs: Vec<_> = fs::read_dir(inputs)
+            .unwrap()
+            .map(|it| it.unwrap().path())
+            .collect();
+        assert!(!inputs.is_empty(), "{name} has no input");
+        for path in inputs {
+            println!("{}", path.display());
+            target(&fs::read(path).unwrap());
+        }
+    }
+}
