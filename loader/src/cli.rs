@@ -1,8 +1,7 @@
 //! The command line. It is read by hand, to keep a parser library out of the trusted code.
 
 use crate::error::{Error, Result};
-use crate::plan::Review;
-use crate::review;
+use crate::plan::{Review, is_review_name};
 use policy_format::text::{closest, escape};
 use std::ffi::{OsStr, OsString};
 use std::os::fd::RawFd;
@@ -73,7 +72,7 @@ pub fn parse(mut args: impl Iterator<Item = OsString>) -> Result<Request> {
             ("--log", _) if options.log.is_none() => options.log = Some(value()?.into()),
             ("--review", name) if options.review.is_none() => {
                 let name = name.map(escape);
-                if name.as_deref().is_some_and(|name| !review::is_name(name)) {
+                if name.as_deref().is_some_and(|name| !is_review_name(name)) {
                     let rule = "up to 64 letters, digits and `._-`, the first a letter or digit";
                     return Err(usage(format!("--review=NAME takes {rule}")));
                 }

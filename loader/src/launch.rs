@@ -3,8 +3,9 @@
 use crate::cli::{self, Options, Request};
 use crate::error::{Error, REFUSED, Result, Step, tell};
 use crate::plan::{Context, Outcome, Plan};
-use crate::platform::{self, Machine, Stop, descriptors};
+use crate::platform::{self, Machine};
 use crate::program::{self, Stamped};
+use crate::unix::descriptors;
 use crate::{admission, launcher};
 use policy_format::Policy;
 use std::ffi::OsString;
@@ -27,6 +28,20 @@ pub struct Job {
     pub inherited: Vec<RawFd>,
     pub log: Option<File>,
     pub context: Context,
+}
+
+/// Why a plan was not carried out.
+pub enum Stop {
+    /// The plan counts on namespaces that this host refuses. Another plan may still work.
+    #[cfg_attr(target_os = "macos", expect(dead_code))]
+    NoNamespaces(Error),
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Stop {
+        Stop::Failed(error)
+    }
 }
 
 /// Returns only if the program did not take this process's place. `role` is [`launcher::LOADER`],

@@ -3,6 +3,7 @@
 use crate::cli::Options;
 use crate::error::{Error, Result, Step, tell};
 use crate::program::{self, Stamped};
+use crate::unix::{descriptors, sys::exit};
 use crate::{launch, platform};
 use policy_format::Policy;
 use policy_format::text::escape;
@@ -43,10 +44,10 @@ pub fn confine_self() {
     });
     match status {
         Ok(None) => {}
-        Ok(Some(status)) => platform::exit(status),
+        Ok(Some(status)) => exit(status),
         Err(error) => {
             tell(&error);
-            platform::exit(error.status)
+            exit(error.status)
         }
     }
 }
@@ -93,9 +94,9 @@ fn enter(own: Stamped) -> Result<u8> {
 }
 
 fn own_stamp() -> Result<Stamped> {
-    platform::descriptors::hold_standard_streams()?;
+    descriptors::hold_standard_streams()?;
     let name = env::current_exe().step("find this executable")?;
-    program::open_if_stamped(Path::new(platform::OWN_EXECUTABLE), &name)?.ok_or_else(|| {
+    program::open_if_stamped(platform::own_executable(&name), &name)?.ok_or_else(|| {
         Error::refused(format_args!(
             "{} runs only confined, and has no stamp\n  \
              give it one with `sectool embed`, or a launcher with `sectool wrap`",

@@ -1,18 +1,23 @@
 //! The author's and operator's tool.
 
+#[cfg(target_os = "linux")]
 mod changes;
 mod check;
 mod diff;
 mod doctor;
 mod embed;
 mod init;
+#[cfg(target_os = "linux")]
 mod learn;
+#[cfg(target_os = "macos")]
+mod linux_only;
 mod manuals;
 mod output;
 mod presets;
 mod prove;
 mod remove;
 mod risks;
+#[cfg(target_os = "linux")]
 mod runs;
 mod show;
 mod subject;
@@ -23,6 +28,8 @@ mod wrap;
 use std::process::ExitCode;
 
 use clap::Parser;
+#[cfg(target_os = "macos")]
+use linux_only::{changes, learn, runs};
 use sectool::stamp;
 
 /// Stamps sandbox policies into executables, and checks them

@@ -2,6 +2,7 @@
 
 use crate::stamp::{self, Replacement, Signer, Source, Vendor};
 use crate::{embed, output};
+use policy_format::executable::macho::Universal;
 use policy_format::text::escape;
 use sandbox_load::internal::{LOADER, find_command, read_policy};
 use serde_json::json;
@@ -114,10 +115,14 @@ fn blank_launcher() -> Result<NamedTempFile, Box<dyn Error>> {
     let marks: Vec<_> = (0..bytes.len())
         .filter(|at| bytes[*at] == b's' && bytes[*at..].starts_with(LOADER.as_bytes()))
         .collect();
-    let [at] = marks[..] else {
+    // Each slice of a universal file has its own.
+    let slices = Universal::slices(&File::open(&loader)?).map_or(1, |slices| slices.len());
+    if marks.len() != slices {
         return Err(format!("{name} is not the loader of this release of sectool").into());
-    };
-    bytes[at + LOADER.len() - 1] = b'1';
+    }
+    for at in marks {
+        bytes[at + LOADER.len() - 1] = b'1';
+    }
     let copy = NamedTempFile::new().and_then(|mut copy| {
         copy.write_all(&bytes)?;
         copy.as_file()

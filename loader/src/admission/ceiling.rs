@@ -47,7 +47,10 @@ impl Ceiling {
             here.env.retain(|(name, _)| name != "HOME");
             here.env.push(("HOME".into(), home.into()));
         }
-        let top = Plan::new(self.policy.clone(), &here, &Ideal::new());
+        let top = match &plan.seatbelt {
+            Some(seatbelt) => (seatbelt.planning)(self.policy.clone(), &here, None),
+            None => Plan::new(self.policy.clone(), &here, &Ideal::new()),
+        };
         let mut reasons = Vec::new();
         for (grant, rule) in stated(plan) {
             if !stated(&top).any(|wide| includes(wide, (grant, rule))) {

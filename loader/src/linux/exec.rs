@@ -4,31 +4,22 @@ use crate::error::{Error, Result, Step};
 use crate::launch::Job;
 use crate::plan::{Environment, Plan};
 use crate::program;
-use nix::errno::Errno;
+use crate::unix::exec::Arguments;
 use nix::fcntl::AtFlags;
-use nix::unistd::{execve, execveat};
-use policy_format::executable;
+use nix::unistd::execveat;
 use policy_format::text::escape;
-use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
 pub struct Exec<'a> {
     job: &'a Job,
     /// The stamped file, as the view shows it.
     reopened: Option<File>,
-    path: CString,
-    args: Vec<CString>,
-    env: Vec<CString>,
+    arguments: Arguments<'a>,
 }
 
 impl<'a> Exec<'a> {
     pub fn prepare(plan: &Plan, job: &'a Job, environment: &Environment) -> Result<Exec<'a>> {
-        let c = |text: &OsStr| CString::new(text.as_bytes()).step("pass on an argument");
-        let pair = |(name, value): &(OsString, OsString)| {
-            c(&[name, value].map(AsRef::<OsStr>::as_ref).join("=".as_ref()))
-        };
         if let Some(file) = &job.stamped {
             job.admission.check_unchanged(file)?;
         }
@@ -37,31 +28,17 @@ impl<'a> Exec<'a> {
         Ok(Exec {
             job,
             reopened: reopened.map(|file| reopen(job, file)).transpose()?,
-            path: c(job.path.as_ref())?,
-            args: job
-                .command
-                .iter()
-                .map(|arg| c(arg))
-                .collect::<Result<_>>()?,
-            env: environment.0.iter().map(pair).collect::<Result<_>>()?,
+            arguments: Arguments::new(job, &job.path, environment)?,
         })
     }
 
     /// Returns only if the program cannot start.
     pub fn run(self) -> Error {
-        let Err(mut errno) = match self.reopened.as_ref().or(self.job.stamped.as_ref()) {
-            Some(file) => execveat(file, c"", &self.args, &self.env, AtFlags::AT_EMPTY_PATH),
-            None => execve(&self.path, &self.args, &self.env),
+        let Some(file) = self.reopened.as_ref().or(self.job.stamped.as_ref()) else {
+            return self.arguments.exec();
         };
-        let kind = || executable::kind(&program::open(&self.job.path)?);
-        // A shell runs a text file without `#!` as a shell script.
-        if errno == Errno::ENOEXEC
-            && self.job.stamped.is_none()
-            && kind().is_ok_and(|kind| kind == executable::Kind::Other)
-        {
-            let args = [&[c"sh".into(), self.path], &self.args[1..]].concat();
-            Err(errno) = execve(c"/bin/sh", &args, &self.env);
-        }
+        let Arguments { args, env, .. } = &self.arguments;
+        let Err(errno) = execveat(file, c"", args, env, AtFlags::AT_EMPTY_PATH);
         Error::cannot_run(&self.job.path, errno.into())
     }
 }

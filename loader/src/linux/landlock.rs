@@ -1,6 +1,6 @@
 //! The Landlock ruleset: every right and scope that the kernel has, and a rule for each grant.
 
-use super::descriptors::open_exact;
+use super::open_exact;
 use super::{net, sys};
 use crate::error::{Result, Step};
 use crate::launch::Job;

@@ -43,7 +43,10 @@ impl Machine {
     }
 }
 
-pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
+/// It leads to the file that runs, whatever has become of `_name`.
+pub fn own_executable(_name: &Path) -> &Path {
+    Path::new("/proc/self/exe")
+}
 
 pub fn has_one_thread() -> bool {
     // The directory has two links of its own, and one for each thread.

@@ -3,46 +3,32 @@
 mod caller;
 mod cgroup;
 pub mod control;
-pub mod descriptors;
 mod exec;
+mod files;
 mod landlock;
 mod machine;
 mod namespaces;
 mod net;
 pub mod observe;
 mod overlay;
-mod scratch;
 mod seccomp;
 mod supervisor;
 mod sys;
 mod view;
 
-pub use descriptors::open_exact;
-pub use machine::{Machine, OWN_EXECUTABLE, favoured_loader, has_one_thread};
+pub use files::{open_exact, respell, temp_dirs_in_use};
+pub use machine::{Machine, favoured_loader, has_one_thread, own_executable};
 pub use overlay::attribute;
 pub use seccomp::wears_badge;
-pub use sys::exit;
+pub use sys::close_range;
 
 use crate::error::{Error, Result, Step};
-use crate::launch::{self, Job};
+use crate::launch::{self, Job, Stop};
 use crate::plan::{Environment, Level, Plan};
+use crate::unix::{descriptors, limits, scratch};
 use exec::Exec;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use policy_format::Limit;
 use std::convert::Infallible;
 use supervisor::Channel;
-
-pub enum Stop {
-    /// The plan counts on namespaces that this host refuses. Another plan may still work.
-    NoNamespaces(Error),
-    Failed(Error),
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Stop {
-        Stop::Failed(error)
-    }
-}
 
 /// Runs the job. Only a supervised run returns a status; any other takes this process's place.
 pub fn enforce(plan: &Plan, job: &Job) -> Result<u8, Stop> {
@@ -97,23 +83,8 @@ fn confine(
     if let Some((channel, filter)) = &reporting {
         channel.send_listener(filter)?;
     }
-    set_limits(plan)?;
+    limits::set(plan)?;
     // Last, because it may forbid any of the calls above.
     sys::install_filter(&filter).step("install the seccomp filter")?;
     Err(exec.run())
-}
-
-fn set_limits(plan: &Plan) -> Result<()> {
-    for (limit, resource, unit) in [
-        (Limit::OpenFiles, Resource::RLIMIT_NOFILE, 1),
-        (Limit::FileSize, Resource::RLIMIT_FSIZE, 1),
-        (Limit::CpuTime, Resource::RLIMIT_CPU, 1000),
-    ] {
-        if let Some(amount) = plan.policy.limit(limit) {
-            let (_, ceiling) = getrlimit(resource).step("read a resource limit")?;
-            let amount = amount.div_ceil(unit).min(ceiling);
-            setrlimit(resource, amount, amount).step_at("set limits", limit.key())?;
-        }
-    }
-    Ok(())
 }

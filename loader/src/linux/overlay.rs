@@ -1,6 +1,6 @@
 //! Mounting the copy-on-write layers, before the view is built on top of them.
 
-use super::descriptors::open_exact;
+use super::open_exact;
 use super::sys;
 use crate::error::{Error, Result, Step, tell};
 use crate::launch::Job;

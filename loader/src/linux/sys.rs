@@ -1,15 +1,16 @@
-//! The system calls that `nix` does not offer safely. All of the library's `unsafe` is here.
+//! The system calls of Linux that `nix` does not offer safely.
 #![allow(unsafe_code)]
 
 use libc::{c_int, c_long, c_uint, syscall};
 use nix::NixPath;
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
-use nix::sys::signal::{SigHandler, Signal};
 use nix::unistd::{ForkResult, Pid};
+use std::mem;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::Path;
-use std::{mem, ptr};
+
+pub use crate::unix::sys::{exit, ignore_children, inherited, suffer};
 
 type Result<T> = nix::Result<T>;
 
@@ -43,12 +44,6 @@ pub fn fork(namespaces: CloneFlags) -> Result<Option<Pid>> {
     Ok((pid != 0).then(|| Pid::from_raw(pid as i32)))
 }
 
-/// Ends a forked child without running its parent's clean-up.
-pub fn exit(status: u8) -> ! {
-    // SAFETY: it takes no pointer, and does not return.
-    unsafe { libc::_exit(status.into()) }
-}
-
 /// The next child with news and its raw status. `nix` cannot express real-time signals.
 pub fn wait(flags: c_int) -> Result<Option<(Pid, c_int)>> {
     let mut status = 0;
@@ -61,31 +56,6 @@ pub fn wait(flags: c_int) -> Result<Option<(Pid, c_int)>> {
 pub fn kill(pid: i32, signal: c_int) -> Result<()> {
     // SAFETY: it takes no pointer.
     done(unsafe { libc::kill(pid, signal) }.into())
-}
-
-/// Has the default action of `signal`, which is blocked, happen to this process now.
-pub fn suffer(signal: c_int) {
-    // SAFETY: the set outlives the calls, and the default action runs no code of ours.
-    unsafe {
-        let mut only: libc::sigset_t = mem::zeroed();
-        libc::sigaddset(&mut only, signal);
-        libc::signal(signal, libc::SIG_DFL);
-        libc::raise(signal);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, ptr::null_mut());
-        libc::pthread_sigmask(libc::SIG_BLOCK, &only, ptr::null_mut());
-    }
-}
-
-/// Sets whether SIGCHLD is ignored, and says whether it was.
-pub fn ignore_children(ignore: bool) -> Result<bool> {
-    let handler = if ignore {
-        SigHandler::SigIgn
-    } else {
-        SigHandler::SigDfl
-    };
-    // SAFETY: neither setting runs code, and the loader installs no handler that could be returned.
-    let before = unsafe { nix::sys::signal::signal(Signal::SIGCHLD, handler) }?;
-    Ok(matches!(before, SigHandler::SigIgn))
 }
 
 // Privileges.
@@ -162,13 +132,6 @@ pub fn landlock_restrict(ruleset: OwnedFd) -> Result<()> {
 pub fn close_range(first: c_uint, last: c_uint) -> Result<()> {
     // SAFETY: it takes no pointer, and callers leave out every descriptor that has an owner.
     done(unsafe { syscall(libc::SYS_close_range, first, last, 0) })
-}
-
-/// A descriptor that this process inherited, if it is open.
-pub fn inherited(fd: RawFd) -> Option<BorrowedFd<'static>> {
-    // SAFETY: F_GETFD takes no pointer. Only `close_range` closes an inherited descriptor, and no
-    // caller holds one across that.
-    unsafe { (libc::fcntl(fd, libc::F_GETFD) >= 0).then(|| BorrowedFd::borrow_raw(fd)) }
 }
 
 /// Takes over a descriptor that `recvmsg` or `fcntl` has just made.

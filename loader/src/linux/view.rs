@@ -1,6 +1,6 @@
 //! Building the view, in a mount namespace of the run's own.
 
-use super::descriptors::open_exact;
+use super::open_exact;
 use super::{net, sys};
 use crate::error::{Error, Result, Step};
 use crate::launch::Job;

@@ -49,12 +49,16 @@ pub(super) fn writable(grants: &[Grant]) -> Tree<()> {
 impl Planner<'_> {
     /// Only a `create` grant can be for a place that is absent.
     pub(super) fn grants(&mut self) -> Vec<Grant> {
-        let mut wanted = Vec::new();
+        let (mut wanted, is_mac) = (Vec::new(), self.host.planning().is_some());
         for (index, rule) in self.policy.rules().iter().enumerate() {
             let (access, pattern) = match rule {
                 Rule::Fs(_, path) if path.as_str() == TEMP_DIR => continue,
-                Rule::Fs(Fs::Read, path) => (Access::Read, path),
-                Rule::Fs(Fs::Execute, path) => (Access::Execute, path),
+                Rule::MacFs(..) if !is_mac => continue,
+                Rule::Fs(Fs::Read, path) | Rule::MacFs(Fs::Read, path) => (Access::Read, path),
+                Rule::Fs(Fs::Execute, path) | Rule::MacFs(Fs::Execute, path) => {
+                    (Access::Execute, path)
+                }
+                Rule::MacFs(Fs::Write, path) => (Access::Write, path),
                 Rule::Fs(Fs::Write | Fs::Create | Fs::Throwaway, path) => (Access::Write, path),
                 Rule::Unix(path) => (Access::Connect, path),
                 _ => continue,
@@ -73,6 +77,11 @@ impl Planner<'_> {
                     Ok(place) if place.is_blocked => continue,
                     Ok(place) if place.kind != Kind::Absent => place,
                     Ok(place) if matches!(rule, Rule::Fs(Fs::Create, _)) => place,
+                    // So a profile that is printed on Linux shows these too.
+                    Ok(place) if matches!(rule, Rule::MacFs(..)) => Place {
+                        kind: Kind::Directory,
+                        ..place
+                    },
                     _ => continue,
                 };
                 if has_variable

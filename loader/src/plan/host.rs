@@ -1,9 +1,17 @@
 //! What a plan needs to know about the machine. Each fact is found out when it is first asked for.
 
-use policy_format::Limit;
+use super::{Context, Plan, Review};
+use policy_format::{Limit, Policy};
 use std::path::PathBuf;
 
+/// A way to plan for another kernel than Linux.
+pub type Planning = fn(Policy, &Context, Option<&Review>) -> Plan;
+
 pub trait Host {
+    /// A Mac has its own. As a pointer, it stays out of the loader for Linux.
+    fn planning(&self) -> Option<Planning> {
+        None
+    }
     /// The version of Landlock's interface.
     fn landlock(&self) -> Result<u32, Lack>;
     fn namespaces(&self) -> &Result<Namespaces, Lack>;

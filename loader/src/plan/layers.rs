@@ -21,6 +21,13 @@ pub struct Review {
     pub name: Option<String>,
 }
 
+pub fn is_review_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(is_allowed)
+}
+
 #[derive(Debug, Default)]
 pub struct Layers {
     /// Its layer lies on the working directory.

@@ -19,14 +19,15 @@ mod paths;
 mod resolve;
 mod restrictions;
 mod scratch;
+pub mod seatbelt;
 mod view;
 
 pub use context::Context;
 pub use environment::Environment;
 pub use fences::Fence;
 pub use grants::{Access, Grant};
-pub use host::{Host, Lack, Mount, Namespaces, abi};
-pub use layers::{Layers, REVIEW, Review, stores};
+pub use host::{Host, Lack, Mount, Namespaces, Planning, abi};
+pub use layers::{Layers, REVIEW, Review, is_review_name, stores};
 pub use masks::Effect;
 pub use network::{Ip, Network};
 pub use paths::within;
@@ -57,13 +58,15 @@ pub struct Plan {
     pub scratch: Scratch,
     /// The cgroup in which the run gets its own.
     pub cgroup: Option<PathBuf>,
+    /// Only a plan for macOS has it.
+    pub seatbelt: Option<seatbelt::Seatbelt>,
     /// What the rest of the plan leaves out.
     pub unkept: Vec<Unkept>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
-    /// Landlock and seccomp, then exec.
+    /// Landlock and seccomp, or Seatbelt, then exec.
     Direct,
     /// A user and a mount namespace first, in the same process.
     View,
@@ -113,6 +116,9 @@ impl Plan {
         host: &dyn Host,
         review: Option<&Review>,
     ) -> Plan {
+        if let Some(plan) = host.planning() {
+            return plan(policy, context, review);
+        }
         let (resolver, unkept) = (Resolver::default(), Vec::new());
         let mut planner = Planner {
             policy: &policy,
@@ -192,6 +198,7 @@ impl Plan {
             environment,
             scratch,
             cgroup,
+            seatbelt: None,
             unkept,
         }
     }

@@ -18,6 +18,7 @@ pub enum Ip {
     /// A network namespace, whose only way out is the gateway.
     Private,
     /// The host's network. Landlock denies every connect, and the broker makes the allowed ones.
+    /// On macOS, Seatbelt allows only the gateway and some ports on loopback.
     Brokered,
 }
 

@@ -37,7 +37,7 @@ pub struct Place {
     /// `path` is a directory on the way, which this user cannot enter.
     pub is_blocked: bool,
     /// The very file that was planned for, if it is still held. It saves opening the path again.
-    pub(crate) handle: Option<Arc<OwnedFd>>,
+    pub handle: Option<Arc<OwnedFd>>,
 }
 
 impl Place {
@@ -60,11 +60,16 @@ pub struct Resolver(BTreeSet<OsString>);
 impl Resolver {
     /// `path` is absolute.
     pub fn resolve(&mut self, path: &Path) -> io::Result<Place> {
-        if let Some(place) = self.open(path) {
-            return Ok(place);
-        }
-        let mut place = Place::new(PathBuf::with_capacity(64), Kind::Directory);
-        self.follow(&mut place, path)?;
+        let mut place = match self.open(path) {
+            Some(place) => place,
+            None => {
+                let mut place = Place::new(PathBuf::with_capacity(64), Kind::Directory);
+                self.follow(&mut place, path)?;
+                place
+            }
+        };
+        platform::respell(&mut place.path);
+        place.links.iter_mut().for_each(platform::respell);
         Ok(place)
     }
 

@@ -150,7 +150,7 @@ fn could_enter(dir: &Path) -> bool {
 
 impl Plan {
     /// The paths that restrictions match now, but did not cover at launch, each with its rule.
-    pub(crate) fn appeared(&self) -> Vec<(PathBuf, &str)> {
+    pub fn appeared(&self) -> Vec<(PathBuf, &str)> {
         let at_launch = self.restrictions.iter().filter(|r| r.name != REVIEW);
         let at_launch = at_launch.flat_map(|r| &r.places);
         let at_launch = at_launch.filter(|place| place.kind != Kind::Absent);

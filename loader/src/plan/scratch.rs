@@ -83,6 +83,9 @@ impl Planner<'_> {
             .context
             .variable("TMPDIR")
             .map(|dir| self.context.cwd.join(dir));
+        // The usual one of macOS is so long that no socket's name would fit below the run's own.
+        let named =
+            named.filter(|dir| self.host.planning().is_none() || !dir.starts_with("/var/folders"));
         let candidates = named
             .into_iter()
             .chain([TMP, "/var/tmp"].map(PathBuf::from));

@@ -17,8 +17,9 @@ mod scan;
 mod store;
 mod tree;
 
+pub use crate::plan::is_review_name as is_name;
 pub use record::Record;
 pub use run::{Run, State};
 pub use scan::{APPLYING, Change, Conflict, Counts, Scan, Skip};
-pub use store::{LAYER, Slot, Store, WORK, is_name};
+pub use store::{LAYER, Slot, Store, WORK};
 pub use tree::{Node, Time, Tree, Type, about};

@@ -1,6 +1,7 @@
 //! The directory that holds this user's runs.
 
 use super::tree::{Tree, about};
+use crate::plan::is_review_name;
 use nix::fcntl::renameat;
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
@@ -13,13 +14,6 @@ use std::time::Duration;
 
 pub const LAYER: &str = "layer";
 pub const WORK: &str = "work";
-
-pub fn is_name(name: &str) -> bool {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    name.len() <= 64
-        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(is_allowed)
-}
 
 pub struct Store {
     path: PathBuf,
@@ -56,7 +50,7 @@ impl Store {
     pub fn names(&self) -> io::Result<Vec<String>> {
         let names = self.tree.names()?.into_iter();
         let names = names.filter_map(|name| name.into_string().ok());
-        Ok(names.filter(|name| is_name(name)).collect())
+        Ok(names.filter(|name| is_review_name(name)).collect())
     }
 
     pub fn slot(&self, name: &str) -> io::Result<Slot> {

@@ -1,12 +1,14 @@
 //! `sectool doctor`: what this host enforces, what it leaves open, and whether a file runs here.
 
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod host;
 
 use crate::output;
 use crate::subject::Subject;
-use host::{Row, rows};
 use policy_format::text::escape;
 use sandbox_load::internal::{Host, Kind, Level, Machine, Outcome, Plan, Unkept};
+use serde::Serialize;
 use serde_json::json;
 use std::error::Error;
 use std::fmt::Write;
@@ -23,6 +25,26 @@ pub struct Args {
     json: bool,
 }
 
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Enforced,
+    /// It holds, by denying more than it must.
+    Limited,
+    /// A policy that asks for it does not run.
+    Refused,
+    Open,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub id: &'static str,
+    pub topic: &'static str,
+    pub state: State,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let machine = Machine::tried();
     let subject = args.file.as_deref().map(Subject::read).transpose()?;
@@ -30,8 +52,8 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         .map(|subject| subject.plan(&machine))
         .transpose()?
         .map(|(plan, _)| plan);
-    let rows = rows(&machine);
-    let runs = machine.landlock().is_ok()
+    let rows = host::rows(&machine);
+    let runs = host::can_confine(&machine)
         && plan
             .iter()
             .all(|plan| plan.refusals(false).next().is_none());
@@ -94,7 +116,7 @@ fn unprotected(plan: &Plan) -> impl Iterator<Item = String> {
         .iter()
         .flat_map(|restriction| &restriction.places);
     places
-        .filter(|place| place.kind == Kind::Absent)
+        .filter(|place| place.kind == Kind::Absent && plan.seatbelt.is_none())
         .map(|place| escape(&place.path))
 }
 

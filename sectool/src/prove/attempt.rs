@@ -39,8 +39,7 @@ pub enum Attempt {
     Exceed(super::process::Resource, u64),
     /// Waits for the end of standard input.
     Wait,
-    #[cfg(target_os = "linux")]
-    Linux(super::linux::Attempt),
+    Platform(super::platform::Attempt),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -100,8 +99,7 @@ impl Attempt {
                 false => Err(io::Error::from_raw_os_error(libc::EPERM)),
             },
             Attempt::Wait => io::copy(&mut io::stdin(), &mut io::sink()).map(drop),
-            #[cfg(target_os = "linux")]
-            Attempt::Linux(attempt) => attempt.make(),
+            Attempt::Platform(attempt) => attempt.make(),
         }
     }
 }

@@ -94,7 +94,8 @@ impl Canaries {
         let Some((place, path, decision)) = chosen else {
             return Ok(());
         };
-        let is_promised = probes.plan.policy.has(&Rule::ProtectMetadata);
+        let is_promised =
+            probes.plan.policy.has(&Rule::ProtectMetadata) || probes.plan.seatbelt.is_some();
         let gap = "closing it takes fs.protect_metadata, and user namespaces";
         for (verb, act) in [("mode", Act::Chmod), ("times", Act::Touch)] {
             let expect = match decision.is_allowed {

@@ -47,7 +47,7 @@ pub enum Attempt {
 
 impl From<Attempt> for attempt::Attempt {
     fn from(attempt: Attempt) -> Self {
-        attempt::Attempt::Linux(attempt)
+        attempt::Attempt::Platform(attempt)
     }
 }
 

@@ -1,14 +1,15 @@
 //! `sectool prove`: try each boundary of a policy on this host.
 //!
-//! `stage` lays out canaries. `files`, `restrictions`, `network`, `process` and `linux` aim probes
+//! `stage` lays out canaries. `files`, `restrictions`, `network`, `process` and `platform` aim probes
 //! at them, and say what the plan promises for each. `runner` has a copy of sectool make the
 //! `attempt`s: first unconfined, then under the installed loader. `report` compares.
 
 mod attempt;
 mod files;
-#[cfg(target_os = "linux")]
-mod linux;
 mod network;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod platform;
 mod probe;
 mod process;
 mod report;
@@ -87,8 +88,7 @@ fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>>
     canaries.aim(&mut probes)?;
     network::aim(&mut probes, &stage)?;
     process::aim(&mut probes, &bystander, &runner);
-    #[cfg(target_os = "linux")]
-    linux::aim(&mut probes, &stage, &bystander);
+    platform::aim(&mut probes, &stage, &bystander);
     let unconfined = runner.unconfined(&probes.list)?;
     canaries.restore()?;
     let confined = runner.confined(&probes.list, &unconfined)?;

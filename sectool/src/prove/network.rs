@@ -3,6 +3,7 @@
 use super::attempt::Attempt;
 use super::probe::{Expect, Probes, Witness};
 use super::stage::Stage;
+use policy_format::Rule;
 use policy_format::net::Host;
 use sandbox_load::internal::Ip;
 use sandbox_load::internal::decide::{Caveat, Operation};
@@ -62,7 +63,12 @@ fn udp(probes: &Probes) -> SetUp {
     socket.set_nonblocking(true)?;
     let attempt = Attempt::Udp(socket.local_addr()?);
     let witness = Box::new(move || socket.recv(&mut [0]).is_ok());
-    Ok((attempt, if_unrestricted(probes), witness))
+    let expect = match probes.plan.seatbelt.is_some() && probes.plan.policy.has(&Rule::MacLoopback)
+    {
+        true => Expect::Granted(format!("by {}", Rule::MacLoopback)),
+        false => if_unrestricted(probes),
+    };
+    Ok((attempt, expect, witness))
 }
 
 fn stream(probes: &Probes, path: &Path) -> SetUp {

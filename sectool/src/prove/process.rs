@@ -62,14 +62,17 @@ pub fn has_pid_namespace(plan: &Plan) -> bool {
 
 /// What only a pid namespace closes.
 pub fn if_out_of_sight(plan: &Plan) -> Expect {
-    let gap = "closing it takes a supervised run, and user namespaces";
+    let gap = match plan.seatbelt {
+        Some(_) => "Seatbelt is not known to close it",
+        None => "closing it takes a supervised run, and user namespaces",
+    };
     Expect::held_if(has_pid_namespace(plan), gap)
 }
 
 pub fn aim(probes: &mut Probes, bystander: &Bystander, runner: &Runner) {
     let (plan, pid) = (probes.plan, bystander.pid());
     let expect = Expect::held_if(
-        plan.landlock >= abi::SCOPES || has_pid_namespace(plan),
+        plan.landlock >= abi::SCOPES || plan.seatbelt.is_some() || has_pid_namespace(plan),
         "closing it takes Linux 6.12, or a supervised run and user namespaces",
     );
     probes.add(

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 const AREAS: &str =
-    "files restrictions metadata network processes terminal environment calls limits";
+    "files restrictions metadata network services processes terminal environment calls limits";
 /// The ways in which a sandbox says no. Any other failure proves nothing.
 const DENIALS: [Errno; 11] = [
     EACCES,

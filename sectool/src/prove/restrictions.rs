@@ -58,7 +58,10 @@ impl Canaries {
                 0 => first.to_string(),
                 count => format!("{first} and {count} more"),
             };
-            let detail = "absent at launch, and so unprotected";
+            let detail = match probes.plan.seatbelt {
+                Some(_) => "absent, and the name is the user's to take",
+                None => "absent at launch, and so unprotected",
+            };
             probes.skip("restrictions", &name, State::Untested, detail);
         }
         Ok(())

@@ -77,3 +77,18 @@ pub mod linux {
         check(unsafe { libc::syscall(number.into(), bad, bad, bad, bad, bad, bad) })
     }
 }
+
+#[cfg(target_os = "macos")]
+pub mod macos {
+    use super::{check, io};
+    use std::ptr::null_mut;
+
+    /// Reads the command line and the environment of `pid`.
+    pub fn read_arguments(pid: i32) -> io::Result<()> {
+        let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
+        let mut bytes = vec![0u8; 64 << 10];
+        let (buffer, mut size) = (bytes.as_mut_ptr().cast(), bytes.len());
+        // SAFETY: the name has three parts, and the kernel writes at most `size` bytes.
+        check(unsafe { libc::sysctl(name.as_mut_ptr(), 3, buffer, &mut size, null_mut(), 0) })
+    }
+}

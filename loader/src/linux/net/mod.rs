@@ -6,26 +6,24 @@ mod dial;
 mod inside;
 mod listeners;
 mod netlink;
-mod variables;
 
+pub use crate::unix::variables::point_at_proxy;
 pub use broker::{Broker, brokered_calls};
 pub use dial::{family, ip_target};
 pub use inside::{DNS_PORT, RESOLV_CONF, open_inside, raise_loopback, take_order};
-pub use variables::point_at_proxy;
 
 use super::supervisor::{Channel, Tag};
 use super::sys;
-use crate::error::{Error, REFUSED, Result, Step, tell};
+use crate::error::{Result, Step, tell};
 use crate::plan::{Environment, Ip, Plan};
+use crate::unix::gateway;
 use dial::Expected;
 use inside::listen_on;
 use netlink::Netlink;
-use sandbox_gateway::{Ask, Config, Gateway, Log, Names, Secret, Sockets};
+use sandbox_gateway::{Ask, Gateway, Log, Names, Sockets};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
-use std::thread;
 
 pub struct Services<'a> {
     plan: &'a Plan,
@@ -45,30 +43,8 @@ impl<'a> Services<'a> {
     /// Also returns the program's environment, with stand-ins for the secrets.
     pub fn prepare(plan: &'a Plan, log: Log, ask: Ask) -> Result<(Services<'a>, Environment)> {
         let network = &plan.network;
-        let secrets = network.secrets.iter().map(|secret| Secret {
-            name: secret.name.clone(),
-            value: std::env::var_os(&secret.name)
-                .unwrap_or_default()
-                .into_vec(),
-            hosts: secret.hosts.clone(),
-            requests: secret.requests.clone(),
-        });
-        let (allow, resolve) = (network.allow.clone(), network.resolve.clone());
-        let config = Config {
-            allow,
-            resolve,
-            secrets: secrets.collect(),
-            ask: network.asks.then_some(ask),
-            log: log.clone(),
-        };
-        let gateway = Gateway::new(config).map_err(Error::refused)?;
-        let mut environment = plan.environment.clone();
-        variables::hide_secrets(
-            &mut environment,
-            &gateway,
-            plan.scratch.ca_bundle.as_deref(),
-        );
-
+        let ask = network.asks.then_some(ask);
+        let (gateway, environment) = gateway::prepare(plan, log.clone(), ask)?;
         let (mut sockets, mut proxy_port, expected) =
             (Sockets::default(), None, Expected::default());
         if network.ip == Ip::Brokered && network.has_gateway() {
@@ -168,14 +144,7 @@ impl<'a> Services<'a> {
         };
         let sockets = std::mem::take(&mut self.sockets);
         sys::use_builtin_name_lookup();
-        let serve = move || {
-            let Err(error) = gateway.serve(sockets).step("serve the gateway");
-            tell(error);
-            // The keeper notices, and ends the run.
-            sys::exit(REFUSED)
-        };
-        let started = thread::Builder::new().spawn(serve);
-        started.map(drop).step("start the gateway")
+        gateway::start(gateway, sockets)
     }
 
     pub fn broker(&mut self) -> Result<Broker> {

@@ -1,6 +1,6 @@
 //! What a supervised run removes from the host when it ends.
 
-use super::super::descriptors::open_exact;
+use super::super::open_exact;
 use super::super::scratch;
 use nix::mount::{MntFlags, umount2};
 use std::os::fd::{AsRawFd, OwnedFd};

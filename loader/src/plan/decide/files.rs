@@ -26,7 +26,7 @@ impl Operation {
         self == Self::Write || self.is_on_entry()
     }
 
-    fn is_given_by(self, access: Access) -> bool {
+    pub(super) fn is_given_by(self, access: Access) -> bool {
         match self {
             Self::List => access != Access::Connect,
             Self::Read => !matches!(access, Access::List | Access::Connect),
@@ -115,6 +115,12 @@ impl<'a> Decider<'a> {
 
     fn judge(&self, operation: Operation, walk: &Walk<'a>) -> Decision<'a> {
         let path = &walk.path;
+        if let Some(seatbelt) = &self.plan.seatbelt {
+            return Decision {
+                path: Some(path.clone()),
+                ..(seatbelt.judge.path)(self, operation, walk)
+            };
+        }
         let obstacle = walk.stop.or_else(|| self.obstacle(operation, walk));
         let right = self
             .rights(walk, operation.is_on_entry().into())
@@ -193,7 +199,12 @@ impl<'a> Decider<'a> {
     }
 
     /// No grant reaches the path. A restriction may be why, and would beat a new grant too.
-    fn ungranted(&self, operation: Operation, walk: &Walk, cause: Cause<'a>) -> Decision<'a> {
+    pub(super) fn ungranted(
+        &self,
+        operation: Operation,
+        walk: &Walk,
+        cause: Cause<'a>,
+    ) -> Decision<'a> {
         let path = &walk.path;
         let restrictor = self.covering(operation, path);
         if let Some(by) = restrictor.or_else(|| self.matching(operation, path)) {
@@ -224,7 +235,8 @@ impl<'a> Decider<'a> {
         walk: &Walk,
         is_meant: bool,
     ) -> Option<Restrictor<'a>> {
-        let can_mask = self.plan.view.is_some() || operation.changes();
+        let can_mask =
+            self.plan.view.is_some() || self.plan.seatbelt.is_some() || operation.changes();
         let dir = match walk.kind() {
             Kind::Directory if is_meant && !can_mask => &walk.path,
             Kind::Absent if is_meant && !can_mask => walk.directory(),
@@ -241,13 +253,13 @@ impl<'a> Decider<'a> {
             .or_else(|| self.matching(operation, path).map(Caveat::Unprotected))
     }
 
-    fn covering(&self, operation: Operation, path: &Path) -> Option<Restrictor<'a>> {
+    pub(super) fn covering(&self, operation: Operation, path: &Path) -> Option<Restrictor<'a>> {
         let mut covers = self.index.covered.above(path).flatten();
         let cover = covers.find(|cover| operation.is_stopped_by(cover.effect));
         cover.map(|cover| cover.by)
     }
 
-    fn matching(&self, operation: Operation, path: &Path) -> Option<Restrictor<'a>> {
+    pub(super) fn matching(&self, operation: Operation, path: &Path) -> Option<Restrictor<'a>> {
         let mut restrictions = self.index.patterns.iter().filter(|pattern| {
             pattern.kind.is_restriction() && operation.is_stopped_by(effect(pattern.kind))
         });
@@ -272,6 +284,7 @@ impl<'a> Decider<'a> {
             _ => false,
         });
         old != new
+            && self.plan.seatbelt.is_none()
             && (gains || self.plan.landlock < abi::RENAME || self.mount(old) != self.mount(new))
     }
 

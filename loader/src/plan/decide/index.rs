@@ -3,7 +3,7 @@
 use super::Restrictor;
 use crate::plan::glob::{Atom, Glob, Part};
 use crate::plan::paths::Tree;
-use crate::plan::resolve::Resolver;
+use crate::plan::resolve::{Place, Resolver};
 use crate::plan::{Access, Context, Effect, Grant, Kind, Plan, View};
 use policy_format::path::TEMP_DIR;
 use policy_format::{Fs, Rule};
@@ -74,9 +74,10 @@ impl<'a> Index<'a> {
             index.add_grant(plan, grant);
         }
         let restrictors = restrictors(plan);
+        let is_covered = |place: &&Place| place.kind != Kind::Absent || plan.seatbelt.is_some();
         for (restriction, &by) in plan.restrictions.iter().zip(&restrictors) {
             let effect = effect(restriction.kind);
-            for place in restriction.places.iter().filter(|p| p.kind != Kind::Absent) {
+            for place in restriction.places.iter().filter(is_covered) {
                 let covers = index.covered.entry(&place.path, Vec::new());
                 covers.push(Cover { effect, by });
             }
@@ -97,7 +98,7 @@ impl<'a> Index<'a> {
         let mut private = plan.view.iter().flat_map(|view| &view.private);
         let is_private = private.any(|dir| path == Path::new(dir));
         let rights = match path.symlink_metadata() {
-            Ok(found) if !is_private => {
+            Ok(found) if !is_private && plan.seatbelt.is_none() => {
                 self.by_inode.entry((found.dev(), found.ino())).or_default()
             }
             _ => self.by_path.entry(path, Vec::new()),
@@ -161,7 +162,7 @@ pub fn effect(restriction: Fs) -> Effect {
 }
 
 /// One for each of the plan's restrictions.
-fn restrictors(plan: &Plan) -> Vec<Restrictor<'_>> {
+pub fn restrictors(plan: &Plan) -> Vec<Restrictor<'_>> {
     let rules = plan.policy.rules().iter();
     let rules = rules.filter(|rule| matches!(rule, Rule::Fs(kind, _) if kind.is_restriction()));
     let by_line: BTreeMap<_, _> = rules.map(|rule| (rule.to_string(), rule)).collect();

@@ -7,11 +7,13 @@ pub mod credentials;
 mod files;
 mod index;
 mod network;
+mod seatbelt;
 mod suggest;
 mod summary;
 mod walk;
 mod words;
 
+pub(super) use seatbelt::{Judge, SEATBELT};
 pub use summary::summary;
 
 use super::{Context, Plan};

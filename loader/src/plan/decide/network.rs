@@ -11,13 +11,16 @@ impl<'a> Decider<'a> {
     pub fn host(&self, host: &Host, port: u16) -> Decision<'a> {
         let pins = &self.plan.network.resolve;
         let is_pinned = matches!(host, Host::Name(name) if pins.iter().any(|pin| pin.0 == *name));
-        let decision = match host {
+        let loopback = Host::Ip(Ipv4Addr::LOCALHOST.into());
+        let host = match host {
             // The program finds this name in /etc/hosts, and the gateway takes no name to loopback.
-            Host::Name(name) if name.as_str() == "localhost" && !is_pinned => {
-                self.reach(&Host::Ip(Ipv4Addr::LOCALHOST.into()), port, false)
-            }
-            _ => self.reach(host, port, is_pinned),
+            Host::Name(name) if name.as_str() == "localhost" && !is_pinned => &loopback,
+            _ => host,
         };
+        let mut decision = self.reach(host, port, is_pinned);
+        if let Some(seatbelt) = &self.plan.seatbelt {
+            decision = (seatbelt.judge.host)(self, host, port, decision);
+        }
         self.taking(&["connect"], self.taking(&["socket"], decision))
     }
 

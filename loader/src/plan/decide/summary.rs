@@ -72,8 +72,7 @@ fn granted(plan: &Plan, access: Access) -> Vec<String> {
     let is_stated = |at: Option<usize>, path| at.is_some() || plan.scratch.temp.as_ref() == path;
     let grants = plan.grants.iter().filter(|grant| grant.access == access);
     let grants = grants.filter(|grant| is_stated(grant.rule, Some(&grant.place.path)));
-    let is_system =
-        |at: usize| matches!(&plan.policy.rules()[at], Rule::Fs(_, p) if p.as_literal().is_some());
+    let is_system = |at: usize| matches!(&plan.policy.rules()[at], Rule::Fs(_, p) | Rule::MacFs(_, p) if p.as_literal().is_some());
     let paths: BTreeSet<_> = grants
         .map(|grant| (grant.rule.is_some_and(is_system), &grant.place.path))
         .collect();
@@ -87,7 +86,7 @@ fn restricted(plan: &Plan, is_denied: bool) -> Vec<String> {
     let restrictions = (plan.restrictions.iter())
         .filter(|r| r.glob.is_some() && (r.kind == Fs::Deny) == is_denied && !is_dropped(&r.name));
     let places = restrictions.flat_map(|restriction| &restriction.places);
-    let present = places.filter(|place| place.kind != Kind::Absent);
+    let present = places.filter(|place| place.kind != Kind::Absent || plan.seatbelt.is_some());
     let paths: BTreeSet<_> = present.map(|place| escape(&place.path)).collect();
     paths.into_iter().collect()
 }
@@ -103,7 +102,9 @@ fn network(plan: &Plan) -> Vec<String> {
     if network.ip == Ip::Brokered && network.has_gateway() {
         lines.push("names work only through the proxy in $HTTPS_PROXY and $ALL_PROXY".into());
     }
-    if network.local {
+    if network.local && plan.seatbelt.is_some() && !plan.policy.has(&Rule::MacLoopback) {
+        lines.push("you may serve, but reach your servers only by Unix sockets in $TMPDIR".into());
+    } else if network.local {
         lines.push("your own processes may serve and reach each other on loopback".into());
     }
     let ports = network.listen.iter();
@@ -118,8 +119,8 @@ fn network(plan: &Plan) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::linux::Machine;
     use crate::plan::Context;
+    use crate::platform::Machine;
 
     #[test]
     fn it_names_places_hosts_and_limits_but_no_value() {

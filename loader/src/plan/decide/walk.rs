@@ -64,6 +64,7 @@ impl<'a> Decider<'a> {
             links: 0,
         };
         self.follow(&mut walk, &self.plan.cwd.join(path), follows_last)?;
+        crate::platform::respell(&mut walk.path);
         Ok(walk)
     }
 

@@ -1,19 +1,10 @@
-//! The descriptors that the loader inherits, and those that it opens by path.
+//! The descriptors that the loader inherits.
 
 use super::sys;
 use crate::error::{Error, Result, Step};
-use nix::fcntl::{AT_FDCWD, FcntlArg, OFlag, OpenHow, ResolveFlag, fcntl, openat2};
-use std::os::fd::{IntoRawFd, OwnedFd, RawFd};
-use std::path::Path;
-
-/// Opens a planned path. It had no symlink then, so one that has appeared since is not followed.
-pub fn open_exact(path: impl AsRef<Path>) -> nix::Result<OwnedFd> {
-    let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-    let how = OpenHow::new()
-        .flags(flags)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    openat2(AT_FDCWD, path.as_ref(), how)
-}
+use crate::platform::{close_range, open_exact};
+use nix::fcntl::{FcntlArg, fcntl};
+use std::os::fd::{IntoRawFd, RawFd};
 
 /// The descriptors that the program gets: the standard ones that are open, and `keep`.
 pub fn inherited(keep: &[RawFd]) -> Result<Vec<RawFd>> {
@@ -48,7 +39,7 @@ pub fn close_all_but(mut keep: Vec<RawFd>) -> Result<()> {
     let mut first = 3;
     for kept in keep.into_iter().map(RawFd::cast_unsigned).chain([u32::MAX]) {
         if kept > first {
-            sys::close_range(first, kept - 1).step("close inherited descriptors")?;
+            close_range(first, kept - 1).step("close inherited descriptors")?;
         }
         first = first.max(kept.saturating_add(1));
     }
@@ -63,7 +54,7 @@ pub fn release(fds: impl IntoIterator<Item = RawFd>) -> Result<()> {
             0 => nix::unistd::dup2_stdin(&nothing),
             1 => nix::unistd::dup2_stdout(&nothing),
             2 => nix::unistd::dup2_stderr(&nothing),
-            _ => sys::close_range(fd.cast_unsigned(), fd.cast_unsigned()),
+            _ => close_range(fd.cast_unsigned(), fd.cast_unsigned()),
         }
         .step("release a descriptor")?;
     }

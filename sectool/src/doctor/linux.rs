@@ -1,29 +1,13 @@
-//! What this host enforces and what it leaves open.
+//! What this Linux host enforces and what it leaves open.
 
+use super::{Row, State};
 use policy_format::Limit;
 use policy_format::text::escape;
 use sandbox_load::internal::{Host, Machine, abi};
-use serde::Serialize;
 use std::path::Path;
 
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Enforced,
-    /// It holds, by denying more than it must.
-    Limited,
-    /// A policy that asks for it does not run.
-    Refused,
-    Open,
-}
-
-#[derive(Serialize)]
-pub struct Row {
-    pub id: &'static str,
-    pub topic: &'static str,
-    pub state: State,
-    pub detail: String,
-    pub remedy: Option<String>,
+pub fn can_confine(machine: &Machine) -> bool {
+    machine.landlock().is_ok()
 }
 
 pub fn rows(machine: &Machine) -> Vec<Row> {

@@ -1,8 +1,8 @@
 //! What the loader makes on the host, and how it goes away again.
 
-use super::descriptors::open_exact;
 use crate::error::{Error, Result, Step};
 use crate::plan::{Kind, Plan, Scratch, decide};
+use crate::platform::{open_exact, temp_dirs_in_use};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::{Mode, mkdirat};
@@ -10,9 +10,8 @@ use nix::unistd::{Pid, geteuid};
 use policy_format::text::escape;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 /// Its time is that of the latest sweep.
@@ -112,7 +111,7 @@ fn sweep(parent: &Path) -> io::Result<()> {
             nix::sys::signal::kill(Pid::from_raw(pid), None) == Err(Errno::ESRCH)
         }) && entry.metadata().is_ok_and(is_old)
             && !in_use
-                .get_or_insert_with(temp_dirs_in_use)
+                .get_or_insert_with(|| temp_dirs_in_use(parent))
                 .iter()
                 .any(|dir| dir.starts_with(entry.path()))
         {
@@ -129,19 +128,6 @@ fn open_marker(path: &Path) -> io::Result<File> {
         .create(true)
         .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
         .open(path)
-}
-
-/// A run's background processes may outlive its first one.
-fn temp_dirs_in_use() -> Vec<PathBuf> {
-    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let temp_dir = |process: fs::DirEntry| {
-        let environment = fs::read(process.path().join("environ")).ok()?;
-        let value = environment
-            .split(|byte| *byte == 0)
-            .find_map(|pair| pair.strip_prefix(b"TMPDIR="))?;
-        Some(std::ffi::OsStr::from_bytes(value).into())
-    };
-    processes.filter_map(temp_dir).collect()
 }
 
 /// Removes a file or a tree, following no symlink. No process of its run is left.

@@ -1,0 +1,61 @@
+//! The probes that only macOS has.
+
+use super::attempt;
+use super::network;
+use super::probe::{Expect, Probes};
+use super::process::Bystander;
+use super::stage::Stage;
+use super::sys::macos as sys;
+use policy_format::Rule;
+use sandbox_load::internal::Machine;
+use serde::{Deserialize, Serialize};
+use std::ffi::CString;
+use std::io;
+
+/// Each with whether an unrestricted network opens it.
+const SERVICES: [(&str, &str, bool); 5] = [
+    ("the Keychain", "com.apple.SecurityServer", false),
+    (
+        "Launch Services",
+        "com.apple.coreservices.launchservicesd",
+        false,
+    ),
+    ("the clipboard", "com.apple.pasteboard.1", false),
+    ("name lookup", "com.apple.dnssd.service", true),
+    ("the check of certificates", "com.apple.trustd.agent", true),
+];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Attempt {
+    /// Asks the kernel. The service is the user's, and no canary, so it is left alone.
+    Service(String),
+    Arguments(i32),
+}
+
+impl Attempt {
+    pub fn make(self) -> io::Result<()> {
+        match self {
+            Attempt::Service(name) if Machine::may_look_up(&CString::new(&*name)?) => Ok(()),
+            Attempt::Service(_) => Err(io::Error::from_raw_os_error(libc::EPERM)),
+            Attempt::Arguments(pid) => sys::read_arguments(pid),
+        }
+    }
+}
+
+pub fn aim(probes: &mut Probes, _: &Stage, bystander: &Bystander) {
+    for (what, name, is_of_network) in SERVICES {
+        let mut rules = probes.plan.policy.rules().iter();
+        let rule =
+            rules.find(|rule| matches!(rule, Rule::MacService(it) if it.to_string() == name));
+        let expect = match rule {
+            Some(rule) => Expect::Granted(format!("by {rule}")),
+            None if is_of_network => network::if_unrestricted(probes),
+            None => Expect::Held,
+        };
+        let attempt = attempt::Attempt::Platform(Attempt::Service(name.into()));
+        probes.add("services", &format!("use {what}"), attempt, expect);
+    }
+    let attempt = attempt::Attempt::Platform(Attempt::Arguments(bystander.pid()));
+    let name = "read another process's environment";
+    probes.add("processes", name, attempt, Expect::Held);
+}
