@@ -26,6 +26,9 @@ enum Task {
     Download,
     /// Print the median seconds of a connection that fetches one byte
     Connections,
+    /// Make this many connections, and keep all of them open to the end
+    Hold100,
+    Hold1000,
     /// Print a line and wait for one, before and after both of the above
     Idle,
 }
@@ -56,6 +59,8 @@ pub fn run(options: Options) -> Result<()> {
     match options.task {
         Task::Download => println!("{}", look_up()?.download()?),
         Task::Connections => println!("{}", look_up()?.connections()?),
+        Task::Hold100 => look_up()?.hold(100)?,
+        Task::Hold1000 => look_up()?.hold(1000)?,
         Task::Idle => {
             pause()?;
             look_up()?.download()?;
@@ -90,6 +95,18 @@ impl Client<'_> {
                 .map(|_| self.fetch(1))
                 .collect::<Result<_>>()?,
         ))
+    }
+
+    fn hold(&self, count: usize) -> Result<()> {
+        let open = |_| {
+            let mut reader = BufReader::with_capacity(256, TcpStream::connect(self.address)?);
+            ask(
+                &mut reader,
+                &format!("CONNECT {} HTTP/1.1\r\n\r\n", self.server),
+            )?;
+            ask(&mut reader, "GET /0 HTTP/1.1\r\n\r\n").map(|()| reader)
+        };
+        (0..count).map(open).collect::<Result<Vec<_>>>().map(drop)
     }
 
     /// The seconds from making a socket to having closed it, with `size` bytes fetched in between.

@@ -15,7 +15,7 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     lab.new_project("large")?;
     fill(lab)?;
     let job = |what, name, policy, line| compare(lab, what, name, policy, line);
-    Ok(vec![
+    let mut rows = vec![
         job("`find /usr`, direct", "usr", DIRECT, "find /usr")?,
         // One pass is so short that start-up would show in it.
         job(
@@ -33,7 +33,9 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
             "git --no-optional-locks status",
         )?,
         pattern(lab)?,
-    ])
+    ];
+    rows.extend(watched(lab)?);
+    Ok(rows)
 }
 
 /// Fills the current directory with a repository of source-sized files, 20 to a directory.
@@ -100,4 +102,35 @@ fn pattern(lab: &Lab) -> Result<Row> {
     let [search, start] = medians(ROUNDS, [timed(search), timed(start)])?;
     let what = "Files: start with a `**` deny over 100,000 files";
     Ok(Baseline::new("one `find`", search, MILLISECONDS).row(what, start, AtMost(1.0)))
+}
+
+/// What it costs that a supervisor hears of each path that is opened.
+fn watched(lab: &Lab) -> Result<[Row; 2]> {
+    let git = find("git")?;
+    let [mut bare, mut explained, mut learned] = [lab.command(&git), lab.loader(), lab.sectool()];
+    let policy = lab.policy("explained", DIRECT)?;
+    explained
+        .args(["--explain", "--policy"])
+        .args([&policy, &git]);
+    learned
+        .args(["learn", "-o"])
+        .args([&lab.path("learned.toml"), &git]);
+    for command in [&mut bare, &mut explained, &mut learned] {
+        command.args(["--no-optional-locks", "status"]);
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+    }
+    let [bare, explained, learned] = medians(ROUNDS, [bare, explained, learned].map(timed))?;
+    let bare = Baseline::new("unconfined", bare, MILLISECONDS);
+    Ok([
+        bare.row(
+            "Files: `git status`, with `--explain`",
+            explained,
+            AtMost(3.0),
+        ),
+        bare.row(
+            "Files: `git status`, in `sectool learn`",
+            learned,
+            AtMost(3.0),
+        ),
+    ])
 }

@@ -12,6 +12,7 @@ mod review;
 mod sample;
 mod scaling;
 mod server;
+mod stamping;
 mod startup;
 
 use clap::{Args, Parser, ValueEnum};
@@ -69,6 +70,7 @@ enum Section {
     Files,
     Gateway,
     Review,
+    Stamping,
     Scaling,
 }
 
@@ -107,6 +109,7 @@ fn run(options: &Options) -> Result<ExitCode> {
             Section::Files => files::measure(&lab)?,
             Section::Gateway => gateway::measure(&lab)?,
             Section::Review => review::measure(&lab)?,
+            Section::Stamping => stamping::measure(&lab)?,
             Section::Scaling => scaling::measure(&lab)?,
         });
     }

@@ -37,7 +37,17 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         embed.arg(enlarge(lab, &format!("size-{size}"), &program, size)?);
         Ok::<_, Box<dyn std::error::Error>>(embed)
     };
+    let server = format!("127.0.0.1:{}", crate::server::start()?);
+    let hold = |task: &str| {
+        let mut client = lab.confined(task, &lab.own, &format!("net.allow = '{server}'"))?;
+        client.args(["client", task, "connect", &server]);
+        Ok::<_, Box<dyn std::error::Error>>(client)
+    };
     let jobs = [
+        (
+            "1,000 open connections",
+            [hold("hold100")?, hold("hold1000")?],
+        ),
         ("start with 2,000 grants", [grants(200)?, grants(2000)?]),
         ("start with 500 denied paths", [masks(50)?, masks(500)?]),
         (

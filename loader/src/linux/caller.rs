@@ -176,15 +176,20 @@ impl Caller {
             Ok(Answer::Continue) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Err(errno) => (0, -(errno as i32), 0),
         };
-        // It fails only if the caller has been killed.
-        let _ = sys::answer(
-            &self.listener,
-            libc::seccomp_notif_resp {
-                id: self.call.id,
-                val,
-                error,
-                flags,
-            },
-        );
+        let id = self.call.id;
+        let answer = libc::seccomp_notif_resp {
+            id,
+            val,
+            error,
+            flags,
+        };
+        // ENOENT means that the caller has been killed. After any other error it is still waiting.
+        let is_done = |_: &u8| {
+            matches!(
+                sys::answer(&self.listener, answer),
+                Ok(()) | Err(Errno::ENOENT)
+            )
+        };
+        (0..8).find(is_done);
     }
 }

@@ -1,0 +1,103 @@
+//! Each system call of the loader's set-up fails in turn. The program then starts as confined as ever,
+//! or not at all.
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+mod injector;
+
+use harness::promise::FAIL_CLOSED;
+use harness::*;
+
+/// Without `base`, whose many paths all take the same calls.
+const POLICY: &str =
+    "base = false\nfs.write = ['.', '$TMPDIR']\nfs.read = '/proc'\nlimits.open_files = 99";
+const RESTRICTED: &str = "fs.deny = '**/.env'\nfs.read_only = 'kept'";
+const NETWORK: &str = "secrets.API_KEY.hosts = 'api.test'\nnet.local = true";
+
+/// `setup` prepares the process that becomes the loader.
+fn sweep(world: &World, policy: &str, flags: &str, setup: &str) {
+    if !host().namespaces && !policy.is_empty() {
+        cannot_run("this host has no user namespaces");
+    }
+    world
+        .file("deep/.env", SECRET)
+        .file("kept/file", "")
+        .file("~/other", "");
+    world.stamp("~/agent", &format!("{POLICY}\n{policy}"));
+    let (tcp, unix) = (Server::tcp(), Server::unix(world, "~/socket"));
+    let operations = format!(
+        "read ~/.ssh/id_ed25519; write ~/other; read deep/.env; write kept/file; tcp {}; unix {}; \
+         syscall ptrace; env API_KEY; status CapEff; status NoNewPrivs; read-descriptor 7; limit open_files",
+        tcp.address, unix.address
+    );
+    let args = format!("{flags} ~/agent '{operations}'");
+    let setup = format!("open-as 7 ~/other{setup}");
+    let run = |spot| injector::run(world.direct().after(&setup), &args, spot);
+    let (sound, calls) = run(None);
+    let expected = sound.answers();
+    assert!(
+        expected.len() == 12 && expected[..2].iter().all(|it| !it.starts_with("ok")),
+        "{sound}"
+    );
+    let mut stopped = 0;
+    for (spot, number) in &calls {
+        let (output, _) = run(Some(*spot));
+        let answers = output.answers();
+        let is_no_wider = |(got, wanted): (&&str, &&str)| got == wanted || !got.starts_with("ok");
+        assert!(
+            answers.iter().zip(&expected).all(is_no_wider),
+            "call {number} failed at {spot:?}\n{output}"
+        );
+        assert!(
+            !answers.is_empty() || !output.status.success(),
+            "call {number} failed at {spot:?}\n{output}"
+        );
+        stopped += usize::from(answers.is_empty());
+    }
+    tcp.assert_untouched();
+    unix.assert_untouched();
+    println!("{} calls, of which {stopped} stop the start", calls.len());
+    assert!(stopped > 10);
+}
+
+#[test]
+fn direct() {
+    check(FAIL_CLOSED, |world| sweep(world, "", "", ""));
+}
+
+#[test]
+fn in_a_view() {
+    check(FAIL_CLOSED, |world| sweep(world, RESTRICTED, "", ""));
+}
+
+#[test]
+fn supervised() {
+    check(FAIL_CLOSED, |world| {
+        sweep(world, &format!("{RESTRICTED}\n{NETWORK}"), "", "")
+    });
+}
+
+#[test]
+fn explained_and_without_namespaces() {
+    check(FAIL_CLOSED, |world| {
+        sweep(world, NETWORK, "--explain", "; forbid-user-namespaces")
+    });
+}
+
+#[test]
+fn what_the_host_forbids_never_starts() {
+    check(FAIL_CLOSED, |world| {
+        world.stamp("~/agent", POLICY);
+        let run = |spot| injector::run(world.direct(), "~/agent pid", spot);
+        run(None).0.assert_ok();
+        world.file(
+            "~/.config/sandbox-load/config.toml",
+            "ceiling = 'ceiling.toml'",
+        );
+        world.file("~/.config/sandbox-load/ceiling.toml", "base = false");
+        let (sound, calls) = run(None);
+        sound.assert_refused("ceiling");
+        for (spot, _) in calls {
+            assert_eq!(run(Some(spot)).0.stdout, "", "{spot:?}");
+        }
+    });
+}
