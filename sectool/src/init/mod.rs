@@ -93,6 +93,14 @@ fn draft(context: &Context, agent: Option<&'static str>) -> Draft {
             draft.deny.push(draft::pattern("$CWD/", path));
         }
     }
+    let is_in_home = |path: &str| context.home().is_some_and(|home| home.join(path).exists());
+    if agent == Some("claude-code")
+        && context.variable("CLAUDE_CONFIG_DIR").is_none()
+        && is_in_home(".claude.json")
+        && !is_in_home(".claude/.claude.json")
+    {
+        draft.note("Confined, Claude Code keeps its settings in ~/.claude. To start from yours: cp ~/.claude.json ~/.claude/");
+    }
     git::configuration(&tools, context, &mut draft);
     registries::add(&tools, context, &project, &mut draft);
     draft

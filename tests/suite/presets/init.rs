@@ -226,3 +226,14 @@ fn it_never_overwrites_and_leaves_nothing_when_it_refuses() {
         assert_eq!(world.contents("~/target"), "mine");
     });
 }
+
+#[test]
+fn it_says_how_to_keep_claude_codes_settings() {
+    check(INIT, |world| {
+        world.file("~/.claude.json", "{}");
+        let output = init(world, "--agent claude-code").output();
+        output
+            .assert_status(0)
+            .assert_says("cp ~/.claude.json ~/.claude/");
+    });
+}
