@@ -7,6 +7,7 @@
 mod agents;
 mod day;
 mod faults;
+mod learning;
 mod node;
 mod outside;
 mod review;
