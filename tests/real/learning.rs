@@ -31,7 +31,6 @@ fn assert_rest_is_closed(world: &World) {
 }
 
 #[test]
-#[ignore = "learn grants too much of the home directory"]
 fn cargo() {
     check(promise::GRANTS, |world| {
         for path in UNTOUCHED {
@@ -84,7 +83,6 @@ fn cargo() {
 }
 
 #[test]
-#[ignore = "learn grants too much of the home directory"]
 fn claude_code() {
     check(promise::GRANTS, |world| {
         let kind = Kind::Namespaces;

@@ -7,7 +7,7 @@ use super::record::Record;
 use crate::risks;
 use policy_format::net::{Endpoint, Host, Hosts};
 use policy_format::syscalls::{Class, Syscall};
-use policy_format::text::{escape, quote};
+use policy_format::text::{escape, fits, quote};
 use policy_format::{Fs, Policy, Rule};
 use sandbox_load::internal::decide::{Cause, Decider, Fix, Operation, credentials};
 use sandbox_load::internal::{Context, Machine, Plan, is_harmless_call, is_harmless_path, within};
@@ -124,7 +124,8 @@ impl<'a> Lesson<'a> {
         let has_walked = plan.cwd.ancestors().skip(1).all(is_listed);
         let is_passed_through = |dir: &Path| match is_listed(dir) {
             true => has_walked && is_above(dir),
-            false => self.places().is_shared(dir),
+            // SQLite opens a directory only to flush it.
+            false => self.places().is_shared(dir) || credentials::is_exposed_by(dir, &self.home),
         };
         let created = plan.policy.rules().iter().filter_map(|rule| match rule {
             Rule::Fs(Fs::Create, path) => self.context.literal(path),
@@ -135,6 +136,9 @@ impl<'a> Lesson<'a> {
         let mut restricted = 0;
         let denied = record.accesses.iter().filter(|(path, operation)| {
             let is_needless = is_harmless_path(*operation, path)
+                // The next run's processes have other numbers.
+                || fits("/proc/*/coredump_filter", &path.to_string_lossy())
+                || (path.strip_prefix(&self.home)).is_ok_and(|it| programs::is_spared(it, &record.programs))
                 || (*operation == Operation::List && is_passed_through(path))
                 || (*operation == Operation::MakeDirectory && is_made_by_loader(path))
                 || (*operation == Operation::Connect && record.made_above(path).is_some());

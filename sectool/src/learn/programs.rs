@@ -1,7 +1,9 @@
 //! What a program's name says about the policy that it needs.
 
+use policy_format::text::fits;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::path::Path;
 
 /// A preset, the programs that call for it, and how the names of their variables start.
 const FAMILIES: [(&str, &str, &str); 14] = [
@@ -24,6 +26,22 @@ const FAMILIES: [(&str, &str, &str); 14] = [
     ("github", "gh", "GH_"),
     ("chromium", "chromium chrome", "CHROME_"),
 ];
+
+/// What a program uses in the home directory, and its preset moves or shows it to do without.
+/// A new file there would take all of its directory, keys included.
+const SPARED: [(&str, &str); 2] = [
+    (
+        "claude-code",
+        "~/ ~/.claude.json* ~/.claude/plugins* ~/.cache/claude-cli-nodejs*",
+    ),
+    ("rust", "~/.cargo/.global-cache* ~/.cargo/.package-cache*"),
+];
+
+pub fn is_spared(in_home: &Path, programs: &BTreeSet<String>) -> bool {
+    let is_covered = |pattern| fits(pattern, &format!("~/{}", in_home.display()));
+    let has_run = |preset| presets(programs).any(|(it, _)| it == preset);
+    (SPARED.iter()).any(|(preset, paths)| paths.split(' ').any(is_covered) && has_run(*preset))
+}
 
 fn families(
     programs: &BTreeSet<String>,
