@@ -1,6 +1,6 @@
 //! The variables that lead programs to the gateway.
 
-use crate::plan::{Environment, Network};
+use crate::plan::{Environment, Ip, Network};
 use sandbox_gateway::Gateway;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -39,7 +39,10 @@ pub fn point_at_proxy(environment: &mut Environment, network: &Network, port: u1
         environment.set(name, value);
         environment.set(&name.to_lowercase(), value);
     }
-    environment.set("NODE_USE_ENV_PROXY", "1");
+    // In a network namespace Node needs no proxy, and Node 22 warns of this variable at every start.
+    if network.ip != Ip::Private {
+        environment.set("NODE_USE_ENV_PROXY", "1");
+    }
     // Java reads no proxy variable. It announces this one at every start, so it is only added to.
     let mut variables = environment.0.iter_mut();
     if let Some((_, options)) = variables.find(|(name, _)| name == "JAVA_TOOL_OPTIONS") {

@@ -1,6 +1,7 @@
 //! The hosts that a run reached. A program names them to a proxy, or in a DNS query before it dials.
 
 use policy_format::net::{Endpoint, Host, Hosts, Name};
+use policy_format::{Policy, Rule};
 use sandbox_gateway::{Config, Gateway, Sockets};
 use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
@@ -21,7 +22,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn prepare(command: &mut Command) -> Result<Proxy, Box<dyn Error>> {
+    pub fn prepare(command: &mut Command, policy: &Policy) -> Result<Proxy, Box<dyn Error>> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let address = listener.local_addr()?;
         for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"] {
@@ -33,7 +34,12 @@ impl Proxy {
         }
         command.env("NODE_USE_ENV_PROXY", "1");
         let (sender, asked) = mpsc::channel();
+        let pins = policy.rules().iter().filter_map(|rule| match rule {
+            Rule::Resolve(name, ip) => Some((name.clone(), *ip)),
+            _ => None,
+        });
         let gateway = Gateway::new(Config {
+            resolve: pins.collect(),
             ask: Some(Arc::new(move |entry, connection| {
                 let _ = sender.send(entry);
                 connection.allow();

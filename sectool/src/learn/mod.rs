@@ -45,13 +45,14 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let program = find_command(&args.command[0]).map_err(|e| format!("cannot run {name}: {e}"))?;
     context.program = Some(context.cwd.join(&program));
     // A file that cannot be added to must not cost a whole run.
-    let is_strict = Page::open(&args.output)?.policy()?.has(&Rule::Strict) || args.strict_syscalls;
+    let so_far = Page::open(&args.output)?.policy()?;
+    let is_strict = so_far.has(&Rule::Strict) || args.strict_syscalls;
     // Trying namespaces out takes a process with one thread.
     let machine = Machine::tried();
     machine.namespaces();
 
     eprintln!("sectool: this run of {name} is NOT CONFINED: it can do all that you can");
-    let record = record::run(&program, &args.command, is_strict)?;
+    let record = record::run(&program, &args.command, &so_far, is_strict)?;
     let mut lesson = Lesson::new(Page::open(&args.output)?, &record, context, &machine)?;
     lesson.learn(&args.command, is_strict)?;
     let (added, warnings, mut notes) = lesson.save()?;

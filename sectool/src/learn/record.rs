@@ -1,6 +1,7 @@
 //! What a run did.
 
 use super::hosts::{self, Traffic};
+use policy_format::Policy;
 use policy_format::syscalls::Syscall;
 use sandbox_load::internal::decide::Operation;
 use sandbox_load::internal::observe::{Attempt, Seen, trace};
@@ -31,7 +32,12 @@ pub struct Record {
     seen: HashSet<(PathBuf, Operation)>,
 }
 
-pub fn run(program: &Path, words: &[OsString], every_call: bool) -> Result<Record, Box<dyn Error>> {
+pub fn run(
+    program: &Path,
+    words: &[OsString],
+    so_far: &Policy,
+    every_call: bool,
+) -> Result<Record, Box<dyn Error>> {
     // A confined run has a temporary directory of its own too, so nothing in this one takes a rule.
     let temp = tempfile::Builder::new()
         .prefix("sectool-learn-")
@@ -45,7 +51,7 @@ pub fn run(program: &Path, words: &[OsString], every_call: bool) -> Result<Recor
         .arg0(&words[0])
         .args(&words[1..])
         .env("TMPDIR", temp.path());
-    let mut proxy = hosts::Proxy::prepare(&mut command)?;
+    let mut proxy = hosts::Proxy::prepare(&mut command, so_far)?;
     let status = trace(command, every_call, |seen| match seen {
         Seen::Start => proxy.start(),
         Seen::Call(call) => _ = record.calls.insert(call),

@@ -71,8 +71,8 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     loop {
         if next_look <= Instant::now() {
             let claims = control::runs()?;
-            for claim in claims.difference(&known).cloned() {
-                let sender = sender.clone();
+            for claim in claims.difference(&known) {
+                let (claim, sender) = (Claim::clone(claim), sender.clone());
                 thread::spawn(move || follow(&claim, &sender));
             }
             (known, next_look) = (claims, Instant::now() + LOOK_EVERY);
@@ -114,7 +114,10 @@ impl Watcher {
 
     fn hear(&mut self, news: News) -> io::Result<()> {
         let (run, mut event) = match news {
-            News::Found(run, stream) => return Ok(drop(self.runs.insert(run, stream))),
+            News::Found(run, stream) => {
+                self.runs.insert(run, stream);
+                return Ok(());
+            }
             News::Typed(line) => return self.answer(line),
             News::Event(run, event) => (run, event),
         };
@@ -145,7 +148,8 @@ impl Watcher {
             }
             "question" => {
                 let since = Instant::now();
-                return Ok(self.questions.push_back(Question { run, event, since }));
+                self.questions.push_back(Question { run, event, since });
+                return Ok(());
             }
             "settled" => {
                 let is_it = |it: &Question| it.run == run && it.event["id"] == event["id"];

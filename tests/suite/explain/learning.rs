@@ -124,24 +124,22 @@ fn python_and_node_replay_with_their_own_servers() {
 fn hosts_and_sockets_are_learned() {
     check(LEARN, |world| {
         let (tcp, unix) = (Server::tcp(), Server::unix(world, "~/socket"));
+        world.file(FILE, "[net]\nresolve.'api.test' = '127.0.0.1'\n");
         let operations = format!("tcp {}; unix {}", tcp.address, unix.address);
         learning(world, "").probe(&operations).output().assert_ok();
-        // The company proxy is a server of the test's, so that the name is never looked up.
-        let proxy = Server::tcp();
+        let site = Server::tcp();
+        let name = site.address.replace("127.0.0.1", "api.test");
         let run = learning(world.require("curl"), "")
-            .env("HTTPS_PROXY", &format!("http://{}", proxy.address));
-        let run = run.words("curl -s https://api.test").spawn();
-        proxy.assert_reached();
+            .args(&["curl", "-s", &name])
+            .spawn();
+        site.assert_reached();
         run.finish()
             .assert_status(1)
             .assert_says("may be incomplete");
 
         let policy = world.contents(FILE);
-        let expected = format!(
-            "[net] allow = [ {}, api.test, ] unix = [ ~/socket, ]",
-            tcp.address
-        );
-        assert_eq!(bare(&policy), expected);
+        let expected = format!("allow = [ {}, {name}, ] unix = [ ~/socket, ]", tcp.address);
+        assert!(bare(&policy).ends_with(&expected), "{policy}");
         if has_network(host()) {
             world.probe(&policy, &operations).assert_ok();
         }

@@ -75,7 +75,8 @@ impl Broker {
             .filter(|grant| grant.access == Access::Connect);
         let listeners = match inside {
             None if network.may_serve() => {
-                Some(Netlink::open(SockProtocol::NetlinkSockDiag).step("list sockets")?)
+                let step = "keep net.local or net.listen inside another sandbox, which forbids listing sockets";
+                Some(Netlink::open(SockProtocol::NetlinkSockDiag).step(step)?)
             }
             inside => inside,
         };
