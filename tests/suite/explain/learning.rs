@@ -130,7 +130,7 @@ fn hosts_and_sockets_are_learned() {
         let site = Server::tcp();
         let name = site.address.replace("127.0.0.1", "api.test");
         let run = learning(world.require("curl"), "")
-            .args(&["curl", "-s", &name])
+            .args(&["curl", "-sf", &name])
             .spawn();
         site.assert_reached();
         run.finish()
