@@ -59,7 +59,11 @@ fn executable_file(bytes: &[u8]) {
     assert_eq!(executable::read_stamp(&stamped.file).unwrap(), Some(seal));
     let change = stamp::remove(&stamped.file, Vendor::Replace).unwrap();
     let restored = replace(&stamped, change.unwrap(), &path).unwrap();
-    assert_eq!(executable::read_stamp(&restored.file).unwrap(), None);
+    // A section table that was damaged before is so again.
+    assert!(!matches!(
+        executable::read_stamp(&restored.file),
+        Ok(Some(_))
+    ));
     assert!(!is_exact || fs::read(&path).unwrap() == bytes);
 }
 
