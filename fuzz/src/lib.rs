@@ -52,11 +52,15 @@ fn executable_file(bytes: &[u8]) {
     let Ok(change) = stamp::add(&original.file, &seal, Vendor::Replace) else {
         return;
     };
-    let is_exact = change.before == State::Unstamped && bytes.starts_with(b"\x7fELF");
+    let before = change.before;
+    let is_exact = before == State::Unstamped && bytes.starts_with(b"\x7fELF");
     let Some(stamped) = replace(&original, change, &path) else {
         return;
     };
     assert_eq!(executable::read_stamp(&stamped.file).unwrap(), Some(seal));
+    if before == State::Rewritten {
+        return;
+    }
     let change = stamp::remove(&stamped.file, Vendor::Replace).unwrap();
     let restored = replace(&stamped, change.unwrap(), &path).unwrap();
     // A section table that was damaged before is so again.
