@@ -82,3 +82,12 @@ fn doctor_why_and_prove_agree_that_a_workspace_holds() {
         "{proof:?}"
     );
 }
+
+#[test]
+fn only_the_loader_for_macos_holds_the_code_for_seatbelt() {
+    let bytes = std::fs::read(binary("sandbox-load")).unwrap();
+    let text = String::from_utf8_lossy(&bytes);
+    for words in ["(deny default)", "a Seatbelt profile cannot name"] {
+        assert_eq!(text.contains(words), cfg!(target_os = "macos"), "{words}");
+    }
+}

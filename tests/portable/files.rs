@@ -84,6 +84,19 @@ fn the_temporary_directory_is_writable_and_holds_the_summary() {
 }
 
 #[test]
+fn a_grant_for_macos_holds_only_there() {
+    let world = World::new().file("a", "text");
+    let expected = if cfg!(target_os = "macos") {
+        "text"
+    } else {
+        ""
+    };
+    world
+        .sh("macos.read = 'a'", "cat a")
+        .assert_stdout(expected);
+}
+
+#[test]
 fn a_directory_to_create_is_made() {
     let world = World::new();
     let output = world.sh("fs.create = '~/a/b'", "echo > ~/a/b/c");

@@ -1,22 +1,18 @@
 //! Finding and reading the host's configuration files.
 
-use crate::error::{Error, Result, Step};
+use crate::error::{Error, Result};
 use crate::plan::Context;
-use crate::program;
+use crate::{platform, program};
 use nix::unistd::getuid;
 use policy_format::text::escape;
-use std::ffi::OsStr;
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
-use std::os::unix::ffi::OsStrExt;
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use toml::de::DeTable;
 
 const SYSTEM: &str = "/etc/sandbox-load";
 const IN_HOME: &str = ".config/sandbox-load";
-const PASSWD: &str = "/etc/passwd";
 const MAX_SIZE: u64 = 64 << 10;
 
 pub struct Config {
@@ -30,7 +26,7 @@ pub struct Config {
 /// Every configuration that applies. Each one becomes a source of the run, and so is guarded.
 pub fn find(context: &mut Context) -> Result<Vec<Config>> {
     // No value of HOME can make the account's configuration vanish.
-    let account = home_of_account().step_at("look for the home directory in", PASSWD)?;
+    let account = platform::home_of_account()?;
     let variable = context.home().filter(|home| Some(home) != account.as_ref());
     let mut places = vec![(PathBuf::from(SYSTEM), account.clone(), None)];
     for home in account.iter().chain(&variable) {
@@ -79,25 +75,6 @@ fn is_closed_by_another(home: &Path) -> bool {
     inside.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
         && (home.ancestors().find_map(|dir| dir.metadata().ok()))
             .is_some_and(|closed| closed.uid() != getuid().as_raw())
-}
-
-/// Read by hand, because a static executable cannot load the C library's lookup modules.
-fn home_of_account() -> io::Result<Option<PathBuf>> {
-    let passwd = match File::open(PASSWD) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        passwd => passwd?,
-    };
-    let (mut passwd, mut line) = (BufReader::new(passwd), Vec::new());
-    let uid = getuid().to_string();
-    while passwd.read_until(b'\n', &mut line)? > 0 {
-        let mut fields = line.split(|byte| *byte == b':');
-        if fields.nth(2) == Some(uid.as_bytes()) {
-            let home = fields.nth(2).filter(|home| home.starts_with(b"/"));
-            return Ok(home.map(|home| OsStr::from_bytes(home).into()));
-        }
-        line.clear();
-    }
-    Ok(None)
 }
 
 fn read(path: &Path, home: Option<PathBuf>) -> Result<Config, String> {

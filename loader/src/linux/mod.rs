@@ -1,5 +1,6 @@
 //! Enforcing a plan on Linux.
 
+mod account;
 mod caller;
 mod cgroup;
 pub mod control;
@@ -16,6 +17,7 @@ mod supervisor;
 mod sys;
 mod view;
 
+pub use account::home_of_account;
 pub use files::{open_exact, respell, temp_dirs_in_use};
 pub use machine::{Machine, favoured_loader, has_one_thread, own_executable};
 pub use overlay::attribute;

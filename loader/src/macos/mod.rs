@@ -17,14 +17,14 @@ use crate::plan::seatbelt::{self, Run};
 use crate::plan::{Environment, Level, Plan};
 use crate::unix::exec::Arguments;
 use crate::unix::{limits, scratch};
-use nix::unistd::{Pid, getpid, getppid};
+use nix::unistd::{Pid, User, getpid, getppid, getuid};
 use policy_format::text::escape;
 use std::convert::Infallible;
 use std::ffi::CString;
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 impl Machine {
     pub fn tried() -> Machine {
@@ -48,6 +48,12 @@ impl Machine {
 
 pub fn own_executable(name: &Path) -> &Path {
     name
+}
+
+/// A Mac's users are not in /etc/passwd.
+pub fn home_of_account() -> Result<Option<PathBuf>> {
+    let user = User::from_uid(getuid()).step("look up this user's home directory")?;
+    Ok(user.map(|user| user.dir).filter(|home| home.is_absolute()))
 }
 
 pub fn has_one_thread() -> bool {

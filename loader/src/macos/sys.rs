@@ -46,12 +46,10 @@ pub fn may_look_up(pid: Pid, service: &CStr) -> Option<bool> {
     }
 }
 
-/// The child's pid in the parent, and none in the child.
+/// The child's pid in the parent, and none in the child. The caller has started no thread.
 pub fn fork() -> nix::Result<Option<Pid>> {
-    if thread_count() != Some(1) {
-        return Err(Errno::EBUSY);
-    }
-    // SAFETY: there is no other thread, so the child inherits no lock that is held.
+    // SAFETY: the loader has no thread of its own yet. A lookup may have left an idle one of
+    // libSystem, which takes its own locks around a fork.
     Ok(match unsafe { nix::unistd::fork() }? {
         ForkResult::Parent { child } => Some(child),
         ForkResult::Child => None,

@@ -4,6 +4,7 @@ use super::glob;
 use super::paths::{Tree, within};
 use super::resolve::{Kind, Place};
 use super::{Outcome, Planner};
+use crate::platform;
 use policy_format::path::{PathPattern, TEMP_DIR, Token};
 use policy_format::text::escape;
 use policy_format::{Fs, Rule};
@@ -141,7 +142,7 @@ impl Planner<'_> {
     }
 
     fn real_home(&mut self) -> Option<PathBuf> {
-        let home = self.context.home().or_else(home_in_passwd)?;
+        let home = (self.context.home()).or_else(|| platform::home_of_account().ok()?)?;
         Some(self.resolver.resolve(&home).ok()?.path)
     }
 }
@@ -152,14 +153,4 @@ fn has_variable(pattern: &PathPattern) -> bool {
             .parts()
             .flatten()
             .any(|token| matches!(token, Token::Variable(_)))
-}
-
-/// Read by hand, because a static executable cannot load the C library's lookup modules.
-fn home_in_passwd() -> Option<PathBuf> {
-    let uid = nix::unistd::getuid().to_string();
-    let passwd = std::fs::read_to_string("/etc/passwd").ok()?;
-    let entry = passwd
-        .lines()
-        .find(|line| line.split(':').nth(2) == Some(&uid))?;
-    entry.split(':').nth(5).map(PathBuf::from)
 }
