@@ -1,6 +1,6 @@
 //! Real executables, at the versions that `fetch` pins.
 //!
-//!     tests/real/fetch && cargo test -p sandbox-load-tests --test real
+//!     tests/real/fetch && SANDBOX_TEST_TIMEOUT=300 cargo test -p sandbox-load-tests --test real
 //!     tests/real/fetch --all && SANDBOX_TEST_TIMEOUT=1800 cargo test -p sandbox-load-tests --test real -- --ignored
 #![cfg(target_os = "linux")]
 
