@@ -77,6 +77,13 @@ impl Keeper<'_> {
         let plan = self.plan;
         // Its memory is a copy of the supervisor's, secrets and all.
         prctl::set_dumpable(false).step("protect the keeper")?;
+        if !plan
+            .view
+            .as_ref()
+            .is_some_and(|view| view.has_pid_namespace)
+        {
+            tree::leave_a_reaper().step("start the keeper")?;
+        }
         prctl::set_child_subreaper(true).step("adopt orphans")?;
         self.stored.mount(plan)?;
         let view = (plan.view.as_ref()).map(|view| overlay::without_deleted(view, plan));

@@ -7,6 +7,7 @@
 //! ```
 //!
 //! All three stay in the user's process group. Each of the first two cleans up if the other dies.
+//! Without a pid namespace the keeper has a parent outside that group, for when both die.
 
 mod calls;
 mod channel;

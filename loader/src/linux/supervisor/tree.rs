@@ -1,8 +1,27 @@
 //! The processes below this one, which is a subreaper.
 
 use super::super::sys;
-use nix::unistd::{Pid, getpid};
+use nix::sched::CloneFlags;
+use nix::sys::prctl;
+use nix::unistd::{Pid, getpid, pipe, read, setsid};
 use std::fs;
+
+/// SIGKILL to the process group ends the supervisor and the keeper at once, and only a pid namespace
+/// then ends the rest. So this forks, and the parent waits in a session of its own to do that.
+pub fn leave_a_reaper() -> nix::Result<()> {
+    let (ready, not_yet) = pipe()?;
+    prctl::set_child_subreaper(true)?;
+    if sys::fork(CloneFlags::empty())?.is_none() {
+        drop(not_yet);
+        return read(ready, &mut [0]).map(drop);
+    }
+    if setsid().and_then(|_| sys::close_range(0, u32::MAX)).is_ok() {
+        // Orphans go to the keeper for as long as it lives, so it is the only child.
+        let _ = sys::wait(0);
+    }
+    end();
+    sys::exit(0)
+}
 
 /// Kills and collects every descendant.
 pub fn end() {
