@@ -88,6 +88,16 @@ impl Terminal {
     }
 
     #[track_caller]
+    pub fn wait_until_the_job_sleeps(&self) {
+        let status = format!("/proc/{}/status", self.job.expect("the job has ended"));
+        crate::eventually("the job sleeps", || {
+            std::fs::read_to_string(&status)
+                .unwrap()
+                .contains("State:\tS")
+        });
+    }
+
+    #[track_caller]
     pub fn line(&mut self) -> String {
         let line = self.screen.line().expect("no line came on the terminal");
         if line.starts_with("shell: exit") || line.starts_with("shell: killed") {

@@ -84,11 +84,13 @@ fn the_program_sees_the_new_size() {
 #[test]
 fn ctrl_z_stops_the_job_and_fg_continues_it() {
     on_each_terminal("probe --serve", |terminal| {
-        for _ in 0..2 {
+        for _ in 0..20 {
             terminal.press(CTRL_Z).expect("shell: stopped by SIGTSTP");
             terminal.press("hello\n").expect("shell: read hello");
             terminal.press("fg\n").expect("shell: continued");
             assert_eq!(terminal.ask("print back"), "ok back");
+            // Until a supervisor has run again, Ctrl-Z stops it at once, ahead of the program.
+            terminal.wait_until_the_job_sleeps();
         }
         terminal.press(CTRL_C).expect("shell: killed by SIGINT");
     });

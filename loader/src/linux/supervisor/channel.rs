@@ -21,7 +21,9 @@ pub enum Tag {
     Started,
     /// The seccomp listener.
     Listener,
-    /// The value is the signal.
+    /// The supervisor sends this back, so that it stops only once the keeper has dealt with its signals.
+    Stopping,
+    /// The value is the signal, and the descriptor the program's `stat` file.
     Stopped,
     /// The value is a wait status. No other process of the run is left.
     Ended,
@@ -31,13 +33,14 @@ pub enum Tag {
     NewSocket,
 }
 
-const TAGS: [Tag; 8] = {
+const TAGS: [Tag; 9] = {
     use Tag::*;
     [
         NoNamespaces,
         Socket,
         Started,
         Listener,
+        Stopping,
         Stopped,
         Ended,
         Signal,

@@ -16,11 +16,15 @@ use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgid};
 use std::convert::Infallible;
+use std::fs::File;
 use std::os::fd::AsFd;
 use std::time::Instant;
 
 /// The status of timeout(1).
 const OUT_OF_TIME: u8 = 124;
+/// Stopping and continuing discard each other's unread signals, so any of these may stand for another.
+const JOB_CONTROL: u128 =
+    1 << libc::SIGCONT | 1 << libc::SIGTSTP | 1 << libc::SIGTTIN | 1 << libc::SIGTTOU;
 
 pub struct Keeper<'a> {
     pub plan: &'a Plan,
@@ -140,9 +144,22 @@ impl Keeper<'_> {
                     // The supervisor was killed, and the run does not outlive it.
                     return Ok(libc::SIGKILL);
                 };
+                if matches!(message.tag, Tag::Stopping) {
+                    let state = File::open(format!("/proc/{program}/stat")).ok();
+                    let state = state.as_ref().map(File::as_fd);
+                    self.channel.send(Tag::Stopped, message.value, state)?;
+                    continue;
+                }
                 let bit = 1 << message.value;
-                forward(program, message.value, sent_to_group & bit != 0);
-                sent_to_group &= !bit;
+                let kin = if JOB_CONTROL & bit == 0 {
+                    bit
+                } else {
+                    JOB_CONTROL
+                };
+                forward(program, message.value, sent_to_group & kin != 0);
+                if sent_to_group & bit != 0 {
+                    sent_to_group &= !kin;
+                }
             }
             if ready.get(2) == Some(&true) && !net::take_order(&self.orders)? {
                 orders = None;
@@ -180,7 +197,7 @@ impl Keeper<'_> {
                 _ if pid != program => {}
                 true => self
                     .channel
-                    .send(Tag::Stopped, libc::WSTOPSIG(status), None)?,
+                    .send(Tag::Stopping, libc::WSTOPSIG(status), None)?,
                 false => return Ok(Some(status)),
             }
         }

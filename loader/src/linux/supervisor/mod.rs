@@ -212,6 +212,9 @@ fn supervise(
                 sys::clear_capabilities().step("drop capabilities")?;
             }
             (Tag::Listener, Some(listener)) => calls.start(listener, plan, &mut services)?,
+            (Tag::Stopping, _) => drop(channel.send(Tag::Stopping, message.value, None)),
+            // A second Ctrl-Z can stop this process by itself, and its report is then out of date.
+            (Tag::Stopped, Some(state)) if !tree::is_stopped(&state) => {}
             (Tag::Stopped, _) => signals::stop_like(message.value, deadline)?,
             (Tag::Ended, _) => {
                 // The keeper is about to exit.

@@ -5,6 +5,7 @@ use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::unistd::{Pid, getpid, pipe, read, setsid};
 use std::fs;
+use std::os::fd::OwnedFd;
 
 /// SIGKILL to the process group ends the supervisor and the keeper at once, and only a pid namespace
 /// then ends the rest. So this forks, and the parent waits in a session of its own to do that.
@@ -54,6 +55,19 @@ fn children() -> Vec<Pid> {
 /// Whether `pid` is a descendant.
 pub fn holds(pid: Pid) -> bool {
     std::iter::successors(parent(pid), |pid| parent(*pid)).any(|ancestor| ancestor == getpid())
+}
+
+/// Whether a process is stopped now, by its open `stat` file.
+pub fn is_stopped(stat: &OwnedFd) -> bool {
+    let mut bytes = [0; 512];
+    let length = read(stat, &mut bytes).unwrap_or(0);
+    let after_name = bytes[..length].rsplit(|byte| *byte == b')').next();
+    let fields: Vec<_> = (after_name.unwrap_or_default().split(|byte| *byte == b' ')).collect();
+    match fields.get(1).copied() {
+        // The first thread has ended, and others have not.
+        Some(b"Z") => fields.get(18).is_some_and(|threads| threads != b"1"),
+        state => matches!(state, Some(b"T" | b"t")),
+    }
 }
 
 fn parent(pid: Pid) -> Option<Pid> {
