@@ -63,9 +63,8 @@ fn the_hosts_of_an_unset_optional_secret_stay_allowed() {
             "secrets.KEY = {{ hosts = '{}', optional = true }}",
             server.address
         );
-        world
-            .probe(&policy, &format!("tcp {}", server.address))
-            .assert_ok();
+        let mut run = world.under(&policy).serve();
+        run.ask(&format!("tcp {}", server.address)).assert_ok();
         server.assert_reached();
     });
 }
