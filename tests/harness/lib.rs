@@ -9,9 +9,8 @@
 //! | `SANDBOX_TEST_DIR` | where worlds are made; `/var/tmp` by default, because a view hides `/tmp` |
 //! | `SANDBOX_TEST_TIMEOUT` | the seconds after which a command counts as hung; 30 by default |
 //! | `SANDBOX_TEST_HOST` | what the host must turn out to be, such as `landlock=6 namespaces=no` |
-//! | `SANDBOX_TEST_RESULTS` | a file that gets a line for each test: promise, verdict, place |
+//! | `SANDBOX_TEST_RESULTS` | a file that gets a line for each test: promise, verdict, name, milliseconds |
 #![cfg(target_os = "linux")]
-#![forbid(unsafe_code)]
 
 mod binaries;
 mod host;
@@ -20,6 +19,8 @@ pub mod promise;
 mod run;
 mod servers;
 mod session;
+#[allow(unsafe_code)]
+mod signals;
 mod terminal;
 mod verdict;
 mod world;

@@ -1,6 +1,6 @@
 //! One command line, from its parts to a running process.
 
-use crate::{Output, Session, Terminal, World, binary, host, verdict};
+use crate::{Output, Session, Terminal, World, binary, host, signals, verdict};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
@@ -98,6 +98,7 @@ impl<'w> Run<'w> {
     }
 
     fn command(&self, wrapper: &[OsString]) -> Command {
+        signals::stop_passing_on_ignored();
         let mut line = wrapper.to_vec();
         if let Some(setup) = &self.setup {
             line.extend([binary("probe").into(), "--after".into(), setup.into()]);
@@ -122,10 +123,7 @@ impl<'w> Run<'w> {
         }
         let finish = |run: &Run| Session::start(run.command(&[])).finish();
         if host().landlock == 0 {
-            let output = finish(&Run {
-                setup: None,
-                ..self.clone()
-            });
+            let output = finish(self);
             output.assert_not_started();
             // A run may be refused for a reason that comes first; the test then judges that.
             if output.stderr.contains("Landlock") {

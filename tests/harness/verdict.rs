@@ -5,8 +5,9 @@ use crate::promise::Promise;
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Write};
-use std::panic::{self, AssertUnwindSafe, Location};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
+use std::time::Instant;
 use std::{env, thread};
 
 /// Unwinds out of a test that has nothing more to check, with its verdict.
@@ -32,6 +33,7 @@ pub fn check_in(parent: &str, promise: Promise, body: impl FnOnce(&World)) {
 fn judge(promise: Promise, mut world: World, body: impl FnOnce(&World)) {
     world.need = promise.need;
     GAP.set(false);
+    let start = Instant::now();
     let result = panic::catch_unwind(AssertUnwindSafe(|| body(&world)));
     let verdict = match &result {
         Ok(()) if GAP.get() => "open",
@@ -41,7 +43,9 @@ fn judge(promise: Promise, mut world: World, body: impl FnOnce(&World)) {
             .map_or("failed", |early| early.0),
     };
     if let Some(path) = env::var_os("SANDBOX_TEST_RESULTS") {
-        let line = format!("{}\t{verdict}\t{}\n", promise.title, Location::caller());
+        let (test, took) = (thread::current(), start.elapsed().as_millis());
+        let test = test.name().unwrap_or_default();
+        let line = format!("{}\t{verdict}\t{test}\t{took}\n", promise.title);
         let mut results = File::options()
             .append(true)
             .create(true)

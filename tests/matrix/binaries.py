@@ -1,4 +1,4 @@
-"""Builds what every cell runs: the static release binaries, the probe and the suite."""
+"""Builds what every cell runs: the static release binaries, and the suite as `cargo test` builds it."""
 
 import json
 import os
@@ -6,34 +6,25 @@ import subprocess
 import sys
 from pathlib import Path
 
-from workspace import CACHE, ROOT, TARGET, output
+from workspace import ROOT
+
+PROGRAMS = ("sandbox-load", "sectool", "self-confined", "probe")
 
 
-def cargo(*arguments: str, env: dict[str, str]) -> str:
-    result = subprocess.run(["cargo", *arguments], cwd=ROOT, env=os.environ | env, text=True, stdout=subprocess.PIPE)
+def cargo(*arguments: str) -> dict[str, Path]:
+    """The executables that a command builds, by name."""
+    command = ["cargo", *arguments, "--quiet", "--locked", "--message-format=json-render-diagnostics"]
+    result = subprocess.run(command, cwd=ROOT, text=True, stdout=subprocess.PIPE)
     if result.returncode != 0:
         sys.exit(f"cargo {arguments[0]} failed")
-    return result.stdout
+    messages = map(json.loads, result.stdout.splitlines())
+    return {message["target"]["name"]: Path(message["executable"]) for message in messages if message.get("executable")}
 
 
 def build() -> dict[str, Path]:
-    """The path of each program, by name. SANDBOX_TEST_BIN names a directory with the product's."""
-    triple = output("rustc", "--print", "host-tuple").strip()
-    product = Path(os.environ.get("SANDBOX_TEST_BIN") or TARGET / triple / "release").resolve()
-    if not os.environ.get("SANDBOX_TEST_BIN"):
-        cargo("static", "--quiet", env={})
-    programs = {name: product / name for name in ("sandbox-load", "sectool", "self-confined")}
-    # Under emulation, dynamic linking and unoptimised code would cost more than the tests do.
-    messages = cargo(
-        *("test", "--quiet", "--no-run", "--package=sandbox-load-tests", "--test=suite"),
-        *(f"--target={triple}", f"--target-dir={CACHE / 'build'}", "--message-format=json-render-diagnostics"),
-        env={
-            "RUSTFLAGS": "-C target-feature=+crt-static",
-            "CARGO_PROFILE_DEV_OPT_LEVEL": "1",
-            "CARGO_PROFILE_DEV_STRIP": "true",
-        },
-    )
-    for message in map(json.loads, messages.splitlines()):
-        if message.get("executable"):
-            programs[message["target"]["name"]] = Path(message["executable"])
-    return programs
+    """The path of each program, by name. SANDBOX_TEST_BIN names a directory with all but the suite."""
+    if directory := os.environ.get("SANDBOX_TEST_BIN"):
+        programs = {name: Path(directory, name).resolve() for name in PROGRAMS}
+    else:
+        programs = cargo("static", *(f"--bin={name}" for name in PROGRAMS))
+    return programs | {"suite": cargo("test", "--no-run", "--test=suite")["suite"]}

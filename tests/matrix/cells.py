@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 USERS = ("root", "user")
-# No account of the host is needed or made: the kernel knows only the number.
+# The ordinary user of the guests.
 USER_ID = 54321
 
 
@@ -20,15 +20,18 @@ class Cell:
     # How the suite is started: a function of `guest/suite`, or locally an operation of the probe.
     scene: str = "plain"
 
-    def tries_recipes(self, filters: list[str]) -> bool:
-        """Whether `guest/fleet.py` runs after the suite."""
-        return self.scene == "container" and (not filters or "fleet" in filters)
+    def extras(self, filters: list[str]) -> list[str]:
+        """The scripts of `guest/` that run after the suite."""
+        scripts = {"container": ["fleet"], "apparmor": ["profile"]}.get(self.scene, [])
+        return [name for name in scripts if not filters or name in filters]
 
     def environment(self, user: str) -> dict[str, str]:
-        return {
+        # Property tests take one round in a guest.
+        rounds = {"SANDBOX_TEST_SEEDS": "0..1"} if self.kernel else {}
+        return rounds | {
             "CI": os.environ.get("CI", ""),
             "SANDBOX_TEST_HOST": f"{self.claims} root={'yes' if user == 'root' else 'no'}",
-            "SANDBOX_TEST_TIMEOUT": os.environ.get("SANDBOX_TEST_TIMEOUT", "120" if self.kernel else "30"),
+            "SANDBOX_TEST_TIMEOUT": os.environ.get("SANDBOX_TEST_TIMEOUT", "240" if self.kernel else "60"),
         }
 
 

@@ -30,29 +30,18 @@ class Machine:
         self.qemu = packages.tool("qemu-system-x86", dependencies=True)
         self.busybox = next(packages.tool("busybox-static").glob("**/bin/busybox")).read_bytes()
         self.kernels = {cell.kernel: packages.kernel(cell.kernel) for cell in CELLS.values() if cell.kernel}
+        self.apparmor = packages.apparmor_4()
         self.disk = disk.image()
         self.containers = {user: container.configuration(user, ["sh", f"/opt/{user}.sh"]) for user in USERS}
-        self.accelerator = ["-accel", "kvm", "-cpu", "host"]
-        if not self.kvm_works():
-            self.accelerator = ["-accel", "tcg", "-cpu", "Nehalem"]
 
-    def kvm_works(self) -> bool:
-        """Nested virtualisation can offer /dev/kvm and then not run a kernel, so this boots one."""
-        if not os.access("/dev/kvm", os.R_OK | os.W_OK):
-            return False
-        with tempfile.TemporaryDirectory(dir=CACHE) as name:
-            console = Path(name, "console.log")
-            self.boot("6.12", "", [], console, timeout=10)
-            return "Unable to mount root" in console.read_text(errors="replace")
-
-    def boot(self, series: str, parameters: str, options: list[str], console: Path, timeout: int) -> None:
+    def boot(self, series: str, parameters: str, options: list[str], console: Path) -> None:
         firmware = [self.qemu / "usr/share/qemu", self.qemu / "usr/share/seabios", "/usr/share/qemu", "/usr/share/seabios"]
         command = [
-            *(str(self.qemu / "usr/bin/qemu-system-x86_64"), *self.accelerator, "-m", "1536"),
+            *(str(self.qemu / "usr/bin/qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-m", "1536"),
             *(word for path in firmware for word in ("-L", str(path))),
             *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "stdio"),
             *("-kernel", str(next(self.kernels[series].glob("boot/vmlinuz-*")))),
-            *("-append", f"console=ttyS0 quiet panic=-1 mitigations=off audit=0 init_on_alloc=0 {parameters}", *options),
+            *("-append", f"console=ttyS0 quiet panic=-1 mitigations=off norandmaps audit=0 init_on_alloc=0 {parameters}", *options),
         ]
         libraries = {
             "LD_LIBRARY_PATH": f"{self.qemu}/usr/lib/x86_64-linux-gnu:{self.qemu}/lib/x86_64-linux-gnu",
@@ -62,11 +51,11 @@ class Machine:
         }
         with open(console, "w") as log:
             try:
-                subprocess.run(command, env=libraries, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=timeout)
+                subprocess.run(command, env=libraries, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=GIVE_UP_AFTER)
             except subprocess.TimeoutExpired:
-                print(f"stopped after {timeout} s", file=log)
+                print(f"stopped after {GIVE_UP_AFTER} s", file=log)
 
-    def payload(self, cell: Cell, programs: dict[str, Path], filters: list[str]) -> dict[str, bytes]:
+    def payload(self, cell: Cell, programs: dict[str, Path], tests: dict[str, list[str]], extras: list[str]) -> dict[str, bytes]:
         """The guest's /opt."""
         files = {f"bin/{name}": path.read_bytes() for name, path in programs.items()}
         files |= {name: (HERE / "guest" / name).read_bytes() for name in ("suite", "restricted.apparmor")}
@@ -74,20 +63,25 @@ class Machine:
         for user in USERS:
             places = {"SANDBOX_TEST_BIN": "/opt/bin", "SANDBOX_TEST_RESULTS": f"/run/out/{user}.results"}
             variables = [f"{name}={value}" for name, value in (cell.environment(user) | places).items()]
-            command = shlex.join(["env", "-i", "PATH=/usr/bin", *variables, "/opt/bin/suite", "--test-threads=2", *filters])
+            suite = ["/opt/bin/suite", "--test-threads=2", "--exact", *tests[user]]
+            command = shlex.join(["env", "-i", "PATH=/usr/bin", *variables, *suite])
             # Not `exec`: in a container, the shell is the init that reaps orphans.
             files[f"{user}.sh"] = f"{command}\nexit\n".encode()
             files[f"{user}.json"] = self.containers[user]
-        if cell.tries_recipes(filters):
+        if "profile" in extras:
+            files["profile"] = (HERE / "guest/profile").read_bytes()
+            files |= {str(path.relative_to(ROOT)): path.read_bytes() for path in ROOT.glob("packaging/*/*")}
+            files |= {f"apparmor-4/{name}": path.read_bytes() for name, path in self.apparmor.items()}
+        if "fleet" in extras:
             files["fleet.py"] = (HERE / "guest/fleet.py").read_bytes()
             files |= {f"pod/{name}": data for name, data in pod.files().items()}
             for recipe in ("dedicated-user", "kubernetes", "systemd"):
                 files |= {str(path.relative_to(ROOT)): path.read_bytes() for path in (ROOT / "examples" / recipe).iterdir()}
         return files
 
-    def run(self, cell: Cell, programs: dict[str, Path], filters: list[str], out: Path) -> None:
+    def run(self, cell: Cell, programs: dict[str, Path], tests: dict[str, list[str]], extras: list[str], out: Path) -> None:
         assert cell.kernel
-        files = {f"opt/{name}": data for name, data in self.payload(cell, programs, filters).items()}
+        files = {f"opt/{name}": data for name, data in self.payload(cell, programs, tests, extras).items()}
         files |= {"init": (HERE / "guest/init").read_bytes(), "busybox": self.busybox}
         files |= initramfs.modules(self.kernels[cell.kernel])
         with tempfile.TemporaryDirectory(dir=CACHE) as name:
@@ -101,7 +95,7 @@ class Machine:
                 *("-drive", f"file={results},format=raw,if=virtio"),
             ]
             modules = ["yama", *["landlock"] * cell.landlock, *["apparmor"] * (cell.scene == "apparmor")]
-            self.boot(cell.kernel, f"lsm={','.join(modules)}", options, out / "console.log", GIVE_UP_AFTER)
+            self.boot(cell.kernel, f"lsm={','.join(modules)}", options, out / "console.log")
             with tarfile.open(results) as archive:
                 for member in archive:
                     if contents := archive.extractfile(member):

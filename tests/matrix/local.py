@@ -1,22 +1,26 @@
 """Runs the suite on this kernel."""
 
 import os
+import pwd
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-from cells import USER_ID, USERS, Cell
+from cells import USERS, Cell
 from workspace import as_root
+
+# OpenSSH needs an account. Every Debian has this one, and unlike `nobody` it does not stand for unmapped ids.
+ACCOUNT = pwd.getpwnam("games")
 
 
 def become(user: str) -> list[str]:
     if user == "root":
         return as_root()
-    return ["setpriv", f"--reuid={USER_ID}", f"--regid={USER_ID}", "--clear-groups"] if os.geteuid() == 0 else []
+    return ["setpriv", f"--reuid={ACCOUNT.pw_uid}", f"--regid={ACCOUNT.pw_gid}", "--clear-groups"] if os.geteuid() == 0 else []
 
 
-def run(cell: Cell, programs: dict[str, Path], filters: list[str], out: Path) -> None:
+def run(cell: Cell, programs: dict[str, Path], tests: list[str], out: Path) -> None:
     # The checkout may lie where the ordinary user cannot go.
     with tempfile.TemporaryDirectory(prefix="matrix.", dir="/var/tmp") as name:
         stage = Path(name)
@@ -28,10 +32,10 @@ def run(cell: Cell, programs: dict[str, Path], filters: list[str], out: Path) ->
             results = stage / f"{user}.results"
             results.touch()
             if user != "root" and os.geteuid() == 0:
-                os.chown(results, USER_ID, USER_ID)
+                os.chown(results, ACCOUNT.pw_uid, ACCOUNT.pw_gid)
             places = {"PATH": os.defpath, "SANDBOX_TEST_BIN": name, "SANDBOX_TEST_RESULTS": str(results)}
             with open(out / f"{user}.log", "w") as log:
-                command = [*become(user), *scene, f"{stage}/suite", *filters]
+                command = [*become(user), *scene, f"{stage}/suite", "--exact", *tests]
                 environment = cell.environment(user) | places
                 subprocess.run(command, cwd="/", env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             shutil.copy(results, out)

@@ -1,6 +1,7 @@
 """The table of hosts in docs/hosts.md, made from the suite's results."""
 
 import difflib
+import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -14,18 +15,21 @@ VERDICTS = ["failed", "not run", "open", "refused", "holds"]
 
 
 def render(results: Path) -> str:
-    seen: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    seen: dict[tuple[str, str, str], dict[str, str]] = defaultdict(dict)
     for cell in CELLS:
         for user in USERS:
             for line in (results / cell / f"{user}.results").read_text().splitlines():
-                promise, verdict, _place = line.split("\t")
-                seen[promise, cell, user].append(verdict)
+                promise, verdict, test, _milliseconds = line.split("\t")
+                verdicts = seen[promise, cell, user]
+                verdicts[test] = min(verdict, verdicts.get(test, verdict), key=VERDICTS.index)
 
     def entry(promise: str, cell: str) -> str:
-        worst = {user: min(seen[promise, cell, user], key=VERDICTS.index, default="not run") for user in USERS}
-        if len(set(worst.values())) == 1:
-            return "**open**" if worst["root"] == "open" else worst["root"]
-        return ", ".join(f"{verdict} as {user}" for user, verdict in worst.items())
+        by_user, by_root = seen[promise, cell, "user"], seen[promise, cell, "root"]
+        if not by_user:
+            sys.exit(f"no test gives a verdict on '{promise}' in {cell}: see KEPT in tests/matrix/selection.py")
+        # A guest's root runs only some tests, and the user's verdict stands for the others.
+        user, root = (min(each.values(), key=VERDICTS.index) for each in (by_user, by_user | by_root))
+        return (user if user == root else f"{user}; {root} as root").replace("open", "**open**")
 
     rows = [["Promise", *(cell.title for cell in CELLS.values())], ["---"] * (len(CELLS) + 1)]
     for promise in sorted({promise for promise, _, _ in seen}, key=lambda title: title.replace("`", "").lower()):

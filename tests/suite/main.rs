@@ -10,7 +10,6 @@ mod deny_in_read;
 mod doctor;
 mod environment;
 mod explain;
-mod fleet;
 mod grants;
 mod guard;
 mod hosts;

@@ -43,6 +43,9 @@ class Api(BaseHTTPRequestHandler):
         self.send_response(204)
         self.end_headers()
 
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
 
 def stamp(key: str) -> None:
     sh(f"sectool embed {EXAMPLES}/kubernetes/sandbox.toml /usr/bin/dash -o /usr/local/bin/agent --sign /root/{key}")
@@ -128,7 +131,7 @@ class Job(Recipe):
 
     def test_an_agent_of_another_signer_is_refused(self) -> None:
         stamp("stranger")
-        self.assertIn("allowed_signers", sh(self.RUN, CALL, status=125))
+        self.assertIn("not an allowed signer", sh(self.RUN, CALL, status=125))
         self.assertEqual(received, [])
 
     def test_deleting_the_pod_lets_the_agent_finish(self) -> None:

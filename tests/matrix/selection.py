@@ -1,0 +1,97 @@
+"""Which tests a guest runs. This kernel's cells run all of them, but emulation is about 20 times slower.
+
+A pattern matches the tests whose name starts with it. A new test runs in every guest as the ordinary user.
+"""
+
+import sys
+from pathlib import Path
+
+from workspace import output
+
+# What these judge is decided outside the kernel, by code that is the same on every host.
+SAME_ON_EVERY_HOST = (
+    # Parsing, comparing and printing.
+    "admission::configuration::a_wrong",
+    "admission::signers::the_key_must",
+    "doctor::it_takes_a_stamped",
+    "policies::",
+    "presets::catalog::",
+    "presets::init::",
+    "presets::keys::",
+    "stamps::a_d",
+    "why::answers::",
+    # Finding a launcher's command.
+    "launchers::a_launcher_follows",
+    "launchers::a_launcher_with",
+    "launchers::every_argument",
+    "launchers::wrap_replaces",
+    "admission::signers::a_launcher",
+    # HTTP and TLS in the gateway, and further clients of it.
+    "net::allow::java",
+    "net::allow::node",
+    "net::closed::a_tunnel",
+    "net::secrets::",
+    # sectool's work on changes that are already stored.
+    "review::conflicts::",
+    "review::diffs::",
+    "review::stored_form::",
+)
+# Each makes the same calls as a cheaper test that the guests do run.
+REPEATED = (
+    "explain::learning::",
+    "explain::runs::stop_ends",
+    "net::local::python_serves",
+    "presets::workspace::git_commits_in_a_",
+    "presets::workspace::terminals_pools",
+    "why::agreement::why_foretells_the_kernel_for",
+    "why::proofs::a_loader_that",
+    "why::proofs::a_stamp_is",
+)
+# Exceptions to both, which give each promise a verdict.
+KEPT = (
+    "explain::learning::hosts_and_sockets",
+    "explain::learning::reading_is",
+    "explain::learning::strict_syscalls",
+    "net::secrets::headers_get_the_value",
+    "net::secrets::the_value_is_nowhere",
+    "policies::lists_add_up",
+    "presets::catalog::no_preset_opens",
+    "presets::init::it_grants_the_files",
+)
+# Root differs by its capabilities and by what it owns, so it runs the tests of what the kernel denies.
+AS_ROOT = (
+    "admission::signers::a_file_that",
+    "base::password",
+    "deny",
+    "explain::asking::a_confined_program",
+    "explain::denials::a_run_is_denied",
+    "grants::",
+    "guard::",
+    "hosts::",
+    "limits::the_program_cannot",
+    "limits::per_process",
+    "net::closed::",
+    "net::local::the_hosts",
+    "net::secrets::the_value_is_nowhere",
+    "network::",
+    "other_processes::",
+    "read_only::",
+    "review::running::restrictions",
+    "review::store::",
+    "syscalls::",
+    "temp::",
+    "unix_sockets::",
+)
+
+
+def all_tests(suite: Path) -> list[str]:
+    tests = [line.removesuffix(": test") for line in output(suite, "--list", "--format=terse").splitlines()]
+    for pattern in SAME_ON_EVERY_HOST + REPEATED + KEPT + AS_ROOT:
+        if not any(test.startswith(pattern) for test in tests):
+            sys.exit(f"tests/matrix/selection.py: no test starts with {pattern}")
+    return tests
+
+
+def for_a_guest(tests: list[str], user: str) -> list[str]:
+    chosen = [test for test in tests if test.startswith(KEPT) or not test.startswith(SAME_ON_EVERY_HOST + REPEATED)]
+    return [test for test in chosen if user != "root" or test.startswith(AS_ROOT)]
