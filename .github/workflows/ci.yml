@@ -20,11 +20,13 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          micromamba-binary-path: /usr/local/bin/micromamba
       - run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           rustup component add clippy rustfmt
-          apt-get update
-          apt-get install --yes --no-install-recommends nodejs npm python3-pip python3-venv python3-yaml
       - run: .ci/run
 
   action:
