@@ -1,6 +1,8 @@
 //! What the shared code needs of Linux's files.
 
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat, openat2};
+use nix::sys::stat::Mode;
 use std::fs;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -12,7 +14,15 @@ pub fn open_exact(path: impl AsRef<Path>) -> nix::Result<OwnedFd> {
     let how = OpenHow::new()
         .flags(flags)
         .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    openat2(AT_FDCWD, path.as_ref(), how)
+    match openat2(AT_FDCWD, path.as_ref(), how) {
+        // An outer sandbox takes openat2 away where Landlock cannot deny truncation.
+        Err(Errno::ENOSYS) if path.as_ref().is_absolute() => {
+            // A symlink on the way is opened as itself, and the next step gives ENOTDIR.
+            let step = |dir: OwnedFd, name| openat(dir, name, flags, Mode::empty());
+            (path.as_ref().iter()).try_fold(open("/", flags, Mode::empty())?, step)
+        }
+        opened => opened,
+    }
 }
 
 /// Landlock's rules hold for inodes, so any spelling of a path will do.
