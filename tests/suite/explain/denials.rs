@@ -96,9 +96,11 @@ fn a_denied_call_is_named_and_a_harmless_one_is_folded_away() {
         let calls = "syscall io_uring_setup; syscall ptrace";
         let output = explained(world, "").probe(calls).output();
         output.assert_answers(&["EPERM", "EPERM"]);
-        output
-            .assert_says("probe: call ptrace")
-            .assert_says("1 harmless probe");
+        output.assert_says("probe: call ptrace");
+        // A container's own filter denies io_uring, and the loader then never hears of the call.
+        if !harness::host().filtered {
+            output.assert_says("1 harmless probe");
+        }
         assert!(!output.stderr.contains("io_uring"));
         assert_eq!(suggested(&output), "syscalls.allow = [\"ptrace\"]\n");
     });
