@@ -43,6 +43,7 @@ REPEATED = (
     "net::local::python_serves",
     "presets::workspace::git_commits_in_a_",
     "presets::workspace::terminals_pools",
+    "review::equivalence::",
     "why::agreement::why_foretells_the_kernel_for",
     "why::proofs::a_loader_that",
     "why::proofs::a_stamp_is",
