@@ -1,5 +1,6 @@
 //! HTTP, request by request: plain requests to the proxy, and TLS to the hosts that have a secret.
 
+use crate::abrupt::Abrupt;
 use crate::denial::Denial;
 use crate::message::{self, Content};
 use crate::rewind::Rewind;
@@ -86,7 +87,7 @@ pub async fn intercept(
 impl Link {
     async fn secure(gateway: &Gateway, target: &Target, server: TcpStream) -> io::Result<Link> {
         let tls = gateway.tls.as_ref().ok_or(io::ErrorKind::Unsupported)?;
-        Link::over(tls.connect(&target.host, server).await?, target).await
+        Link::over(Abrupt(tls.connect(&target.host, server).await?), target).await
     }
 
     async fn over(stream: impl Stream, target: &Target) -> io::Result<Link> {
@@ -244,9 +245,13 @@ impl Session {
             head.headers.insert(HOST, host);
         }
         head.version = Version::HTTP_11;
-        match self.intercepted {
-            Some(_) => self.gateway.secrets.insert(target, head),
-            None => Ok(Echoes::default()),
+        // A company proxy may quote the request, with the login that was added to it.
+        match (&self.intercepted, self.gateway.upstream.plain_login()) {
+            (Some(_), _) => self.gateway.secrets.insert(target, head),
+            (None, Some(_)) if head.method.as_str().eq_ignore_ascii_case("TRACE") => Err(
+                Denial::Malformed("request: TRACE would echo the company proxy's login"),
+            ),
+            (None, login) => Ok(login.map(Echoes::of).unwrap_or_default()),
         }
     }
 

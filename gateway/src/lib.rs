@@ -5,6 +5,7 @@
 //! HTTP requests. Only `secrets` reads a secret's value.
 #![forbid(unsafe_code)]
 
+mod abrupt;
 mod address;
 mod ask;
 mod config;
@@ -34,6 +35,7 @@ mod socks;
 mod splice;
 mod tls;
 mod tunnel;
+mod unsent;
 mod upstream;
 
 pub use address::special;
@@ -42,6 +44,7 @@ pub use config::{Admit, Config, Error, Inside, Secret, Sockets};
 pub use dns::queried_name;
 pub use log::{Log, Refusal, Route, Verdict, json_line};
 pub use names::Names;
+pub use unsent::Unsent;
 
 use policy_format::net::Range;
 use std::convert::Infallible;
@@ -69,6 +72,7 @@ pub struct Gateway {
     rules: rules::Rules,
     ask: Option<Ask>,
     names: Names,
+    unsent: Unsent,
     upstream: upstream::Upstream,
     secrets: secrets::Secrets,
     /// Present if there are secrets.
@@ -104,6 +108,7 @@ impl Gateway {
             rules: rules::Rules::new(allow, config.resolve),
             ask: config.ask,
             names: Names::default(),
+            unsent: Unsent::default(),
             log: config.log,
         })
     }
@@ -116,6 +121,11 @@ impl Gateway {
     /// The table stays current while the gateway serves.
     pub fn names(&self) -> Names {
         self.names.clone()
+    }
+
+    /// Call it once.
+    pub fn unsent(&self) -> Unsent {
+        self.unsent.clone()
     }
 
     /// This run's CA and the loader's trust roots, as PEM. There is none without secrets.

@@ -29,7 +29,7 @@ pub fn read(bytes: &[u8]) -> Opening {
     };
     if !method
         .iter()
-        .all(|b| b.is_ascii_alphabetic() || b"-_".contains(b))
+        .all(|b| b.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(b))
     {
         Opening::Other
     } else if line == b"PRI * HTTP/2.0\r" {
@@ -72,4 +72,18 @@ fn hosts(bytes: &[u8]) -> Parsed<Vec<Vec<u8>>> {
         hosts.extend(uri.authority().map(|authority| authority.as_str().into()));
     }
     Parsed::Done(hosts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_token_is_a_method() {
+        let hosts = Parsed::Done(vec![b"a.test".to_vec()]);
+        assert_eq!(
+            read(b"GET2.x / HTTP/1.1\r\nHost: a.test\r\n\r\n"),
+            Opening::Http(hosts)
+        );
+    }
 }

@@ -159,6 +159,10 @@ fn permit(secret: &Secret, request: &mut request::Parts) -> Result<(), Denial> {
 }
 
 impl Echoes {
+    pub fn of(text: &str) -> Echoes {
+        Echoes(vec![(text.into(), b"hidden".into())])
+    }
+
     pub fn screen(&self, body: Incoming) -> Content {
         match self.0.is_empty() {
             true => Content::Relayed(body),

@@ -1,11 +1,12 @@
 //! The runtime and its accept loops.
 
 use crate::rules::Target;
-use crate::{Admit, Gateway, Sockets, dns, inbound, proxy, tunnel};
+use crate::{Admit, Gateway, Sockets, dns, inbound, proxy, tunnel, unsent};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::socket::{Backlog, listen};
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,7 +53,12 @@ fn start(gateway: Arc<Gateway>, sockets: Sockets) -> io::Result<()> {
         let inside = inside.clone().ok_or_else(missing)?;
         inbound_ports.push(listener.local_addr()?.port());
         acceptor.spawn(listener, None, move |gateway, client| {
-            inbound::serve(gateway, inside.clone(), client)
+            let serving = inbound::serve(gateway, inside.clone(), client);
+            async {
+                // A browser keeps such a connection open long after the program has gone.
+                unsent::all_sent();
+                serving.await
+            }
         })?;
     }
     for listener in sockets.transparent {
@@ -101,7 +107,12 @@ impl Acceptor {
         let (gateway, room) = (self.gateway.clone(), self.room.clone());
         tokio::spawn(async move {
             loop {
-                let Ok((client, peer)) = listener.accept().await else {
+                // The token comes first, so that no moment has a connection in neither place.
+                let accepted = poll_fn(|context| {
+                    let token = gateway.unsent.token();
+                    listener.poll_accept(context).map_ok(|it| (it, token))
+                });
+                let Ok(((client, peer), token)) = accepted.await else {
                     tokio::time::sleep(PAUSE).await;
                     continue;
                 };
@@ -113,7 +124,7 @@ impl Acceptor {
                 let connection = Box::pin(serve(gateway.clone(), client));
                 tokio::spawn(async move {
                     // An error here is the peer's going away, and costs only this connection.
-                    let _ = connection.await;
+                    let _ = unsent::holding(token, connection).await;
                     drop(permit);
                 });
                 // This connection gets under way before the search for one that is seldom there.

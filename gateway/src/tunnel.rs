@@ -5,7 +5,7 @@ use crate::opening::{self, Opening};
 use crate::relay::{self, Broken, next_chunk, pump};
 use crate::rewind::Rewind;
 use crate::rules::Target;
-use crate::{Gateway, Parsed, Route, forward, within};
+use crate::{Gateway, Parsed, Route, forward, unsent, within};
 use policy_format::net::Host;
 use std::io;
 use std::sync::Arc;
@@ -77,7 +77,9 @@ pub async fn run(
             return Err(Broken::Source);
         }
         client.unread = Vec::new();
-        pump(from_client, to_server).await
+        let sent = pump(from_client, to_server).await;
+        unsent::all_sent();
+        sent
     };
     // The server is heard from the start, since in ssh and smtp it speaks first.
     let outcome = relay::both(up, pump(from_server, to_client)).await;

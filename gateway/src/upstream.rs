@@ -53,6 +53,12 @@ impl Upstream {
         })
     }
 
+    /// The encoded login that goes along with plain requests.
+    pub fn plain_login(&self) -> Option<&str> {
+        let authorization = self.for_plain_http.as_ref()?.authorization.as_ref()?;
+        Some(authorization.strip_prefix("Basic ")?.trim_end_matches('='))
+    }
+
     /// The proxy on the way to `target`, whose address is `pin` if the policy gives one.
     pub fn proxy_for(
         &self,

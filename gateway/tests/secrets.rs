@@ -18,10 +18,15 @@ fn run(is_trusted: bool, script: &str) -> String {
         let mut stream =
             rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), stream);
         let seen = head(&mut stream);
+        let length = format!("Content-Length: {}\r\n", seen.len());
+        let length = if seen.contains("?unframed") {
+            ""
+        } else {
+            &length
+        };
         let _ = write!(
             stream,
-            "HTTP/1.1 200 OK\r\nEcho: dummy\r\nContent-Length: {}\r\n\r\n{seen}",
-            seen.len()
+            "HTTP/1.1 200 OK\r\nEcho: dummy\r\n{length}\r\n{seen}"
         );
     });
     let file = format!("{}/roots-{port}.pem", env!("CARGO_TARGET_TMPDIR"));
@@ -121,4 +126,9 @@ const { URL: url, https_proxy, KEY } = process.env;
 http.request(https_proxy, { method: "CONNECT", path: url.slice(8) }).on("connect", (_, socket) =>
   https.get(url + "/ok", { socket, agent: false, headers: { key: KEY } }, r => r.pipe(process.stdout))).end()'"#;
     assert!(run(true, script).contains("key: dummy"));
+}
+
+#[test]
+fn a_response_may_end_with_its_connection() {
+    assert!(run(true, "curl -sS $URL/ok?unframed").starts_with("GET /ok?unframed"));
 }

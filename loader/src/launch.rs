@@ -6,13 +6,12 @@ use crate::plan::{Context, Outcome, Plan};
 use crate::platform::{self, Machine};
 use crate::program::{self, Stamped};
 use crate::unix::descriptors;
-use crate::{admission, launcher};
+use crate::{admission, launcher, unix};
 use policy_format::Policy;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 /// What to start.
@@ -89,14 +88,7 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
         (path, options.command) = launcher::command(&policy, &options.command[1..])?;
         stamped = None;
     }
-    let open_log = |path| {
-        File::options()
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .open(path)
-            .step_at("open the log", path)
-    };
+    let open_log = |path| unix::log::open(&context.cwd.join(path)).step_at("open the log", path);
     let log = options.log.as_ref().map(open_log).transpose()?;
     let own = stamped.iter().chain(&log).map(File::as_raw_fd);
     descriptors::close_all_but(own.chain(inherited.iter().copied()).collect())?;

@@ -50,7 +50,10 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     candidates
         .into_iter()
         .map(|candidate| (strsim::osa_distance(&word, candidate), candidate))
-        .filter(|(distance, candidate)| *distance <= word.len().max(candidate.len()).div_ceil(3))
+        .filter(|(distance, candidate)| {
+            let longer = word.chars().count().max(candidate.len());
+            !word.is_empty() && *distance <= longer.div_ceil(3)
+        })
         .min()
         .map(|(_, candidate)| candidate)
 }
@@ -81,7 +84,9 @@ mod tests {
     #[test]
     fn only_near_misses_are_suggested() {
         assert_eq!(closest("wirte", ["read", "write"]), Some("write"));
-        assert_eq!(closest("banana", ["read", "write"]), None);
+        for far in ["banana", "ｗｏｒｋｓｐａｃｅ", ""] {
+            assert_eq!(closest(far, ["read", "write", "c"]), None);
+        }
     }
 
     #[test]

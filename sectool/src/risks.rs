@@ -35,7 +35,7 @@ pub fn find<'a>(plan: &'a Plan, context: &Context) -> Vec<(&'a Rule, String)> {
             Rule::Fs(kind, path) if !kind.is_restriction() && path.as_str() != TEMP_DIR => {
                 context.literal(path)
             }
-            Rule::Unix(path) => context.literal(path),
+            Rule::Unix(path) | Rule::MacFs(_, path) => context.literal(path),
             _ => None,
         };
         let resolved = plan.grants.iter().filter(|grant| grant.rule == Some(index));
@@ -94,7 +94,10 @@ impl Places {
     }
 
     fn risk(&self, rule: &Rule, path: &Path) -> Option<String> {
-        let is_write = matches!(rule, Rule::Fs(Fs::Write | Fs::Create, _));
+        let is_write = matches!(
+            rule,
+            Rule::Fs(Fs::Write | Fs::Create, _) | Rule::MacFs(Fs::Write, _)
+        );
         if path.extension() == Some("sock".as_ref()) || matches!(rule, Rule::Unix(_)) {
             let risk = "a socket such as Docker's or D-Bus's lets the program run anything outside the sandbox";
             return credentials::is_control_socket(path).then(|| risk.into());
@@ -150,6 +153,8 @@ fn other_risk(rule: &Rule, policy: &Policy) -> Option<String> {
         Rule::AllowCall(call) if is_dangerous(*call) => {
             "this dangerous system call reaches past the sandbox, or into kernel code that exploits favour"
         }
+        Rule::MacOpen => "on a Mac, this lets the program start anything outside the sandbox",
+        Rule::MacLoopback => "on a Mac, this opens every server on the host's loopback",
         Rule::Keep(names)
             if names.contains("AWS_SECRET_ACCESS_KEY") && names.contains("GITHUB_TOKEN") =>
         {

@@ -26,12 +26,14 @@ SAME_ON_EVERY_HOST = (
     "launchers::every_argument",
     "launchers::wrap_replaces",
     "admission::signers::a_launcher",
+    "admission::signers::a_program_that_confines",
     # HTTP and TLS in the gateway, and further clients of it.
     "net::allow::java",
     "net::allow::node",
     "net::closed::a_tunnel",
     "net::secrets::",
     # sectool's work on changes that are already stored.
+    "review::applying::a_replaced",
     "review::conflicts::",
     "review::diffs::",
     "review::stored_form::",

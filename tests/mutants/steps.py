@@ -54,7 +54,8 @@ STEPS = [
     guard("typing into the terminal", "syscalls::", '"ioctl" =>'),
     guard("new namespaces", "syscalls::", '"clone" | "unshare" if'),
     guard("other processes' limits", "other_processes", '"prlimit64" if'),
-    guard("a second listener", "syscalls::", '"seccomp" if', "no-userns"),
+    Step("the keeper's limits", "other_processes", GUARDS, "is(0, &[1]).then(FORBID, ALLOW)", "ALLOW"),
+    guard("a second listener", "syscalls::", '"seccomp" if'),
     guard("truncating opens", "grants::a_file_outside_the_write", '"openat" | "open_by_handle_at" if', "6.1"),
     guard("truncate", "grants::a_file_outside_the_write", '"truncate" if', "6.1"),
     Step("other ABIs", "syscalls::", f"{LINUX}/seccomp/mod.rs", "audit_arch(arch), libc::SECCOMP_RET_KILL_PROCESS", "audit_arch(arch), libc::SECCOMP_RET_ALLOW"),
@@ -66,7 +67,7 @@ STEPS = [
     Step("splitting a grant", "deny_in_read", f"{PLAN}/mod.rs", "planner.split(&mut grants, &restrictions, &masks, lack);", host="no-userns"),
     Step("hard links", "deny::", f"{PLAN}/restrictions.rs", "self.check_hard_links(&restriction);"),
     Step("second mounts", "deny::", f"{PLAN}/masks.rs", "paths.extend(aliases::of(&place.path, mounts))", "{}"),
-    Step("guarding its own files", "guard::", f"{PLAN}/mod.rs", "restrictions.extend(planner.own_restrictions());"),
+    Step("guarding its own files", "guard::", f"{PLAN}/mod.rs", "restrictions.extend(planner.own_restrictions(&grants));"),
     Step("guarding pending changes", "review::store", f"{PLAN}/layers.rs", "if will_exist &&", "if false &&"),
     # The view.
     Step("masks", "deny::", VIEW, "stage.mask(path, *effect)?;"),
@@ -75,7 +76,7 @@ STEPS = [
     Step("private directories", "temp::", VIEW, "stage.private(Path::new(dir))?;"),
     Step("private terminals", "terminal::a_grant", VIEW, "if view.has_own_terminals {", "if false {"),
     Step("entering the directory again", "deny::", VIEW, 'std::env::set_current_dir(&plan.cwd).step_at("enter", &plan.cwd)?;'),
-    Step("inherited directories", "deny::", VIEW, "refuse_open_directories(job)?;"),
+    Step("inherited descriptors", "read_only::", ENTRY, "inherited::disarm(view, plan, job)?;"),
     Step("the layer of a review", "review::running", KEEPER, "self.stored.mount(plan)?;"),
     Step("the layer of a throwaway", "review::throwaway", ENTRY, "overlay::Stored::default().mount(plan)?;"),
     # The supervisor.

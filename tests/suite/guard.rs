@@ -86,3 +86,33 @@ fn a_program_cannot_change_the_host_configuration() {
         );
     });
 }
+
+#[test]
+fn a_policy_file_with_another_hard_link_is_warned_of() {
+    check(GUARD, |world| {
+        world.file("~/policy.toml", "fs.write = '.'");
+        let run = world.loader().words("--policy ../policy.toml").probe("pid");
+        run.clone().output().assert_silent();
+        world.unconfined("link ~/policy.toml other").assert_ok();
+        run.output().assert_says("policy.toml has other hard links");
+    });
+}
+
+#[test]
+fn a_log_is_not_opened_through_what_an_earlier_run_left() {
+    check(GUARD, |world| {
+        world
+            .file("~/.profile", "")
+            .file("~/dir/log", "")
+            .file("sound", "");
+        let plant = "symlink ~/.profile link; symlink ~/dir dir; link ~/.profile hard; mkfifo fifo";
+        world.unconfined(plant).assert_ok();
+        let logging = |log| world.under("").args(&["--log", log]).probe("pid").output();
+        for log in ["link", "dir/log", "hard", "fifo"] {
+            logging(log).assert_refused("the log");
+        }
+        for log in ["sound", "../dir/new", "/dev/stderr"] {
+            logging(log).assert_ok();
+        }
+    });
+}

@@ -181,3 +181,30 @@ fn without_protect_metadata_modes_outside_the_grants_can_change() {
         gap();
     });
 }
+
+#[test]
+fn an_inherited_descriptor_is_no_way_past_it() {
+    check(READ_ONLY, |world| {
+        world.file("kept/task", "one\ntwo\n");
+        let run = |policy: &str, redirection: &str| {
+            let script = "cat; echo changed >/dev/stdin; chmod 600 /dev/stdin";
+            let line = format!(
+                "sandbox-load --policy {} sh -c '{script}'",
+                world.policy(policy)
+            );
+            world
+                .direct()
+                .sh(&format!("{{ read _ || :; {line}; }} {redirection}"))
+                .output()
+        };
+        let policy = "fs.write = '.'\nfs.read_only = 'kept'";
+        world.probe(policy, "pid").assert_ok();
+        for policy in [policy, &format!("{policy}\n{SUPERVISED}")] {
+            assert_eq!(run(policy, "<kept/task").assert_status(1).stdout, "two\n");
+            assert_eq!(world.contents("kept/task"), "one\ntwo\n");
+            run(policy, "<kept").assert_refused("descriptor 0 is a directory");
+        }
+        run("fs.write = '.'", "<kept/task").assert_status(0);
+        assert_eq!(world.contents("kept/task"), "changed\n");
+    });
+}

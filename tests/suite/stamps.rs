@@ -207,10 +207,9 @@ fn the_file_that_runs_is_the_one_whose_stamp_was_read() {
         // The loader opens its log once it has read the stamp, and a FIFO holds it there.
         world.unconfined("mkfifo log").assert_ok();
         world.probe("", "pid").assert_ok();
-        let run = world
-            .loader()
-            .args(&["--log", "log", "./agent", "print stamped"])
-            .spawn();
+        let script =
+            "exec 9<>log 8>log 9>&-; exec sandbox-load --log /dev/fd/8 ./agent print stamped";
+        let run = world.direct().sh(script).spawn();
         let held = format!("/proc/{}/fd/3", run.pid());
         eventually("the loader holds the file", || {
             std::fs::read_link(&held).is_ok_and(|file| file == world.path("agent"))

@@ -196,3 +196,14 @@ fn no_mount_of_a_run_shows_on_the_host() {
         assert_eq!(world.contents(".env"), SECRET);
     });
 }
+
+#[test]
+fn a_program_that_is_stopped_and_continued_from_inside_ends_as_usual() {
+    check(TERMINAL, |world| {
+        let waker = "until grep -q stopped /proc/$$/status; do :; done; sleep 0.1; kill -CONT $$";
+        let script = format!("({waker}) & kill -STOP $$; echo resumed");
+        for policy in at_every_level("") {
+            world.sh(&policy, &script).assert_stdout("resumed");
+        }
+    });
+}

@@ -171,3 +171,18 @@ fn the_program_cannot_type_into_its_terminal() {
         }
     });
 }
+
+#[test]
+fn no_listener_of_the_programs_can_take_the_supervisors_place() {
+    check(SYSCALLS, |world| {
+        // With no filter given, the kernel's own answer is EFAULT.
+        let ask = "syscall seccomp-listener";
+        world.probe("", ask).assert_errno(&["EFAULT"]);
+        world
+            .under("")
+            .words("--explain")
+            .probe(ask)
+            .output()
+            .assert_errno(&["EBUSY"]);
+    });
+}

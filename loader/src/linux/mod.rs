@@ -6,6 +6,7 @@ mod cgroup;
 pub mod control;
 mod exec;
 mod files;
+mod inherited;
 mod landlock;
 mod machine;
 mod namespaces;
@@ -43,8 +44,9 @@ pub fn enforce(plan: &Plan, job: &Job) -> Result<u8, Stop> {
     }
     scratch::create(&plan.scratch, None)?;
     if let Some(view) = &plan.view {
+        inherited::disarm(view, plan, job)?;
         overlay::Stored::default().mount(plan)?;
-        view::build(view, plan, job)?;
+        view::build(view, plan)?;
     }
     match confine(plan, job, &plan.environment, None)? {}
 }
@@ -67,14 +69,11 @@ fn confine(
     let exec = Exec::prepare(plan, job, environment)?;
     let filter = seccomp::filter(plan, job.badge);
     let ruleset = landlock::ruleset(plan, job, supervision.as_ref().and_then(|s| s.proxy_port))?;
-    let reporting = plan.has_listener().then_some(supervision).map(|it| {
-        let channel = it
-            .ok_or("it has none")
-            .step("report calls to the supervisor")?
-            .channel;
-        Ok::<_, Error>((channel, seccomp::listener_filter(plan)))
-    });
-    let reporting = reporting.transpose()?;
+    let reporting = match supervision {
+        _ if !plan.has_listener() => None,
+        Some(supervision) => Some((supervision.channel, seccomp::listener_filter(plan))),
+        None => return Err(Error::refused("this run needs a supervisor, and has none")),
+    };
     scratch::write_summary(plan);
 
     // Without this, exec would give root its capabilities back; with it, the bounding set means

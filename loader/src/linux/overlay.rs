@@ -66,6 +66,13 @@ impl Stored {
         Ok(stored)
     }
 
+    /// The keeper calls it while the program starts, so that start-up does not depend on the project.
+    pub fn survey(&self, has_time: impl Fn() -> bool) {
+        if let Some((run, project)) = &self.review {
+            run.borrow_mut().survey(project, 5000, has_time);
+        }
+    }
+
     /// No process of the run is left. The keeper calls it, because no mode keeps that one out.
     pub fn close(&self, has_started: bool) {
         // What cannot be removed is left to a sweep.

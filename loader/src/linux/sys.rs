@@ -140,6 +140,29 @@ pub fn received(fd: RawFd) -> OwnedFd {
     unsafe { OwnedFd::from_raw_fd(fd) }
 }
 
+/// Makes an inherited descriptor stand for `with`.
+pub fn replace(inherited: BorrowedFd, with: &OwnedFd) -> Result<()> {
+    // SAFETY: it takes no pointer, and the descriptor stays open.
+    done(unsafe { libc::dup2(with.as_raw_fd(), inherited.as_raw_fd()) }.into())
+}
+
+/// Has this process continued whenever `socket` becomes readable, or no longer.
+pub fn continue_on_input(socket: BorrowedFd, is_on: bool) -> Result<()> {
+    const F_SETSIG: c_int = 10;
+    let (pid, flags) = (
+        std::process::id() as c_int,
+        if is_on { libc::O_ASYNC } else { 0 },
+    );
+    [
+        (libc::F_SETOWN, pid),
+        (F_SETSIG, libc::SIGCONT),
+        (libc::F_SETFL, flags),
+    ]
+    .into_iter()
+    // SAFETY: each of these takes a number.
+    .try_for_each(|(what, to)| done(unsafe { libc::fcntl(socket.as_raw_fd(), what, to) }.into()))
+}
+
 pub fn pidfd_open(pid: Pid) -> Result<OwnedFd> {
     // SAFETY: it takes no pointer, and returns a new descriptor.
     unsafe { new_fd(syscall(libc::SYS_pidfd_open, pid.as_raw(), 0)) }

@@ -2,8 +2,7 @@
 
 use super::open_exact;
 use super::{net, sys};
-use crate::error::{Error, Result, Step};
-use crate::launch::Job;
+use crate::error::{Result, Step};
 use crate::plan::{Bind, Effect, Ip, Plan, TERMINALS, TMP, View};
 use nix::fcntl::{OFlag, openat};
 use nix::mount::{MsFlags, mount};
@@ -21,8 +20,7 @@ const DENIED_DIRECTORY: &str = "denied-directory";
 /// A tmpfs that the program never sees whole. The private directories and the masks come from it.
 pub struct Stage(OwnedFd);
 
-pub fn build(view: &View, plan: &Plan, job: &Job) -> Result<Stage> {
-    refuse_open_directories(job)?;
+pub fn build(view: &View, plan: &Plan) -> Result<Stage> {
     // Copies keep the flags and the mounts of this moment, so they come before any change.
     let trees = view
         .binds
@@ -86,20 +84,6 @@ fn own_terminals() -> Result<()> {
         Some(options),
     )
     .step("mount a private /dev/pts")
-}
-
-/// A descriptor for a directory leads to the host's mounts, past every mask.
-fn refuse_open_directories(job: &Job) -> Result<()> {
-    match job
-        .inherited
-        .iter()
-        .find(|fd| sys::inherited(**fd).is_some_and(|fd| is_directory(fd) != Ok(false)))
-    {
-        Some(fd) => Err(Error::refused(format_args!(
-            "descriptor {fd} is a directory, which would lead past this run's restrictions"
-        ))),
-        None => Ok(()),
-    }
 }
 
 fn is_directory(fd: impl AsFd) -> nix::Result<bool> {

@@ -57,7 +57,8 @@ pub fn home_of_account() -> Result<Option<PathBuf>> {
 }
 
 pub fn has_one_thread() -> bool {
-    sys::thread_count() == Some(1)
+    // Rosetta adds a thread of its own.
+    sys::thread_count() == Some(1 + i32::from(sys::is_translated()))
 }
 
 pub fn favoured_loader() -> Option<&'static Path> {

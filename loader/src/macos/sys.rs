@@ -79,6 +79,14 @@ pub fn thread_count() -> Option<i32> {
     (written == size).then_some(info.pti_threadnum)
 }
 
+pub fn is_translated() -> bool {
+    let (name, mut value) = (c"sysctl.proc_translated".as_ptr(), 0 as c_int);
+    let (mut size, none) = (size_of_val(&value), std::ptr::null_mut());
+    // SAFETY: the name is a C string, and the kernel writes at most `size` bytes.
+    unsafe { libc::sysctlbyname(name, (&raw mut value).cast(), &mut size, none, 0) };
+    value == 1
+}
+
 /// Every process but the kernel and launchd, the newest first.
 pub fn processes() -> Vec<Pid> {
     let mut pids = vec![0; 2048];

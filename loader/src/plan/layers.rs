@@ -4,7 +4,7 @@ use super::fences::Fence;
 use super::grants::{self, Access, Grant};
 use super::paths::within;
 use super::resolve::{Kind, Place};
-use super::restrictions::Restriction;
+use super::restrictions::{Restriction, could_enter};
 use super::{Context, Outcome, Planner, abi, aliases};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, getegid, geteuid};
@@ -221,9 +221,14 @@ impl Planner<'_> {
     fn guard_stores(&mut self, grants: &[Grant], layers: &mut Layers) -> Vec<Restriction> {
         let mut guards = Vec::new();
         for (index, path) in stores(self.context).enumerate() {
-            let Some(place) = self.resolver.resolve(&path).ok().filter(|p| !p.is_blocked) else {
+            let Ok(mut place) = self.resolver.resolve(&path) else {
                 continue;
             };
+            // An earlier run may have closed a directory on the way, for this one to open again.
+            let is_closed = std::mem::take(&mut place.is_blocked);
+            if is_closed && !could_enter(&place.path) {
+                continue;
+            }
             let is_forgeable = || {
                 let writable = grants::writable(grants);
                 let mut way = place.links.iter().chain([&place.path]);
@@ -232,6 +237,7 @@ impl Planner<'_> {
                     && can_make(&place.path)
             };
             if index == 0
+                && !is_closed
                 && (layers.need_supervisor() || (place.kind == Kind::Absent && is_forgeable()))
             {
                 layers.store = Some(place.path.clone());

@@ -136,7 +136,7 @@ impl Plan {
         let mut grants = planner.grants();
         grants.extend(planner.program_files(&grants, &environment.0));
         let mut restrictions = planner.restrictions();
-        restrictions.extend(planner.own_restrictions());
+        restrictions.extend(planner.own_restrictions(&grants));
         let layers = planner.layers(review, &mut grants, &mut restrictions);
         masks::shrink(&mut grants, &restrictions);
         let masks = planner.masks(&grants, &restrictions, layers.store.as_deref());

@@ -1,6 +1,7 @@
 //! What `deny`, `read_only`, `guard` and `throwaway` cover at launch.
 
 use super::glob::{self, Glob};
+use super::grants::{Access, Grant};
 use super::paths::Tree;
 use super::resolve::{Kind, Place, Resolver};
 use super::{Outcome, Plan, Planner, REVIEW};
@@ -81,7 +82,7 @@ impl Planner<'_> {
     }
 
     /// The files from which a later run would take its limits, and this run's log.
-    pub(super) fn own_restrictions(&mut self) -> Vec<Restriction> {
+    pub(super) fn own_restrictions(&mut self, grants: &[Grant]) -> Vec<Restriction> {
         let context = self.context;
         let user_configuration = context.home().map(|home| home.join(".config/sandbox-load"));
         let guarded = (context.sources.iter().cloned())
@@ -102,7 +103,14 @@ impl Planner<'_> {
                 glob: None,
             })
         };
-        guarded.chain(log).filter_map(restriction).collect()
+        let own: Vec<_> = guarded.chain(log).filter_map(restriction).collect();
+        for restriction in own
+            .iter()
+            .filter(|it| is_open_by_link(&it.places[0], grants))
+        {
+            self.check_hard_links(restriction);
+        }
+        own
     }
 
     fn cover(&mut self, restriction: &mut Restriction, path: &Path) {
@@ -140,8 +148,25 @@ impl Planner<'_> {
     }
 }
 
+/// Whether another name of a guarded file could lie in a write grant. Installers and build tools link
+/// executables as a rule, so a warning about those would come on most runs.
+fn is_open_by_link(place: &Place, grants: &[Grant]) -> bool {
+    let found = place.has_other_names.then(|| place.path.metadata().ok());
+    found.flatten().is_some_and(|file| {
+        let mut written = grants.iter().filter(|grant| grant.access == Access::Write);
+        file.mode() & 0o111 == 0
+            && file.uid() == geteuid().as_raw()
+            && written.any(|it| {
+                it.place
+                    .path
+                    .metadata()
+                    .is_ok_and(|dir| dir.dev() == file.dev())
+            })
+    })
+}
+
 /// Whether the program could get into `dir`, if need be after a `chmod`.
-fn could_enter(dir: &Path) -> bool {
+pub(super) fn could_enter(dir: &Path) -> bool {
     access(dir, AccessFlags::X_OK).is_ok()
         || dir
             .metadata()

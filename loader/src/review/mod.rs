@@ -15,6 +15,7 @@ mod record;
 mod run;
 mod scan;
 mod store;
+mod survey;
 mod tree;
 
 pub use crate::plan::is_review_name as is_name;

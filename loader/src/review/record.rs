@@ -2,6 +2,7 @@
 //!
 //! Every type that is reached from [`Record`] is part of that version.
 
+use super::survey::Survey;
 use super::tree::{Node, Time};
 use crate::plan::Fence;
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,9 @@ pub struct Record {
     /// The restrictions of every start.
     pub(super) fences: Vec<Fence>,
     pub(super) ledger: Ledger,
+    /// Only the run itself has one, until it writes the ledger.
+    #[serde(skip)]
+    pub(super) survey: Survey,
 }
 
 /// By path in the project. It is written when a run ends, and before and after it is applied.

@@ -3,6 +3,7 @@
 use super::record::Record;
 use super::scan::{self, Counts, Scan};
 use super::store::{LAYER, Slot, Store, WORK};
+use super::survey;
 use super::tree::{Time, Tree, about};
 use crate::plan::Fence;
 use nix::fcntl::{OFlag, openat, renameat};
@@ -80,7 +81,17 @@ impl Run {
         record.fences.extend_from_slice(fences);
         run.slot.furnish(top.mode)?;
         run.save()?;
+        run.survey(&host, 1, || true);
         Ok((run, host))
+    }
+
+    /// Notes where the subdirectories of up to `most` directories lie, while there is time.
+    pub(crate) fn survey(&mut self, host: &Tree, most: usize, has_time: impl Fn() -> bool) {
+        let mut turns = 0..most;
+        let found = survey::take(host, self.record.since, || {
+            turns.next().is_some() && has_time()
+        });
+        self.record.survey.extend(found);
     }
 
     /// Notes what the changes are based on. A run that has changed nothing is removed.

@@ -215,8 +215,7 @@ impl Scanner<'_> {
         let is_too_deep = path.as_os_str().len() > LONGEST_PATH;
         if (is_directory(old) || is_directory(new)) && !is_too_deep {
             let is_stirred = old.is_some_and(|old| old.has_changed_since(self.record.since));
-            // A new entry sets both times, and a rename only one.
-            let is_renamed = old.is_some_and(|old| old.changed != old.modified);
+            let is_same = old.is_some_and(|old| self.record.survey.get(&path) == Some(&old.inode));
             self.pending.push(Visit {
                 path: path.clone(),
                 is_in_layer: is_directory(new),
@@ -224,7 +223,7 @@ impl Scanner<'_> {
                 hides,
                 hid: seen.map_or(dir.hid, |seen| seen.hides),
                 is_stirred,
-                is_moved: dir.is_moved || (dir.is_stirred && is_stirred && is_renamed),
+                is_moved: dir.is_moved || (dir.is_stirred && is_stirred && !is_same),
             });
         }
         let is_way =

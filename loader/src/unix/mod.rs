@@ -4,6 +4,7 @@ pub mod descriptors;
 pub mod exec;
 pub mod gateway;
 pub mod limits;
+pub mod log;
 pub mod scratch;
 #[allow(unsafe_code)]
 pub mod sys;

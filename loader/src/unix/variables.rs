@@ -46,6 +46,10 @@ pub fn point_at_proxy(environment: &mut Environment, network: &Network, port: u1
     // Java reads no proxy variable. It announces this one at every start, so it is only added to.
     let mut variables = environment.0.iter_mut();
     if let Some((_, options)) = variables.find(|(name, _)| name == "JAVA_TOOL_OPTIONS") {
+        // Seatbelt's `localhost` does not cover the IPv6 form in which Java dials 127.0.0.1.
+        if cfg!(target_os = "macos") {
+            options.push(" -Djava.net.preferIPv4Stack=true");
+        }
         for scheme in ["http", "https"] {
             options.push(format!(
                 " -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"
@@ -55,9 +59,13 @@ pub fn point_at_proxy(environment: &mut Environment, network: &Network, port: u1
 }
 
 pub fn hide_secrets(environment: &mut Environment, gateway: &Gateway, ca_bundle: Option<&Path>) {
-    for (name, stand_in) in gateway.stand_ins() {
+    let value = |name| std::env::var_os(name).unwrap_or_default();
+    let mut secrets: Vec<_> = gateway.stand_ins().collect();
+    // One secret may be part of another, whose rest must not be left showing.
+    secrets.sort_by_key(|(name, _)| std::cmp::Reverse(value(*name).len()));
+    for (name, stand_in) in secrets {
         // `env.keep` may pass on a copy of the secret under another name.
-        let real = std::env::var_os(name).unwrap_or_default();
+        let real = value(name);
         for (_, value) in &mut environment.0 {
             if real.len() >= SHORTEST_SEARCHED || *value == real {
                 *value = replace(value.as_bytes(), real.as_bytes(), stand_in.as_bytes());

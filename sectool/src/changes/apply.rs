@@ -113,6 +113,9 @@ fn put(
             let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
             let draft = File::from(fs::openat(dir, APPLYING, flags, Mode::RUSR | Mode::WUSR)?);
             copy(&layer.file(&change.path)?, &draft, new.size)?;
+            if old.is_some_and(|old| old.kind == Type::File) {
+                keep_acl(&parent.file(name)?, &draft)?;
+            }
             fs::fchmod(&draft, Mode::from_raw_mode(new.mode))?;
             // The file system's own clock is too coarse to keep the order.
             draft.set_modified(SystemTime::now())?;
@@ -133,6 +136,22 @@ fn put(
         }
     };
     attempt().inspect_err(|_| drop(remove_draft(&parent)))
+}
+
+/// With an ACL, a mode's group bits are only a mask. Without it, they would open the file to its group.
+fn keep_acl(old: &File, draft: &File) -> io::Result<()> {
+    const ACL: &str = "system.posix_acl_access";
+    let mut acl = vec![0; 64 << 10];
+    match fs::fgetxattr(old, ACL, &mut acl[..]) {
+        Ok(length) => Ok(fs::fsetxattr(
+            draft,
+            ACL,
+            &acl[..length],
+            fs::XattrFlags::empty(),
+        )?),
+        Err(Errno::NODATA | Errno::NOTSUP) => Ok(()),
+        Err(errno) => Err(errno.into()),
+    }
 }
 
 /// Holes stay holes: a program can make a terabyte of them in no time.

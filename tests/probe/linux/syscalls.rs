@@ -34,6 +34,7 @@ fn harmless(name: &str) -> (c_long, [c_long; 6]) {
         "ptrace" => (SYS_ptrace, &[2]),
         "request_key" => (SYS_request_key, &[]),
         "seccomp" => (SYS_seccomp, &[-1]),
+        "seccomp-listener" => (SYS_seccomp, &[1, 8]),
         "semget" => (SYS_semget, &[NO_SUCH_KEY]),
         "setns" => (SYS_setns, &[-1]),
         "shmget" => (SYS_shmget, &[NO_SUCH_KEY]),

@@ -92,6 +92,24 @@ fn the_key_must_be_on_every_list() {
 }
 
 #[test]
+fn a_program_that_confines_itself_must_be_signed_too() {
+    check(SIGNERS, |world| {
+        world.unconfined("copy $BIN/self-confined own").assert_ok();
+        let (policy, key) = (world.policy(""), world.absolute("~/key"));
+        let run = || world.direct().sh("./own").output();
+        world.sectool(&["embed", &policy, "own"]).assert_status(0);
+        world.probe("", "pid").assert_ok();
+        run().assert_status(0);
+        trust_a_key(world);
+        run().assert_refused("only signed executables");
+        world
+            .sectool(&["embed", &policy, "own", "--sign", &key])
+            .assert_status(0);
+        run().assert_status(0);
+    });
+}
+
+#[test]
 fn a_launcher_must_be_signed_too() {
     check(SIGNERS, |world| {
         // A host without Landlock ends the test here.
@@ -136,7 +154,8 @@ fn a_writer_between_the_check_and_the_start_is_kept_out_and_ends_the_run() {
         run_agent(world).assert_ok();
         // The loader opens its log after the check, and waits there until the FIFO has a reader.
         world.unconfined("mkfifo log").assert_ok();
-        let run = world.loader().words("--log log ./agent pid").spawn();
+        let script = "exec 9<>log 8>log 9>&-; exec sandbox-load --log /dev/fd/8 ./agent pid";
+        let run = world.direct().sh(script).spawn();
         let (agent, log) = (world.path("agent"), world.path("log"));
         let inode = format!(":{} ", agent.metadata().unwrap().ino());
         eventually("the loader holds the file and waits", || {

@@ -157,3 +157,23 @@ fn java_is_told_of_the_proxy_where_it_has_options() {
         );
     });
 }
+
+#[test]
+fn what_is_sent_just_before_exit_arrives() {
+    check(ALLOW, |world| {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let (address, port) = server.local_addr().map(|it| (it, it.port())).unwrap();
+        let run = world
+            .require("bash")
+            .under(&allowing(&[&address.to_string()]));
+        let script = format!("echo last words >/dev/tcp/127.0.0.1/{port}");
+        run.args(&["bash", "--norc", "-c", &script])
+            .output()
+            .assert_status(0);
+        server.set_nonblocking(true).unwrap();
+        assert_eq!(
+            std::io::read_to_string(server.accept().unwrap().0).unwrap(),
+            "last words\n"
+        );
+    });
+}

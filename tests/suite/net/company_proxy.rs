@@ -52,3 +52,30 @@ fn one_that_cannot_be_used_stops_the_run() {
         );
     });
 }
+
+#[test]
+fn its_login_is_not_echoed_to_the_program() {
+    check(COMPANY_PROXY, |world| {
+        let proxy = Site::http(|exchange| {
+            let (head, length) = (exchange.head.clone(), exchange.head.len());
+            write!(
+                exchange.peer.get_mut(),
+                "HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\n{head}"
+            )
+        });
+        let run = world.require("curl").under(&allowing(&["far.test"]));
+        let run = run.env(
+            "HTTP_PROXY",
+            &format!("http://me:pa55@{}", proxy.at("127.0.0.1")),
+        );
+        let output = run
+            .sh("curl -s far.test --next -sX TRACE far.test")
+            .output();
+        assert!(
+            output.stdout.contains("Basic **********==")
+                && output.stdout.contains("TRACE would echo"),
+            "{output}"
+        );
+        assert_eq!(proxy.heads().len(), 1);
+    });
+}

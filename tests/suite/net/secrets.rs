@@ -284,3 +284,22 @@ fn an_echo_is_blotted_out_across_chunks() {
         assert!(site.heads()[0].contains("Accept-Encoding: identity"));
     });
 }
+
+#[test]
+fn a_secret_that_holds_another_leaves_no_rest_in_a_kept_copy() {
+    check(SECRETS, |world| {
+        let policy =
+            "env.keep = 'COPY'\nsecrets.A.hosts = 'api.test'\nsecrets.B.hosts = 'api.test'";
+        let (id, login) = ("dummy-id-123", "dummy-id-123:dummy-password");
+        let run = world
+            .under(policy)
+            .env("A", id)
+            .env("B", login)
+            .env("COPY", login);
+        let output = run.probe("env B; env COPY").output();
+        assert!(
+            output.answers()[0] == output.answers()[1] && !output.stdout.contains("dummy"),
+            "{output}"
+        );
+    });
+}

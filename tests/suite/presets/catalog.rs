@@ -24,10 +24,10 @@ fn names(world: &World) -> Vec<String> {
         .collect()
 }
 
-/// All but `git-read-only`, which takes namespaces beside `workspace`.
+/// All but `git-read-only`, which takes namespaces beside `workspace`, and `open`, which is risky.
 fn together(world: &World) -> String {
     let mut names = names(world);
-    names.retain(|name| name != "git-read-only");
+    names.retain(|name| name != "git-read-only" && name != "open");
     extends(&names.join(" "))
 }
 

@@ -118,3 +118,27 @@ fn a_full_disk_loses_nothing_and_apply_goes_on_once_there_is_room() {
             .assert_says("nothing is lost");
     });
 }
+
+#[test]
+fn a_replaced_file_keeps_its_acl() {
+    check(REVIEW, |world| {
+        // The owner may read and write, the group nothing, and the mask would allow both.
+        let acl = "0200000001000600ffffffff04000000ffffffff10000600ffffffff20000000ffffffff";
+        let python = |code: &str| {
+            format!("python3 -Ic \"import os; name = 'system.posix_acl_access'; {code}\"")
+        };
+        world.require("python3").file("file", "old");
+        on_host(
+            world,
+            &python(&format!(
+                "os.setxattr('file', name, bytes.fromhex('{acl}'))"
+            )),
+        );
+        review(world, "echo new >file");
+        changes(world, "apply").assert_status(0);
+        assert_eq!(
+            on_host(world, &python("print(os.getxattr('file', name).hex())")).trim(),
+            acl
+        );
+    });
+}

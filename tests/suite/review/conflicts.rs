@@ -66,11 +66,12 @@ fn a_changed_file_in_a_directory_that_the_run_replaced() {
 
 #[test]
 fn an_old_file_in_a_directory_that_the_host_moved_there() {
-    assert_conflict(
-        "echo new >dir/inner",
+    for ours in [
         "mv dir was; mv spare dir",
-        "dir/inner  [CONFLICT",
-    );
+        "mv dir was; mv spare dir; : >dir/later",
+    ] {
+        assert_conflict("echo new >dir/inner", ours, "dir/inner  [CONFLICT");
+    }
 }
 
 #[test]

@@ -30,3 +30,15 @@ fn a_run_cannot_make_the_store_before_the_loader_does() {
         run.probe("write file").output().assert_ok();
     });
 }
+
+#[test]
+fn closing_a_directory_on_the_way_does_not_lift_the_guard() {
+    check(REVIEW, |world| {
+        review(world, "echo text >file");
+        on_host(world, "chmod 0 ~/.local/state/sandbox-load");
+        let script =
+            format!("chmod 700 ~/.local/state/sandbox-load || :; cat {STORE}/one/layer/file");
+        world.sh("fs.write = '~'", &script).assert_status(1);
+        assert_eq!(on_host(world, &script), "text\n");
+    });
+}

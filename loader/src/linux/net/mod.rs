@@ -12,7 +12,7 @@ pub use broker::{Broker, brokered_calls};
 pub use dial::{family, ip_target};
 pub use inside::{DNS_PORT, RESOLV_CONF, open_inside, raise_loopback, take_order};
 
-use super::supervisor::{Channel, Tag};
+use super::supervisor::{Channel, Tag, is_readable};
 use super::sys;
 use crate::error::{Result, Step, tell};
 use crate::plan::{Environment, Ip, Plan};
@@ -20,10 +20,11 @@ use crate::unix::gateway;
 use dial::Expected;
 use inside::listen_on;
 use netlink::Netlink;
-use sandbox_gateway::{Ask, Gateway, Log, Names, Sockets};
+use sandbox_gateway::{Ask, Gateway, Log, Names, Sockets, Unsent};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 pub struct Services<'a> {
     plan: &'a Plan,
@@ -31,6 +32,8 @@ pub struct Services<'a> {
     /// Until it starts.
     gateway: Option<Gateway>,
     sockets: Sockets,
+    /// Once it has started: copies of the sockets on which the program calls, and what it has yet to send.
+    serving: Option<(Vec<TcpListener>, Unsent)>,
     dns_udp: Option<UdpSocket>,
     /// In a network namespace, it is known once the keeper has sent the socket.
     proxy_port: Option<u16>,
@@ -69,6 +72,7 @@ impl<'a> Services<'a> {
                 log,
                 gateway,
                 sockets,
+                serving: None,
                 dns_udp,
                 proxy_port,
                 expected,
@@ -143,8 +147,28 @@ impl<'a> Services<'a> {
             return Ok(());
         };
         let sockets = std::mem::take(&mut self.sockets);
+        let doors = sockets.proxy.iter().chain(&sockets.transparent);
+        self.serving = Some((
+            doors.flat_map(TcpListener::try_clone).collect(),
+            gateway.unsent(),
+        ));
         sys::use_builtin_name_lookup();
         gateway::start(gateway, sockets)
+    }
+
+    /// Gives the gateway a moment to deliver what the program sent just before it exited.
+    pub fn flush(&mut self) -> Result<()> {
+        if self.waiting().any(is_readable) {
+            self.start_gateway()?;
+        }
+        let deadline = Instant::now() + Duration::from_secs(2);
+        while let Some((doors, unsent)) = &self.serving
+            && (doors.iter().any(|door| is_readable(door.as_fd())) || !unsent.is_empty())
+            && Instant::now() < deadline
+        {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        Ok(())
     }
 
     pub fn broker(&mut self) -> Result<Broker> {

@@ -74,6 +74,8 @@ impl Filter<'_> {
                 lacks(0, NAMESPACES).then(ALLOW, self.violation.clone())
             }
             "prlimit64" if !self.has_pid_namespace => is(0, &[0]).then(ALLOW, FORBID),
+            // The keeper is the only process there that is not the run's.
+            "prlimit64" => is(0, &[1]).then(FORBID, ALLOW),
             // A filter cannot tell the run's processes from others, but -1 means all of them.
             "kill" if self.landlock < abi::SCOPES && !self.has_pid_namespace => {
                 is(0, &[-1]).then(FORBID, ALLOW)

@@ -25,6 +25,7 @@ pub enum Tag {
     Stopping,
     /// The value is the signal, and the descriptor the program's `stat` file.
     Stopped,
+    Continued,
     /// The value is a wait status. No other process of the run is left.
     Ended,
     // From the supervisor.
@@ -33,7 +34,7 @@ pub enum Tag {
     NewSocket,
 }
 
-const TAGS: [Tag; 9] = {
+const TAGS: [Tag; 10] = {
     use Tag::*;
     [
         NoNamespaces,
@@ -42,6 +43,7 @@ const TAGS: [Tag; 9] = {
         Listener,
         Stopping,
         Stopped,
+        Continued,
         Ended,
         Signal,
         NewSocket,

@@ -3,11 +3,11 @@
 use super::super::cgroup::Cgroup;
 use super::super::namespaces::{self, Identity};
 use super::super::overlay::{self, Stored};
-use super::super::{Supervision, confine, descriptors, net, sys, view};
+use super::super::{Supervision, confine, descriptors, inherited, net, sys, view};
 use super::litter::Litter;
 use super::masks::Watch;
 use super::signals::Signals;
-use super::{Channel, Tag, tree, wait_for};
+use super::{Channel, Tag, is_readable, tree, wait_for};
 use crate::error::{Error, Result, Step, tell};
 use crate::launch::Job;
 use crate::plan::{Environment, Ip, Plan};
@@ -89,11 +89,14 @@ impl Keeper<'_> {
             tree::leave_a_reaper().step("start the keeper")?;
         }
         prctl::set_child_subreaper(true).step("adopt orphans")?;
+        if let Some(view) = &plan.view {
+            inherited::disarm(view, plan, self.job)?;
+        }
         self.stored.mount(plan)?;
         let view = (plan.view.as_ref()).map(|view| overlay::without_deleted(view, plan));
         let watch = view
             .as_ref()
-            .map(|view| Watch::new(view, view::build(view, plan, self.job)?));
+            .map(|view| Watch::new(view, view::build(view, plan)?));
         let mut watch = watch.transpose()?.flatten();
         if plan.network.ip == Ip::Private {
             proxy_port = net::open_inside(&plan.network, &self.channel)?;
@@ -109,6 +112,9 @@ impl Keeper<'_> {
             sys::exit(error.status)
         };
         descriptors::release(self.job.inherited.iter().copied().filter(|fd| *fd != 2))?;
+        let news = [self.signals.as_fd(), self.channel.as_fd()];
+        let is_quiet = || news.iter().all(|fd| !is_readable(*fd));
+        self.stored.survey(is_quiet);
 
         // The signals that reached this process, and so the whole process group.
         let mut sent_to_group = 0u128;
@@ -191,10 +197,12 @@ impl Keeper<'_> {
     /// Collects the children that have ended, and returns the status of `program` if it has.
     fn reap(&self, program: Pid) -> Result<Option<i32>> {
         while let Some((pid, status)) =
-            sys::wait(libc::WNOHANG | libc::WUNTRACED).step("wait for the program")?
+            sys::wait(libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED)
+                .step("wait for the program")?
         {
             match libc::WIFSTOPPED(status) {
                 _ if pid != program => {}
+                _ if libc::WIFCONTINUED(status) => self.channel.send(Tag::Continued, 0, None)?,
                 true => self
                     .channel
                     .send(Tag::Stopping, libc::WSTOPSIG(status), None)?,

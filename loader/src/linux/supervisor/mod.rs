@@ -215,10 +215,14 @@ fn supervise(
             (Tag::Stopping, _) => drop(channel.send(Tag::Stopping, message.value, None)),
             // A second Ctrl-Z can stop this process by itself, and its report is then out of date.
             (Tag::Stopped, Some(state)) if !tree::is_stopped(&state) => {}
-            (Tag::Stopped, _) => signals::stop_like(message.value, deadline)?,
+            (Tag::Stopped, _) => signals::stop_like(message.value, channel.as_fd())?,
+            (Tag::Continued, _) => {}
             (Tag::Ended, _) => {
                 // The keeper is about to exit.
                 sys::wait(0).step("wait for the keeper")?;
+                if libc::WIFEXITED(message.value) {
+                    services.flush()?;
+                }
                 return Ok(message.value);
             }
             (tag, _) => {
@@ -236,6 +240,10 @@ fn namespaces_for(plan: &Plan) -> CloneFlags {
     flags.set(CloneFlags::CLONE_NEWPID, view.has_pid_namespace);
     flags.set(CloneFlags::CLONE_NEWNET, plan.network.ip == Ip::Private);
     flags
+}
+
+pub fn is_readable(fd: BorrowedFd) -> bool {
+    poll(&mut [PollFd::new(fd, PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
 }
 
 /// Waits until one of `fds` is readable, `mounts` changes or `timeout` passes. Says which of `fds` are.

@@ -3,14 +3,11 @@
 use super::super::sys;
 use crate::error::{Result, Step};
 use nix::errno::Errno;
-use nix::sys::signal::{SigEvent, SigSet, SigevNotify, SigmaskHow, Signal, killpg};
+use nix::sys::signal::{SigSet, SigmaskHow, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
-use nix::time::ClockId;
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::{Duration, Instant};
 
 /// Every signal, blocked and read from a descriptor. After a fork, each process reads its own.
 pub struct Signals {
@@ -47,7 +44,10 @@ impl Signals {
         while let Some(info) = self.queue.read_signal().step("read a signal")? {
             let signal = info.ssi_signo.cast_signed();
             let is_own_write = signal == libc::SIGPIPE && info.ssi_pid == std::process::id();
-            if signal != libc::SIGCHLD && !is_own_write {
+            // `stop_like` has asked the kernel for this one.
+            let is_own_waking =
+                signal == libc::SIGCONT && (1..libc::SI_KERNEL).contains(&info.ssi_code);
+            if signal != libc::SIGCHLD && !is_own_write && !is_own_waking {
                 return Ok(Some(signal));
             }
         }
@@ -61,11 +61,15 @@ impl AsFd for Signals {
     }
 }
 
-/// Stops this process as the program has stopped, until it is continued or `deadline` passes.
-pub fn stop_like(signal: i32, deadline: Option<Instant>) -> Result<()> {
-    let _alarm = deadline.map(continue_at).transpose().step("set a timer")?;
+/// Stops this process as the program has stopped, until it is continued or the keeper has `news`:
+/// that the program goes on, has ended, or is out of time.
+pub fn stop_like(signal: i32, news: BorrowedFd) -> Result<()> {
     let before = foreground();
-    sys::suffer(signal);
+    sys::continue_on_input(news, true).step("watch the keeper")?;
+    if !super::is_readable(news) {
+        sys::suffer(signal);
+    }
+    sys::continue_on_input(news, false).step("watch the keeper")?;
     // `fg` gives the terminal to this group. The program may have given it to one of its own.
     if let (Some((terminal, theirs)), Some((_, now))) = (before, foreground())
         && now == getpgrp()
@@ -75,17 +79,6 @@ pub fn stop_like(signal: i32, deadline: Option<Instant>) -> Result<()> {
         let _ = tcsetpgrp(terminal, theirs);
     }
     Ok(())
-}
-
-fn continue_at(deadline: Instant) -> nix::Result<Timer> {
-    let event = SigEvent::new(SigevNotify::SigevSignal {
-        signal: Signal::SIGCONT,
-        si_value: 0,
-    });
-    let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, event)?;
-    let left = deadline.saturating_duration_since(Instant::now()) + Duration::from_millis(50);
-    timer.set(Expiration::OneShot(left.into()), TimerSetTimeFlags::empty())?;
-    Ok(timer)
 }
 
 /// A shell in a pid namespace cannot name the group that it took the terminal from, so it cannot

@@ -97,7 +97,7 @@ fn plan(policy: Policy, context: &Context, review: Option<&Review>) -> Plan {
     grants.extend(linker.map(|place| Grant::implied(place, Access::Read)));
     grants.extend(planner.mach_o_files(&environment));
     let mut restrictions = planner.restrictions();
-    restrictions.extend(planner.own_restrictions());
+    restrictions.extend(planner.own_restrictions(&grants));
     planner.keep_throwaway_unchanged(&mut restrictions);
     masks::shrink(&mut grants, &restrictions);
 

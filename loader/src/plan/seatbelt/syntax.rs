@@ -18,9 +18,16 @@ pub fn path(path: &Path) -> Spelled {
 /// of Apple's own profiles: Seatbelt takes `(?:` without complaint, and then matches nothing.
 pub fn pattern(glob: &Glob) -> Spelled {
     let mut out = b"^".to_vec();
-    for name in glob.root.iter().skip(1) {
+    let mut names = glob.root.iter().skip(1).peekable();
+    while let Some(name) = names.next() {
         out.push(b'/');
-        (name.as_bytes().iter()).for_each(|byte| plain(&mut out, *byte));
+        // A directory such as `.claude` may be absent too.
+        let spell = if names.peek().is_none() {
+            any_case
+        } else {
+            plain
+        };
+        (name.as_bytes().iter()).for_each(|byte| spell(&mut out, *byte));
     }
     for part in &glob.parts {
         let Part::Name(atoms) = part else {
@@ -30,7 +37,7 @@ pub fn pattern(glob: &Glob) -> Spelled {
         out.push(b'/');
         for atom in atoms {
             match atom {
-                Atom::Byte(byte) => plain(&mut out, *byte),
+                Atom::Byte(byte) => any_case(&mut out, *byte),
                 Atom::AnyOne => out.extend(b"[^/]"),
                 Atom::AnyRun => out.extend(b"[^/]*"),
             }
@@ -38,6 +45,19 @@ pub fn pattern(glob: &Glob) -> Spelled {
     }
     out.extend(b"(/|$)");
     string(&out)
+}
+
+/// A Mac's file systems ignore case, so what is absent can be made under another spelling.
+fn any_case(out: &mut Vec<u8>, byte: u8) {
+    match byte.is_ascii_alphabetic() {
+        true => out.extend([
+            b'[',
+            byte.to_ascii_uppercase(),
+            byte.to_ascii_lowercase(),
+            b']',
+        ]),
+        false => plain(out, byte),
+    }
 }
 
 fn plain(out: &mut Vec<u8>, byte: u8) {
