@@ -2,7 +2,7 @@
 
 use crate::policy::{MAX_RULES, Policy};
 use crate::rule::Rule;
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
 use std::fmt::{self, Display};
 
 const MAGIC: &[u8; 8] = b"SANDBOX\0";
@@ -58,7 +58,7 @@ pub(crate) fn split(bytes: &[u8]) -> Result<(&[u8], &[u8]), Error> {
         newer => return Err(Error::NewerVersion(newer)),
     }
     let length = take_u32(&mut rest)?;
-    let stored_digest = take(&mut rest, Sha256::output_size())?;
+    let stored_digest = take(&mut rest, SHA256_OUTPUT_LEN)?;
     let payload = take(&mut rest, length as usize)?;
     if stored_digest != digest(&bytes[..HEADER_SIZE], payload) {
         return Err(Error::Damaged("its digest does not match"));
@@ -87,8 +87,10 @@ fn rules(payload: &[u8]) -> Result<Vec<Rule>, Error> {
 }
 
 fn digest(header: &[u8], payload: &[u8]) -> [u8; 32] {
-    let hasher = Sha256::new().chain_update(header).chain_update(payload);
-    hasher.finalize().into()
+    let mut hasher = Context::new(&SHA256);
+    hasher.update(header);
+    hasher.update(payload);
+    *(hasher.finish().as_ref().first_chunk()).expect("SHA-256 has this size")
 }
 
 fn take<'a>(rest: &mut &'a [u8], length: usize) -> Result<&'a [u8], Error> {
