@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::lab::{DIRECT, Lab, VIEW, find};
-use crate::report::Target::AtMost;
+use crate::report::Target::{AtMost, Information};
 use crate::report::{Baseline, MILLISECONDS, Row};
 use crate::sample::{self, medians, timed, timed_to};
 use std::fs;
@@ -15,7 +15,7 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     lab.new_project("large")?;
     fill(lab)?;
     let job = |what, name, policy, line| compare(lab, what, name, policy, line);
-    let mut rows = vec![
+    let jobs = [
         job("`find /usr`, direct", "usr", DIRECT, "find /usr")?,
         // One pass is so short that start-up would show in it.
         job(
@@ -32,8 +32,9 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
             VIEW,
             "git --no-optional-locks status",
         )?,
-        pattern(lab)?,
     ];
+    let mut rows = Vec::from_iter(jobs.into_iter().flatten());
+    rows.push(pattern(lab)?);
     rows.extend(watched(lab)?);
     Ok(rows)
 }
@@ -62,7 +63,7 @@ fn fill(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
-fn compare(lab: &Lab, what: &str, name: &str, policy: &str, line: &str) -> Result<Row> {
+fn compare(lab: &Lab, what: &str, name: &str, policy: &str, line: &str) -> Result<[Row; 2]> {
     let words: Vec<_> = line.split(' ').collect();
     let program = find(words[0])?;
     let mut commands = [lab.command(&program), lab.confined(name, &program, policy)?];
@@ -80,17 +81,27 @@ fn compare(lab: &Lab, what: &str, name: &str, policy: &str, line: &str) -> Resul
     }
     lab.settle()?;
     // Some systems have a directory in /usr that find cannot enter, so the status may not be 0.
-    let mut statuses = [bare.status, confined.status].into_iter();
-    let subjects = commands.map(|mut command| {
+    let mut floor = lab.command(lab.peer("floor"));
+    floor
+        .args(["/usr", "/etc", "/dev", ".", "--"])
+        .arg(&program)
+        .args(&words[1..]);
+    let [bare_command, confined_command] = commands;
+    let subjects = [
+        (bare.status, bare_command),
+        (confined.status, confined_command),
+        (bare.status, floor),
+    ];
+    let subjects = subjects.map(|(status, mut command)| {
         command.stdout(Stdio::null()).stderr(Stdio::null());
-        timed_to(statuses.next().unwrap_or_default(), command)
+        timed_to(status, command)
     });
-    let [bare, confined] = medians(ROUNDS, subjects)?;
-    Ok(Baseline::new("unconfined", bare, MILLISECONDS).row(
-        format!("Files: {what}"),
-        confined,
-        AtMost(1.05),
-    ))
+    let [bare, confined, floor] = medians(ROUNDS, subjects)?;
+    let bare = Baseline::new("unconfined", bare, MILLISECONDS);
+    Ok([
+        bare.row(format!("Files: {what}"), confined, AtMost(1.05)),
+        bare.row("Files: the same, under the floor", floor, Information),
+    ])
 }
 
 /// A whole start under a `**` pattern, beside one search for the same names.
@@ -119,7 +130,11 @@ fn watched(lab: &Lab) -> Result<[Row; 2]> {
         command.args(["--no-optional-locks", "status"]);
         command.stdout(Stdio::null()).stderr(Stdio::null());
     }
-    let [bare, explained, learned] = medians(ROUNDS, [bare, explained, learned].map(timed))?;
+    let afresh = Box::new(|| {
+        let seconds = sample::time(&mut learned)?;
+        Ok(fs::remove_file(lab.path("learned.toml")).map(|()| seconds)?)
+    });
+    let [bare, explained, learned] = medians(ROUNDS, [timed(bare), timed(explained), afresh])?;
     let bare = Baseline::new("unconfined", bare, MILLISECONDS);
     Ok([
         bare.row(

@@ -19,6 +19,17 @@ use std::path::{Path, PathBuf};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 type Access = (PathBuf, Operation);
 
+/// Accesses that the run needs.
+#[derive(Default)]
+struct Denied<'a> {
+    ungranted: Vec<&'a Access>,
+    restricted: Vec<&'a Access>,
+}
+
+fn is_reading((_, operation): &Access) -> bool {
+    matches!(operation, Operation::Read | Operation::List)
+}
+
 /// A run makes these or not, as its timing falls.
 const NOW_AND_THEN: [&str; 2] = ["sched_yield", "clock_nanosleep"];
 
@@ -60,9 +71,9 @@ impl<'a> Lesson<'a> {
     pub fn learn(&mut self, command: &[OsString], is_strict: bool) -> Result<()> {
         // First, because a profile that denies a call would make each file seem denied.
         self.calls(is_strict)?;
-        self.presets()?;
+        let denied = self.presets()?;
         self.network()?;
-        self.files()?;
+        self.files(denied)?;
         self.variables(command)
     }
 
@@ -115,8 +126,7 @@ impl<'a> Lesson<'a> {
         }
     }
 
-    /// The accesses that the run needs and `plan` denies, and how many of them a restriction does.
-    fn denied(&self, plan: &Plan) -> (Vec<&'a Access>, usize) {
+    fn denied(&self, plan: &Plan, among: impl IntoIterator<Item = &'a Access>) -> Denied<'a> {
         let (record, decider) = (self.record, Decider::new(plan, &self.context));
         let is_above = |dir: &Path| within(&plan.cwd, dir) && dir != plan.cwd;
         let is_listed = |dir: &Path| record.listed.contains(dir);
@@ -133,8 +143,8 @@ impl<'a> Lesson<'a> {
         });
         let created: Vec<_> = created.collect();
         let is_made_by_loader = |dir: &Path| created.iter().any(|it| within(it, dir));
-        let mut restricted = 0;
-        let denied = record.accesses.iter().filter(|(path, operation)| {
+        let mut denied = Denied::default();
+        for access @ (path, operation) in among {
             let is_needless = is_harmless_path(*operation, path)
                 // The next run's processes have other numbers.
                 || fits("/proc/*/coredump_filter", &path.to_string_lossy())
@@ -143,13 +153,14 @@ impl<'a> Lesson<'a> {
                 || (*operation == Operation::MakeDirectory && is_made_by_loader(path))
                 || (*operation == Operation::Connect && record.made_above(path).is_some());
             let decision = (!is_needless).then(|| decider.path(*operation, path).ok());
-            let denial = decision
-                .flatten()
-                .filter(|it| !it.is_allowed && it.cause != Cause::OtherProcess);
-            restricted += usize::from(denial.as_ref().is_some_and(|it| it.cause.rule().is_some()));
-            denial.is_some()
-        });
-        (denied.collect(), restricted)
+            match decision.flatten() {
+                Some(it) if it.is_allowed || it.cause == Cause::OtherProcess => {}
+                Some(it) if it.cause.rule().is_some() => denied.restricted.push(access),
+                Some(_) => denied.ungranted.push(access),
+                None => {}
+            }
+        }
+        denied
     }
 
     fn places(&self) -> Places<'_> {
@@ -161,9 +172,15 @@ impl<'a> Lesson<'a> {
     }
 
     /// A preset fits if its program ran, it allows some of what is denied, and it forbids none of the run.
-    fn presets(&mut self) -> Result<()> {
-        let (mut denied, restricted) = self.denied(&self.plan()?);
-        let grants = self.places().grants(denied.iter().copied());
+    fn presets(&mut self) -> Result<Denied<'a>> {
+        let all = &self.record.accesses;
+        let mut denied = self.denied(&self.plan()?, all);
+        let doings = denied
+            .ungranted
+            .iter()
+            .copied()
+            .filter(|it| !is_reading(it));
+        let grants = self.places().grants(doings);
         let in_project = |kind| grants.contains(&(self.context.cwd.clone(), kind));
         let is_work = in_project(Fs::Write)
             && (in_project(Fs::Execute) || self.record.programs.contains("git"));
@@ -178,26 +195,22 @@ impl<'a> Lesson<'a> {
                 .plan()
                 .ok()
                 .filter(|plan| plan.refusals(false).next().is_none());
-            match plan.map(|plan| self.denied(&plan)) {
-                Some((left, now)) if left.len() < denied.len() && now == restricted => {
-                    denied = left
-                }
-                _ => _ = self.lines.pop(),
+            let is_better = |left: &Denied| {
+                left.ungranted.len() < denied.ungranted.len()
+                    && left.restricted.len() == denied.restricted.len()
+            };
+            match plan.map(|plan| self.denied(&plan, all)).filter(is_better) {
+                Some(left) => denied = left,
+                None => _ = self.lines.pop(),
             }
         }
-        Ok(())
+        Ok(denied)
     }
 
-    fn files(&mut self) -> Result<()> {
+    fn files(&mut self, denied: Denied<'a>) -> Result<()> {
         let plan = self.plan()?;
         let decider = Decider::new(&plan, &self.context);
-        let is_ungranted = |(path, operation): &&Access| {
-            decider
-                .path(*operation, path)
-                .is_ok_and(|it| it.cause.rule().is_none())
-        };
-        let denied = self.denied(&plan).0.into_iter().filter(is_ungranted);
-        for (path, kind) in self.places().grants(denied) {
+        for (path, kind) in self.places().grants(denied.ungranted.iter().copied()) {
             if let Some(pattern) = decider.pattern(&path) {
                 self.add(Rule::Fs(kind, pattern), &self.use_of(&path, kind));
             }
@@ -207,7 +220,11 @@ impl<'a> Lesson<'a> {
         let decider = Decider::new(&plan, &self.context);
         let agent = self.context.variable("SSH_AUTH_SOCK").map(Path::new);
         let agent = agent.and_then(|path| path.canonicalize().ok());
-        for (path, operation) in self.denied(&plan).0 {
+        let left = self.denied(
+            &plan,
+            denied.ungranted.into_iter().filter(|it| !is_reading(it)),
+        );
+        for (path, operation) in left.ungranted.into_iter().chain(denied.restricted) {
             let decision = decider.path(*operation, path)?;
             match decision.fix {
                 _ if agent.as_ref() == Some(path) => self.add(
@@ -346,16 +363,15 @@ impl<'a> Lesson<'a> {
                 .build()
                 .take(20_000)
         });
-        let exposed = walks
+        let files = walks
             .flatten()
-            .map(|entry| entry.into_path())
-            .find(|path| {
-                credentials::is_exposed_by(path, &self.home)
-                    && path.is_file()
-                    && decider
-                        .path(Operation::Read, path)
-                        .is_ok_and(|it| it.is_allowed)
-            })?;
+            .filter(|entry| entry.file_type().is_some_and(|it| it.is_file()));
+        let exposed = files.map(|entry| entry.into_path()).find(|path| {
+            credentials::is_exposed_by(path, &self.home)
+                && decider
+                    .path(Operation::Read, path)
+                    .is_ok_and(|it| it.is_allowed)
+        })?;
         let exposed = decider.pattern(&exposed)?;
         Some(format!(
             "this exposes {}, which looks like a credential",

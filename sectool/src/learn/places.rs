@@ -99,24 +99,26 @@ impl Places<'_> {
     }
 }
 
+/// Grants are in order, so a directory comes right before what lies in it.
 fn drop_covered(grants: &mut Grants) {
-    let all = grants.clone();
-    grants.retain(|(path, kind)| {
-        let includes: &[Fs] = match kind {
-            Fs::Read => &[Fs::Read, Fs::Execute, Fs::Write, Fs::Create],
-            Fs::Execute => &[Fs::Execute],
-            _ => &[Fs::Write, Fs::Create],
+    let mut above: Vec<(PathBuf, Fs)> = Vec::new();
+    let mut sorted = Vec::from_iter(std::mem::take(grants));
+    // For one path, the widest kind comes first.
+    sorted
+        .chunk_by_mut(|a, b| a.0 == b.0)
+        .for_each(<[_]>::reverse);
+    for (path, kind) in sorted {
+        above.retain(|(dir, _)| within(&path, dir));
+        let is_included = |(_, wider): &(_, Fs)| match kind {
+            Fs::Read => true,
+            Fs::Execute => *wider == Fs::Execute,
+            _ => matches!(wider, Fs::Write | Fs::Create),
         };
-        let wider = path
-            .ancestors()
-            .flat_map(|dir| includes.iter().map(move |by| (dir, *by)));
-        !wider
-            .filter(|(dir, by)| {
-                (*dir, by) != (path, kind)
-                    && (*dir != path || *by != Fs::Write || *kind != Fs::Create)
-            })
-            .any(|(dir, by)| all.contains(&(dir.into(), by)))
-    });
+        if !above.iter().any(is_included) {
+            above.push((path.clone(), kind));
+            grants.insert((path, kind));
+        }
+    }
 }
 
 /// Whether the name has a part such as `mktemp`, a process number or a hash would give it.

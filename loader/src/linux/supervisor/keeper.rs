@@ -18,7 +18,7 @@ use nix::unistd::{Pid, getpgid};
 use std::convert::Infallible;
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// The status of timeout(1).
 const OUT_OF_TIME: u8 = 124;
@@ -114,7 +114,11 @@ impl Keeper<'_> {
         descriptors::release(self.job.inherited.iter().copied().filter(|fd| *fd != 2))?;
         let news = [self.signals.as_fd(), self.channel.as_fd()];
         let is_quiet = || news.iter().all(|fd| !is_readable(*fd));
-        self.stored.survey(is_quiet);
+        if plan.layers.review.is_some() {
+            // The program gets a head start.
+            wait_for(&news, None, Some(Duration::from_millis(5)))?;
+            self.stored.survey(is_quiet);
+        }
 
         // The signals that reached this process, and so the whole process group.
         let mut sent_to_group = 0u128;
