@@ -10,11 +10,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 const HUNG_AFTER: Duration = Duration::from_secs(20);
-/// These have no way to fail, and their callers look for none.
-const INFALLIBLE: [i64; 12] = {
+/// These take effect whatever they return, so skipping one would be no failure that can happen.
+const INFALLIBLE: [i64; 13] = {
     use libc::*;
     [
         SYS_brk,
+        SYS_close,
         SYS_exit,
         SYS_exit_group,
         SYS_getpid,
