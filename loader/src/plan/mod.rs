@@ -178,6 +178,14 @@ impl Plan {
             let devices = Place::new("/dev".into(), Kind::Directory);
             grants.push(Grant::implied(devices, Access::List));
         }
+        if is_supervised {
+            // The supervisor stays, and its gateway needs the descriptors.
+            let granted = grants.iter_mut().map(|grant| &mut grant.place);
+            let restricted = restrictions.iter_mut().flat_map(|it| &mut it.places);
+            granted
+                .chain(restricted)
+                .for_each(|place| place.handle = None);
+        }
         let level = match view {
             _ if is_supervised => Level::Supervised,
             Some(_) => Level::View,
