@@ -41,7 +41,9 @@ class Machine:
             *(word for path in firmware for word in ("-L", str(path))),
             *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "stdio"),
             *("-kernel", str(next(self.kernels[series].glob("boot/vmlinuz-*")))),
-            *("-append", f"console=ttyS0 quiet panic=-1 mitigations=off norandmaps audit=0 init_on_alloc=0 {parameters}", *options),
+            # QEMU 7.2 now and then garbles the flags after cmpxchg16b, so the kernel does without that.
+            *("-append", f"console=ttyS0 quiet panic=-1 mitigations=off norandmaps audit=0 init_on_alloc=0 clearcpuid=cx16 {parameters}"),
+            *options,
         ]
         libraries = {
             "LD_LIBRARY_PATH": f"{self.qemu}/usr/lib/x86_64-linux-gnu:{self.qemu}/lib/x86_64-linux-gnu",
