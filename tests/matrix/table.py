@@ -43,7 +43,14 @@ def publish(results: Path, *, check: bool) -> bool:
     new = old[: old.index(BEGIN) + len(BEGIN)] + render(results) + old[old.index(END) :]
     if not check:
         PAGE.write_text(new)
-    elif new != old:
-        print(*difflib.unified_diff(old.splitlines(), new.splitlines(), "committed", "measured", n=0, lineterm=""), sep="\n")
-        print("docs/hosts.md differs from the results: run tests/matrix/run and commit it")
-    return not check or new == old
+        return True
+    if difference := list(difflib.unified_diff(guests(old), guests(new), "committed", "measured", n=0, lineterm="")):
+        print(*difference, "docs/hosts.md differs from the results: run tests/matrix/run and commit it", sep="\n")
+    return not difference
+
+
+def guests(page: str) -> list[str]:
+    """The table without this kernel's columns, which differ from machine to machine."""
+    is_kept = [True, *(cell.kernel is not None for cell in CELLS.values())]
+    rows = page[page.index(BEGIN) + len(BEGIN) : page.index(END)].splitlines()
+    return [" | ".join(entry for entry, kept in zip(row[2:-2].split(" | "), is_kept) if kept) for row in rows]

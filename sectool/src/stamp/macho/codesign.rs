@@ -94,7 +94,11 @@ impl Identity {
                 // Up to the page hashes.
                 directories.push(read(at, word(at + 16)?)?);
             } else if slot::SPECIAL.contains(&slot) {
-                identity.parts.insert(slot, read(at, word(at + 4)?)?);
+                // A part's length counts its magic and itself.
+                let size = Some(word(at + 4)?).filter(|size| *size >= 8);
+                identity
+                    .parts
+                    .insert(slot, read(at, size.ok_or(Malformed(PART))?)?);
             }
         }
         // An old signature has a directory for SHA-1 first.
