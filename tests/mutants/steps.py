@@ -23,7 +23,8 @@ LAUNCH, ADMISSION = "loader/src/launch.rs", "loader/src/admission/mod.rs"
 
 def guard(name: str, tests: str, arm: str, host: str = "here") -> Step:
     """A condition on a call's arguments, by the start of its match arm."""
-    return Step(name, tests, GUARDS, arm, f"{arm.split(' if ')[0].removesuffix(' =>')} => ALLOW,\n{arm}", host)
+    calls = arm.removesuffix(" if").removesuffix(" =>")
+    return Step(name, tests, GUARDS, arm, f"{calls} => ALLOW,\n{arm}", host)
 
 
 STEPS = [
@@ -37,7 +38,7 @@ STEPS = [
     Step("refusing what is unkept", "paths::", LAUNCH, "is_refused = true;"),
     Step("closing descriptors", "environment::", LAUNCH, "descriptors::close_all_but(own.chain(inherited.iter().copied()).collect())?;"),
     Step("scrubbing the environment", "environment::", f"{PLAN}/environment.rs", "name.to_str().is_some_and(is_kept)", "true"),
-    Step("running the file that was read", "stamps::", f"{LINUX}/exec.rs", "self.reopened.as_ref().or(self.job.stamped.as_ref())", "None::<&File>"),
+    Step("running the file that was read", "stamps::", f"{LINUX}/exec.rs", "self.reopened.as_ref().or(self.job.stamped.as_ref())", "None::<&File>", "no-userns"),
     Step("the digest of a stamp", "stamps::", "policy-format/src/sealed.rs", "stored_digest != digest(&bytes[..HEADER_SIZE], payload)", "false"),
     # Landlock.
     Step("Landlock's truncation", "grants::", LANDLOCK, "| since(abi::TRUNCATE, TRUNCATE)"),

@@ -159,3 +159,20 @@ for family, option in ((AF_INET, (0, 4, bytes([1, 131, 7, 4, 127, 0, 0, 2]))),
         };
     });
 }
+
+#[test]
+fn allow_lets_no_port_be_taken() {
+    check(NO_OTHER_WAY, |world| {
+        // On the host's network, only `bind` gets as far as this server's port being in use.
+        let server = Server::tcp();
+        let listen = format!("listen {}", server.address);
+        world
+            .probe(&allowing(&["api.test"]), &listen)
+            .assert_denied();
+        let granted = world.probe("net.local = true", &listen);
+        assert!(
+            matches!(granted.answers()[..], [it] if it.starts_with("ok") || it == "EADDRINUSE"),
+            "{granted}"
+        );
+    });
+}
