@@ -37,7 +37,7 @@ pub mod internal {
     pub use crate::launcher::{LOADER, find as find_command};
     pub use crate::plan::*;
     pub use crate::platform::Machine;
-    pub use crate::program::read_policy;
+    pub use crate::program::{find as find_program, read_policy};
     #[cfg(target_os = "linux")]
     pub use crate::{
         explain::{is_harmless_call, is_harmless_path},

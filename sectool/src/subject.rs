@@ -4,6 +4,7 @@ use policy_format::executable::{self, Kind};
 use policy_format::text::escape;
 use policy_format::{Loaded, Policy, Rule, presets};
 use sandbox_load::internal::{self as loader, Context, Machine, Plan};
+use std::env;
 use std::error::Error;
 use std::ffi::OsStr;
 use std::fs::File;
@@ -28,6 +29,10 @@ pub enum Failure {
 impl Subject {
     pub fn read(path: &Path) -> Result<Subject, Failure> {
         let name = escape(path);
+        // A program may be named as it is to the loader.
+        let on_path = || loader::find_program(path.as_os_str(), env::var_os("PATH").as_deref());
+        let found = path.symlink_metadata().is_err().then(on_path);
+        let path = &found.and_then(Result::ok).unwrap_or(path.into());
         let unreadable = |error| Failure::Unreadable(format!("cannot read {name}: {error}"));
         let metadata = path.metadata().map_err(unreadable)?;
         if metadata.is_dir() {

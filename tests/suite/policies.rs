@@ -99,6 +99,7 @@ fn a_mistake_is_shown_with_its_place_and_the_way_out() {
     check(POLICIES, |world| {
         for (line, hint) in [
             ("fs.reed = '/a'", "did you mean `read`"),
+            ("net = { fs.read = '/a' }", "or under [fs] without `fs.`"),
             ("extends = 'workspce'", "did you mean `workspace`"),
             ("syscalls.deny = 'ptrase'", "did you mean `ptrace`"),
             ("syscalls.profile = 'stric'", "strict"),

@@ -138,13 +138,13 @@ impl Journal {
         }
     }
 
-    pub fn report(&self, has_failed: bool) -> String {
+    pub fn report(&self, has_failed: bool, is_stamp: bool) -> String {
         let entries = self.entries();
         let mut denials: Vec<_> = entries.denials.values().collect();
         // A program usually gives up soon after the denial that it cannot do without.
         denials.sort_by_key(|(latest, _)| u64::MAX - latest);
         let denials: Vec<_> = denials.into_iter().map(|(_, denial)| denial).collect();
-        report::write(&denials, &entries.blind_spots, has_failed)
+        report::write(&denials, &entries.blind_spots, has_failed, is_stamp)
     }
 }
 

@@ -11,7 +11,12 @@ const MAX_SUGGESTED: usize = 40;
 const NEVER_SEEN: &str = "signals, device ioctls, looks into a denied directory, and limits";
 
 /// `denials` has the latest first.
-pub fn write(denials: &[&Denial], blind_spots: &BTreeSet<String>, has_failed: bool) -> String {
+pub fn write(
+    denials: &[&Denial],
+    blind_spots: &BTreeSet<String>,
+    has_failed: bool,
+    is_stamp: bool,
+) -> String {
     let (mut folded, mut shown): (Vec<&Denial>, Vec<_>) =
         denials.iter().partition(|denial| denial.is_harmless);
     let mut lines = vec![match (shown.len(), folded.len()) {
@@ -39,6 +44,8 @@ pub fn write(denials: &[&Denial], blind_spots: &BTreeSet<String>, has_failed: bo
     if !fixes.is_empty() {
         lines.push("to allow them, change the policy:".into());
         lines.extend(fixes.iter().map(|line| format!("  {line}")));
+        let again = "this run's policy is a stamp, so then run `sectool embed` or `wrap` again";
+        lines.extend(is_stamp.then(|| again.into()));
     }
     lines.extend(blind_spots.iter().map(|what| format!("cannot see {what}")));
     if shown.is_empty() {

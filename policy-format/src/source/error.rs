@@ -84,6 +84,11 @@ fn reword(message: &str) -> Option<String> {
     };
     let (word, expected) = rest.rsplit_once("`, expected ")?;
     let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
+    if kind == "key" && ["fs", "net", "env", "secrets", "syscalls", "limits"].contains(&word) {
+        return Some(format!(
+            "this line lies inside a [table]; move it above the first one, or under [{word}] without `{word}.`"
+        ));
+    }
     Some(unknown(kind, word, &known))
 }
 

@@ -185,8 +185,16 @@ pub fn conflicts(pending: &Pending, is_json: bool) -> io::Result<bool> {
         "sectool: nothing was applied, because these paths have also changed since {name} began\n{}\
          to keep your version:   sectool changes apply {name} --except PATH\n\
          to take the run's:      sectool changes diff {name} PATH | git apply",
-        conflicts.map(line).collect::<String>()
+        conflicts.clone().map(line).collect::<String>()
     );
+    if conflicts
+        .into_iter()
+        .any(|item| item.path.ends_with(".git/index"))
+    {
+        eprintln!(
+            "`git status` alone can change .git/index: keep your version, and then run `git reset`"
+        );
+    }
     Ok(false)
 }
 

@@ -8,6 +8,8 @@ mod runs;
 use harness::promise::{Promise, always, needing};
 use harness::{Host, Session, World};
 use serde_json::Value;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
 
 const EXPLAIN: Promise = always("Explaining: `--explain` reports denials, and changes none");
 const EXPLAIN_HOSTS: Promise = always("Explaining: `--explain` names hosts with no `[net]`");
@@ -20,9 +22,16 @@ fn has_network(host: &Host) -> bool {
 }
 
 /// A watcher sees every run of its user, so tests that have one, or need there to be none, take turns.
-fn turn() -> std::sync::MutexGuard<'static, ()> {
-    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    TURN.lock().unwrap_or_else(|failed| failed.into_inner())
+/// So do those of two suites that run at once.
+fn turn() -> UnixListener {
+    let name = SocketAddr::from_abstract_name("sandbox-load-tests/turn").unwrap();
+    loop {
+        match UnixListener::bind_addr(&name) {
+            Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => {}
+            turn => return turn.unwrap(),
+        }
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
 }
 
 struct Watcher(Session);

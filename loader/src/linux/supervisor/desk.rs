@@ -17,7 +17,7 @@ use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// A program must not be able to bury the user in questions.
 const MAX_QUESTIONS: usize = 16;
@@ -105,10 +105,18 @@ impl Desk {
                 self.state().settle(id, answer);
             }
         }
-        let mut state = self.state();
-        state.callers.retain(|other| !Arc::ptr_eq(other, stream));
-        if state.callers.is_empty() && !control::is_watched() {
-            state.questions.clear();
+        (self.state().callers).retain(|other| !Arc::ptr_eq(other, stream));
+        // A watcher may be about to call. One that is ending seems to be there a moment longer.
+        loop {
+            let mut state = self.state();
+            state.forget_lapsed();
+            if !state.callers.is_empty() || state.questions.is_empty() {
+                return;
+            } else if !control::is_watched() {
+                return state.questions.clear();
+            }
+            drop(state);
+            std::thread::sleep(Duration::from_millis(20));
         }
     }
 }

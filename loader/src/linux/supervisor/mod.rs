@@ -69,7 +69,7 @@ pub fn run(plan: &Plan, job: &Job) -> Result<u8, Stop> {
     };
     signals::reclaim_terminal();
     if plan.is_explained {
-        tell(reports.journal.report(status != 0));
+        tell(reports.journal.report(status != 0, job.badge.is_some()));
     }
     for (path, rule) in plan.appeared() {
         tell(format_args!(

@@ -30,6 +30,7 @@ pub fn summary(plan: &Plan) -> String {
     let mut writable = granted(plan, Access::Write);
     if plan.scratch.access.contains(&Access::Write) {
         let private = plan.view.iter().flat_map(|view| &view.private);
+        writable.retain(|path| private.clone().all(|dir| dir != path));
         writable.extend(private.map(|dir| format!("{dir} (this run's own)")));
     }
     let secrets = plan.network.secrets.iter().map(|secret| {
@@ -59,6 +60,8 @@ pub fn summary(plan: &Plan) -> String {
     let mut text = String::from(OPENING);
     for (title, entries) in sections.iter().filter(|(_, entries)| !entries.is_empty()) {
         text += &format!("\n{title}:\n");
+        let mut seen = BTreeSet::new();
+        let entries: Vec<_> = entries.iter().filter(|it| seen.insert(*it)).collect();
         text.extend(entries.iter().take(MAX_ENTRIES).map(|e| format!("  {e}\n")));
         if entries.len() > MAX_ENTRIES {
             text += &format!("  and {} more\n", entries.len() - MAX_ENTRIES);

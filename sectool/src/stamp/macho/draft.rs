@@ -27,7 +27,7 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(slice: Slice<'a>) -> Result<Self, Error> {
-        let linkedit = checked_linkedit(&slice)?;
+        let linkedit = checked_linkedit(&slice, slice.size())?;
         let signature = slice.only::<Data>(LC_CODE_SIGNATURE)?;
         let (identity, end) = match signature.map(|(_, data)| extent(&data)) {
             None => (Identity::default(), linkedit.end),
@@ -94,6 +94,8 @@ impl<'a> Draft<'a> {
         linkedit.filesize.set(LE, size);
         linkedit.vmsize.set(LE, size.next_multiple_of(PAGE));
         self.set(index, &linkedit);
+        // It may have taken the place of an earlier stamp, which could claim any.
+        checked_linkedit(&self.slice, self.image.size())?;
 
         let Slice {
             mut header,
@@ -118,12 +120,12 @@ pub fn extent(data: &Data) -> Range<u64> {
 }
 
 /// Where `__LINKEDIT` is in the slice. It must be last, in the file and in memory.
-fn checked_linkedit(slice: &Slice) -> Result<Range<u64>, Error> {
+fn checked_linkedit(slice: &Slice, size: u64) -> Result<Range<u64>, Error> {
     const PART: &str = "__LINKEDIT segment";
     let (_, linkedit) = slice.segment(LINKEDIT)?.ok_or(Malformed(PART))?;
     let (start, address) = (linkedit.fileoff.get(LE), linkedit.vmaddr.get(LE));
     let end = start.saturating_add(linkedit.filesize.get(LE));
-    if end > slice.size() {
+    if end > size {
         return Err(Truncated(PART).into());
     }
     let precedes = |segment: &Segment| {
@@ -145,7 +147,7 @@ fn checked_linkedit(slice: &Slice) -> Result<Range<u64>, Error> {
     {
         return Err(Malformed(PART).into());
     }
-    match slice.size() - end {
+    match size - end {
         0 => Ok(start..end),
         size => Err(Error::UnknownTrailer {
             size,
