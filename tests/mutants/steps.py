@@ -83,8 +83,8 @@ STEPS = [
     # The supervisor.
     Step("a network namespace", "net::local", SUPERVISOR, "flags.set(CloneFlags::CLONE_NEWNET, plan.network.ip == Ip::Private);"),
     Step("a pid namespace", "other_processes", SUPERVISOR, "flags.set(CloneFlags::CLONE_NEWPID, view.has_pid_namespace);"),
-    Step("a supervisor that is not dumpable", "net::secrets::the_value_is", SUPERVISOR, 'prctl::set_dumpable(false).step("protect the supervisor")?;'),
-    Step("ending the tree", "supervisor::background", KEEPER, "tree::end();", host="no-userns"),
+    Step("a supervisor that is not dumpable", "supervisor::the_supervisors", SUPERVISOR, 'prctl::set_dumpable(false).step("protect the supervisor")?;'),
+    Step("ending the tree", "supervisor::background", f"{LINUX}/supervisor/tree.rs", "pub fn end() {", "pub fn end() { return;", "no-userns"),
     Step("putting masks back", "deny::a_supervised", KEEPER, "watch.repair()?;"),
     Step("wall time", "limits::wall_time", KEEPER, "left.is_some_and(|left| left.is_zero())", "false"),
     Step("the cgroup", "limits::processes", KEEPER, "cgroup.join()?;", host="6.12"),

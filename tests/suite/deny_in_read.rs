@@ -105,3 +105,15 @@ fn a_denied_file_with_another_hard_link_is_refused() {
             .assert_refused("fs.deny");
     });
 }
+
+#[test]
+fn a_grant_inside_a_restriction_shrinks_although_nothing_above_is_granted() {
+    check(DENY_IN_READ, |world| {
+        world.file("outer/inner/file", "");
+        let tries = "read outer/inner/file; write outer/inner/file";
+        let run = |more| world.probe(&format!("fs.write = 'outer/inner'\n{more}"), tries);
+        run("").assert_ok();
+        run("fs.deny = 'outer'").assert_denied();
+        run("fs.read_only = 'outer'").assert_answers(&["ok +", "EACCES"]);
+    });
+}

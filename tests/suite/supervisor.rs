@@ -207,3 +207,20 @@ fn a_program_that_is_stopped_and_continued_from_inside_ends_as_usual() {
         }
     });
 }
+
+#[test]
+fn the_supervisors_memory_is_closed_to_the_users_other_processes() {
+    check(PRIVILEGES, |world| {
+        let peer = match host().root {
+            true => "setpriv --bounding-set=-all --inh-caps=-all",
+            false => "",
+        };
+        let read = |policy| {
+            let run = world.under(policy).serve();
+            let line = format!("{peer} probe read /proc/{}/environ", run.pid());
+            world.require("setpriv").direct().words(&line).output()
+        };
+        read("").assert_ok();
+        read(SUPERVISED).assert_denied();
+    });
+}

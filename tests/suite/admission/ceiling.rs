@@ -11,7 +11,9 @@ fn only_a_policy_within_the_ceiling_runs() {
         stamped().assert_value("text");
         set_ceiling(world, "fs.read = 'notes'");
         stamped().assert_refused("fs.read = \"~/.ssh\"");
-        world.probe(wide, "pid").assert_refused("ceiling.toml");
+        for policy in [wide, "net.unrestricted = true", "env.keep = 'API_KEY'"] {
+            world.probe(policy, "pid").assert_refused("ceiling.toml");
+        }
         let output = world.probe("fs.read = 'notes'", "read notes");
         output.assert_value("text").assert_silent();
         let run = world.under("fs.read = 'notes'").args(&["--best-effort"]);

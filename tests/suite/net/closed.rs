@@ -20,6 +20,9 @@ fn a_listed_name_does_not_open_its_address() {
             .assert_denied_or(&[&CLOSED[..], &["EOPNOTSUPP"]].concat());
         server.assert_untouched();
         let mut run = world.under(&allowing(&[at])).serve();
+        // A client takes this error as the sign to connect as usual.
+        run.ask(&format!("tcp-fast-open {at}"))
+            .assert_errno(&["EOPNOTSUPP"]);
         run.ask(&format!("tcp {at}")).assert_ok();
         server.assert_reached();
     });
@@ -142,9 +145,11 @@ fn allow_lets_nothing_listen() {
 #[test]
 fn no_source_route_sends_an_allowed_connection_elsewhere() {
     check(NO_OTHER_WAY, |world| {
-        // IP_OPTIONS and IPV6_RTHDR, each with one hop on loopback. Nothing is sent.
+        // IP_OPTIONS and IPV6_RTHDR, each with one hop on loopback, and options that any kernel takes
+        // from anyone. Nothing is sent.
         let script = "from _socket import *
 for family, option in ((AF_INET, (0, 4, bytes([1, 131, 7, 4, 127, 0, 0, 2]))),
+                       (AF_INET, (0, 4, bytes([1] * 4))),
                        (AF_INET6, (41, 57, bytes([0, 2, 4] + [0] * 20 + [1])))):
     link = socket(family)
     link.setsockopt(IPPROTO_TCP, TCP_NODELAY, 1)
@@ -155,7 +160,7 @@ for family, option in ((AF_INET, (0, 4, bytes([1, 131, 7, 4, 127, 0, 0, 2]))),
         // In a network namespace no hop lies outside.
         match host().namespaces {
             true => output.assert_status(0),
-            false => output.assert_stdout("denied\ndenied"),
+            false => output.assert_stdout("denied\ndenied\ndenied"),
         };
     });
 }

@@ -112,7 +112,16 @@ fn remove_segment(draft: &mut Draft, index: usize, segment: &Segment) -> Result<
     let (last, mut linkedit) = draft.linkedit()?;
     let range = segment.fileoff.get(LE)..linkedit.fileoff.get(LE);
     let sections = draft.slice.commands[index].sections();
+    let ends_before = |other: &Segment| {
+        let end = |start: u64, size| start.saturating_add(size);
+        end(other.vmaddr.get(LE), other.vmsize.get(LE)) <= segment.vmaddr.get(LE)
+            && end(other.fileoff.get(LE), other.filesize.get(LE)) <= range.start
+    };
+    let mut earlier = draft.slice.commands[..index]
+        .iter()
+        .filter_map(Command::segment);
     if index + 1 != last
+        || !earlier.all(ends_before)
         || range.start < draft.slice.offset_of(draft.slice.commands.len())
         || range.end - range.start != segment.filesize.get(LE)
         || sections.iter().any(|section| section.sectname != SECTION)
