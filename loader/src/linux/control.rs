@@ -93,7 +93,9 @@ pub fn is_watched() -> bool {
 }
 
 fn claims(kind: &str) -> io::Result<BTreeSet<Claim>> {
-    let (table, prefix) = (std::fs::read("/proc/net/unix")?, prefix(kind));
+    // The kernel hands the table out in pages, and can skip a line if a socket closes between two.
+    let read = || std::fs::read("/proc/net/unix");
+    let (table, prefix) = ([read()?, read()?].concat(), prefix(kind));
     let claim = |line: &[u8]| {
         let name = str::from_utf8(line).ok()?.rsplit_once(" @")?.1;
         let pid = name.strip_prefix(&prefix)?.split_once('/')?.0.parse();

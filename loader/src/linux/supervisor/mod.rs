@@ -135,11 +135,15 @@ fn supervise(
         (Channel::pair()?, Channel::pair()?);
     prctl::set_child_subreaper(true).step("adopt orphans")?;
 
+    // It is open before the program starts. Inside another sandbox there may be no Unix socket; then
+    // nobody can be asked, which means no.
+    let door = Door::of_run().ok();
+
     let identity = Identity::current();
     let forked = sys::fork(namespaces_for(plan)).step("start the keeper");
     if forked.map_err(Stop::NoNamespaces)?.is_none() {
         let proxy_port = services.proxy_port();
-        drop((services, channel, orders));
+        drop((services, channel, orders, door));
         let (channel, orders) = (keepers_channel, keepers_orders);
         Keeper {
             plan,
@@ -160,8 +164,6 @@ fn supervise(
     services.set_orders(orders);
     let observer = || Observer::new(plan, job, &reports.journal, services.names());
     let mut calls = Calls::new(plan.is_explained.then(observer));
-    // Inside another sandbox there may be no Unix socket. Then nobody can be asked, which means no.
-    let door = Door::of_run().ok();
 
     let mut has_started = false;
     loop {
