@@ -6,10 +6,10 @@
 use super::config::{Config, unusable};
 use super::refusal;
 use crate::error::{Result, Step};
-use crate::plan::{Access, Context, Grant, Host, Kind, Lack, Mount, Namespaces, Plan, abi, within};
+use crate::plan::{Access, Context, Grant, Ideal, Kind, Plan, within};
 use policy_format::path::TEMP_DIR;
 use policy_format::text::escape;
-use policy_format::{Fs, Limit, Policy, Rule, compare};
+use policy_format::{Fs, Policy, Rule, compare};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -49,7 +49,7 @@ impl Ceiling {
         }
         let top = match &plan.seatbelt {
             Some(seatbelt) => (seatbelt.planning)(self.policy.clone(), &here, None),
-            None => Plan::new(self.policy.clone(), &here, &Ideal::new()),
+            None => Plan::new(self.policy.clone(), &here, &Ideal::default()),
         };
         let mut reasons = Vec::new();
         for (grant, rule) in stated(plan) {
@@ -119,37 +119,4 @@ fn exposed<'a>(top: &'a Plan, plan: &Plan, grant: &'a Grant) -> Option<(&'a Path
         let open = overlaps.find(|path| !is_restricted(path, restriction.kind))?;
         Some((open, restriction.name.as_str()))
     })
-}
-
-/// A host that keeps every rule, so that the ceiling's plan says what the ceiling means.
-struct Ideal(Result<Namespaces, Lack>, Result<Vec<Mount>, String>);
-
-impl Ideal {
-    fn new() -> Ideal {
-        Ideal(
-            Ok(Namespaces {
-                pid: true,
-                net: true,
-            }),
-            Ok(Vec::new()),
-        )
-    }
-}
-
-impl Host for Ideal {
-    fn landlock(&self) -> Result<u32, Lack> {
-        Ok(abi::UNIX)
-    }
-
-    fn namespaces(&self) -> &Result<Namespaces, Lack> {
-        &self.0
-    }
-
-    fn cgroup(&self, _: &[Limit]) -> Result<PathBuf, Lack> {
-        Ok(PathBuf::new())
-    }
-
-    fn mounts(&self) -> &Result<Vec<Mount>, String> {
-        &self.1
-    }
 }

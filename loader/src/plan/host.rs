@@ -55,3 +55,36 @@ pub mod abi {
     pub const UNIX: u32 = 9;
     pub const UDP: u32 = 10;
 }
+
+/// A host that keeps every rule, so that a plan for it says what the policy means.
+pub struct Ideal(Result<Namespaces, Lack>, Result<Vec<Mount>, String>);
+
+impl Default for Ideal {
+    fn default() -> Ideal {
+        Ideal(
+            Ok(Namespaces {
+                pid: true,
+                net: true,
+            }),
+            Ok(Vec::new()),
+        )
+    }
+}
+
+impl Host for Ideal {
+    fn landlock(&self) -> Result<u32, Lack> {
+        Ok(abi::UNIX)
+    }
+
+    fn namespaces(&self) -> &Result<Namespaces, Lack> {
+        &self.0
+    }
+
+    fn cgroup(&self, _: &[Limit]) -> Result<PathBuf, Lack> {
+        Ok(PathBuf::new())
+    }
+
+    fn mounts(&self) -> &Result<Vec<Mount>, String> {
+        &self.1
+    }
+}

@@ -26,7 +26,7 @@ pub use context::Context;
 pub use environment::Environment;
 pub use fences::Fence;
 pub use grants::{Access, Grant};
-pub use host::{Host, Lack, Mount, Namespaces, Planning, abi};
+pub use host::{Host, Ideal, Lack, Mount, Namespaces, Planning, abi};
 pub use layers::{Layers, REVIEW, Review, is_review_name, stores};
 pub use masks::Effect;
 pub use network::{Ip, Network};

@@ -3,14 +3,14 @@
 use crate::World;
 use crate::evaluator::Profile;
 use fastrand::Rng;
+use policy_format::Policy;
 use policy_format::net::Host as Target;
-use policy_format::{Limit, Policy};
 use sandbox_load::internal::decide::{Caveat, Decider, Operation};
 use sandbox_load::internal::seatbelt::{self, Mac, Run};
-use sandbox_load::internal::{Context, Host, Lack, Mount, Namespaces, Plan, abi};
+use sandbox_load::internal::{Context, Ideal, Plan};
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const CASES: u64 = 200;
 const NAMES: [&str; 5] = ["a", "b", ".env", "a.b", "a+\"b"];
@@ -99,32 +99,10 @@ fn questions(operation: Operation, path: &Path) -> Option<&'static [&'static str
     })
 }
 
-/// The best that Linux offers.
-struct Linux(Result<Namespaces, Lack>, Result<Vec<Mount>, String>);
-
-impl Host for Linux {
-    fn landlock(&self) -> Result<u32, Lack> {
-        Ok(abi::UNIX)
-    }
-
-    fn namespaces(&self) -> &Result<Namespaces, Lack> {
-        &self.0
-    }
-
-    fn cgroup(&self, _: &[Limit]) -> Result<PathBuf, Lack> {
-        Ok(PathBuf::new())
-    }
-
-    fn mounts(&self) -> &Result<Vec<Mount>, String> {
-        &self.1
-    }
-}
-
 #[test]
 fn the_profile_agrees_with_why_about_files() {
     use Operation::*;
-    let (pid, net) = (true, true);
-    let linux = Linux(Ok(Namespaces { pid, net }), Ok(Vec::new()));
+    let linux = Ideal::default();
     let mut seen = BTreeMap::new();
     for seed in 0..CASES {
         let (mut rng, world) = (Rng::with_seed(seed), World::new());

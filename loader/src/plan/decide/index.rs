@@ -1,7 +1,7 @@
 //! A plan's grants, restrictions and mounts, arranged by path.
 
 use super::Restrictor;
-use crate::plan::glob::{Atom, Glob, Part};
+use crate::plan::glob::{Glob, Part, fits};
 use crate::plan::paths::Tree;
 use crate::plan::resolve::{Place, Resolver};
 use crate::plan::{Access, Context, Effect, Grant, Kind, Plan, View};
@@ -218,22 +218,4 @@ fn starts_with(names: &[&OsStr], parts: &[Part]) -> bool {
         };
     }
     !taken.is_empty()
-}
-
-fn fits(atoms: &[Atom], name: &[u8]) -> bool {
-    let continuation = |at: usize| name[at..].iter().take_while(|b| *b & 0xc0 == 0x80).count();
-    let mut taken = vec![0];
-    for atom in atoms {
-        let left = taken.iter().filter(|at| **at < name.len());
-        taken = match (atom, taken.first()) {
-            (_, None) => break,
-            (Atom::AnyRun, Some(&least)) => (least..=name.len()).collect(),
-            (Atom::AnyOne, _) => left.map(|at| at + 1 + continuation(at + 1)).collect(),
-            (Atom::Byte(b), _) => left
-                .filter(|at| name[**at] == *b)
-                .map(|at| at + 1)
-                .collect(),
-        };
-    }
-    taken.contains(&name.len())
 }
