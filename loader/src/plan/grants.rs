@@ -8,6 +8,7 @@ use crate::platform;
 use policy_format::path::{PathPattern, TEMP_DIR, Token};
 use policy_format::text::escape;
 use policy_format::{Fs, Rule};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,11 +86,16 @@ impl Planner<'_> {
                     },
                     _ => continue,
                 };
-                if has_variable
-                    && self
-                        .real_home()
-                        .is_some_and(|home| within(home, &place.path))
-                {
+                let home = match has_variable.then(|| self.real_home()).transpose() {
+                    Ok(home) => home.flatten(),
+                    Err(why) => {
+                        let reason =
+                            format!("cannot tell whether it holds the home directory: {why}");
+                        self.unkept(Outcome::Refused, rule, reason, "set HOME to that directory");
+                        continue;
+                    }
+                };
+                if home.is_some_and(|home| within(home, &place.path)) {
                     let path = escape(&place.path);
                     let reason =
                         format!("it comes out as {path}, which is or holds the home directory");
@@ -141,9 +147,15 @@ impl Planner<'_> {
         sound
     }
 
-    fn real_home(&mut self) -> Option<PathBuf> {
-        let home = (self.context.home()).or_else(|| platform::home_of_account().ok()?)?;
-        Some(self.resolver.resolve(&home).ok()?.path)
+    fn real_home(&mut self) -> Result<Option<PathBuf>, String> {
+        let home = match self.context.home() {
+            None => platform::home_of_account().map_err(|error| error.message)?,
+            named => named,
+        };
+        match home.map(|home| self.resolver.resolve(&home)).transpose() {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error.to_string()),
+            place => Ok(place.ok().flatten().map(|place| place.path)),
+        }
     }
 }
 

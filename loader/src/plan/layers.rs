@@ -221,7 +221,8 @@ impl Planner<'_> {
     fn guard_stores(&mut self, grants: &[Grant], layers: &mut Layers) -> Vec<Restriction> {
         let mut guards = Vec::new();
         for (index, path) in stores(self.context).enumerate() {
-            let Ok(mut place) = self.resolver.resolve(&path) else {
+            let guard = restriction("the guard on pending changes", Fs::Deny, Vec::new());
+            let Some(mut place) = self.look(&guard, &path) else {
                 continue;
             };
             // An earlier run may have closed a directory on the way, for this one to open again.

@@ -93,15 +93,17 @@ impl Planner<'_> {
         let log = context.log.clone();
         let log = log.map(|path| (Fs::Deny, format!("--log {}", escape(&path)), path));
         let restriction = |(kind, name, path): (_, _, PathBuf)| {
-            let place = self.resolver.existing(&context.cwd.join(path));
-            // A log may be a terminal or a pipe, which holds nothing to protect.
-            let places = vec![place.filter(|place| place.kind != Kind::Special)?];
-            Some(Restriction {
+            let mut restriction = Restriction {
                 name,
                 kind,
-                places,
+                places: Vec::new(),
                 glob: None,
-            })
+            };
+            let place = self.look(&restriction, &context.cwd.join(path))?;
+            // A log may be a terminal or a pipe, which holds nothing to protect.
+            let is_there = matches!(place.kind, Kind::File | Kind::Directory) && !place.is_blocked;
+            restriction.places.push(place);
+            is_there.then_some(restriction)
         };
         let own: Vec<_> = guarded.chain(log).filter_map(restriction).collect();
         for restriction in own
@@ -114,12 +116,19 @@ impl Planner<'_> {
     }
 
     fn cover(&mut self, restriction: &mut Restriction, path: &Path) {
-        match self.resolver.resolve(path) {
-            Ok(place) if place.is_blocked && !could_enter(&place.path) => {}
-            Ok(place) => restriction.places.push(place),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => self.unreadable(restriction, path, &error),
+        let place = self.look(restriction, path);
+        (restriction.places).extend(place.filter(|it| !it.is_blocked || could_enter(&it.path)));
+    }
+
+    /// Where `path` leads. If that cannot be told, `restriction` is unkept.
+    pub(super) fn look(&mut self, restriction: &Restriction, path: &Path) -> Option<Place> {
+        let place = self.resolver.resolve(path);
+        if let Err(error) = &place
+            && error.kind() != ErrorKind::NotFound
+        {
+            self.unreadable(restriction, path, error);
         }
+        place.ok()
     }
 
     fn unreadable(&mut self, restriction: &Restriction, path: &Path, error: &io::Error) {

@@ -42,3 +42,14 @@ fn closing_a_directory_on_the_way_does_not_lift_the_guard() {
         assert_eq!(on_host(world, &script), "text\n");
     });
 }
+
+#[test]
+fn a_store_that_cannot_be_looked_at_is_a_refusal() {
+    check(REVIEW, |world| {
+        world.probe("", "pid").assert_ok();
+        world.symlink("~/.local/state", "~/.local/state");
+        world
+            .probe("", "pid")
+            .assert_refused("the guard on pending changes");
+    });
+}
