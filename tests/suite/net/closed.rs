@@ -58,12 +58,31 @@ fn serve_with_proxy(world: &World, policy: &str) -> (Session, u16) {
 fn the_gateways_port_is_closed_on_another_address() {
     check(NO_OTHER_WAY, |world| {
         let (mut run, port) = serve_with_proxy(world, &allowing(&["api.test"]));
-        let elsewhere = TcpListener::bind(("127.0.0.77", port)).unwrap();
-        elsewhere.set_nonblocking(true).unwrap();
+        // A network namespace has its own 127.0.0.77, and a port that no ordinary user can bind.
+        let elsewhere = (!host().namespaces).then(|| TcpListener::bind(("127.0.0.77", port)));
         run.ask(&format!("tcp 127.0.0.1:{port}")).assert_ok();
         run.ask(&format!("tcp 127.0.0.77:{port}"))
             .assert_denied_or(&CLOSED);
-        assert!(elsewhere.accept().is_err());
+        if let Some(elsewhere) = elsewhere.transpose().unwrap() {
+            elsewhere.set_nonblocking(true).unwrap();
+            assert!(elsewhere.accept().is_err());
+        }
+    });
+}
+
+#[test]
+fn in_a_namespace_the_gateway_takes_no_port_that_has_another_use() {
+    check(NO_OTHER_WAY, |world| {
+        let port = |policy: String| serve_with_proxy(world, &policy).1;
+        let ports = [
+            port(allowing(&["api.test"])),
+            port(allowing(&["api.test:1023"])),
+            port(allowing(&["api.test:1023"]) + "net.listen = 1022"),
+        ];
+        match host().namespaces {
+            true => assert_eq!(ports, [1023, 1022, 1021]),
+            false => assert!(ports.iter().all(|port| *port >= 1024), "{ports:?}"),
+        }
     });
 }
 

@@ -23,6 +23,8 @@ pub(super) const DNS_UDP: i32 = 2;
 pub(super) const DNS_TCP: i32 = 3;
 pub(super) const LISTENERS: i32 = 4;
 
+/// In a new network namespace, whatever the host has set.
+const FIRST_UNPRIVILEGED: u16 = 1024;
 const LOOPBACK: [u8; 4] = 1u32.to_ne_bytes();
 const CREATE: i32 = libc::NLM_F_ACK | libc::NLM_F_CREATE | libc::NLM_F_REPLACE;
 
@@ -69,10 +71,22 @@ fn open_gateway(network: &Network, sockets: &mut Vec<(i32, OwnedFd)>) -> Result<
         let listener = listener.step(&format!("serve port {port}"))?;
         sockets.push((TRANSPARENT, listener.into()));
     }
-    let proxy = listen_on((Ipv4Addr::LOCALHOST, 0).into()).step("serve the proxy")?;
-    let port = proxy.local_addr().step("serve the proxy")?.port();
+    let port = proxy_port(network).ok_or(Errno::EADDRINUSE);
+    let port = port.step("serve the proxy")?;
+    let proxy = listen_on((Ipv4Addr::LOCALHOST, port).into()).step("serve the proxy")?;
     sockets.push((PROXY, proxy.into()));
     Ok(port)
+}
+
+/// A port that the policy does not name and, if one is left, that the program cannot bind. On a
+/// `net.listen` port, the proxy would serve the host.
+fn proxy_port(network: &Network) -> Option<u16> {
+    let mut named = network.gateway_ports();
+    named.extend(network.listen.iter().chain([&DNS_PORT]));
+    let mut ports = (1..FIRST_UNPRIVILEGED)
+        .rev()
+        .chain(FIRST_UNPRIVILEGED..=u16::MAX);
+    ports.find(|port| !named.contains(port))
 }
 
 /// Makes the addresses of listed names, and the listed addresses, local to the namespace.
