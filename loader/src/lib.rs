@@ -41,7 +41,7 @@ pub mod internal {
     #[cfg(target_os = "linux")]
     pub use crate::{
         explain::{is_harmless_call, is_harmless_path},
-        linux::{control, observe},
+        linux::{control, gain_owners_rights, observe},
     };
 
     #[cfg(target_os = "linux")]

@@ -68,6 +68,11 @@ pub struct Claim {
 }
 
 impl Claim {
+    pub fn is_suspended(&self) -> bool {
+        let stat = std::fs::File::open(format!("/proc/{}/stat", self.pid));
+        stat.is_ok_and(|stat| super::supervisor::tree::is_stopped(&stat.into()))
+    }
+
     /// A stream that blocks, if the claim proves true. A suspended run gives `WouldBlock` in the end.
     pub fn knock(&self, patience: Option<Duration>) -> io::Result<UnixStream> {
         let Door(door, name) = Door::open("caller")?;

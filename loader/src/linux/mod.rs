@@ -21,6 +21,7 @@ mod view;
 pub use account::home_of_account;
 pub use files::{open_exact, respell, temp_dirs_in_use};
 pub use machine::{Machine, favoured_loader, has_one_thread, own_executable};
+pub use namespaces::gain_owners_rights;
 pub use overlay::attribute;
 pub use seccomp::wears_badge;
 pub use sys::close_range;

@@ -42,6 +42,12 @@ pub fn enter() -> Result<(), Stop> {
     detach().map_err(Stop::NoNamespaces)
 }
 
+/// For `sectool`: enters a user namespace, where no mode closes the user's own files.
+pub fn gain_owners_rights() -> bool {
+    let identity = Identity::current();
+    unshare(CloneFlags::CLONE_NEWUSER).is_ok() && identity.map().is_ok()
+}
+
 /// Keeps out what the host mounts later, which would be neither read-only nor masked.
 pub fn detach() -> Result<()> {
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)

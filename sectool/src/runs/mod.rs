@@ -67,7 +67,7 @@ pub fn ps(args: Ps) -> Result<ExitCode, Box<dyn Error>> {
 fn describe(claim: &Claim) -> Option<Value> {
     let (state, about) = match Contact::make(claim, Some(PATIENCE)) {
         Ok(contact) => ("running", contact.about),
-        Err(error) if error.kind() == ErrorKind::WouldBlock && is_suspended(claim.pid) => {
+        Err(error) if error.kind() == ErrorKind::WouldBlock && claim.is_suspended() => {
             ("suspended", Value::Null)
         }
         Err(_) => return None,
@@ -77,12 +77,6 @@ fn describe(claim: &Claim) -> Option<Value> {
         run[key] = about[key].clone();
     }
     Some(run)
-}
-
-fn is_suspended(pid: i32) -> bool {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let after_name = stat.rsplit(|byte| *byte == b')').next();
-    after_name.is_some_and(|rest| rest.starts_with(b" T"))
 }
 
 fn table(runs: &[Value]) -> String {
@@ -111,7 +105,7 @@ pub fn stop(args: Stop) -> Result<ExitCode, Box<dyn Error>> {
     // A suspended run cannot call back, and its program can suspend it again at any time.
     let contact = claims.find_map(|claim| {
         (0..PATIENCE.as_millis() / 100).find_map(|_| {
-            let _ = is_suspended(args.run).then(|| kill(pid, Signal::SIGCONT));
+            let _ = claim.is_suspended().then(|| kill(pid, Signal::SIGCONT));
             Contact::make(claim, Some(Duration::from_millis(100))).ok()
         })
     });
