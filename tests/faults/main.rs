@@ -84,6 +84,42 @@ fn explained_and_without_namespaces() {
 }
 
 #[test]
+fn the_loaders_own_guards_hold_or_are_warned_of() {
+    check(FAIL_CLOSED, |world| {
+        if !host().namespaces {
+            cannot_run("this host has no user namespaces");
+        }
+        let files = [
+            "~/bin/sandbox-load",
+            "~/agent",
+            "~/.config/sandbox-load/config.toml",
+            "~/.local/state/sandbox-load/review/file",
+        ];
+        world.stamp(files[1], "base = false\nfs.write = '~'");
+        world.file(files[2], "").file(files[3], "").dir("~/bin");
+        let copy = format!("copy $BIN/sandbox-load {}", files[0]);
+        world.unconfined(&copy).assert_ok();
+        let changes =
+            files.map(|file| format!("rename {file} {file}.new; rename {file}.new {file}"));
+        let changes = changes.join(";");
+        world.unconfined(&changes).assert_ok();
+        let path = format!("{}:/usr/bin:/bin", world.absolute("~/bin"));
+        let args = format!("~/agent '{changes}'");
+        let run = |spot| injector::run(world.direct().env("PATH", &path), &args, spot);
+        let (sound, calls) = run(None);
+        sound.assert_denied_or(&["ENOENT"]).assert_silent();
+        for (spot, number) in calls {
+            let (output, _) = run(Some(spot));
+            assert!(
+                !output.answers().contains(&"ok")
+                    || output.stderr.contains("cannot enforce the guard"),
+                "call {number} failed at {spot:?}\n{output}"
+            );
+        }
+    });
+}
+
+#[test]
 fn what_the_host_forbids_never_starts() {
     check(FAIL_CLOSED, |world| {
         world.stamp("~/agent", POLICY);

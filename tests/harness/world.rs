@@ -1,7 +1,7 @@
 //! A scratch home with dummy secrets, and a project in it.
 
 use crate::promise::Need;
-use crate::{Output, Run, Session, binaries, binary, cannot_run};
+use crate::{Output, Run, Session, binaries, binary, cannot_run, host};
 use std::cell::Cell;
 use std::env;
 use std::fs::{self, Permissions};
@@ -155,6 +155,16 @@ impl World {
             cannot_run(&format!("{program} is not installed"));
         }
         self
+    }
+
+    /// For [`Run::after`]: `~/../etc` as `/etc`, in a mount namespace of the run's own.
+    pub fn own_etc(&self, account_home: &str) -> Option<String> {
+        let (uid, home) = (nix::unistd::getuid(), self.absolute(account_home));
+        let passwd =
+            format!("other:x:{uid}1:{uid}::/other:/bin/sh\nme:x:{uid}:1::{home}:/bin/sh\n");
+        self.file("~/../etc/passwd", passwd);
+        let etc = self.absolute("~/../etc");
+        (host().namespaces).then(|| format!("own-mounts; bind {etc} /etc"))
     }
 
     /// A run of `sandbox-load --policy`, to be given its command.

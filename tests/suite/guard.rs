@@ -88,6 +88,18 @@ fn a_program_cannot_change_the_host_configuration() {
 }
 
 #[test]
+fn a_guard_that_cannot_find_its_file_says_so() {
+    check(GUARD, |world| {
+        let run = world.under("").probe("pid");
+        run.clone().output().assert_ok().assert_silent();
+        if host().namespaces {
+            let without_proc = run.after("own-mounts; mount tmpfs /proc").output();
+            without_proc.assert_says("the guard on the loader");
+        }
+    });
+}
+
+#[test]
 fn a_policy_file_with_another_hard_link_is_warned_of() {
     check(GUARD, |world| {
         world.file("~/policy.toml", "fs.write = '.'");

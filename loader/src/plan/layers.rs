@@ -6,6 +6,7 @@ use super::paths::within;
 use super::resolve::{Kind, Place};
 use super::restrictions::{Restriction, could_enter};
 use super::{Context, Outcome, Planner, abi, aliases};
+use crate::platform;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, getegid, geteuid};
 use policy_format::Fs;
@@ -14,6 +15,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub const REVIEW: &str = "--review";
+const STATE: &str = ".local/state";
+const STORE: &str = "sandbox-load/review";
+const STORE_GUARD: &str = "the guard on pending changes";
 
 /// `--review`, or `--review=NAME`.
 #[derive(Clone, Debug)]
@@ -51,11 +55,9 @@ impl Layers {
 /// Where pending changes are kept: first the place in use, then the usual one, if that is another.
 pub fn stores(context: &Context) -> impl Iterator<Item = PathBuf> {
     let chosen = context.variable("XDG_STATE_HOME").map(PathBuf::from);
-    let usual = context.home().map(|home| home.join(".local/state"));
+    let usual = context.home().map(|home| home.join(STATE));
     let states = chosen.filter(|dir| dir.is_absolute()).into_iter();
-    states
-        .chain(usual)
-        .map(|dir| dir.join("sandbox-load/review"))
+    states.chain(usual).map(|dir| dir.join(STORE))
 }
 
 /// Why a directory cannot have a layer, and the remedy.
@@ -220,8 +222,10 @@ impl Planner<'_> {
     /// Denies the stores. That costs a run a view only if one of its grants leads there.
     fn guard_stores(&mut self, grants: &[Grant], layers: &mut Layers) -> Vec<Restriction> {
         let mut guards = Vec::new();
-        for (index, path) in stores(self.context).enumerate() {
-            let guard = restriction("the guard on pending changes", Fs::Deny, Vec::new());
+        let named = stores(self.context).enumerate();
+        let named = named.map(|(index, path)| (index == 0, path));
+        for (is_in_use, path) in named.chain(self.accounts_store().map(|path| (false, path))) {
+            let guard = restriction(STORE_GUARD, Fs::Deny, Vec::new());
             let Some(mut place) = self.look(&guard, &path) else {
                 continue;
             };
@@ -237,16 +241,15 @@ impl Planner<'_> {
                     && self.host.namespaces().is_ok()
                     && can_make(&place.path)
             };
-            if index == 0
+            if is_in_use
                 && !is_closed
                 && (layers.need_supervisor() || (place.kind == Kind::Absent && is_forgeable()))
             {
                 layers.store = Some(place.path.clone());
             }
-            let will_exist =
-                place.kind == Kind::Directory || (index == 0 && layers.store.is_some());
+            let will_exist = place.kind == Kind::Directory || (is_in_use && layers.store.is_some());
             if will_exist && is_reached(&place, grants) && !is_masked(&place) {
-                let name = format!("the guard on pending changes in {}", escape(&place.path));
+                let name = format!("{STORE_GUARD} in {}", escape(&place.path));
                 guards.push(restriction(&name, Fs::Deny, vec![place]));
             }
         }
@@ -260,6 +263,19 @@ impl Planner<'_> {
             self.unkept(Outcome::Refused, &rule, reason, remedy);
         }
         guards
+    }
+
+    /// Where the user's other runs keep their changes, if this one has no HOME to tell.
+    fn accounts_store(&mut self) -> Option<PathBuf> {
+        let home = self
+            .context
+            .home()
+            .is_none()
+            .then(platform::home_of_account)?;
+        let home = home.inspect_err(|error| {
+            self.unkept(Outcome::Droppable, &STORE_GUARD, &error.message, "set HOME")
+        });
+        Some(home.ok()??.join(STATE).join(STORE))
     }
 }
 

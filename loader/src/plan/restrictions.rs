@@ -85,8 +85,15 @@ impl Planner<'_> {
     pub(super) fn own_restrictions(&mut self, grants: &[Grant]) -> Vec<Restriction> {
         let context = self.context;
         let user_configuration = context.home().map(|home| home.join(".config/sandbox-load"));
+        let loader = std::env::current_exe().inspect_err(|error| {
+            let (name, reason) = (
+                "the guard on the loader",
+                format!("cannot find it: {error}"),
+            );
+            self.unkept(Outcome::Warned, &name, reason, "mount /proc")
+        });
         let guarded = (context.sources.iter().cloned())
-            .chain(std::env::current_exe())
+            .chain(loader)
             .chain(user_configuration)
             .chain([PathBuf::from("/etc/sandbox-load")])
             .map(|path| (Fs::Guard, format!("the guard on {}", escape(&path)), path));

@@ -24,7 +24,7 @@ fn only_a_policy_within_the_ceiling_runs() {
 #[test]
 fn another_home_does_not_move_the_ceiling() {
     check(CEILING, |world| {
-        let Some(own_etc) = with_own_etc(world, "~") else {
+        let Some(own_etc) = world.own_etc("~") else {
             return;
         };
         let (home, elsewhere) = (world.absolute("~"), world.absolute("~/../elsewhere"));

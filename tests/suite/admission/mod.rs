@@ -19,12 +19,3 @@ fn set_ceiling(world: &World, text: &str) {
     world.file(CONFIG, "ceiling = 'ceiling.toml'");
     world.file(&format!("{DIR}/ceiling.toml"), text);
 }
-
-/// A way to start a run with `~/../etc` as `/etc`, in a mount namespace of the run's own.
-fn with_own_etc(world: &World, account_home: &str) -> Option<String> {
-    let (uid, home) = (nix::unistd::getuid(), world.absolute(account_home));
-    let passwd = format!("other:x:{uid}1:{uid}::/other:/bin/sh\nme:x:{uid}:1::{home}:/bin/sh\n");
-    world.file("~/../etc/passwd", passwd);
-    let etc = world.absolute("~/../etc");
-    (host().namespaces).then(|| format!("own-mounts; bind {etc} /etc"))
-}

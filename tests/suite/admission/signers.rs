@@ -72,7 +72,7 @@ fn nothing_else_runs() {
 fn the_key_must_be_on_every_list() {
     check(SIGNERS, |world| {
         trust_a_key(world);
-        let Some(own_etc) = with_own_etc(world, "~") else {
+        let Some(own_etc) = world.own_etc("~") else {
             return;
         };
         let both = format!(

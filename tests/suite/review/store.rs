@@ -53,3 +53,16 @@ fn a_store_that_cannot_be_looked_at_is_a_refusal() {
             .assert_refused("the guard on pending changes");
     });
 }
+
+#[test]
+fn a_run_without_home_does_not_reach_the_accounts_pending_changes() {
+    check(REVIEW, |world| {
+        review(world, "echo text >file");
+        let (state, file) = (world.absolute("~/.local"), world.absolute(STORE));
+        let run = world.under(&format!("fs.read = '{state}'")).env("HOME", "");
+        let run = run.probe(&format!("read {file}/one/layer/file"));
+        let as_account_of = |home| run.clone().after(&world.own_etc(home).unwrap()).output();
+        as_account_of("~/../other").assert_value("text");
+        as_account_of("~").assert_denied();
+    });
+}
