@@ -1,7 +1,7 @@
 //! Paths as a policy writes them: symbolic, with variables and wildcards.
 
 use crate::env::Variable;
-use crate::text::is_hidden;
+use crate::text::{is_hidden, is_plain_ascii};
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
@@ -155,7 +155,7 @@ impl FromStr for PathPattern {
         if text.is_empty() {
             return Err("a path cannot be empty; the current directory is \"$CWD\"".into());
         }
-        if text.chars().any(is_hidden) {
+        if !is_plain_ascii(text) && text.chars().any(is_hidden) {
             return Err("this path holds a control or invisible character".into());
         }
         let (first, rest) = split_first(text);
@@ -166,7 +166,8 @@ impl FromStr for PathPattern {
             Some(_) => (String::from("$CWD"), text),
         };
         for part in rest.split('/').filter(|part| !matches!(*part, "" | ".")) {
-            path.extend(["/", part]);
+            path.push('/');
+            path.push_str(part);
         }
         if path.is_empty() {
             path.push('/');

@@ -10,8 +10,16 @@ pub fn is_hidden(c: char) -> bool {
             | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
+/// Whether `text` is printable ASCII. Most is, and that is quick to tell.
+pub fn is_plain_ascii(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+}
+
 /// `text` on one line, with hidden characters and invalid UTF-8 spelled out.
 pub fn escape(text: impl AsRef<OsStr>) -> String {
+    if let Some(plain) = text.as_ref().to_str().filter(|text| is_plain_ascii(text)) {
+        return plain.into();
+    }
     let mut out = String::new();
     for chunk in text.as_ref().as_encoded_bytes().utf8_chunks() {
         chunk.valid().chars().for_each(|c| push(&mut out, c));

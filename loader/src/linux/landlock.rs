@@ -103,8 +103,7 @@ fn path_rules(plan: &Plan) -> Vec<(&Path, Option<&OwnedFd>, u64)> {
             Kind::Directory | Kind::Absent => u64::MAX,
             Kind::File | Kind::Special => FOR_FILES,
         };
-        // A rule is on a file, not on a path, and a view may have put another file there.
-        let handle = place.handle.as_deref().filter(|_| plan.view.is_none());
+        let handle = place.handle.as_deref();
         rules.push((place.path.as_path(), handle, rights(*access) & possible));
     }
     let in_private = plan

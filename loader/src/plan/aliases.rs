@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 /// Every other path that shows `path`, or a part of what lies below it.
 pub fn of(path: &Path, mounts: &[Mount]) -> Vec<PathBuf> {
     let mut aliases = Vec::new();
-    for own in mounts {
+    let is_related = |mount: &&Mount| within(path, &mount.point) || within(&mount.point, path);
+    for own in mounts.iter().filter(is_related) {
         // Which part of the file system this mount shows of `path`, and where.
         let (inner, outer) = match path.strip_prefix(&own.point) {
             Ok(rest) => (own.root.join(rest), path),
-            Err(_) if within(&own.point, path) => (own.root.clone(), own.point.as_path()),
-            Err(_) => continue,
+            Err(_) => (own.root.clone(), own.point.as_path()),
         };
         for other in mounts.iter().filter(|other| other.device == own.device) {
             let (alias, original) = match (

@@ -178,13 +178,14 @@ impl Plan {
             let devices = Place::new("/dev".into(), Kind::Directory);
             grants.push(Grant::implied(devices, Access::List));
         }
-        if is_supervised {
-            // The supervisor stays, and its gateway needs the descriptors.
-            let granted = grants.iter_mut().map(|grant| &mut grant.place);
-            let restricted = restrictions.iter_mut().flat_map(|it| &mut it.places);
-            granted
-                .chain(restricted)
-                .for_each(|place| place.handle = None);
+        let granted = grants.iter_mut().map(|grant| &mut grant.place);
+        for place in granted.chain(restrictions.iter_mut().flat_map(|it| &mut it.places)) {
+            // A Landlock rule is on a file, not on a path.
+            let is_replaced = |view: &View| view.may_replace(&place.path, &layers);
+            // A supervisor stays, and its gateway needs the descriptors.
+            place
+                .handle
+                .take_if(|_| is_supervised || view.as_ref().is_some_and(is_replaced));
         }
         let level = match view {
             _ if is_supervised => Level::Supervised,

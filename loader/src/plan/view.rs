@@ -1,6 +1,7 @@
 //! The mounts of a view: what stays writable, what is private and what is masked.
 
 use super::grants::{self, Access, Grant};
+use super::layers::Layers;
 use super::masks::{Effect, Mask};
 use super::paths::{Tree, within};
 use super::resolve::Kind;
@@ -40,7 +41,7 @@ pub struct Bind {
 pub(super) fn shares_tmp(grants: &[Grant]) -> bool {
     grants.iter().any(|grant| match grant.access {
         Access::Write => within(TMP, &grant.place.path),
-        _ => grant.place.path == Path::new(TMP),
+        _ => grant.place.path.as_os_str() == TMP,
     })
 }
 
@@ -67,8 +68,9 @@ impl View {
         }
         for Grant { place, access, .. } in grants {
             let is_written = *access == Access::Write && place.kind != Kind::Special;
-            let is_whole = ["/", SHM, TERMINALS].map(Path::new).contains(&&*place.path);
-            view.has_own_terminals |= place.path == Path::new(TERMINALS);
+            let path = place.path.as_os_str();
+            let is_whole = ["/", SHM, TERMINALS].iter().any(|whole| path == *whole);
+            view.has_own_terminals |= path == TERMINALS;
             if !is_whole && (is_written || view.is_private(&place.path)) {
                 wanted.entry(
                     &place.path,
@@ -122,6 +124,14 @@ impl View {
                 _ => {}
             }
         }
+    }
+
+    /// Whether `path` may lead to another file here than on the host, in a run that is not supervised.
+    pub(super) fn may_replace(&self, path: &Path, layers: &Layers) -> bool {
+        self.is_private(path)
+            || (self.has_own_terminals && within(path, "/dev"))
+            || self.masks.iter().any(|(dir, _)| within(path, dir))
+            || layers.throwaway.iter().any(|(dir, _)| within(path, dir))
     }
 
     /// Whether `path` lies in one of the private directories.

@@ -1,6 +1,7 @@
 //! What a run did.
 
 use super::hosts::{self, Traffic};
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use policy_format::Policy;
 use policy_format::syscalls::Syscall;
 use sandbox_load::internal::decide::Operation;
@@ -8,6 +9,7 @@ use sandbox_load::internal::observe::{Attempt, Seen, trace};
 use std::collections::{BTreeSet, HashSet};
 use std::error::Error;
 use std::ffi::OsString;
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -88,8 +90,8 @@ impl Record {
             return;
         }
         let real = match (operation.is_on_entry(), named.parent(), named.file_name()) {
-            (true, Some(dir), Some(name)) => dir.canonicalize().map(|dir| dir.join(name)),
-            _ => named.canonicalize(),
+            (true, Some(dir), Some(name)) => real_path(dir).map(|dir| dir.join(name)),
+            _ => real_path(&named),
         };
         let Some(path) = real.ok().filter(|path| !path.starts_with(&self.temp)) else {
             return;
@@ -114,5 +116,22 @@ impl Record {
     /// The outermost entry on the way to `path` that the run made.
     pub fn made_above<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         path.ancestors().filter(|it| self.made.contains(*it)).last()
+    }
+}
+
+/// As `canonicalize`, which takes a call for each part, while the program waits. Most paths have no
+/// symlink, and one call tells that.
+fn real_path(absolute: &Path) -> io::Result<PathBuf> {
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
+    let is_real = !absolute.iter().any(|part| part == "..")
+        && openat2(
+            AT_FDCWD,
+            absolute,
+            how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS),
+        )
+        .is_ok();
+    match is_real {
+        true => Ok(absolute.components().collect()),
+        false => absolute.canonicalize(),
     }
 }

@@ -75,6 +75,8 @@ pub fn compile(arch: u32, foreign: u32, runs: &[(u32, &Decision)]) -> Vec<sock_f
 #[derive(Default)]
 struct Code {
     reversed: Vec<sock_filter>,
+    /// Where each action is returned.
+    returns: Vec<(u32, Label)>,
 }
 
 /// An instruction's distance from the end.
@@ -93,11 +95,7 @@ impl Code {
     fn decide(&mut self, decision: &Decision) -> Label {
         let (test, [yes, no]) = match decision {
             Decision::If(test, branches) => (test, &**branches),
-            Decision::Return(action) => {
-                let is_same = |i: &sock_filter| (u32::from(i.code), i.k) == (BPF_RET, *action);
-                let shared = self.reversed.iter().rposition(is_same);
-                return shared.unwrap_or_else(|| self.push(BPF_RET, *action));
-            }
+            Decision::Return(action) => return self.give(*action),
         };
         let (yes, mut next) = (self.decide(yes), self.decide(no));
         for value in &test.values {
@@ -107,6 +105,15 @@ impl Code {
             self.push(BPF_ALU | BPF_AND, test.mask);
         }
         self.push(BPF_LD | BPF_W | BPF_ABS, ARGUMENTS + 8 * test.argument)
+    }
+
+    fn give(&mut self, action: u32) -> Label {
+        if let Some((_, shared)) = self.returns.iter().find(|known| known.0 == action) {
+            return *shared;
+        }
+        let label = self.push(BPF_RET, action);
+        self.returns.push((action, label));
+        label
     }
 
     fn branch(&mut self, comparison: u32, k: u32, yes: Label, no: Label) -> Label {

@@ -220,11 +220,12 @@ fn supervise(
             (Tag::Stopped, _) => signals::stop_like(message.value, channel.as_fd())?,
             (Tag::Continued, _) => {}
             (Tag::Ended, _) => {
-                // The keeper is about to exit.
-                sys::wait(0).step("wait for the keeper")?;
                 if libc::WIFEXITED(message.value) {
                     services.flush()?;
                 }
+                // The keeper is exiting, which takes longer than closing these.
+                drop((calls, services, door));
+                sys::wait(0).step("wait for the keeper")?;
                 return Ok(message.value);
             }
             (tag, _) => {

@@ -59,10 +59,10 @@ pub fn summary(plan: &Plan) -> String {
     ];
     let mut text = String::from(OPENING);
     for (title, entries) in sections.iter().filter(|(_, entries)| !entries.is_empty()) {
-        text += &format!("\n{title}:\n");
-        let mut seen = BTreeSet::new();
-        let entries: Vec<_> = entries.iter().filter(|it| seen.insert(*it)).collect();
-        text.extend(entries.iter().take(MAX_ENTRIES).map(|e| format!("  {e}\n")));
+        text.extend(["\n", title, ":\n"]);
+        for entry in entries.iter().take(MAX_ENTRIES) {
+            text.extend(["  ", entry, "\n"]);
+        }
         if entries.len() > MAX_ENTRIES {
             text += &format!("  and {} more\n", entries.len() - MAX_ENTRIES);
         }
@@ -76,10 +76,14 @@ fn granted(plan: &Plan, access: Access) -> Vec<String> {
     let grants = plan.grants.iter().filter(|grant| grant.access == access);
     let grants = grants.filter(|grant| is_stated(grant.rule, Some(&grant.place.path)));
     let is_system = |at: usize| matches!(&plan.policy.rules()[at], Rule::Fs(_, p) | Rule::MacFs(_, p) if p.as_literal().is_some());
-    let paths: BTreeSet<_> = grants
-        .map(|grant| (grant.rule.is_some_and(is_system), &grant.place.path))
+    let mut paths: Vec<_> = grants
+        .map(|it| (it.place.path.as_os_str(), it.rule.is_some_and(is_system)))
         .collect();
-    paths.into_iter().map(|(_, path)| escape(path)).collect()
+    paths.sort();
+    paths.dedup_by_key(|(path, _)| *path);
+    let part = |is_system| paths.iter().filter(move |it| it.1 == is_system);
+    let paths = part(false).chain(part(true));
+    paths.map(|(path, _)| escape(path)).collect()
 }
 
 fn restricted(plan: &Plan, is_denied: bool) -> Vec<String> {
@@ -112,7 +116,8 @@ fn network(plan: &Plan) -> Vec<String> {
     }
     let ports = network.listen.iter();
     lines.extend(ports.map(|port| format!("the user can reach your server on port {port}")));
-    lines.extend(network.endpoints().map(|entry| match entry.port {
+    let endpoints = BTreeSet::from_iter(network.endpoints());
+    lines.extend(endpoints.iter().map(|entry| match entry.port {
         Some(_) => entry.to_string(),
         None => format!("{entry}, ports 80 and 443"),
     }));
