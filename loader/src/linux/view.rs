@@ -44,6 +44,9 @@ pub fn build(view: &View, plan: &Plan) -> Result<Stage> {
     }
 
     let stage = Stage::mount()?;
+    if !view.masks.is_empty() {
+        stage.make_masks()?;
+    }
     for dir in &view.private {
         stage.private(Path::new(dir))?;
     }
@@ -152,13 +155,14 @@ impl Stage {
         let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
         mount(Some("tmpfs"), TMP, Some("tmpfs"), flags, Some("mode=700"))
             .step("mount a private /tmp")?;
-        let stage = Stage(open_exact(TMP).step("open the private /tmp")?);
-        // With no permissions, no capabilities and a read-only mount, not even the owner gets in.
-        mkdirat(&stage.0, DENIED_DIRECTORY, Mode::empty()).step("make a mask")?;
-        stage
-            .create(DENIED_FILE, Mode::empty())
-            .step("make a mask")?;
-        Ok(stage)
+        Ok(Stage(open_exact(TMP).step("open the private /tmp")?))
+    }
+
+    /// With no permissions, no capabilities and a read-only mount, not even the owner gets in.
+    fn make_masks(&self) -> Result<()> {
+        mkdirat(&self.0, DENIED_DIRECTORY, Mode::empty()).step("make a mask")?;
+        let file = self.create(DENIED_FILE, Mode::empty());
+        file.map(drop).step("make a mask")
     }
 
     fn create(&self, name: &str, mode: Mode) -> nix::Result<File> {
