@@ -3,12 +3,14 @@
  *     floor PATH... -- PROGRAM
  *
  * It grants everything on each PATH, and installs a binary search over 64 ranges of call numbers.
+ * A directory's PATH ends in a slash. One that ends in XXXXXX is a template for a new directory.
  * It reads no policy, and is for timing only. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/landlock.h>
 #include <linux/seccomp.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -38,7 +40,10 @@ int main(int argc, char **argv) {
     struct landlock_ruleset_attr handled = {.handled_access_fs = every_right};
     int ruleset = syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     for (argv++; strcmp(*argv, "--"); argv++) {
-        struct landlock_path_beneath_attr rule = {every_right, open(*argv, O_PATH | O_CLOEXEC)};
+        char last = (*argv)[strlen(*argv) - 1];
+        if (last == 'X' && !mkdtemp(*argv)) return FAILED;
+        __u64 rights = last == '/' || last == 'X' ? every_right : LANDLOCK_ACCESS_FS_READ_DIR - 1;
+        struct landlock_path_beneath_attr rule = {rights, open(*argv, O_PATH | O_CLOEXEC)};
         if (syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0)) return FAILED;
     }
     code[length++] = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0);

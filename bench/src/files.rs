@@ -83,7 +83,7 @@ fn compare(lab: &Lab, what: &str, name: &str, policy: &str, line: &str) -> Resul
     // Some systems have a directory in /usr that find cannot enter, so the status may not be 0.
     let mut floor = lab.command(lab.peer("floor"));
     floor
-        .args(["/usr", "/etc", "/dev", ".", "--"])
+        .args(["/usr/", "/etc/", "/dev/", "./", "--"])
         .arg(&program)
         .args(&words[1..]);
     let [bare_command, confined_command] = commands;

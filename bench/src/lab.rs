@@ -15,10 +15,11 @@ pub const SECRET: &str = "BENCH_KEY";
 pub struct Lab {
     /// This program.
     pub own: PathBuf,
+    /// Every subject's `$TMPDIR`.
+    pub temp: PathBuf,
     binaries: PathBuf,
     peers: PathBuf,
     files: PathBuf,
-    temp: PathBuf,
 }
 
 impl Lab {

@@ -5,6 +5,7 @@ use crate::lab::{DIRECT, Lab, SECRET, VIEW, find, words};
 use crate::report::Target::{AtMost, Information};
 use crate::report::{Baseline, MILLISECONDS, Row};
 use crate::sample::{self, medians, printed, timed};
+use policy_format::Rule;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -31,12 +32,13 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         .arg("time")
         .args(words(&lab.confined("brokered", &program, &allow)?));
     let mut floor = lab.command(lab.peer("floor"));
-    floor.args(["/usr", "/etc", ".", "--"]).arg(&program);
+    floor.args(["/usr/", "/etc/", "./", "--"]).arg(&program);
     let bare_grants = "base = false\nfs = { execute = '/usr', read = '/etc', write = '$CWD' }";
     let subjects = [
         timed(bubblewrap(lab, &project, &program)?),
         timed(lab.command(&program)),
         timed(floor),
+        timed(floor_with_base(lab, &program)?),
         timed(lab.confined("three", &program, bare_grants)?),
         timed(lab.confined("direct", &program, DIRECT)?),
         timed(lab.confined(
@@ -56,6 +58,7 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         peer,
         bare,
         floor,
+        based,
         three,
         direct,
         large,
@@ -87,6 +90,12 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
             three,
             Information,
         ),
+        least.row(
+            "Start: the floor, with the grants of `base`",
+            based,
+            Information,
+        ),
+        peer.row("Start: the same, beside bubblewrap", based, Information),
         small.row("Start: `base`, a 300 MB executable", large, AtMost(1.10)),
         peer.row("Start: `base`, by `--policy`", from_file, Information),
         peer.row("Start: a `deny` and a `read_only`", view, AtMost(0.45))
@@ -113,6 +122,26 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
             )
             .charted("sandbox-runtime"),
     ])
+}
+
+/// What the kernel alone takes for `base`: its paths are resolved beforehand.
+fn floor_with_base(lab: &Lab, program: &Path) -> Result<Command> {
+    let base = policy_format::parse("base", "")?.policy;
+    let paths = base.rules().iter().filter_map(|rule| match rule {
+        Rule::Fs(kind, path) if !kind.is_restriction() => fs::canonicalize(path.as_literal()?).ok(),
+        _ => None,
+    });
+    let mut paths: Vec<_> = paths.collect();
+    paths.sort();
+    paths.dedup_by(|path, above| path.starts_with(above));
+    let with_slash = |path: PathBuf| if path.is_dir() { path.join("") } else { path };
+    let mut floor = lab.command(lab.peer("floor"));
+    floor.args(paths.into_iter().map(with_slash));
+    floor
+        .arg(lab.temp.join("XXXXXX"))
+        .args(["./", "--"])
+        .arg(program);
+    Ok(floor)
 }
 
 fn claude_code(lab: &Lab, program: &Path) -> Result<Command> {
