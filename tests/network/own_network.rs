@@ -158,3 +158,19 @@ fn no_proxy_hosts_are_dialled_directly_and_the_rest_are_not_looked_up() {
         assert!(questions.try_iter().eq(["near"]));
     });
 }
+
+#[test]
+fn learn_names_a_host_that_was_dialled_past_the_proxy() {
+    in_own_network(|world| {
+        let (_questions, port) = (name_server(), everywhere());
+        let script = statuses("--noproxy '*'", "public.a.test private.a.test", port);
+        let learning = world.direct().words("sectool learn -o learned.toml --");
+        learning.sh(&script).output().assert_stdout("204 204");
+        let policy = world.contents("learned.toml");
+        for host in ["public.a.test", "private.a.test", "10.0.0.7"] {
+            assert!(policy.contains(&format!("{host}:{port}")), "{policy}");
+        }
+        assert!(!policy.contains("192.0.2.7"), "{policy}");
+        world.sh(&policy, &script).assert_stdout("204 204");
+    });
+}
