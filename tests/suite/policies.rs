@@ -99,7 +99,10 @@ fn a_mistake_is_shown_with_its_place_and_the_way_out() {
     check(POLICIES, |world| {
         for (line, hint) in [
             ("fs.reed = '/a'", "did you mean `read`"),
-            ("net = { fs.read = '/a' }", "or under [fs] without `fs.`"),
+            (
+                "net = { fs.read = '/a' }",
+                "put it under [fs] without `fs.`",
+            ),
             ("extends = 'workspce'", "did you mean `workspace`"),
             ("syscalls.deny = 'ptrase'", "did you mean `ptrace`"),
             ("syscalls.profile = 'stric'", "strict"),
@@ -202,5 +205,22 @@ fn check_warns_of_risky_grants() {
                 .assert_says("p.toml:1")
                 .assert_says(risk);
         }
+    });
+}
+
+#[test]
+fn a_pasted_suggestion_that_clashes_says_where_it_belongs() {
+    check(POLICIES, |world| {
+        for (pasted, advice) in [
+            (
+                "[fs]\nwrite = '.'\nfs.read = 'a'",
+                "under [fs] without `fs.`",
+            ),
+            ("fs.read = 'a'\n[fs]\nwrite = '.'", "keys under its heading"),
+            ("fs.read = 'a'\nfs.read = 'b'", "items in one list"),
+        ] {
+            show(world, pasted).assert_status(2).assert_says(advice);
+        }
+        shown(world, "[fs]\nwrite = '.'\nread = ['a', 'b']");
     });
 }

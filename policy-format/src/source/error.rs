@@ -6,6 +6,8 @@ use std::ops::Range;
 
 /// How many characters of a long line are shown on each side of the fault.
 const CONTEXT: usize = 80;
+/// For a suggested line that was pasted into a policy which has its key or its table already.
+const MERGE: &str = "; keep a key's items in one list, and a [table]'s keys under its heading";
 
 /// The text of a policy file or preset.
 #[derive(Debug)]
@@ -62,6 +64,7 @@ impl Source {
         let message = reword(error.message()).unwrap_or_else(|| {
             let from_fault = self.text.get(span.start..).unwrap_or_default();
             let hint = match from_fault.chars().next() {
+                _ if error.message().starts_with("duplicate key") => MERGE,
                 Some('“' | '”' | '‘' | '’') => "; use straight quotes",
                 Some('\u{a0}') => "; this is a no-break space",
                 _ => "",
@@ -86,7 +89,7 @@ fn reword(message: &str) -> Option<String> {
     let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
     if kind == "key" && ["fs", "net", "env", "secrets", "syscalls", "limits"].contains(&word) {
         return Some(format!(
-            "this line lies inside a [table]; move it above the first one, or under [{word}] without `{word}.`"
+            "this line lies inside a [table]; put it under [{word}] without `{word}.`, and add that heading if it is missing"
         ));
     }
     Some(unknown(kind, word, &known))
