@@ -183,10 +183,12 @@ pub fn conflicts(pending: &Pending, is_json: bool) -> io::Result<bool> {
     }
     eprintln!(
         "sectool: nothing was applied, because these paths have also changed since {name} began\n{}\
-         to keep your version:   sectool changes apply {name} --except PATH\n\
-         to take the run's:      sectool changes diff {name} PATH | git apply",
+         to keep your version:   sectool changes apply {name} --except PATH",
         conflicts.clone().map(line).collect::<String>()
     );
+    if !conflicts.clone().all(|item| git::is_internal(&item.path)) {
+        eprintln!("to take the run's:      sectool changes diff {name} PATH | git apply");
+    }
     if conflicts
         .into_iter()
         .any(|item| item.path.ends_with(".git/index"))

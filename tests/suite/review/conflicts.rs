@@ -135,3 +135,13 @@ fn of_two_runs_the_second_conflicts_only_where_both_wrote() {
         assert_eq!(on_host(world, "cat first second shared"), "one\ntwo\none\n");
     });
 }
+
+#[test]
+fn no_patch_is_offered_for_gits_own_files() {
+    check(REVIEW, |world| {
+        review(world, "mkdir .git; echo theirs | tee .git/index file");
+        let index = changes(world.file(".git/index", "ours"), "apply");
+        assert!(!index.assert_says("git reset").stderr.contains("git apply"));
+        changes(world.file("file", "ours"), "apply").assert_says("git apply");
+    });
+}
