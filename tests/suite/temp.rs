@@ -7,11 +7,11 @@ use harness::*;
 fn tmpdir_is_writable_and_holds_no_other_programs_files() {
     check(TEMP, |world| {
         world.file("~/../tmp/theirs", SECRET);
+        // The built one may lie under /tmp, and a view would then show the way to it there.
+        let probe = world.probe_at("~/probe").absolute("~/probe");
         for policy in at_every_level("") {
-            let output = world.probe(
-                &policy,
-                "list $TMPDIR; write $TMPDIR/mine; read ~/../tmp/theirs",
-            );
+            let tries = "list $TMPDIR; write $TMPDIR/mine; read ~/../tmp/theirs";
+            let output = world.under(&policy).args(&[&probe, tries]).output();
             output.assert_answers(&["ok .sandbox-policy", "ok", "EACCES"]);
         }
     });
