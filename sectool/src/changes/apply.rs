@@ -149,7 +149,12 @@ fn keep_acl(old: &File, draft: &File) -> io::Result<()> {
             &acl[..length],
             fs::XattrFlags::empty(),
         )?),
-        Err(Errno::NODATA | Errno::NOTSUP) => Ok(()),
+        // The draft may have got one from its directory.
+        Err(Errno::NODATA) => match fs::fremovexattr(draft, ACL) {
+            Err(Errno::NODATA) => Ok(()),
+            removed => Ok(removed?),
+        },
+        Err(Errno::NOTSUP) => Ok(()),
         Err(errno) => Err(errno.into()),
     }
 }

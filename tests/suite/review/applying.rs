@@ -142,3 +142,28 @@ fn a_replaced_file_keeps_its_acl() {
         );
     });
 }
+
+#[test]
+fn a_replaced_file_gets_no_acl_from_its_directory() {
+    check(REVIEW, |world| {
+        review(
+            world.require("python3").file("dir/file", "old"),
+            "echo new >>dir/file",
+        );
+        let acl = "0200000001000600ffffffff04000000ffffffff10000600ffffffff20000000ffffffff";
+        let python = |code: String| on_host(world, &format!("python3 -Ic \"import os; {code}\""));
+        python(format!(
+            "os.setxattr('dir', 'system.posix_acl_default', bytes.fromhex('{acl}'))"
+        ));
+        changes(world.file("dir/sibling", ""), "apply").assert_status(0);
+        let has_acl = |file| {
+            python(format!(
+                "print('system.posix_acl_access' in os.listxattr('{file}'))"
+            ))
+        };
+        assert_eq!(
+            ["dir/sibling", "dir/file"].map(has_acl),
+            ["True\n", "False\n"]
+        );
+    });
+}
