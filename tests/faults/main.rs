@@ -4,7 +4,7 @@
 
 mod injector;
 
-use harness::promise::FAIL_CLOSED;
+use harness::promise::{FAIL_CLOSED, TERMINAL};
 use harness::*;
 
 /// Without `base`, whose many paths all take the same calls.
@@ -135,5 +135,34 @@ fn what_the_host_forbids_never_starts() {
         for (spot, _) in calls {
             assert_eq!(run(Some(spot)).0.stdout, "", "{spot:?}");
         }
+    });
+}
+
+#[test]
+fn a_supervisor_that_stops_too_late_is_woken() {
+    check(TERMINAL, |world| {
+        let server = Server::tcp();
+        let policy = world.policy(&format!("net.allow = '{}'", server.address));
+        // The program goes on while strace holds back the call by which the supervisor stops.
+        let late = "strace -o /dev/null -e trace=tgkill -e inject=tgkill:delay_enter=500ms";
+        let script = format!(
+            "(until grep -q 'State:.T' /proc/$$/status; do :; done; sleep 0.1; kill -CONT $$) &
+             kill -STOP $$; sleep 0.6; exec 3<>/dev/tcp/{}; read _",
+            server.address.replace(':', "/")
+        );
+        let run = world.require("strace").require("bash").direct().words(late);
+        let run = run.args(&[
+            "sandbox-load",
+            "--policy",
+            &policy,
+            "bash",
+            "--norc",
+            "-c",
+            &script,
+        ]);
+        let mut run = run.spawn();
+        server.assert_reached();
+        run.send("");
+        run.finish().assert_status(0);
     });
 }

@@ -6,7 +6,7 @@ use super::super::overlay::{self, Stored};
 use super::super::{Supervision, confine, descriptors, inherited, net, sys, view};
 use super::litter::Litter;
 use super::masks::Watch;
-use super::signals::Signals;
+use super::signals::{Reminder, Signals};
 use super::{Channel, Tag, is_readable, tree, wait_for};
 use crate::error::{Error, Result, Step, tell};
 use crate::launch::Job;
@@ -123,6 +123,7 @@ impl Keeper<'_> {
         // The signals that reached this process, and so the whole process group.
         let mut sent_to_group = 0u128;
         let mut orders = Some(&self.orders);
+        let mut reminder = Reminder::default();
         loop {
             let left = self
                 .deadline
@@ -138,6 +139,7 @@ impl Keeper<'_> {
             let timeout = left
                 .into_iter()
                 .chain(watch.as_ref().map(Watch::interval))
+                .chain(reminder.left())
                 .min();
             let ready = wait_for(&fds, watch.as_ref().map(Watch::as_fd), timeout)?;
             if let Some(watch) = &mut watch {
@@ -146,8 +148,11 @@ impl Keeper<'_> {
             while let Some(signal) = self.signals.next()? {
                 sent_to_group |= 1 << signal;
             }
-            if let Some(status) = self.reap(program)? {
+            if let Some(status) = self.reap(program, &mut reminder)? {
                 return Ok(status);
+            }
+            if reminder.is_due() {
+                self.channel.send(Tag::Continued, 0, None)?;
             }
             if ready[1] {
                 let Some(message) = self.channel.receive()? else {
@@ -199,17 +204,22 @@ impl Keeper<'_> {
     }
 
     /// Collects the children that have ended, and returns the status of `program` if it has.
-    fn reap(&self, program: Pid) -> Result<Option<i32>> {
+    fn reap(&self, program: Pid, reminder: &mut Reminder) -> Result<Option<i32>> {
         while let Some((pid, status)) =
             sys::wait(libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED)
                 .step("wait for the program")?
         {
             match libc::WIFSTOPPED(status) {
                 _ if pid != program => {}
-                _ if libc::WIFCONTINUED(status) => self.channel.send(Tag::Continued, 0, None)?,
-                true => self
-                    .channel
-                    .send(Tag::Stopping, libc::WSTOPSIG(status), None)?,
+                _ if libc::WIFCONTINUED(status) => {
+                    *reminder = Reminder::start();
+                    self.channel.send(Tag::Continued, 0, None)?
+                }
+                true => {
+                    *reminder = Reminder::default();
+                    let signal = libc::WSTOPSIG(status);
+                    self.channel.send(Tag::Stopping, signal, None)?
+                }
                 false => return Ok(Some(status)),
             }
         }

@@ -8,6 +8,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
 
 /// Every signal, blocked and read from a descriptor. After a fork, each process reads its own.
 pub struct Signals {
@@ -79,6 +80,29 @@ pub fn stop_like(signal: i32, news: BorrowedFd) -> Result<()> {
         let _ = tcsetpgrp(terminal, theirs);
     }
     Ok(())
+}
+
+/// When the keeper says again that the program goes on. News that arrives just before [`stop_like`]
+/// stops is lost, because stopping discards a SIGCONT. The intervals double, so the channel never fills.
+#[derive(Default)]
+pub struct Reminder(Option<(Instant, Duration)>);
+
+impl Reminder {
+    pub fn start() -> Reminder {
+        Reminder(Some((Instant::now(), Duration::from_millis(50))))
+    }
+
+    pub fn left(&self) -> Option<Duration> {
+        (self.0).map(|(since, interval)| interval.saturating_sub(since.elapsed()))
+    }
+
+    pub fn is_due(&mut self) -> bool {
+        let is_due = self.left() == Some(Duration::ZERO);
+        if is_due {
+            self.0 = self.0.map(|(_, interval)| (Instant::now(), interval * 2));
+        }
+        is_due
+    }
 }
 
 /// A shell in a pid namespace cannot name the group that it took the terminal from, so it cannot
