@@ -208,3 +208,18 @@ fn an_inherited_descriptor_is_no_way_past_it() {
         assert_eq!(world.contents("kept/task"), "changed\n");
     });
 }
+
+#[test]
+fn a_grant_on_a_file_of_the_user_namespace_holds_in_a_view() {
+    check(PROTECT_METADATA, |world| {
+        let file = "/proc/sys/user/max_user_namespaces";
+        let (policy, read) = (
+            "base = false\nfs.protect_metadata = true",
+            format!("read {file}"),
+        );
+        world.probe(policy, &read).assert_denied();
+        world
+            .probe(&format!("{policy}\nfs.read = '{file}'"), &read)
+            .assert_ok();
+    });
+}

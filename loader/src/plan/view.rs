@@ -129,6 +129,8 @@ impl View {
     /// Whether `path` may lead to another file here than on the host, in a run that is not supervised.
     pub(super) fn may_replace(&self, path: &Path, layers: &Layers) -> bool {
         self.is_private(path)
+            // Some of its files belong to a namespace.
+            || within(path, "/proc/sys")
             || (self.has_own_terminals && within(path, "/dev"))
             || self.masks.iter().any(|(dir, _)| within(path, dir))
             || layers.throwaway.iter().any(|(dir, _)| within(path, dir))
