@@ -7,11 +7,17 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 const PASSWD: &str = "/etc/passwd";
 
 pub fn home_of_account() -> Result<Option<PathBuf>> {
-    home_in_passwd().step_at("look for the home directory in", PASSWD)
+    static HOME: OnceLock<Option<PathBuf>> = OnceLock::new();
+    if let Some(home) = HOME.get() {
+        return Ok(home.clone());
+    }
+    let home = home_in_passwd().step_at("look for the home directory in", PASSWD)?;
+    Ok(HOME.get_or_init(|| home).clone())
 }
 
 /// Read by hand, because a static executable cannot load the C library's lookup modules.

@@ -42,7 +42,7 @@ impl Stored {
     /// Makes this run's part of the store, if it needs one.
     pub fn open(plan: &Plan, job: &Job) -> Result<Stored> {
         let (layers, mut stored) = (&plan.layers, Stored::default());
-        let Some(path) = layers.store.as_ref().filter(|_| layers.need_supervisor()) else {
+        let Some(path) = &layers.store else {
             return Ok(stored);
         };
         let store = Store::create(path).map_err(|error| match layers.review {
@@ -100,13 +100,15 @@ impl Stored {
     /// Nothing has run. An empty store would make other runs need the namespaces that failed.
     pub fn abandon(&self, plan: &Plan) {
         self.close(false);
-        let _ = plan.layers.store.as_ref().map(std::fs::remove_dir);
+        for store in &plan.layers.made_stores {
+            let _ = std::fs::remove_dir(store);
+        }
     }
 
     /// Mounts every layer, in a mount namespace of the run's own.
     pub fn mount(&self, plan: &Plan) -> Result<()> {
         // Only what exists can be masked.
-        if let Some(store) = &plan.layers.store {
+        for store in &plan.layers.made_stores {
             create(store).step_at("create", store)?;
         }
         let throwaway = &plan.layers.throwaway;

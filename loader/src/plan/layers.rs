@@ -40,8 +40,10 @@ pub struct Layers {
     pub throwaway: Vec<(PathBuf, String)>,
     /// Whether throwaway changes go to the store. Before Linux 6.6, tmpfs cannot hold a layer.
     pub is_on_disk: bool,
-    /// Where the loader makes the store, if this run uses it or could forge it.
+    /// The store, if this run uses it.
     pub store: Option<PathBuf>,
+    /// The stores that the loader makes if they are absent: that one, and those that the run could forge.
+    pub made_stores: Vec<PathBuf>,
     /// The directories of `fs.create` that are made in a layer.
     pub created: Vec<PathBuf>,
 }
@@ -241,13 +243,15 @@ impl Planner<'_> {
                     && self.host.namespaces().is_ok()
                     && can_make(&place.path)
             };
-            if is_in_use
-                && !is_closed
-                && (layers.need_supervisor() || (place.kind == Kind::Absent && is_forgeable()))
-            {
+            let is_used = is_in_use && !is_closed && layers.need_supervisor();
+            if is_used {
                 layers.store = Some(place.path.clone());
             }
-            let will_exist = place.kind == Kind::Directory || (is_in_use && layers.store.is_some());
+            let is_made = is_used || (!is_closed && place.kind == Kind::Absent && is_forgeable());
+            layers
+                .made_stores
+                .extend(is_made.then(|| place.path.clone()));
+            let will_exist = place.kind == Kind::Directory || is_made;
             if will_exist && is_reached(&place, grants) && !is_masked(&place) {
                 let name = format!("{STORE_GUARD} in {}", escape(&place.path));
                 guards.push(restriction(&name, Fs::Deny, vec![place]));
@@ -265,17 +269,16 @@ impl Planner<'_> {
         guards
     }
 
-    /// Where the user's other runs keep their changes, if this one has no HOME to tell.
+    /// Where the user's other runs keep their changes, if this one has another HOME or none.
     fn accounts_store(&mut self) -> Option<PathBuf> {
-        let home = self
-            .context
-            .home()
-            .is_none()
-            .then(platform::home_of_account)?;
-        let home = home.inspect_err(|error| {
-            self.unkept(Outcome::Droppable, &STORE_GUARD, &error.message, "set HOME")
+        let home = platform::home_of_account().inspect_err(|error| {
+            let remedy = "let the loader read that file";
+            self.unkept(Outcome::Droppable, &STORE_GUARD, &error.message, remedy)
         });
-        Some(home.ok()??.join(STATE).join(STORE))
+        let home = home
+            .ok()?
+            .filter(|it| Some(it) != self.context.home().as_ref())?;
+        Some(home.join(STATE).join(STORE))
     }
 }
 

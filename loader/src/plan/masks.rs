@@ -62,7 +62,7 @@ impl Planner<'_> {
         &mut self,
         grants: &[Grant],
         restrictions: &[Restriction],
-        made: Option<&Path>,
+        made: &[PathBuf],
     ) -> Vec<Mask> {
         let writable = grants::writable(grants);
         let mut masks = Vec::new();
@@ -82,7 +82,7 @@ impl Planner<'_> {
             for place in &restriction.places {
                 let links = place.links.iter().filter(|link| writable.covers(link));
                 links.for_each(|link| add(link, Effect::Pin));
-                if place.kind == Kind::Absent && made != Some(&place.path) {
+                if place.kind == Kind::Absent && !made.contains(&place.path) {
                     continue;
                 }
                 let mut paths = vec![place.path.clone()];

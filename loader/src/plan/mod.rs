@@ -139,7 +139,7 @@ impl Plan {
         restrictions.extend(planner.own_restrictions(&grants));
         let layers = planner.layers(review, &mut grants, &mut restrictions);
         masks::shrink(&mut grants, &restrictions);
-        let masks = planner.masks(&grants, &restrictions, layers.store.as_deref());
+        let masks = planner.masks(&grants, &restrictions, &layers.made_stores);
 
         let mut network = planner.network(&grants, landlock);
         let cgroup = planner.cgroup();

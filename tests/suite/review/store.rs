@@ -55,14 +55,29 @@ fn a_store_that_cannot_be_looked_at_is_a_refusal() {
 }
 
 #[test]
-fn a_run_without_home_does_not_reach_the_accounts_pending_changes() {
+fn no_value_of_home_opens_the_accounts_pending_changes() {
     check(REVIEW, |world| {
         review(world, "echo text >file");
         let (state, file) = (world.absolute("~/.local"), world.absolute(STORE));
-        let run = world.under(&format!("fs.read = '{state}'")).env("HOME", "");
+        let run = world.under(&format!("fs.read = '{state}'"));
         let run = run.probe(&format!("read {file}/one/layer/file"));
-        let as_account_of = |home| run.clone().after(&world.own_etc(home).unwrap()).output();
-        as_account_of("~/../other").assert_value("text");
-        as_account_of("~").assert_denied();
+        for home in [String::new(), world.absolute("~/../tmp")] {
+            let run = run.clone().env("HOME", &home);
+            let as_account_of = |home| run.clone().after(&world.own_etc(home).unwrap()).output();
+            as_account_of("~/../other").assert_value("text");
+            as_account_of("~").assert_denied();
+        }
+    });
+}
+
+#[test]
+fn a_run_cannot_make_a_store_that_only_other_runs_use() {
+    check(REVIEW, |world| {
+        let _ = named(world, WRITE, "one");
+        let run = world.dir("~/.local").under("fs.write = '~/.local'");
+        let run = run.env("XDG_STATE_HOME", &world.absolute("~/../tmp"));
+        let mkdir = |dir: &str| run.clone().sh(&format!("mkdir -p {dir}/new")).output();
+        mkdir("~/.local/state/other").assert_status(0);
+        mkdir(STORE).assert_status(1);
     });
 }
