@@ -7,6 +7,7 @@ use super::resolve::{Kind, Place};
 use super::restrictions::{Restriction, could_enter};
 use super::{Context, Outcome, Planner, abi, aliases};
 use crate::platform;
+use nix::errno::Errno;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, getegid, geteuid};
 use policy_format::Fs;
@@ -224,9 +225,10 @@ impl Planner<'_> {
     /// Denies the stores. That costs a run a view only if one of its grants leads there.
     fn guard_stores(&mut self, grants: &[Grant], layers: &mut Layers) -> Vec<Restriction> {
         let mut guards = Vec::new();
-        let named = stores(self.context).enumerate();
-        let named = named.map(|(index, path)| (index == 0, path));
-        for (is_in_use, path) in named.chain(self.accounts_store().map(|path| (false, path))) {
+        let mut paths: Vec<_> = stores(self.context).collect();
+        let named = paths.len();
+        paths.extend(self.accounts_store());
+        for (index, path) in paths.into_iter().enumerate() {
             let guard = restriction(STORE_GUARD, Fs::Deny, Vec::new());
             let Some(mut place) = self.look(&guard, &path) else {
                 continue;
@@ -243,14 +245,15 @@ impl Planner<'_> {
                     && self.host.namespaces().is_ok()
                     && can_make(&place.path)
             };
-            let is_used = is_in_use && !is_closed && layers.need_supervisor();
+            let may_be_made = index < named && !is_closed;
+            let is_used = may_be_made && index == 0 && layers.need_supervisor();
             if is_used {
                 layers.store = Some(place.path.clone());
             }
-            let is_made = is_used || (!is_closed && place.kind == Kind::Absent && is_forgeable());
-            layers
-                .made_stores
-                .extend(is_made.then(|| place.path.clone()));
+            let is_made = is_used || (may_be_made && place.kind == Kind::Absent && is_forgeable());
+            if is_made {
+                layers.made_stores.push(place.path.clone());
+            }
             let will_exist = place.kind == Kind::Directory || is_made;
             if will_exist && is_reached(&place, grants) && !is_masked(&place) {
                 let name = format!("{STORE_GUARD} in {}", escape(&place.path));
@@ -269,22 +272,35 @@ impl Planner<'_> {
         guards
     }
 
-    /// Where the user's other runs keep their changes, if this one has another HOME or none.
+    /// Where the user's other runs keep their changes, if this one has another HOME or none. It is
+    /// never made from here: in a container, that home may be the project.
     fn accounts_store(&mut self) -> Option<PathBuf> {
         let home = platform::home_of_account().inspect_err(|error| {
             let remedy = "let the loader read that file";
             self.unkept(Outcome::Droppable, &STORE_GUARD, &error.message, remedy)
         });
-        let home = home
-            .ok()?
-            .filter(|it| Some(it) != self.context.home().as_ref())?;
+        let home = home.ok()?;
+        let home = home.filter(|it| Some(it) != self.context.home().as_ref())?;
         Some(home.join(STATE).join(STORE))
     }
 }
 
+/// Whether the program could: it may `chmod` what it owns, and has none of root's capabilities.
 fn can_make(path: &Path) -> bool {
-    let nearest = path.ancestors().find(|dir| dir.exists());
-    nearest.is_some_and(|dir| dir.is_dir() && access(dir, AccessFlags::W_OK).is_ok())
+    let nearest = (path.ancestors()).find_map(|dir| Some((dir, dir.metadata().ok()?)));
+    nearest.is_some_and(|(dir, found)| {
+        let writers = if found.gid() == getegid().as_raw() {
+            0o020
+        } else {
+            0o002
+        };
+        found.is_dir()
+            && match access(dir, AccessFlags::W_OK) {
+                Err(Errno::EROFS) => false,
+                _ if found.uid() == geteuid().as_raw() => true,
+                allowed => allowed.is_ok() && (!geteuid().is_root() || found.mode() & writers != 0),
+            }
+    })
 }
 
 /// Whether a grant lies above or in `store`, by its path or as a bind mount of a directory above.

@@ -81,3 +81,41 @@ fn a_run_cannot_make_a_store_that_only_other_runs_use() {
         mkdir(STORE).assert_status(1);
     });
 }
+
+#[test]
+fn a_read_only_directory_on_the_way_does_not_let_a_run_make_the_store() {
+    check(REVIEW, |world| {
+        let _ = named(world, WRITE, "one");
+        on_host(world, "mkdir -m 555 ~/.local");
+        let mkdir = |dir: &str| {
+            let script = format!("chmod 755 ~/.local; mkdir -p {dir}/new");
+            world.sh("fs.write = '~/.local'", &script)
+        };
+        mkdir(STORE).assert_status(1);
+        mkdir("~/.local/other").assert_status(0);
+    });
+}
+
+#[test]
+fn no_store_is_made_in_a_project_that_is_the_accounts_home() {
+    check(REVIEW, |world| {
+        let run = named(world, WRITE, "one");
+        let run = run.after(&world.own_etc(".").unwrap());
+        run.probe("write file").output().assert_ok();
+        assert!(!world.exists(".local"));
+    });
+}
+
+#[test]
+fn root_makes_no_store_in_a_home_that_its_program_cannot_write() {
+    check(REVIEW, |world| {
+        let _ = named(world, WRITE, "one");
+        let other = Some(4242).filter(|_| host().root);
+        // In a user namespace there may be no other user to give it to.
+        let is_anothers =
+            std::os::unix::fs::chown(world.dir("~/.local").path("~/.local"), other, other).is_ok()
+                && host().root;
+        world.probe("fs.write = '~/.local'", "pid").assert_ok();
+        assert_eq!(world.exists(STORE), !is_anothers);
+    });
+}
