@@ -11,7 +11,7 @@ fn tmpdir_is_writable_and_holds_no_other_programs_files() {
         let probe = world.probe_at("~/probe").absolute("~/probe");
         for policy in at_every_level("") {
             let tries = "list $TMPDIR; write $TMPDIR/mine; read ~/../tmp/theirs";
-            let output = world.under(&policy).args(&[&probe, tries]).output();
+            let output = world.under(&policy).args(&[&*probe, tries]).output();
             output.assert_answers(&["ok .sandbox-policy", "ok", "EACCES"]);
         }
     });
