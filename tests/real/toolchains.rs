@@ -186,7 +186,7 @@ fn go_from_mise() {
             world,
             "go",
             &setup,
-            "go test -vet=off -count=1 > log; grep PASS log",
+            "go test -vet=off -gcflags='all=-N -l' -count=1 > log; grep PASS log",
             "PASS",
         );
     });
