@@ -14,9 +14,9 @@ BEGIN, END = "<!-- begin: written by tests/matrix/run -->\n", "<!-- end -->\n"
 VERDICTS = ["failed", "not run", "open", "refused", "holds"]
 
 
-def render(results: Path) -> str:
+def render(results: Path, cells: list[str]) -> str:
     seen: dict[tuple[str, str, str], dict[str, str]] = defaultdict(dict)
-    for cell in CELLS:
+    for cell in cells:
         for user in USERS:
             for line in (results / cell / f"{user}.results").read_text().splitlines():
                 promise, verdict, test, _milliseconds = line.split("\t")
@@ -33,24 +33,24 @@ def render(results: Path) -> str:
 
     rows = [["Promise", *(cell.title for cell in CELLS.values())], ["---"] * (len(CELLS) + 1)]
     for promise in sorted({promise for promise, _, _ in seen}, key=lambda title: title.replace("`", "").lower()):
-        rows.append([promise, *(entry(promise, cell) for cell in CELLS)])
+        rows.append([promise, *(entry(promise, cell) if cell in cells else "not run" for cell in CELLS)])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def publish(results: Path, *, check: bool) -> bool:
-    """Writes the table, or with `check` says whether it is already right."""
+def publish(results: Path, cells: list[str], *, check: bool) -> bool:
+    """Writes the table, or with `check` says whether the columns of `cells` are already right."""
     old = PAGE.read_text()
-    new = old[: old.index(BEGIN) + len(BEGIN)] + render(results) + old[old.index(END) :]
+    new = old[: old.index(BEGIN) + len(BEGIN)] + render(results, cells) + old[old.index(END) :]
     if not check:
         PAGE.write_text(new)
         return True
-    if difference := list(difflib.unified_diff(guests(old), guests(new), "committed", "measured", n=0, lineterm="")):
+    if difference := list(difflib.unified_diff(guests(old, cells), guests(new, cells), "committed", "measured", n=0, lineterm="")):
         print(*difference, "docs/hosts.md differs from the results: run tests/matrix/run and commit it", sep="\n")
     return not difference
 
 
-def guests(page: str) -> list[str]:
-    """The table without this kernel's columns, which differ from machine to machine."""
-    is_kept = [True, *(cell.kernel is not None for cell in CELLS.values())]
+def guests(page: str, cells: list[str]) -> list[str]:
+    """The columns of `cells` without this kernel's, which differ from machine to machine."""
+    is_kept = [True, *(cell.kernel is not None and cell.name in cells for cell in CELLS.values())]
     rows = page[page.index(BEGIN) + len(BEGIN) : page.index(END)].splitlines()
     return [" | ".join(entry for entry, kept in zip(row[2:-2].split(" | "), is_kept) if kept) for row in rows]

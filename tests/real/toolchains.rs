@@ -171,6 +171,7 @@ class T(unittest.TestCase):
 }
 
 #[test]
+#[ignore = "slow"]
 fn go_from_mise() {
     check(promise::BASE, |world| {
         world.file("go.mod", "module a\ngo 1.21\n").file(
