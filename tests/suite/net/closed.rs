@@ -3,7 +3,7 @@
 use super::web::{Site, hello};
 use super::*;
 use harness::*;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 
 #[test]
@@ -58,12 +58,15 @@ fn serve_with_proxy(world: &World, policy: &str) -> (Session, u16) {
 fn the_gateways_port_is_closed_on_another_address() {
     check(NO_OTHER_WAY, |world| {
         let (mut run, port) = serve_with_proxy(world, &allowing(&["api.test"]));
-        // A network namespace has its own 127.0.0.77, and a port that no ordinary user can bind.
-        let elsewhere = (!host().namespaces).then(|| TcpListener::bind(("127.0.0.77", port)));
+        let elsewhere = match TcpListener::bind(("127.0.0.77", port)) {
+            // In a network namespace the port is a privileged one, which only root can take here.
+            Err(error) if host().namespaces && error.kind() == ErrorKind::PermissionDenied => None,
+            bound => Some(bound.unwrap()),
+        };
         run.ask(&format!("tcp 127.0.0.1:{port}")).assert_ok();
         run.ask(&format!("tcp 127.0.0.77:{port}"))
             .assert_denied_or(&CLOSED);
-        if let Some(elsewhere) = elsewhere.transpose().unwrap() {
+        if let Some(elsewhere) = elsewhere {
             elsewhere.set_nonblocking(true).unwrap();
             assert!(elsewhere.accept().is_err());
         }
