@@ -15,7 +15,10 @@ const MAX_LENGTH: usize = 4096;
 
 /// A path in one canonical spelling: it starts with `/`, `~` or a variable, and has no `.` parts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PathPattern(String);
+pub struct PathPattern {
+    text: String,
+    is_literal: bool,
+}
 
 /// One piece of the text between two slashes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,12 +44,12 @@ impl Token<'_> {
 
 impl PathPattern {
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     /// The tokens of each part. An absolute path starts with an empty part.
     pub fn parts(&self) -> impl Iterator<Item = Vec<Token<'_>>> {
-        split(&self.0).enumerate().map(|(i, part)| match part {
+        split(&self.text).enumerate().map(|(i, part)| match part {
             "~" if i == 0 => vec![Token::Home],
             _ => tokens(part).expect("checked when it was parsed"),
         })
@@ -54,7 +57,7 @@ impl PathPattern {
 
     /// The path itself, if it has no variable, wildcard or escape.
     pub fn as_literal(&self) -> Option<&str> {
-        is_literal(&self.0).then_some(&self.0)
+        self.is_literal.then_some(&self.text)
     }
 }
 
@@ -152,56 +155,75 @@ impl FromStr for PathPattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.is_empty() {
-            return Err("a path cannot be empty; the current directory is \"$CWD\"".into());
-        }
-        if !is_plain_ascii(text) && text.chars().any(is_hidden) {
-            return Err("this path holds a control or invisible character".into());
-        }
-        let (first, rest) = split_first(text);
-        let rest = rest.unwrap_or_default();
-        let (mut path, rest) = match first.bytes().next() {
-            Some(b'~') if first != "~" => return Err("`~` is the user's own home: \"~/…\"".into()),
-            None | Some(b'~' | b'$') => (String::with_capacity(text.len()) + first, rest),
-            Some(_) => (String::from("$CWD"), text),
+        let is_simple = is_simple(text);
+        let text = if is_simple {
+            text.into()
+        } else {
+            canonical(text)?
         };
-        for part in rest.split('/').filter(|part| !matches!(*part, "" | ".")) {
-            path.push('/');
-            path.push_str(part);
-        }
-        if path.is_empty() {
-            path.push('/');
-        }
-        if text.starts_with(char::is_whitespace) || path.ends_with(char::is_whitespace) {
-            return Err("this path starts or ends with a space; `?` matches one".into());
-        }
-        if path.len() > MAX_LENGTH {
-            return Err(format!("a path has at most {MAX_LENGTH} bytes"));
-        }
-        if is_literal(&path) {
-            return Ok(PathPattern(path));
-        }
-        let mut after_wildcard = false;
-        for part in split(&path) {
-            if part == ".." && after_wildcard {
-                return Err("`..` cannot follow a wildcard".into());
-            }
-            for token in tokens(part)? {
-                after_wildcard |= token.is_wildcard();
-                if token == Token::Variable("TMPDIR") && path != TEMP_DIR {
-                    return Err(
-                        "write \"$TMPDIR\" alone: it is the run's own, empty directory".into(),
-                    );
-                }
-            }
-        }
-        Ok(PathPattern(path))
+        let is_literal = is_simple || is_literal(&text);
+        Ok(PathPattern { text, is_literal })
     }
+}
+
+/// Whether `text` is absolute, plain ASCII and canonical, as most of a stamp's paths are.
+fn is_simple(text: &str) -> bool {
+    let is_fine = |pair: &[u8]| match *pair {
+        [b'/', b'/' | b'.'] => false,
+        [.., byte] => byte.is_ascii_graphic() && is_plain(byte),
+        [] => false,
+    };
+    text.len() <= MAX_LENGTH
+        && text.starts_with('/')
+        && !text.ends_with('/')
+        && text.as_bytes().windows(2).all(is_fine)
+}
+
+fn canonical(text: &str) -> Result<String, String> {
+    if text.is_empty() {
+        return Err("a path cannot be empty; the current directory is \"$CWD\"".into());
+    }
+    if !is_plain_ascii(text) && text.chars().any(is_hidden) {
+        return Err("this path holds a control or invisible character".into());
+    }
+    let (first, rest) = split_first(text);
+    let rest = rest.unwrap_or_default();
+    let (mut path, rest) = match first.bytes().next() {
+        Some(b'~') if first != "~" => return Err("`~` is the user's own home: \"~/…\"".into()),
+        None | Some(b'~' | b'$') => (String::with_capacity(text.len()) + first, rest),
+        Some(_) => (String::from("$CWD"), text),
+    };
+    for part in rest.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        path.push('/');
+        path.push_str(part);
+    }
+    if path.is_empty() {
+        path.push('/');
+    }
+    if text.starts_with(char::is_whitespace) || path.ends_with(char::is_whitespace) {
+        return Err("this path starts or ends with a space; `?` matches one".into());
+    }
+    if path.len() > MAX_LENGTH {
+        return Err(format!("a path has at most {MAX_LENGTH} bytes"));
+    }
+    let mut after_wildcard = false;
+    for part in split(&path) {
+        if part == ".." && after_wildcard {
+            return Err("`..` cannot follow a wildcard".into());
+        }
+        for token in tokens(part)? {
+            after_wildcard |= token.is_wildcard();
+            if token == Token::Variable("TMPDIR") && path != TEMP_DIR {
+                return Err("write \"$TMPDIR\" alone: it is the run's own, empty directory".into());
+            }
+        }
+    }
+    Ok(path)
 }
 
 impl Display for PathPattern {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.text)
     }
 }
 
@@ -244,6 +266,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let text: String = (0..6).filter_map(|_| random.choice(pieces)).collect();
+            if is_simple(&text) {
+                assert!(is_literal(&text) && canonical(&text).as_ref() == Ok(&text));
+            }
             if let Ok(path) = text.parse::<PathPattern>() {
                 assert!(path.parts().count() > 0);
                 assert_eq!(path.as_str().parse(), Ok(path), "{text:?}");

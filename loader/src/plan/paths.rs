@@ -1,7 +1,7 @@
 //! Pure helpers on canonical paths.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -10,6 +10,16 @@ pub fn within(path: impl AsRef<Path>, dir: impl AsRef<Path>) -> bool {
     let dir = dir.as_ref().as_os_str().as_bytes();
     let rest = path.as_ref().as_os_str().as_bytes().strip_prefix(dir);
     dir == b"/" || matches!(rest, Some([] | [b'/', ..]))
+}
+
+/// `path` and the directories above it, nearest first. `Path::ancestors` also parses each name.
+fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
+    let whole = path.as_os_str().as_bytes();
+    let parents = std::iter::successors(Some(whole), |path| {
+        let slash = path.iter().rposition(|byte| *byte == b'/')?;
+        (path.len() > 1).then(|| &path[..slash.max(1)])
+    });
+    parents.map(|path| OsStr::from_bytes(path).as_ref())
 }
 
 /// Values by path, for asking what applies to a path from above. A parent sorts before its children.
@@ -30,7 +40,7 @@ impl<T> Tree<T> {
 
     /// The values at `path` and at its ancestors, nearest first.
     pub fn above(&self, path: &Path) -> impl Iterator<Item = &T> {
-        path.ancestors().filter_map(|dir| self.get(dir))
+        ancestors(path).filter_map(|dir| self.get(dir))
     }
 
     pub fn covers(&self, path: &Path) -> bool {
@@ -45,5 +55,17 @@ impl<T> Tree<T> {
 impl<'a> FromIterator<&'a Path> for Tree<()> {
     fn from_iter<I: IntoIterator<Item = &'a Path>>(paths: I) -> Self {
         Tree(paths.into_iter().map(|path| (path.into(), ())).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ancestors_of_a_canonical_path_are_the_standard_librarys() {
+        for path in ["/", "/a", "/a/b", "/a b/.c/..d/é"].map(Path::new) {
+            assert!(ancestors(path).eq(path.ancestors()), "{path:?}");
+        }
     }
 }

@@ -7,6 +7,7 @@ use libc::{
     BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W,
     sock_filter,
 };
+use std::rc::Rc;
 
 // Offsets in the kernel's `seccomp_data`.
 const NUMBER: u32 = 0;
@@ -17,7 +18,8 @@ const ARGUMENTS: u32 = 16;
 pub enum Decision {
     /// One of the SECCOMP_RET values.
     Return(u32),
-    If(Test, Box<[Decision; 2]>),
+    /// A test, and what follows if it holds and if it does not.
+    If(Rc<(Test, [Decision; 2])>),
 }
 
 /// Whether the masked low half of an argument is one of some values. Every argument that is tested
@@ -34,7 +36,8 @@ impl Decision {
     pub fn on(&self, arguments: &[u64; 6]) -> u32 {
         match self {
             Decision::Return(action) => *action,
-            Decision::If(test, branches) => {
+            Decision::If(choice) => {
+                let (test, branches) = &**choice;
                 let value = arguments[test.argument as usize] as u32 & test.mask;
                 branches[usize::from(!test.values.contains(&value))].on(arguments)
             }
@@ -45,8 +48,8 @@ impl Decision {
     pub fn map(&self, outcome: &impl Fn(u32) -> Decision) -> Decision {
         match self {
             Decision::Return(action) => outcome(*action),
-            Decision::If(test, branches) => {
-                let [yes, no] = &**branches;
+            Decision::If(choice) => {
+                let (test, [yes, no]) = &**choice;
                 test.clone().then(yes.map(outcome), no.map(outcome))
             }
         }
@@ -55,7 +58,7 @@ impl Decision {
 
 impl Test {
     pub fn then(self, yes: Decision, no: Decision) -> Decision {
-        Decision::If(self, Box::new([yes, no]))
+        Decision::If(Rc::new((self, [yes, no])))
     }
 }
 
@@ -94,7 +97,7 @@ impl Code {
 
     fn decide(&mut self, decision: &Decision) -> Label {
         let (test, [yes, no]) = match decision {
-            Decision::If(test, branches) => (test, &**branches),
+            Decision::If(choice) => &**choice,
             Decision::Return(action) => return self.give(*action),
         };
         let (yes, mut next) = (self.decide(yes), self.decide(no));

@@ -109,22 +109,17 @@ impl<'a> Filter<'a> {
 }
 
 fn compile(arch: Arch, decide: impl Fn(Syscall) -> Decision, other: Decision) -> Vec<sock_filter> {
-    let calls = Syscall::all().filter_map(|call| Some((call.number(arch)?, decide(call))));
-    // The few different decisions, and for each number which it gets.
-    let (mut decisions, mut table) = (vec![other], vec![0u8; 512]);
-    for (number, decision) in calls {
-        let index = decisions.iter().position(|known| *known == decision);
-        let index = index.unwrap_or_else(|| {
-            decisions.push(decision);
-            decisions.len() - 1
-        });
-        // The last run reaches to the end of the numbers, so it is one of unknown calls.
-        table.resize(table.len().max(number as usize + 2), 0);
-        table[number as usize] = index.try_into().expect("there are few kinds of decision");
+    // The last run reaches to the end of the numbers, so it is one of unknown calls.
+    let highest = Syscall::all().filter_map(|call| call.number(arch)).max();
+    let mut table = vec![other; usize::from(highest.unwrap_or(0)) + 2];
+    for call in Syscall::all() {
+        if let Some(number) = call.number(arch) {
+            table[usize::from(number)] = decide(call);
+        }
     }
     let (mut runs, mut first) = (Vec::with_capacity(128), 0);
-    for run in table.chunk_by(u8::eq) {
-        runs.push((first, &decisions[usize::from(run[0])]));
+    for run in table.chunk_by(Decision::eq) {
+        runs.push((first, &run[0]));
         first += run.len() as u32;
     }
     // A 32-bit program can do nothing at all, not even exit, so it is ended.
