@@ -127,9 +127,9 @@ impl<'a> Lesson<'a> {
     }
 
     fn denied(&self, plan: &Plan, among: impl IntoIterator<Item = &'a Access>) -> Denied<'a> {
-        let (record, decider) = (self.record, Decider::new(plan, &self.context));
+        let (record, decider) = (self.record, Decider::at_rest(plan, &self.context));
         let is_above = |dir: &Path| within(&plan.cwd, dir) && dir != plan.cwd;
-        let is_listed = |dir: &Path| record.listed.contains(dir);
+        let is_listed = |dir: &Path| record.is_listed(dir);
         // Bun and esbuild open each directory from the root to the project, and go on if they cannot.
         let has_walked = plan.cwd.ancestors().skip(1).all(is_listed);
         let is_passed_through = |dir: &Path| match is_listed(dir) {

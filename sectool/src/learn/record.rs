@@ -6,6 +6,7 @@ use policy_format::Policy;
 use policy_format::syscalls::Syscall;
 use sandbox_load::internal::decide::Operation;
 use sandbox_load::internal::observe::{Attempt, Seen, trace};
+use sandbox_load::internal::within;
 use std::collections::{BTreeSet, HashSet};
 use std::error::Error;
 use std::ffi::OsString;
@@ -20,7 +21,9 @@ pub struct Record {
     /// Behind all symlinks, and without the run's temporary directory.
     pub accesses: BTreeSet<(PathBuf, Operation)>,
     /// The directories whose entries were read.
-    pub listed: BTreeSet<PathBuf>,
+    listed: HashSet<OsString>,
+    /// The others that were opened.
+    unlisted: HashSet<OsString>,
     /// The entries that did not exist before.
     pub made: BTreeSet<PathBuf>,
     /// The file names by which programs were started.
@@ -31,7 +34,7 @@ pub struct Record {
     pub hidden: BTreeSet<String>,
     temp: PathBuf,
     /// As the program named them. Most accesses repeat.
-    seen: HashSet<(PathBuf, Operation)>,
+    seen: HashSet<(OsString, Operation)>,
 }
 
 pub fn run(
@@ -59,7 +62,12 @@ pub fn run(
         Seen::Call(call) => _ = record.calls.insert(call),
         Seen::Hidden(program) => _ = record.hidden.insert(program),
         Seen::Lookup(name) => _ = record.traffic.lookups.insert(name),
-        Seen::Listing(dir) => _ = record.listed.insert(dir),
+        // A listing takes two calls or more, and only the first tells anything.
+        Seen::Listing(_) if record.unlisted.is_empty() => {}
+        Seen::Listing(which) => {
+            let dir = which().and_then(|dir| record.unlisted.take(dir.as_os_str()));
+            record.listed.extend(dir)
+        }
         Seen::Listen(socket) => _ = record.traffic.listeners.insert(socket),
         Seen::Attempt(Attempt::Connect(target)) if proxy.expects(target) => {}
         Seen::Attempt(attempt) => record.add(attempt),
@@ -86,14 +94,14 @@ impl Record {
     }
 
     fn access(&mut self, operation: Operation, named: PathBuf) {
-        if !self.seen.insert((named.clone(), operation)) {
+        if !self.seen.insert((named.clone().into(), operation)) {
             return;
         }
         let real = match (operation.is_on_entry(), named.parent(), named.file_name()) {
             (true, Some(dir), Some(name)) => real_path(dir).map(|dir| dir.join(name)),
             _ => real_path(&named),
         };
-        let Some(path) = real.ok().filter(|path| !path.starts_with(&self.temp)) else {
+        let Some(path) = real.ok().filter(|path| !within(path, &self.temp)) else {
             return;
         };
         match operation {
@@ -110,7 +118,15 @@ impl Record {
         } else {
             operation
         };
+        if operation == Operation::List && !self.is_listed(&path) {
+            self.unlisted.insert(path.clone().into());
+        }
         self.accesses.insert((path, operation));
+    }
+
+    /// Whether the entries of `dir` were read.
+    pub fn is_listed(&self, dir: &Path) -> bool {
+        self.listed.contains(dir.as_os_str())
     }
 
     /// The outermost entry on the way to `path` that the run made.

@@ -131,6 +131,9 @@ fn open(path: PathBuf, flags: i32) -> Option<Attempt> {
         _ if has(libc::O_CREAT | libc::O_EXCL) => Operation::Create,
         _ if has(libc::O_CREAT) && !exists(path.metadata()) => Operation::Create,
         _ if has(libc::O_DIRECTORY) && !path.is_dir() => return None,
+        libc::O_RDONLY if has(libc::O_DIRECTORY) => {
+            return Some(Attempt::Path(Operation::List, path));
+        }
         libc::O_RDONLY if !has(libc::O_TRUNC) => Operation::Read,
         _ if path.is_dir() && !has(libc::O_TMPFILE) => return None,
         _ => Operation::Write,
@@ -202,14 +205,7 @@ fn path(caller: &Caller, at: At) -> nix::Result<PathBuf> {
 /// Fails with ENOENT for what has no path, such as a pipe, and for opening a descriptor again.
 fn absolute(caller: &Caller, dir: i32, name: OsString) -> nix::Result<PathBuf> {
     let name = PathBuf::from(name);
-    let own = ["/proc/self", "/proc/thread-self"].iter();
-    let own = own
-        .filter_map(|prefix| name.strip_prefix(prefix).ok())
-        .next();
-    let own = own.or(name
-        .strip_prefix("/dev")
-        .ok()
-        .filter(|p| p.starts_with("fd")));
+    let own = name.is_absolute().then(|| in_own_proc(&name)).flatten();
     let mut parts = own.unwrap_or(Path::new("")).iter();
     let (link, rest) = match parts.next().and_then(|first| first.to_str()) {
         Some(link @ ("exe" | "cwd" | "root")) => (link.to_owned(), parts.as_path()),
@@ -224,4 +220,11 @@ fn absolute(caller: &Caller, dir: i32, name: OsString) -> nix::Result<PathBuf> {
     };
     let base = Some(caller.link(&link)?).filter(|base| base.is_absolute());
     Ok(base.ok_or(Errno::ENOENT)?.join(rest).components().collect())
+}
+
+/// The rest of a path that leads into the caller's own directory in /proc.
+fn in_own_proc(path: &Path) -> Option<&Path> {
+    let below = |prefix| path.strip_prefix(prefix).ok();
+    (below("/proc/self").or_else(|| below("/proc/thread-self")))
+        .or_else(|| below("/dev").filter(|rest| rest.starts_with("fd")))
 }

@@ -25,14 +25,15 @@ const NAME_SERVICES: [&str; 2] = ["nscd/socket", "resolve/io.systemd.Resolve"];
 const CHANNEL: i32 = 251;
 const MAX_QUERY: u64 = 512;
 
-pub enum Seen {
+pub enum Seen<'a> {
     /// The first call of all: the program is about to start.
     Start,
     Call(Syscall),
     Attempt(Attempt),
     Lookup(Name),
-    /// The entries of this directory are read. Often one is opened only to reach what lies below.
-    Listing(PathBuf),
+    /// The entries of a directory are read. Often one is opened only to reach what lies below.
+    /// Finding out which it is takes a while.
+    Listing(&'a dyn Fn() -> Option<PathBuf>),
     /// With the inode of the socket.
     Listen(u32),
     /// This program forbids looking at its memory.
@@ -106,10 +107,9 @@ fn look(caller: &Caller, see: &mut dyn FnMut(Seen)) -> nix::Result<()> {
     match call.name() {
         "clone3" => return Err(Errno::ENOSYS),
         "io_uring_setup" => return Err(Errno::EPERM),
-        "getdents64" => {
-            let dir = caller.link(&format!("fd/{}", caller.int(0)));
-            dir.into_iter().for_each(|dir| see(Seen::Listing(dir)))
-        }
+        "getdents64" => see(Seen::Listing(&|| {
+            caller.link(&format!("fd/{}", caller.int(0))).ok()
+        })),
         "listen" => caller
             .socket_inode()
             .into_iter()

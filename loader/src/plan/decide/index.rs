@@ -4,7 +4,7 @@ use super::Restrictor;
 use crate::plan::glob::{Glob, Part, fits};
 use crate::plan::paths::Tree;
 use crate::plan::resolve::{Place, Resolver};
-use crate::plan::{Access, Context, Effect, Grant, Kind, Plan, View};
+use crate::plan::{Access, Context, Effect, Grant, Kind, Plan, View, within};
 use policy_format::path::TEMP_DIR;
 use policy_format::{Fs, Rule};
 use std::collections::BTreeMap;
@@ -199,8 +199,9 @@ fn patterns<'a>(plan: &'a Plan, context: &Context, resolver: &mut Resolver) -> V
 impl Pattern<'_> {
     /// Whether it matches `path` or one of its ancestors, present or not.
     pub fn covers(&self, path: &Path) -> bool {
-        let rest = path.strip_prefix(&self.glob.root);
-        rest.is_ok_and(|rest| starts_with(&rest.iter().collect::<Vec<_>>(), &self.glob.parts))
+        let Glob { root, parts } = &self.glob;
+        let names = || Vec::from_iter(path.iter().skip(root.iter().count()));
+        within(path, root) && starts_with(&names(), parts)
     }
 }
 

@@ -20,6 +20,10 @@ use super::{Context, Plan};
 use index::Index;
 use policy_format::Rule;
 use policy_format::syscalls::{Class, Syscall};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::Metadata;
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -166,13 +170,27 @@ impl<'a> Cause<'a> {
 pub struct Decider<'a> {
     plan: &'a Plan,
     index: Index<'a>,
+    /// The directories that have been looked at, if files are taken not to change.
+    known: Option<RefCell<HashMap<OsString, Metadata>>>,
 }
 
 impl<'a> Decider<'a> {
     /// `context` is the one that `plan` was made from.
     pub fn new(plan: &'a Plan, context: &Context) -> Self {
         let index = Index::new(plan, context);
-        Decider { plan, index }
+        Decider {
+            plan,
+            index,
+            known: None,
+        }
+    }
+
+    /// As `new`, for many questions while no file changes.
+    pub fn at_rest(plan: &'a Plan, context: &Context) -> Self {
+        Decider {
+            known: Some(RefCell::default()),
+            ..Decider::new(plan, context)
+        }
     }
 
     /// The profile's answer, whatever the arguments are.

@@ -3,7 +3,10 @@
 use super::index::{Identity, Right};
 use super::{Cause, Decider};
 use crate::plan::{Effect, Kind, within};
+use std::cell::RefCell;
+use std::fs::Metadata;
 use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -52,7 +55,7 @@ impl Walk<'_> {
 
 impl<'a> Decider<'a> {
     pub(super) fn walk(&self, path: &Path, follows_last: bool) -> io::Result<Walk<'a>> {
-        let root = Path::new("/").metadata()?;
+        let root = self.metadata(Path::new("/"))?;
         let mut walk = Walk {
             path: "/".into(),
             steps: vec![Step {
@@ -120,7 +123,7 @@ impl<'a> Decider<'a> {
 
     /// Adds the step for the last part of `walk.path`.
     fn look(&self, walk: &mut Walk<'a>, follows: bool) -> io::Result<()> {
-        let found = match walk.path.symlink_metadata() {
+        let found = match self.metadata(&walk.path) {
             Ok(found) => Some(found),
             Err(error) => match error.kind() {
                 ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied => {
@@ -163,9 +166,25 @@ impl<'a> Decider<'a> {
         Ok(())
     }
 
+    /// It follows no final symlink.
+    fn metadata(&self, path: &Path) -> io::Result<Metadata> {
+        let Some(mut known) = self.known.as_ref().map(RefCell::borrow_mut) else {
+            return path.symlink_metadata();
+        };
+        if let Some(found) = known.get(path.as_os_str()) {
+            return Ok(found.clone());
+        }
+        let found = path.symlink_metadata()?;
+        if found.is_dir() {
+            known.insert(path.into(), found.clone());
+        }
+        Ok(found)
+    }
+
     /// This process stands for the program, so that /proc/self means the program's own.
     fn in_proc(&self, path: &Path) -> Option<Cause<'a>> {
-        let mut names = path.strip_prefix("/proc").ok()?.to_str()?.split('/');
+        let rest = path.as_os_str().as_bytes().strip_prefix(b"/proc/")?;
+        let mut names = str::from_utf8(rest).ok()?.split('/');
         let is_own = names.next()?.parse::<u32>().ok()? == std::process::id();
         let is_out_of_sight = (self.plan.view.as_ref()).is_some_and(|view| view.has_pid_namespace);
         match (is_own, names.next(), names.next()) {
