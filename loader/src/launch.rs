@@ -108,7 +108,7 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
     // Trying namespaces out costs as much as using them, so the first plan counts on them.
     let mut failure = None;
     for machine in [Machine::hopeful(), Machine::tried()] {
-        let plan = Plan::with_review(policy, &job.context, &machine, options.review.as_ref());
+        let mut plan = Plan::with_review(policy, &job.context, &machine, options.review.as_ref());
         let mut is_refused = false;
         for unkept in plan.refusals(options.best_effort) {
             tell(format_args!("cannot enforce {unkept}"));
@@ -118,8 +118,9 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
             return Ok(REFUSED);
         }
         job.admission.check_plan(&plan, &job.context)?;
-        match platform::enforce(&plan, &job) {
-            Ok(status) => return Ok(status),
+        match platform::enforce(&mut plan, &job) {
+            // Taking the plan apart would only keep the user waiting.
+            Ok(status) => unix::sys::exit(status),
             Err(Stop::Failed(error)) => return Err(error),
             Err(Stop::NoNamespaces(error)) => failure = Some(error),
         }

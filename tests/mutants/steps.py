@@ -33,7 +33,7 @@ STEPS = [
     Step("dropping capabilities", "other_processes", ENTRY, 'sys::clear_capabilities().step("drop capabilities")?;'),
     Step("entering Landlock", "grants::", ENTRY, 'sys::landlock_restrict(ruleset).step("enter the Landlock domain")?;'),
     Step("limits of a process", "limits::per_process", ENTRY, "limits::set(plan)?;"),
-    Step("the seccomp filter", "syscalls::", ENTRY, 'sys::install_filter(&filter).step("install the seccomp filter")?;'),
+    Step("the seccomp filter", "syscalls::", ENTRY, 'sys::install_filter(&prepared.filter).step("install the seccomp filter")?;'),
     Step("the listener's filter", "explain::denials", ENTRY, "channel.send_listener(filter)?;"),
     Step("refusing what is unkept", "paths::", LAUNCH, "is_refused = true;"),
     Step("closing descriptors", "environment::", LAUNCH, "descriptors::close_all_but(own.chain(inherited.iter().copied()).collect())?;"),

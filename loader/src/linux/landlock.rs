@@ -10,7 +10,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::fstat;
 use std::io::IsTerminal;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 // The rights of <linux/landlock.h>. Bits 6 and 11 make devices, which nothing grants.
 const EXECUTE: u64 = 1 << 0;
@@ -62,37 +62,65 @@ fn rights(access: Access) -> u64 {
     }
 }
 
-pub fn ruleset(plan: &Plan, job: &Job, proxy_port: Option<u16>) -> Result<OwnedFd> {
-    let [files, network, scopes] = known(plan.landlock);
-    let (ports, port_rules) = ports(plan, proxy_port);
-    let ports = ports & network;
-    let ruleset =
-        sys::landlock_create([files, ports, scopes]).step("create the Landlock ruleset")?;
-    for (port, right) in port_rules.into_iter().filter(|rule| ports & rule.1 != 0) {
-        sys::landlock_allow_port(&ruleset, port, right).step("grant a port")?;
+/// A ruleset that still lacks the rules that depend on the view.
+pub struct Ruleset {
+    fd: OwnedFd,
+    denied_on_files: u64,
+    denied_on_ports: u64,
+    /// The places that the plan does not hold open, with their rights.
+    unopened: Vec<(PathBuf, u64)>,
+}
+
+impl Ruleset {
+    /// Grants the places that the plan holds open.
+    pub fn begin(plan: &Plan) -> Result<Ruleset> {
+        let [files, network, scopes] = known(plan.landlock);
+        let network = network & ports(plan, None).0;
+        let fd = sys::landlock_create([files, network, scopes]);
+        let mut ruleset = Ruleset {
+            fd: fd.step("create the Landlock ruleset")?,
+            denied_on_files: files,
+            denied_on_ports: network,
+            unopened: Vec::new(),
+        };
+        for (path, handle, rights) in path_rules(plan) {
+            match handle {
+                Some(fd) => ruleset.allow(fd, rights).step_at("grant", path)?,
+                None => ruleset.unopened.push((path.into(), rights)),
+            }
+        }
+        Ok(ruleset)
     }
 
-    let allow = |fd: BorrowedFd, rights: u64| match rights & files {
-        0 => Ok(()),
-        rights => sys::landlock_allow_path(&ruleset, fd, rights),
-    };
-    for (path, handle, rights) in path_rules(plan) {
-        match handle {
-            Some(fd) => allow(fd.as_fd(), rights),
-            None => match open_exact(path) {
+    /// Grants the other places, as this process sees them, and the ports.
+    pub fn finish(&self, plan: &Plan, job: &Job, proxy_port: Option<u16>) -> Result<&OwnedFd> {
+        for (path, rights) in &self.unopened {
+            match open_exact(path) {
                 // It has gone or changed since it was planned, or the view hides it: less is granted.
                 Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP | Errno::EACCES) => Ok(()),
-                opened => opened.and_then(|fd| allow(fd.as_fd(), rights)),
-            },
+                opened => opened.and_then(|fd| self.allow(fd, *rights)),
+            }
+            .step_at("grant", path)?;
         }
-        .step_at("grant", path)?;
+        for fd in job.inherited.iter().filter_map(|fd| sys::inherited(*fd)) {
+            let rights = reopening_rights(fd).step("look at an inherited descriptor")?;
+            // Landlock takes no rule for a file that has no path, such as a memfd, and needs none.
+            let _ = self.allow(fd, rights);
+        }
+        for (port, right) in ports(plan, proxy_port).1 {
+            if self.denied_on_ports & right != 0 {
+                sys::landlock_allow_port(&self.fd, port, right).step("grant a port")?;
+            }
+        }
+        Ok(&self.fd)
     }
-    for fd in job.inherited.iter().filter_map(|fd| sys::inherited(*fd)) {
-        let rights = reopening_rights(fd).step("look at an inherited descriptor")?;
-        // Landlock takes no rule for a file that has no path, such as a memfd, and needs none.
-        let _ = allow(fd, rights);
+
+    fn allow(&self, file: impl AsFd, rights: u64) -> nix::Result<()> {
+        match rights & self.denied_on_files {
+            0 => Ok(()),
+            rights => sys::landlock_allow_path(&self.fd, file.as_fd(), rights),
+        }
     }
-    Ok(ruleset)
 }
 
 /// Each place once, without those whose rights a directory above has: every rule slows start-up.

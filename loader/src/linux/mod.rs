@@ -28,17 +28,24 @@ pub use sys::close_range;
 
 use crate::error::{Error, Result, Step};
 use crate::launch::{self, Job, Stop};
-use crate::plan::{Environment, Level, Plan};
+use crate::plan::{Environment, Level, Plan, decide};
 use crate::unix::{descriptors, limits, scratch};
 use exec::Exec;
 use std::convert::Infallible;
 use supervisor::Channel;
 
 /// Runs the job. Only a supervised run returns a status; any other takes this process's place.
-pub fn enforce(plan: &Plan, job: &Job) -> Result<u8, Stop> {
+pub fn enforce(plan: &mut Plan, job: &Job) -> Result<u8, Stop> {
     scratch::create_granted(plan)?;
+    let prepared = Prepared {
+        filter: seccomp::filter(plan, job.badge),
+        ruleset: landlock::Ruleset::begin(plan)?,
+        summary: decide::summary(plan),
+    };
     if plan.level == Level::Supervised {
-        return supervisor::run(plan, job);
+        // A supervisor stays, and its gateway needs the descriptors.
+        plan.close_handles();
+        return supervisor::run(plan, job, &prepared);
     }
     if plan.view.is_some() {
         namespaces::enter()?;
@@ -49,7 +56,14 @@ pub fn enforce(plan: &Plan, job: &Job) -> Result<u8, Stop> {
         overlay::Stored::default().mount(plan)?;
         view::build(view, plan)?;
     }
-    match confine(plan, job, &plan.environment, None)? {}
+    match confine(plan, job, &prepared, &plan.environment, None)? {}
+}
+
+/// What needs no view. It is made before any fork, after which each page that is used costs a fault.
+struct Prepared {
+    filter: Vec<libc::sock_filter>,
+    ruleset: landlock::Ruleset,
+    summary: String,
 }
 
 /// What a supervised run adds to the plan once its sockets exist.
@@ -62,20 +76,21 @@ struct Supervision<'a> {
 fn confine(
     plan: &Plan,
     job: &Job,
+    prepared: &Prepared,
     environment: &Environment,
     supervision: Option<Supervision>,
 ) -> Result<Infallible> {
     launch::warn(plan);
     // All that allocates or opens files comes first, while no limit or filter is in the way.
     let exec = Exec::prepare(plan, job, environment)?;
-    let filter = seccomp::filter(plan, job.badge);
-    let ruleset = landlock::ruleset(plan, job, supervision.as_ref().and_then(|s| s.proxy_port))?;
+    let proxy_port = supervision.as_ref().and_then(|it| it.proxy_port);
+    let ruleset = prepared.ruleset.finish(plan, job, proxy_port)?;
     let reporting = match supervision {
         _ if !plan.has_listener() => None,
         Some(supervision) => Some((supervision.channel, seccomp::listener_filter(plan))),
         None => return Err(Error::refused("this run needs a supervisor, and has none")),
     };
-    scratch::write_summary(plan);
+    scratch::write_summary(plan, &prepared.summary);
 
     // Without this, exec would give root its capabilities back; with it, the bounding set means
     // nothing. Landlock and seccomp require it too.
@@ -87,6 +102,6 @@ fn confine(
     }
     limits::set(plan)?;
     // Last, because it may forbid any of the calls above.
-    sys::install_filter(&filter).step("install the seccomp filter")?;
+    sys::install_filter(&prepared.filter).step("install the seccomp filter")?;
     Err(exec.run())
 }

@@ -121,7 +121,7 @@ pub fn landlock_allow_port(ruleset: &OwnedFd, port: u16, rights: u64) -> Result<
     })
 }
 
-pub fn landlock_restrict(ruleset: OwnedFd) -> Result<()> {
+pub fn landlock_restrict(ruleset: &OwnedFd) -> Result<()> {
     // SAFETY: it takes no pointer.
     done(unsafe { syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
 }

@@ -3,7 +3,7 @@
 use super::open_exact;
 use super::{net, sys};
 use crate::error::{Result, Step};
-use crate::plan::{Bind, Effect, Ip, Plan, TERMINALS, TMP, View};
+use crate::plan::{Bind, Effect, Ip, Plan, RESOLV_CONF, TERMINALS, TMP, View};
 use nix::fcntl::{OFlag, openat};
 use nix::mount::{MsFlags, mount};
 use nix::sys::stat::{Mode, fstat, mkdirat};
@@ -193,13 +193,13 @@ impl Stage {
 
     /// Points name lookup at the gateway. Without the file, resolvers ask that address anyway.
     fn resolver(&self) -> Result<()> {
-        let Ok(path) = Path::new("/etc/resolv.conf").canonicalize() else {
+        let Ok(path) = Path::new(RESOLV_CONF).canonicalize() else {
             return Ok(());
         };
         let mut file = self
             .create("resolv.conf", Mode::S_IRUSR)
             .step("make resolv.conf")?;
-        file.write_all(net::RESOLV_CONF.as_bytes())
+        file.write_all(net::NAME_SERVER.as_bytes())
             .step("write resolv.conf")?;
         put(
             &self.copy("resolv.conf", false).step("bind resolv.conf")?,

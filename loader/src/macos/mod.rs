@@ -14,7 +14,7 @@ pub use marks::{temp_dirs_in_use, wears_badge};
 use crate::error::{Error, Result, Step, tell};
 use crate::launch::{self, Job, Stop};
 use crate::plan::seatbelt::{self, Run};
-use crate::plan::{Environment, Level, Plan};
+use crate::plan::{Environment, Level, Plan, decide};
 use crate::unix::exec::Arguments;
 use crate::unix::{limits, scratch};
 use nix::unistd::{Pid, User, getpid, getppid, getuid};
@@ -66,7 +66,7 @@ pub fn favoured_loader() -> Option<&'static Path> {
 }
 
 /// Runs the job. Only a supervised run returns a status; any other takes this process's place.
-pub fn enforce(plan: &Plan, job: &Job) -> Result<u8, Stop> {
+pub fn enforce(plan: &mut Plan, job: &Job) -> Result<u8, Stop> {
     scratch::create_granted(plan)?;
     let mark = marks::of_run(plan);
     let run = Run {
@@ -98,7 +98,7 @@ fn confine(
         None => job.path.clone(),
     };
     let arguments = Arguments::new(job, &path, environment)?;
-    scratch::write_summary(plan);
+    scratch::write_summary(plan, &decide::summary(plan));
     if marks::is_confined(getpid()) {
         return Err(Error::refused(
             "cannot start inside another sandbox: macOS gives a process one Seatbelt profile",

@@ -34,7 +34,7 @@ pub use paths::within;
 pub use resolve::Kind;
 pub use restrictions::Restriction;
 pub use scratch::Scratch;
-pub use view::{Bind, TERMINALS, TMP, View};
+pub use view::{Bind, RESOLV_CONF, TERMINALS, TMP, View};
 
 use policy_format::{Limit, Policy, Rule};
 use resolve::{Place, Resolver};
@@ -178,14 +178,15 @@ impl Plan {
             let devices = Place::new("/dev".into(), Kind::Directory);
             grants.push(Grant::implied(devices, Access::List));
         }
-        let granted = grants.iter_mut().map(|grant| &mut grant.place);
-        for place in granted.chain(restrictions.iter_mut().flat_map(|it| &mut it.places)) {
-            // A Landlock rule is on a file, not on a path.
-            let is_replaced = |view: &View| view.may_replace(&place.path, &layers);
-            // A supervisor stays, and its gateway needs the descriptors.
-            place
-                .handle
-                .take_if(|_| is_supervised || view.as_ref().is_some_and(is_replaced));
+        if let Some(view) = &view {
+            let project = review.map(|_| context.cwd.clone());
+            let resolver = (network.ip == Ip::Private)
+                .then(|| planner.resolver.existing(RESOLV_CONF.as_ref()));
+            let layered = layers.throwaway.iter().map(|(dir, _)| dir.clone());
+            let others = project
+                .into_iter()
+                .chain(resolver.flatten().map(|it| it.path));
+            view.drop_stale_handles(&mut grants, layered.chain(others).collect());
         }
         let level = match view {
             _ if is_supervised => Level::Supervised,
@@ -210,6 +211,13 @@ impl Plan {
             seatbelt: None,
             unkept,
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn close_handles(&mut self) {
+        let granted = self.grants.iter_mut().map(|grant| &mut grant.place);
+        let restricted = self.restrictions.iter_mut().flat_map(|it| &mut it.places);
+        granted.chain(restricted).for_each(|it| it.handle = None);
     }
 
     /// Whether seccomp reports calls to the supervisor.

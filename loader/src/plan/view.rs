@@ -1,7 +1,6 @@
 //! The mounts of a view: what stays writable, what is private and what is masked.
 
 use super::grants::{self, Access, Grant};
-use super::layers::Layers;
 use super::masks::{Effect, Mask};
 use super::paths::{Tree, within};
 use super::resolve::Kind;
@@ -9,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub const TMP: &str = "/tmp";
 pub const SHM: &str = "/dev/shm";
+pub const RESOLV_CONF: &str = "/etc/resolv.conf";
 pub const TERMINALS: &str = "/dev/pts";
 
 /// In each list, a parent comes before its children.
@@ -126,14 +126,21 @@ impl View {
         }
     }
 
-    /// Whether `path` may lead to another file here than on the host, in a run that is not supervised.
-    pub(super) fn may_replace(&self, path: &Path, layers: &Layers) -> bool {
-        self.is_private(path)
-            // Some of its files belong to a namespace.
-            || within(path, "/proc/sys")
-            || (self.has_own_terminals && within(path, "/dev"))
-            || self.masks.iter().any(|(dir, _)| within(path, dir))
-            || layers.throwaway.iter().any(|(dir, _)| within(path, dir))
+    /// A Landlock rule is on a file, not on a path. So a place is opened again if its path may lead to
+    /// another file here than on the host. `covered` has the layers and the files that are mounted over.
+    pub(super) fn drop_stale_handles(&self, grants: &mut [Grant], covered: Vec<PathBuf>) {
+        let is_replaced = |path: &Path| {
+            self.is_private(path)
+                // Some of its files belong to a namespace.
+                || within(path, "/proc/sys")
+                || (self.has_pid_namespace && within(path, "/proc"))
+                || (self.has_own_terminals && within(path, "/dev"))
+                || self.masks.iter().any(|(dir, _)| within(path, dir))
+                || covered.iter().any(|dir| within(path, dir))
+        };
+        for Grant { place, .. } in grants {
+            place.handle.take_if(|_| is_replaced(&place.path));
+        }
     }
 
     /// Whether `path` lies in one of the private directories.

@@ -1,7 +1,7 @@
 //! What the loader makes on the host, and how it goes away again.
 
 use crate::error::{Error, Result, Step};
-use crate::plan::{Kind, Plan, Scratch, decide};
+use crate::plan::{Kind, Plan, Scratch};
 use crate::platform::{open_exact, temp_dirs_in_use};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
@@ -76,11 +76,10 @@ pub fn create(scratch: &Scratch, ca_bundle: Option<&[u8]>) -> Result<()> {
 }
 
 /// Writes `$SANDBOX_POLICY`. It protects nothing, so the program starts without it on a full disk.
-pub fn write_summary(plan: &Plan) {
+pub fn write_summary(plan: &Plan, text: &str) {
     let Some(path) = &plan.scratch.summary else {
         return;
     };
-    let text = decide::summary(plan);
     // Writing past an inherited limit would end this process.
     if getrlimit(Resource::RLIMIT_FSIZE).is_ok_and(|(limit, _)| limit >= text.len() as u64) {
         let _ = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));

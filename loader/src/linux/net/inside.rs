@@ -14,7 +14,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 pub const DNS_PORT: u16 = 53;
-pub const RESOLV_CONF: &str = "nameserver 127.0.0.1\n";
+pub const NAME_SERVER: &str = "nameserver 127.0.0.1\n";
 
 // The roles of the sockets that go to the supervisor.
 pub(super) const PROXY: i32 = 0;

@@ -10,7 +10,7 @@ mod netlink;
 pub use crate::unix::variables::point_at_proxy;
 pub use broker::{Broker, brokered_calls};
 pub use dial::{family, ip_target};
-pub use inside::{DNS_PORT, RESOLV_CONF, open_inside, raise_loopback, take_order};
+pub use inside::{DNS_PORT, NAME_SERVER, open_inside, raise_loopback, take_order};
 
 use super::supervisor::{Channel, Tag, is_readable};
 use super::sys;

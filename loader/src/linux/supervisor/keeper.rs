@@ -3,7 +3,7 @@
 use super::super::cgroup::Cgroup;
 use super::super::namespaces::{self, Identity};
 use super::super::overlay::{self, Stored};
-use super::super::{Supervision, confine, descriptors, inherited, net, sys, view};
+use super::super::{Prepared, Supervision, confine, descriptors, inherited, net, sys, view};
 use super::litter::Litter;
 use super::masks::Watch;
 use super::signals::{Reminder, Signals};
@@ -29,6 +29,7 @@ const JOB_CONTROL: u128 =
 pub struct Keeper<'a> {
     pub plan: &'a Plan,
     pub job: &'a Job,
+    pub prepared: &'a Prepared,
     pub signals: &'a Signals,
     pub stored: &'a Stored,
     pub litter: &'a Litter,
@@ -195,6 +196,7 @@ impl Keeper<'_> {
         confine(
             self.plan,
             self.job,
+            self.prepared,
             environment,
             Some(Supervision {
                 channel: &self.channel,

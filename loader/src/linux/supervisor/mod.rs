@@ -26,7 +26,7 @@ use super::namespaces::{self, Identity};
 use super::net::Services;
 use super::observe::Observer;
 use super::overlay::Stored;
-use super::{Stop, descriptors, scratch, sys};
+use super::{Prepared, Stop, descriptors, scratch, sys};
 use crate::error::{Error, Result, Step, tell};
 use crate::explain::Journal;
 use crate::launch::Job;
@@ -48,12 +48,20 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub fn run(plan: &Plan, job: &Job) -> Result<u8, Stop> {
+pub(super) fn run(plan: &Plan, job: &Job, prepared: &Prepared) -> Result<u8, Stop> {
     let signals = Signals::hold()?;
     let stored = Stored::open(plan, job)?;
     let mut litter = Litter::default();
     let reports = Reports::new(plan, job)?;
-    let status = supervise(plan, job, &signals, &stored, &reports, &mut litter);
+    let status = supervise(
+        plan,
+        job,
+        prepared,
+        &signals,
+        &stored,
+        &reports,
+        &mut litter,
+    );
     // If the keeper was killed, its processes have come to this one.
     tree::end();
     litter.remove();
@@ -113,6 +121,7 @@ impl Reports {
 fn supervise(
     plan: &Plan,
     job: &Job,
+    prepared: &Prepared,
     signals: &Signals,
     stored: &Stored,
     reports: &Reports,
@@ -148,6 +157,7 @@ fn supervise(
         Keeper {
             plan,
             job,
+            prepared,
             signals,
             stored,
             litter,
