@@ -4,7 +4,7 @@ use crate::platform;
 use nix::errno::Errno;
 use nix::sys::stat::fstat;
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -81,7 +81,15 @@ impl Resolver {
 
     /// Resolves a path that has no symlink in one step, which is most of start-up saved.
     fn open(&mut self, path: &Path) -> Option<Place> {
-        let mut names = path.as_os_str().as_bytes().split(|byte| *byte == b'/');
+        let bytes = path.as_os_str().as_bytes();
+        let bytes = bytes
+            .strip_suffix(b"/")
+            .filter(|it| !it.is_empty())
+            .unwrap_or(bytes);
+        let (path, mut names) = (
+            Path::new(OsStr::from_bytes(bytes)),
+            bytes.split(|byte| *byte == b'/'),
+        );
         if names.next() != Some(b"") || names.any(|name| matches!(name, b"" | b"." | b"..")) {
             return None;
         }

@@ -1,7 +1,7 @@
 //! From decisions to classic BPF.
 //!
-//! At install the kernel runs a filter once for each call number, so the filter's shape is the
-//! largest part of start-up. This one is a binary search over runs of numbers with one decision.
+//! At install the kernel compiles a filter and runs it once for each call number, so the filter's
+//! shape is a large part of start-up. This one is a binary search over spans of numbers.
 
 use libc::{
     BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W,
@@ -13,6 +13,9 @@ use std::rc::Rc;
 const NUMBER: u32 = 0;
 const ARCH: u32 = 4;
 const ARGUMENTS: u32 = 16;
+
+/// They are compared in turn.
+const MAX_EXCEPTIONS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
@@ -62,10 +65,19 @@ impl Test {
     }
 }
 
-/// `runs` holds the first number of each run, from 0 upwards. Calls of another ABI get `foreign`.
-pub fn compile(arch: u32, foreign: u32, runs: &[(u32, &Decision)]) -> Vec<sock_filter> {
+/// The numbers from `first` to the next span's.
+struct Span<'a> {
+    first: u32,
+    decision: &'a Decision,
+    /// A single number takes one comparison here, and two as a span of its own.
+    exceptions: Vec<(u32, &'a Decision)>,
+}
+
+/// `table` has the decision for each number, and its last for all higher ones. Calls of another ABI
+/// get `foreign`.
+pub fn compile(arch: u32, foreign: u32, table: &[Decision]) -> Vec<sock_filter> {
     let mut code = Code::default();
-    code.search(runs);
+    code.search(&spans(table));
     let native = code.push(BPF_LD | BPF_W | BPF_ABS, NUMBER);
     let foreign = code.push(BPF_RET, foreign);
     code.branch(BPF_JEQ, arch, native, foreign);
@@ -74,33 +86,69 @@ pub fn compile(arch: u32, foreign: u32, runs: &[(u32, &Decision)]) -> Vec<sock_f
     code.reversed
 }
 
+fn spans(table: &[Decision]) -> Vec<Span<'_>> {
+    let (mut spans, mut next) = (Vec::<Span>::with_capacity(64), 0);
+    for run in table.chunk_by(Decision::eq) {
+        let (first, decision) = (next as u32, &run[0]);
+        next += run.len();
+        let is_single = run.len() == 1 && next < table.len();
+        match spans.last_mut() {
+            Some(last) if last.decision == decision => {}
+            Some(last) if is_single && last.exceptions.len() < MAX_EXCEPTIONS => {
+                last.exceptions.push((first, decision))
+            }
+            _ => spans.push(Span {
+                first,
+                decision,
+                exceptions: Vec::new(),
+            }),
+        }
+    }
+    spans
+}
+
 /// Jumps only go forwards, so the program is written from its end, and every target is known.
 #[derive(Default)]
-struct Code {
+struct Code<'a> {
     reversed: Vec<sock_filter>,
-    /// Where each action is returned.
-    returns: Vec<(u32, Label)>,
+    /// Where each decision is made.
+    made: Vec<(&'a Decision, Label)>,
 }
 
 /// An instruction's distance from the end.
 type Label = usize;
 
-impl Code {
-    fn search(&mut self, runs: &[(u32, &Decision)]) -> Label {
-        if let [(_, decision)] = runs {
-            return self.decide(decision);
+impl<'a> Code<'a> {
+    fn search(&mut self, spans: &[Span<'a>]) -> Label {
+        if let [span] = spans {
+            let mut next = self.decide(span.decision);
+            for (number, decision) in &span.exceptions {
+                let yes = self.decide(decision);
+                next = self.branch(BPF_JEQ, *number, yes, next);
+            }
+            return next;
         }
-        let (below, above) = runs.split_at(runs.len() / 2);
+        let (below, above) = spans.split_at(spans.len() / 2);
         let (yes, no) = (self.search(above), self.search(below));
-        self.branch(BPF_JGE, above[0].0, yes, no)
+        self.branch(BPF_JGE, above[0].first, yes, no)
     }
 
-    fn decide(&mut self, decision: &Decision) -> Label {
-        let (test, [yes, no]) = match decision {
-            Decision::If(choice) => &**choice,
-            Decision::Return(action) => return self.give(*action),
+    fn decide(&mut self, decision: &'a Decision) -> Label {
+        if let Some((_, shared)) = self.made.iter().find(|made| made.0 == decision) {
+            return *shared;
+        }
+        let label = match decision {
+            Decision::Return(action) => self.push(BPF_RET, *action),
+            Decision::If(choice) => self.choose(&choice.0, &choice.1),
         };
+        self.made.push((decision, label));
+        label
+    }
+
+    fn choose(&mut self, test: &Test, [yes, no]: &'a [Decision; 2]) -> Label {
         let (yes, mut next) = (self.decide(yes), self.decide(no));
+        // The load below runs on into the last instruction written.
+        assert!(!test.values.is_empty());
         for value in &test.values {
             next = self.branch(BPF_JEQ, *value, yes, next);
         }
@@ -108,15 +156,6 @@ impl Code {
             self.push(BPF_ALU | BPF_AND, test.mask);
         }
         self.push(BPF_LD | BPF_W | BPF_ABS, ARGUMENTS + 8 * test.argument)
-    }
-
-    fn give(&mut self, action: u32) -> Label {
-        if let Some((_, shared)) = self.returns.iter().find(|known| known.0 == action) {
-            return *shared;
-        }
-        let label = self.push(BPF_RET, action);
-        self.returns.push((action, label));
-        label
     }
 
     fn branch(&mut self, comparison: u32, k: u32, yes: Label, no: Label) -> Label {
@@ -153,6 +192,7 @@ impl Code {
 #[cfg(test)]
 pub mod tests {
     use super::*;
+    use fastrand::Rng;
 
     /// Runs `program` as the kernel would.
     pub fn run(program: &[sock_filter], arch: u32, number: u32, arguments: [u32; 6]) -> u32 {
@@ -175,34 +215,34 @@ pub mod tests {
         }
     }
 
+    fn any_decision(random: &mut Rng, kinds: u32) -> Decision {
+        if random.u8(..5) > 0 {
+            return Decision::Return(random.u32(..kinds));
+        }
+        let test = Test {
+            argument: random.u32(..2),
+            mask: [1, u32::MAX][random.usize(..2)],
+            values: (0..random.u32(1..3)).collect(),
+        };
+        test.then(any_decision(random, kinds), any_decision(random, kinds))
+    }
+
     #[test]
-    fn a_program_of_any_length_decides_as_its_runs_do() {
-        for count in [1, 2, 7, 254, 255, 256, 900] {
-            let decision = |n: u32| {
-                let odd = Test {
-                    argument: 2,
-                    mask: 1,
-                    values: vec![1],
-                };
-                match n % 5 {
-                    0 => odd.then(Decision::Return(n), Decision::Return(7)),
-                    _ => Decision::Return(n % 300),
-                }
-            };
-            let runs: Vec<_> = (0..count).map(|n| (n * 2, decision(n))).collect();
-            let runs: Vec<_> = runs
-                .iter()
-                .map(|(first, decision)| (*first, decision))
-                .collect();
-            let program = compile(1, 9999, &runs);
+    fn a_program_of_any_shape_decides_as_its_table_does() {
+        let mut random = Rng::with_seed(1);
+        let lengths = (1..=8).cycle().take(800).chain([254, 255, 256, 900]);
+        for (runs, kinds) in lengths.flat_map(|runs| [(runs, 2), (runs, 300)]) {
+            let run_of_any = |_| vec![any_decision(&mut random, kinds); random.usize(1..3)];
+            let table: Vec<_> = (0..runs).flat_map(run_of_any).collect();
+            let program = compile(1, 9999, &table);
             assert_eq!(run(&program, 2, 0, [0; 6]), 9999);
-            for number in 0..count * 2 + 3 {
-                let n = (number / 2).min(count - 1);
-                let expected = if n % 5 == 0 { [7, n] } else { [n % 300; 2] };
-                assert_eq!(
-                    [2, 3].map(|a| run(&program, 1, number, [0, 0, a, 0, 0, 0])),
-                    expected
-                );
+            for number in (0..table.len() as u32 + 2).chain([1 << 30, u32::MAX]) {
+                let decision = &table[(number as usize).min(table.len() - 1)];
+                for [a, b] in [[0, 0], [1, 2], [2, 1], [3, 3]] {
+                    let arguments = [a, b, 0, 0, 0, 0];
+                    let expected = decision.on(&arguments.map(u64::from));
+                    assert_eq!(run(&program, 1, number, arguments), expected);
+                }
             }
         }
     }

@@ -109,7 +109,7 @@ impl<'a> Filter<'a> {
 }
 
 fn compile(arch: Arch, decide: impl Fn(Syscall) -> Decision, other: Decision) -> Vec<sock_filter> {
-    // The last run reaches to the end of the numbers, so it is one of unknown calls.
+    // The last entry is for all higher numbers, so it is that of an unknown call.
     let highest = Syscall::all().filter_map(|call| call.number(arch)).max();
     let mut table = vec![other; usize::from(highest.unwrap_or(0)) + 2];
     for call in Syscall::all() {
@@ -117,13 +117,8 @@ fn compile(arch: Arch, decide: impl Fn(Syscall) -> Decision, other: Decision) ->
             table[usize::from(number)] = decide(call);
         }
     }
-    let (mut runs, mut first) = (Vec::with_capacity(128), 0);
-    for run in table.chunk_by(Decision::eq) {
-        runs.push((first, &run[0]));
-        first += run.len() as u32;
-    }
     // A 32-bit program can do nothing at all, not even exit, so it is ended.
-    bpf::compile(audit_arch(arch), libc::SECCOMP_RET_KILL_PROCESS, &runs)
+    bpf::compile(audit_arch(arch), libc::SECCOMP_RET_KILL_PROCESS, &table)
 }
 
 fn audit_arch(arch: Arch) -> u32 {
