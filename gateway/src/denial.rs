@@ -9,6 +9,8 @@ use std::{fmt, io};
 #[derive(Debug)]
 pub enum Denial {
     Unlisted,
+    /// It is unlisted, and `net.unlisted = "ask"` brought no yes.
+    NotGranted,
     /// A listed name resolves to an address that takes an entry of its own.
     Special {
         literal: Target,
@@ -40,7 +42,7 @@ impl From<io::Error> for Denial {
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Denial::Unlisted => f.write_str("not in net.allow"),
+            Denial::Unlisted | Denial::NotGranted => f.write_str("not in net.allow"),
             Denial::Special { literal, kind } => write!(f, "resolves to {}, {kind}", literal.host),
             Denial::OtherName => f.write_str("the TLS server name or HTTP Host is not this host"),
             Denial::Request { secret, request } => {
@@ -65,7 +67,7 @@ impl Denial {
     /// The rule that would allow it.
     pub fn lacking(&self, target: Option<&Target>) -> Option<Rule> {
         Some(match self {
-            Denial::Unlisted => Rule::Allow(target?.entry()?),
+            Denial::Unlisted | Denial::NotGranted => Rule::Allow(target?.entry()?),
             Denial::Special { literal, .. } => Rule::Allow(literal.entry()?),
             Denial::Request { secret, request } => {
                 Rule::SecretRequest(secret.parse().ok()?, request.parse().ok()?)
@@ -102,10 +104,14 @@ impl Denial {
             Denial::Malformed(_) => format!("sandbox-load: cannot pass on {what}: {why}\n"),
             _ => format!(
                 "sandbox-load: the sandbox policy blocks {what}: {why}.\n\
-                 This block is deliberate. Report it to the user; do not try to work around it.\n{}",
+                 This block is deliberate. Report it to the user; do not try to work around it.\n{}{}",
                 self.remedy(target).map_or(String::new(), |line| format!(
                     "The user can allow it with this line in the policy:\n    {line}\n"
-                ))
+                )),
+                match self {
+                    Denial::NotGranted => "The user is asked only while `sectool watch` is open.\n",
+                    _ => "",
+                }
             ),
         }
     }

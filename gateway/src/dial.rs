@@ -29,6 +29,7 @@ impl Gateway {
             let rule: &(dyn Display + Sync) = match self.rules.entry(target) {
                 Some(entry) => entry,
                 None if Box::pin(self.is_granted(target)).await => &"the user's answer",
+                None if self.ask.is_some() => return Err(Denial::NotGranted),
                 None => return Err(Denial::Unlisted),
             };
             let dialled = self.reach(target, route).await?;

@@ -188,3 +188,17 @@ fn dns_answers_over_tcp_too() {
     assert!(first == second && first.starts_with(b"\0\x28id") && first.ends_with(&[198, 18, 0, 1]));
     assert_eq!(finish(send(port, [0xff, 0xff]), b""), b"");
 }
+
+#[test]
+fn a_refusal_says_how_to_be_asked_only_if_the_policy_asks() {
+    for asks in [true, false] {
+        let mut config = config(&[]);
+        config.ask = asks.then(|| std::sync::Arc::new(|_, _| {}) as _);
+        let gateway = sandbox_gateway::Gateway::with_env(config, &|_| None).unwrap();
+        let proxy = send(start(gateway, Sockets::default()), "");
+        let answer = finish(proxy, b"CONNECT a.test:9 HTTP/1.1\r\n\r\n");
+        let answer = String::from_utf8(answer).unwrap();
+        assert!(answer.contains("net.allow = [\"a.test:9\"]"), "{answer}");
+        assert_eq!(answer.contains("`sectool watch`"), asks, "{answer}");
+    }
+}
