@@ -12,6 +12,7 @@ use toml_edit::{Array, DocumentMut, Item, RawString, Value};
 
 const OPENING: &str =
     "# Learned from what a run did. Another run may need more: learn again to add that.\n";
+const WARNING: &str = "# !! WARNING";
 const WIDTH: usize = 100;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -91,6 +92,7 @@ impl Page {
         );
         // Calls are many and have no comment, so they share lines.
         let is_plain = comment.is_empty() && line.warning.is_none() && !before.contains('#');
+        let follows_plain = last.is_some_and(|last| !last.contains(WARNING));
         let width = list
             .to_string()
             .trim_end_matches(['\n', ']'])
@@ -98,10 +100,10 @@ impl Page {
             .last()
             .map_or(0, str::len);
         let prefix = match &line.warning {
-            _ if is_plain && last.is_some() && width + value.to_string().len() + 2 <= WIDTH => {
+            _ if is_plain && follows_plain && width + value.to_string().len() + 2 <= WIDTH => {
                 " ".into()
             }
-            Some(warning) => format!("{}\n  # !! WARNING: {warning}\n  ", before.trim_end()),
+            Some(warning) => format!("{}\n  {WARNING}: {warning}\n  ", before.trim_end()),
             None => format!("{}\n  ", before.trim_end()),
         };
         value = value.decorated(prefix, "");
@@ -164,4 +166,25 @@ fn take_list(item: &mut Item) -> Array {
     });
     list.set_trailing(after.unwrap_or_default() + text(Some(list.trailing())));
     list
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_under_a_warning_holds_only_what_the_warning_is_about() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut page = Page::open(&dir.path().join("policy.toml")).unwrap();
+        for (path, warning) in [("/a", Some("a key")), ("/b", None), ("/c", None)] {
+            let line = Line {
+                toml: format!("fs.read = '{path}'"),
+                comment: String::new(),
+                warning: warning.map(String::from),
+            };
+            page.add(&line).unwrap();
+        }
+        let text = page.document.to_string();
+        assert!(text.contains("a key\n  '/a',\n  '/b', '/c',\n"), "{text}");
+    }
 }
