@@ -5,7 +5,7 @@ use crate::machine::field;
 use crate::report::Target::{self, AtLeast, AtMost, Information};
 use crate::report::{Baseline, GIGABYTES_PER_SECOND, MEBIBYTES, MICROSECONDS, Row};
 use crate::sample::{medians, printed};
-use crate::{Result, server};
+use crate::{Result, relay, server};
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -69,8 +69,33 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         MICROSECONDS,
         AtMost(2.0),
     )?);
+    rows.extend(floor(lab, port)?);
     rows.extend(idle(client(lab.loader(), "idle", "connect"))?);
     Ok(rows)
+}
+
+fn floor(lab: &Lab, server: u16) -> Result<[Row; 2]> {
+    let client = |route, port: u16| {
+        let (mut command, address) = (lab.command(&lab.own), format!("127.0.0.1:{port}"));
+        command.args(["client", "connections", route, &address]);
+        command.env("HTTP_PROXY", address);
+        printed(command)
+    };
+    let subjects = [
+        client("dial", server),
+        client("connect", relay::start(server, true)?),
+        client("dial", relay::start(server, false)?),
+    ];
+    let [direct, connect, transparent] = medians(ROUNDS, subjects)?;
+    let direct = Baseline::new("direct", direct, MICROSECONDS);
+    let row = |how, time| {
+        direct.row(
+            format!("New connection: a bare relay, {how}"),
+            time,
+            Information,
+        )
+    };
+    Ok([row("CONNECT", connect), row("transparent", transparent)])
 }
 
 fn idle(mut command: Command) -> Result<Vec<Row>> {

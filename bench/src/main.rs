@@ -7,6 +7,7 @@ mod files;
 mod gateway;
 mod lab;
 mod machine;
+mod relay;
 mod report;
 mod review;
 mod sample;
