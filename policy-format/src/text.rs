@@ -30,7 +30,7 @@ pub fn escape(text: impl AsRef<OsStr>) -> String {
 
 /// `text` as a quoted string that is valid in both TOML and JSON, and safe on a terminal.
 pub fn quote(text: &str) -> String {
-    let mut out = String::from('"');
+    let mut out = String::with_capacity(text.len() + 2) + "\"";
     for c in text.chars() {
         if matches!(c, '"' | '\\') {
             out.push('\\');

@@ -57,7 +57,7 @@ impl Context {
         if let Some(root) = pattern.as_literal().map(PathBuf::from) {
             return Ok(Glob { root, parts });
         }
-        let mut root = OsString::new();
+        let mut root = OsString::with_capacity(64);
         for tokens in pattern.parts() {
             if tokens == [Token::AnyDepth] {
                 if parts.last() != Some(&Part::AnyDepth) {
@@ -65,7 +65,10 @@ impl Context {
                 }
             } else if parts.is_empty() && !tokens.iter().any(|token| token.is_wildcard()) {
                 for token in tokens {
-                    root.push(self.text(token)?);
+                    match token {
+                        Token::Text(text) => root.push(text),
+                        _ => root.push(self.text(token)?),
+                    }
                 }
                 root.push("/");
             } else {

@@ -51,7 +51,8 @@ pub(super) fn writable(grants: &[Grant]) -> Tree<()> {
 impl Planner<'_> {
     /// Only a `create` grant can be for a place that is absent.
     pub(super) fn grants(&mut self) -> Vec<Grant> {
-        let (mut wanted, is_mac) = (Vec::new(), self.host.planning().is_some());
+        let mut wanted = Vec::with_capacity(self.policy.rules().len());
+        let is_mac = self.host.planning().is_some();
         for (index, rule) in self.policy.rules().iter().enumerate() {
             let (access, pattern) = match rule {
                 Rule::Fs(_, path) if path.as_str() == TEMP_DIR => continue,
@@ -71,7 +72,7 @@ impl Planner<'_> {
             }
         }
         let found = glob::search(&wanted.iter().map(|w| &w.3).collect::<Vec<_>>());
-        let mut grants = Vec::new();
+        let mut grants = Vec::with_capacity(wanted.len());
         for ((index, access, has_variable, _), matches) in wanted.into_iter().zip(found) {
             let rule = &self.policy.rules()[index];
             for path in matches.paths {
@@ -123,9 +124,8 @@ impl Planner<'_> {
                 .find(|link| writable.covers(link))
                 .cloned()
         };
-        let (mut sound, suspect): (Vec<_>, Vec<_>) = grants
-            .into_iter()
-            .partition(|grant| planted(grant).is_none());
+        let mut sound = grants;
+        let suspect = Vec::from_iter(sound.extract_if(.., |grant| planted(grant).is_some()));
         for grant in suspect {
             let is_granted_anyway = sound.iter().any(|other| {
                 within(&grant.place.path, &other.place.path)
