@@ -129,7 +129,7 @@ impl Gateway {
     }
 
     /// This run's CA and the loader's trust roots, as PEM. There is none without secrets.
-    pub fn ca_bundle(&self) -> Option<Vec<u8>> {
+    pub fn ca_bundle(&self) -> Option<[&[u8]; 2]> {
         self.tls.as_ref().map(tls::Tls::bundle)
     }
 

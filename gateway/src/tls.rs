@@ -7,6 +7,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, CidrSubnet, DnType, ExtendedKeyUsagePurpose,
     GeneralSubtree, IsCa, Issuer, KeyPair, KeyUsagePurpose, NameConstraints, SanType,
 };
+use rustls::CertificateError::{BadSignature, UnknownIssuer};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use std::collections::HashMap;
@@ -24,8 +25,8 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 pub struct Tls {
     issuer: Issuer<'static, KeyPair>,
-    authority: CertificateDer<'static>,
-    /// As PEM.
+    /// This and `roots` are PEM.
+    authority: Vec<u8>,
     roots: Vec<u8>,
     connector: OnceLock<Result<TlsConnector, rustls::Error>>,
     acceptors: Mutex<HashMap<Host, TlsAcceptor>>,
@@ -41,7 +42,7 @@ impl Tls {
             params.name_constraints = Some(constraints(hosts));
             let key = new_key()?;
             Ok(Tls {
-                authority: params.self_signed(&key)?.into(),
+                authority: roots::to_pem(params.self_signed(&key)?.der()),
                 issuer: Issuer::new(params, key),
                 roots,
                 connector: OnceLock::new(),
@@ -56,8 +57,8 @@ impl Tls {
         })
     }
 
-    pub fn bundle(&self) -> Vec<u8> {
-        [roots::to_pem(&self.authority).as_slice(), &self.roots].concat()
+    pub fn bundle(&self) -> [&[u8]; 2] {
+        [&self.authority, &self.roots]
     }
 
     fn connector(&self) -> Result<TlsConnector, rustls::Error> {
@@ -83,7 +84,8 @@ impl Tls {
         };
         let connector = self.connector.get_or_init(|| self.connector());
         let connector = connector.clone().map_err(io::Error::other)?;
-        within(PATIENCE, connector.connect(name, server)).await
+        let connected = within(PATIENCE, connector.connect(name, server)).await;
+        connected.map_err(with_advice)
     }
 
     /// What answers the program as `host`.
@@ -125,6 +127,16 @@ impl Tls {
         server.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
         server.send_tls13_tickets = 0;
         Ok(Arc::new(server).into())
+    }
+}
+
+fn with_advice(error: io::Error) -> io::Error {
+    let advice = "a private CA belongs in the file that the loader's $SSL_CERT_FILE names";
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature)) => {
+            io::Error::other(format!("{error}; {advice}"))
+        }
+        _ => error,
     }
 }
 

@@ -50,7 +50,7 @@ fn run(is_trusted: bool, script: &str) -> String {
         (name == "SSL_CERT_FILE").then(|| file.clone().into())
     })
     .unwrap();
-    std::fs::write(&file, gateway.ca_bundle().unwrap()).unwrap();
+    std::fs::write(&file, gateway.ca_bundle().unwrap().concat()).unwrap();
     let mut shell = Command::new("sh");
     shell
         .env_clear()
@@ -106,10 +106,10 @@ fn a_stand_in_outside_requests_is_refused() {
 #[test]
 fn an_unverified_server_gets_no_request() {
     let script = "curl -sS -H X-Key:$KEY $URL/ok";
-    assert!(
-        run(true, script).contains("dummy")
-            && run(false, script).contains("invalid peer certificate")
-    );
+    assert!(run(true, script).contains("dummy"));
+    let refusal = run(false, script);
+    assert!(refusal.contains("invalid peer certificate"), "{refusal}");
+    assert!(refusal.contains("$SSL_CERT_FILE"), "{refusal}");
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn serve(
     let log = job.log.as_ref().map(File::try_clone).transpose();
     let log = Log::new(log.step("open the log")?);
     let (server, mut environment) = gateway::prepare(plan, log, None)?;
-    scratch::create(&plan.scratch, server.ca_bundle().as_deref())?;
+    scratch::create(&plan.scratch, server.ca_bundle())?;
     if let Some((listener, port)) = proxy {
         variables::point_at_proxy(&mut environment, &plan.network, port);
         let mark = mark.to_owned();

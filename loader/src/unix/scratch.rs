@@ -43,7 +43,7 @@ fn create_exact(path: &Path) -> nix::Result<()> {
     }
 }
 
-pub fn create(scratch: &Scratch, ca_bundle: Option<&[u8]>) -> Result<()> {
+pub fn create(scratch: &Scratch, ca_bundle: Option<[&[u8]; 2]>) -> Result<()> {
     let Some(parent) = scratch.paths().next().and_then(Path::parent) else {
         return Ok(());
     };
@@ -69,7 +69,7 @@ pub fn create(scratch: &Scratch, ca_bundle: Option<&[u8]>) -> Result<()> {
     }
     if let (Some(path), Some(bundle)) = (&scratch.ca_bundle, ca_bundle) {
         File::create_new(path)
-            .and_then(|mut file| file.write_all(bundle))
+            .and_then(|mut file| bundle.iter().try_for_each(|part| file.write_all(part)))
             .step_at("write", path)?;
     }
     Ok(())

@@ -82,7 +82,7 @@ impl<'a> Services<'a> {
         ))
     }
 
-    pub fn ca_bundle(&self) -> Option<Vec<u8>> {
+    pub fn ca_bundle(&self) -> Option<[&[u8]; 2]> {
         self.gateway.as_ref()?.ca_bundle()
     }
 

@@ -131,7 +131,7 @@ fn supervise(
     let deadline =
         (plan.policy.limit(Limit::WallTime)).map(|ms| started + Duration::from_millis(ms));
     let (mut services, environment) = Services::prepare(plan, reports.log.clone(), reports.ask())?;
-    let created = scratch::create(&plan.scratch, services.ca_bundle().as_deref());
+    let created = scratch::create(&plan.scratch, services.ca_bundle());
     plan.scratch.paths().for_each(|path| litter.add(path));
     created?;
     let cgroup = plan.cgroup.as_deref().map(|parent| {
