@@ -42,9 +42,11 @@ pub fn enforce(plan: &mut Plan, job: &Job) -> Result<u8, Stop> {
         ruleset: landlock::Ruleset::begin(plan)?,
         summary: decide::summary(plan),
     };
-    if plan.level == Level::Supervised {
-        // A supervisor stays, and its gateway needs the descriptors.
+    if plan.level != Level::Direct {
+        // A view and a gateway need the descriptors.
         plan.close_handles();
+    }
+    if plan.level == Level::Supervised {
         return supervisor::run(plan, job, &prepared);
     }
     if plan.view.is_some() {

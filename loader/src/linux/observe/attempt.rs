@@ -131,7 +131,7 @@ fn open(path: PathBuf, flags: i32) -> Option<Attempt> {
         _ if has(libc::O_CREAT | libc::O_EXCL) => Operation::Create,
         _ if has(libc::O_CREAT) && !exists(path.metadata()) => Operation::Create,
         _ if has(libc::O_DIRECTORY) && !path.is_dir() => return None,
-        libc::O_RDONLY if has(libc::O_DIRECTORY) => {
+        libc::O_RDONLY if has(libc::O_DIRECTORY) && !has(libc::O_TRUNC) => {
             return Some(Attempt::Path(Operation::List, path));
         }
         libc::O_RDONLY if !has(libc::O_TRUNC) => Operation::Read,
