@@ -4,21 +4,15 @@ use super::fences::Fence;
 use super::grants::{self, Access, Grant};
 use super::paths::within;
 use super::resolve::{Kind, Place};
-use super::restrictions::{Restriction, could_enter};
-use super::{Context, Outcome, Planner, abi, aliases};
-use crate::platform;
-use nix::errno::Errno;
-use nix::sys::statvfs::{FsFlags, statvfs};
-use nix::unistd::{AccessFlags, access, getegid, geteuid};
+use super::restrictions::Restriction;
+use super::{Outcome, Planner, abi, aliases};
+use nix::unistd::{getegid, geteuid};
 use policy_format::Fs;
 use policy_format::text::escape;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub const REVIEW: &str = "--review";
-const STATE: &str = ".local/state";
-const STORE: &str = "sandbox-load/review";
-const STORE_GUARD: &str = "the guard on pending changes";
 
 /// `--review`, or `--review=NAME`.
 #[derive(Clone, Debug)]
@@ -55,25 +49,8 @@ impl Layers {
     }
 }
 
-/// Where pending changes are kept: first the place in use, then the usual one, if that is another.
-pub fn stores(context: &Context) -> impl Iterator<Item = PathBuf> {
-    let chosen = context.variable("XDG_STATE_HOME").map(PathBuf::from);
-    let usual = context.home().map(|home| home.join(STATE));
-    let states = chosen.filter(|dir| dir.is_absolute()).into_iter();
-    states.chain(usual).map(|dir| dir.join(STORE))
-}
-
 /// Why a directory cannot have a layer, and the remedy.
 type Obstacle = (String, &'static str);
-
-fn restriction(name: &str, kind: Fs, places: Vec<Place>) -> Restriction {
-    Restriction {
-        name: name.into(),
-        kind,
-        places,
-        glob: None,
-    }
-}
 
 impl Planner<'_> {
     /// Afterwards, each place of a `Throwaway` restriction is absent or gets a layer.
@@ -98,7 +75,7 @@ impl Planner<'_> {
                 } else if let Some((reason, remedy)) = self.obstacle(&place) {
                     self.unkept(Outcome::Droppable, &wanted.name, reason, remedy);
                     self.withhold_writing(grants, &place.path);
-                    added.push(restriction(&wanted.name, Fs::ReadOnly, vec![place]));
+                    added.push(Restriction::own(&wanted.name, Fs::ReadOnly, vec![place]));
                 } else {
                     added.push(self.other_mounts(&wanted.name, &place.path));
                     existing.extend((place.kind != Kind::Absent).then(|| place.path.clone()));
@@ -118,7 +95,7 @@ impl Planner<'_> {
             self.check_review(&project, &layers);
             existing.push(project.path.clone());
             added.push(self.other_mounts(REVIEW, &project.path));
-            added.push(restriction(REVIEW, Fs::Throwaway, vec![project]));
+            added.push(Restriction::own(REVIEW, Fs::Throwaway, vec![project]));
         }
         for place in grants.iter_mut().map(|grant| &mut grant.place) {
             if place.kind == Kind::Absent && existing.iter().any(|dir| within(&place.path, dir)) {
@@ -166,7 +143,7 @@ impl Planner<'_> {
     fn other_mounts(&self, name: &str, dir: &Path) -> Restriction {
         let paths = aliases::of(dir, self.host.mounts().as_deref().unwrap_or_default());
         let places = paths.into_iter().map(|at| Place::new(at, Kind::Directory));
-        restriction(name, Fs::ReadOnly, places.collect())
+        Restriction::own(name, Fs::ReadOnly, places.collect())
     }
 
     /// Nothing here can be dropped: the run would write the real project.
@@ -219,104 +196,6 @@ impl Planner<'_> {
             "commit after you apply the changes to the files",
         );
         let place = Place::new(path, Kind::Directory);
-        Some(restriction(&name, Fs::Throwaway, vec![place]))
+        Some(Restriction::own(&name, Fs::Throwaway, vec![place]))
     }
-
-    /// Denies the stores. That costs a run a view only if one of its grants leads there.
-    fn guard_stores(&mut self, grants: &[Grant], layers: &mut Layers) -> Vec<Restriction> {
-        let mut guards = Vec::new();
-        let mut paths: Vec<_> = stores(self.context).collect();
-        let named = paths.len();
-        paths.extend(self.accounts_store());
-        for (index, path) in paths.into_iter().enumerate() {
-            let guard = restriction(STORE_GUARD, Fs::Deny, Vec::new());
-            let Some(mut place) = self.look(&guard, &path) else {
-                continue;
-            };
-            // An earlier run may have closed a directory on the way, for this one to open again.
-            let is_closed = std::mem::take(&mut place.is_blocked);
-            if is_closed && !could_enter(&place.path) {
-                continue;
-            }
-            let is_forgeable = || {
-                let writable = grants::writable(grants);
-                let mut way = place.links.iter().chain([&place.path]);
-                way.any(|path| writable.covers(path))
-                    && self.host.namespaces().is_ok()
-                    && can_make(&place.path)
-            };
-            let may_be_made = index < named && !is_closed;
-            let is_used = may_be_made && index == 0 && layers.need_supervisor();
-            if is_used {
-                layers.store = Some(place.path.clone());
-            }
-            let is_made = is_used || (may_be_made && place.kind == Kind::Absent && is_forgeable());
-            if is_made {
-                layers.made_stores.push(place.path.clone());
-            }
-            let will_exist = place.kind == Kind::Directory || is_made;
-            if will_exist && is_reached(&place, grants) && !is_masked(&place) {
-                let name = format!("{STORE_GUARD} in {}", escape(&place.path));
-                guards.push(restriction(&name, Fs::Deny, vec![place]));
-            }
-        }
-        if layers.need_supervisor() && layers.store.is_none() {
-            let rule = match &layers.review {
-                Some(_) => REVIEW,
-                None => &layers.throwaway[0].1,
-            };
-            let reason = "it takes a directory to keep changes in";
-            let remedy = "set HOME or XDG_STATE_HOME to a directory of your own";
-            self.unkept(Outcome::Refused, &rule, reason, remedy);
-        }
-        guards
-    }
-
-    /// Where the user's other runs keep their changes, if this one has another HOME or none. It is
-    /// never made from here: in a container, that home may be the project.
-    fn accounts_store(&mut self) -> Option<PathBuf> {
-        let home = platform::home_of_account().inspect_err(|error| {
-            let remedy = "let the loader read that file";
-            self.unkept(Outcome::Droppable, &STORE_GUARD, &error.message, remedy)
-        });
-        let home = home.ok()?;
-        let home = home.filter(|it| Some(it) != self.context.home().as_ref())?;
-        Some(home.join(STATE).join(STORE))
-    }
-}
-
-/// Whether the program could: it may `chmod` what it owns, and has none of root's capabilities.
-fn can_make(path: &Path) -> bool {
-    let nearest = (path.ancestors()).find_map(|dir| Some((dir, dir.metadata().ok()?)));
-    nearest.is_some_and(|(dir, found)| {
-        let writers = if found.gid() == getegid().as_raw() {
-            0o020
-        } else {
-            0o002
-        };
-        found.is_dir()
-            && match access(dir, AccessFlags::W_OK) {
-                Err(Errno::EROFS) => false,
-                _ if found.uid() == geteuid().as_raw() => true,
-                allowed => allowed.is_ok() && (!geteuid().is_root() || found.mode() & writers != 0),
-            }
-    })
-}
-
-/// Whether a grant lies above or in `store`, by its path or as a bind mount of a directory above.
-fn is_reached(store: &Place, grants: &[Grant]) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    let above: Vec<_> = store.path.ancestors().filter_map(identity).collect();
-    grants.iter().any(|Grant { place, access, .. }| {
-        let is_own_data = *access != Access::Execute && place.kind == Kind::Directory;
-        (store.links.iter().chain([&store.path])).any(|path| within(path, &place.path))
-            || within(&place.path, &store.path)
-            || (is_own_data && identity(&place.path).is_some_and(|it| above.contains(&it)))
-    })
-}
-
-/// Whether the loader runs inside a sandbox that hides the store already.
-fn is_masked(store: &Place) -> bool {
-    access(&store.path, AccessFlags::X_OK).is_err()
-        && statvfs(&store.path).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY))
 }

@@ -20,6 +20,7 @@ mod resolve;
 mod restrictions;
 mod scratch;
 pub mod seatbelt;
+mod stores;
 mod view;
 
 pub use context::Context;
@@ -27,13 +28,14 @@ pub use environment::Environment;
 pub use fences::Fence;
 pub use grants::{Access, Grant};
 pub use host::{Host, Ideal, Lack, Mount, Namespaces, Planning, abi};
-pub use layers::{Layers, REVIEW, Review, is_review_name, stores};
+pub use layers::{Layers, REVIEW, Review, is_review_name};
 pub use masks::Effect;
 pub use network::{Ip, Network};
 pub use paths::within;
 pub use resolve::Kind;
 pub use restrictions::Restriction;
 pub use scratch::Scratch;
+pub use stores::stores;
 pub use view::{Bind, RESOLV_CONF, TERMINALS, TMP, View};
 
 use policy_format::{Limit, Policy, Rule};

@@ -32,7 +32,7 @@ pub struct Place {
     pub path: PathBuf,
     pub kind: Kind,
     pub has_other_names: bool,
-    /// The symlinks that led here.
+    /// The symlinks that led here. A restriction keeps them in place.
     pub links: Vec<PathBuf>,
     /// `path` is a directory on the way, which this user cannot enter.
     pub is_blocked: bool,

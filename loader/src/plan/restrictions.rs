@@ -25,6 +25,16 @@ pub struct Restriction {
 }
 
 impl Restriction {
+    /// One that has no pattern of the policy's.
+    pub(super) fn own(name: &str, kind: Fs, places: Vec<Place>) -> Restriction {
+        Restriction {
+            name: name.into(),
+            kind,
+            places,
+            glob: None,
+        }
+    }
+
     /// What it means that this restriction cannot be kept.
     pub(super) fn outcome(&self) -> Outcome {
         if self.kind == Fs::Guard {
@@ -99,13 +109,8 @@ impl Planner<'_> {
             .map(|path| (Fs::Guard, format!("the guard on {}", escape(&path)), path));
         let log = context.log.clone();
         let log = log.map(|path| (Fs::Deny, format!("--log {}", escape(&path)), path));
-        let restriction = |(kind, name, path): (_, _, PathBuf)| {
-            let mut restriction = Restriction {
-                name,
-                kind,
-                places: Vec::new(),
-                glob: None,
-            };
+        let restriction = |(kind, name, path): (_, String, PathBuf)| {
+            let mut restriction = Restriction::own(&name, kind, Vec::new());
             let place = self.look(&restriction, &context.cwd.join(path))?;
             // A log may be a terminal or a pipe, which holds nothing to protect.
             let is_there = matches!(place.kind, Kind::File | Kind::Directory) && !place.is_blocked;

@@ -16,6 +16,10 @@ pub fn attempt(words: &[&str]) -> Attempt {
         )?),
         ["unshare-pids"] => done(unshare(CloneFlags::CLONE_NEWPID)?),
         ["clone-user"] => done(sys::clone_and_reap(libc::CLONE_NEWUSER)?),
+        ["join-group", group] => done(nix::unistd::setgroups(&[group
+            .parse::<u32>()
+            .unwrap()
+            .into()])?),
         ["own-mounts"] => done(own_mounts()?),
         ["forbid-user-namespaces"] => {
             // The limit belongs to the namespace just made, not to the host.

@@ -119,3 +119,70 @@ fn root_makes_no_store_in_a_home_that_its_program_cannot_write() {
         assert_eq!(world.exists(STORE), !is_anothers);
     });
 }
+
+/// Checks that a run cannot take `~/.local` out of the way of a store of its own.
+fn assert_kept_in_place(world: &World) {
+    let _ = named(world, WRITE, "one");
+    let replace = |name: &str| {
+        let script = format!("mv ~/{name} ~/{name}.old && mkdir -p ~/{name}/state");
+        world.sh("fs.write = '~'", &script)
+    };
+    world.dir("~/.other");
+    replace(".other").assert_status(0);
+    replace(".local").assert_status(1);
+    assert!(!world.exists("~/.local.old"));
+}
+
+#[test]
+fn a_file_in_the_way_of_a_store_cannot_be_replaced() {
+    check(REVIEW, |world| {
+        assert_kept_in_place(world.file("~/.local", ""))
+    });
+}
+
+#[test]
+fn a_symlink_in_the_way_of_a_store_cannot_be_replaced() {
+    check(REVIEW, |world| {
+        assert_kept_in_place(world.symlink("~/.local", "/dev/null"))
+    });
+}
+
+#[test]
+fn another_owners_directory_cannot_be_replaced_by_a_store() {
+    for mode in [0o755, 0o700] {
+        check(REVIEW, |world| {
+            let dir = world.dir("~/.local").path("~/.local");
+            std::fs::set_permissions(&dir, std::os::unix::fs::PermissionsExt::from_mode(mode))
+                .unwrap();
+            // Only root can give it away. If it stays the user's, the loader makes the store in it.
+            let _ = std::os::unix::fs::chown(&dir, Some(4243), Some(4243));
+            assert_kept_in_place(world);
+        });
+    }
+}
+
+#[test]
+fn a_grant_inside_an_absent_store_is_withheld() {
+    check(REVIEW, |world| {
+        let _ = named(world, WRITE, "one");
+        let create =
+            |dir: &str| world.probe(&format!("fs.create = '{dir}'"), &format!("list {dir}"));
+        create("~/.local/other").assert_ok();
+        create(&format!("{STORE}/forged")).assert_errno(&["ENOENT"]);
+    });
+}
+
+#[test]
+fn a_group_of_roots_does_not_let_a_run_make_the_store() {
+    check(REVIEW, |world| {
+        let _ = named(world, WRITE, "one");
+        on_host(world, "mkdir -m 775 ~/.local");
+        let mut run = world.under("fs.write = '~/.local'");
+        if std::os::unix::fs::chown(world.path("~/.local"), Some(4242), Some(4243)).is_ok() {
+            run = run.after("join-group 4243");
+        }
+        let mkdir = |dir: &str| run.clone().sh(&format!("mkdir -p {dir}/new")).output();
+        mkdir(STORE).assert_status(1);
+        mkdir("~/.local/other").assert_status(0);
+    });
+}

@@ -1,0 +1,168 @@
+//! Keeping pending changes out of a run's reach: it can neither open a store nor plant one.
+
+use super::grants::{self, Access, Grant};
+use super::layers::{Layers, REVIEW};
+use super::paths::within;
+use super::resolve::{Kind, Place};
+use super::restrictions::{Restriction, could_enter};
+use super::{Context, Outcome, Planner};
+use crate::platform;
+use nix::errno::Errno;
+use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::unistd::{AccessFlags, access, getegid, geteuid};
+use policy_format::Fs;
+use policy_format::text::escape;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+const STATE: &str = ".local/state";
+const STORE: &str = "sandbox-load/review";
+const STORE_GUARD: &str = "the guard on pending changes";
+
+/// Where pending changes are kept: first the place in use, then the usual one, if that is another.
+pub fn stores(context: &Context) -> impl Iterator<Item = PathBuf> {
+    let chosen = context.variable("XDG_STATE_HOME").map(PathBuf::from);
+    let usual = context.home().map(|home| home.join(STATE));
+    let states = chosen.filter(|dir| dir.is_absolute()).into_iter();
+    states.chain(usual).map(|dir| dir.join(STORE))
+}
+
+impl Planner<'_> {
+    /// That costs a run a view only if one of its grants leads to a store.
+    pub(super) fn guard_stores(
+        &mut self,
+        grants: &[Grant],
+        layers: &mut Layers,
+    ) -> Vec<Restriction> {
+        let mut guards = Vec::new();
+        let mut paths: Vec<_> = stores(self.context).collect();
+        let named = paths.len();
+        paths.extend(self.accounts_store());
+        for (index, path) in paths.into_iter().enumerate() {
+            let guard = Restriction::own(STORE_GUARD, Fs::Deny, Vec::new());
+            let Some(mut place) = self.look(&guard, &path) else {
+                continue;
+            };
+            // An earlier run may have closed a directory on the way, for this one to open again.
+            let is_closed = std::mem::take(&mut place.is_blocked);
+            let may_be_made = index < named && !is_closed;
+            let is_used = may_be_made && index == 0 && layers.need_supervisor();
+            let is_there =
+                place.kind == Kind::Directory && (!is_closed || could_enter(&place.path));
+            let forgery = match is_used || is_there {
+                true => None,
+                false => forgery(&place, is_closed, grants),
+            };
+            let forgery = forgery.filter(|_| self.host.namespaces().is_ok());
+            let is_made = is_used || (may_be_made && matches!(forgery, Some(Forgery::Making)));
+            if is_used {
+                layers.store = Some(place.path.clone());
+            }
+            if is_made {
+                layers.made_stores.push(place.path.clone());
+            }
+            let is_denied = match forgery {
+                _ if is_there || is_made => is_reached(&place, grants) && !is_masked(&place),
+                Some(Forgery::Replacing(obstacle)) => {
+                    // There is nothing to mask, but what leads to a restriction is kept in place.
+                    place.links.push(obstacle);
+                    place.path = if is_closed { path } else { place.path };
+                    place.kind = Kind::Absent;
+                    true
+                }
+                _ => !is_closed && grants.iter().any(|it| within(&it.place.path, &place.path)),
+            };
+            if is_denied {
+                let name = format!("{STORE_GUARD} in {}", escape(&place.path));
+                guards.push(Restriction::own(&name, Fs::Deny, vec![place]));
+            }
+        }
+        if layers.need_supervisor() && layers.store.is_none() {
+            let rule = match &layers.review {
+                Some(_) => REVIEW,
+                None => &layers.throwaway[0].1,
+            };
+            let reason = "it takes a directory to keep changes in";
+            let remedy = "set HOME or XDG_STATE_HOME to a directory of your own";
+            self.unkept(Outcome::Refused, &rule, reason, remedy);
+        }
+        guards
+    }
+
+    /// Where the user's other runs keep their changes, if this one has another HOME or none. It is
+    /// never made from here: in a container, that home may be the project.
+    fn accounts_store(&mut self) -> Option<PathBuf> {
+        let home = platform::home_of_account().inspect_err(|error| {
+            let remedy = "let the loader read that file";
+            self.unkept(Outcome::Droppable, &STORE_GUARD, &error.message, remedy)
+        });
+        let home = home.ok()?;
+        let home = home.filter(|it| Some(it) != self.context.home().as_ref())?;
+        Some(home.join(STATE).join(STORE))
+    }
+}
+
+/// How the program could put a store of its own where there is none, or none that it can reach.
+enum Forgery {
+    Making,
+    /// By first moving this away, or a directory or a symlink that leads to it.
+    Replacing(PathBuf),
+}
+
+fn forgery(store: &Place, is_closed: bool, grants: &[Grant]) -> Option<Forgery> {
+    let writable = grants::writable(grants);
+    let way = || store.links.iter().chain([&store.path]);
+    way().find(|path| writable.covers(path))?;
+    let nearest = store.path.ancestors().find(|path| path.exists())?;
+    if !is_closed && can_change(nearest) {
+        return Some(Forgery::Making);
+    }
+    let entries = store.links.iter().map(PathBuf::as_path).chain([nearest]);
+    let mut above = entries.flat_map(|entry| entry.ancestors().skip(1));
+    above.find(|dir| writable.covers(dir) && can_change(dir))?;
+    Some(Forgery::Replacing(nearest.into()))
+}
+
+/// Whether the program could: it may `chmod` what it owns, and has none of root's capabilities.
+fn can_change(dir: &Path) -> bool {
+    let Some(found) = dir.metadata().ok().filter(|found| found.is_dir()) else {
+        return false;
+    };
+    let writers = if is_in_group(found.gid()) {
+        0o020
+    } else {
+        0o002
+    };
+    match access(dir, AccessFlags::W_OK) {
+        Err(Errno::EROFS) => false,
+        _ if found.uid() == geteuid().as_raw() => true,
+        allowed => allowed.is_ok() && (!geteuid().is_root() || found.mode() & writers != 0),
+    }
+}
+
+fn is_in_group(group: u32) -> bool {
+    // `nix` has no `getgroups` for macOS, where no store is kept.
+    #[cfg(target_os = "linux")]
+    if nix::unistd::getgroups().is_ok_and(|groups| groups.contains(&group.into())) {
+        return true;
+    }
+    getegid().as_raw() == group
+}
+
+/// Whether a grant lies above or in `store`, by its path or as a bind mount of a directory above.
+fn is_reached(store: &Place, grants: &[Grant]) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let above: Vec<_> = store.path.ancestors().filter_map(identity).collect();
+    grants.iter().any(|Grant { place, access, .. }| {
+        let is_own_data = *access != Access::Execute && place.kind == Kind::Directory;
+        (store.links.iter().chain([&store.path])).any(|path| within(path, &place.path))
+            || within(&place.path, &store.path)
+            || (is_own_data && identity(&place.path).is_some_and(|it| above.contains(&it)))
+    })
+}
+
+/// Whether the loader runs inside a sandbox that hides the store already.
+fn is_masked(store: &Place) -> bool {
+    access(&store.path, AccessFlags::X_OK).is_err()
+        && statvfs(&store.path).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY))
+}
