@@ -4,7 +4,7 @@
  *
  * It grants everything on each PATH, and installs a binary search over 64 ranges of call numbers.
  * A directory's PATH ends in a slash. One that ends in XXXXXX is a template for a new directory.
- * It reads no policy, and is for timing only. */
+ * With no argument it only exits. It reads no policy, and is for timing only. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -35,7 +35,7 @@ static void search(unsigned first, unsigned count) {
 }
 
 int main(int argc, char **argv) {
-    (void)argc;
+    if (argc == 1) return 0;
     __u64 every_right = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1;
     struct landlock_ruleset_attr handled = {.handled_access_fs = every_right};
     int ruleset = syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);

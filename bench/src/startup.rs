@@ -34,8 +34,12 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     let mut floor = lab.command(lab.peer("floor"));
     floor.args(["/usr/", "/etc/", "./", "--"]).arg(&program);
     let bare_grants = "base = false\nfs = { execute = '/usr', read = '/etc', write = '$CWD' }";
+    let mut idle = lab.loader();
+    idle.arg("--version").stdout(File::create("/dev/null")?);
     let subjects = [
         timed(bubblewrap(lab, &project, &program)?),
+        timed(idle),
+        timed(lab.command(lab.peer("floor"))),
         timed(lab.command(&program)),
         timed(floor),
         timed(floor_with_base(lab, &program)?),
@@ -56,6 +60,8 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     lab.settle()?;
     let [
         peer,
+        idle,
+        idle_floor,
         bare,
         floor,
         based,
@@ -96,6 +102,11 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
             Information,
         ),
         peer.row("Start: the same, beside bubblewrap", based, Information),
+        peer.row(
+            "Start: the loader's `--version`, less the floor's exit",
+            idle - idle_floor,
+            Information,
+        ),
         small.row("Start: `base`, a 300 MB executable", large, AtMost(1.10)),
         peer.row("Start: `base`, by `--policy`", from_file, Information),
         peer.row("Start: a `deny` and a `read_only`", view, AtMost(0.45))
