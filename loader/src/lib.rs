@@ -32,6 +32,7 @@ pub use launcher::confine_self;
 /// For this project's own executables. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::admission::admit;
     pub use crate::cli::HELP;
     pub use crate::launch::main;
     pub use crate::launcher::{LOADER, find as find_command};

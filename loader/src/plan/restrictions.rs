@@ -195,6 +195,21 @@ pub(super) fn could_enter(dir: &Path) -> bool {
 }
 
 impl Plan {
+    /// Whether a restriction on `place` holds. On Linux, that takes it to exist when the program starts.
+    pub(super) fn covers(&self, place: &Place) -> bool {
+        place.kind != Kind::Absent
+            || self.seatbelt.is_some()
+            || self.layers.made_stores.contains(&place.path)
+    }
+
+    /// The paths that the policy restricts in vain, because they are absent.
+    pub fn unprotected(&self) -> impl Iterator<Item = &Path> {
+        let stated = self.restrictions.iter().filter(|it| it.glob.is_some());
+        let places = stated.flat_map(|restriction| &restriction.places);
+        let absent = places.filter(|place| !self.covers(place));
+        absent.map(|place| place.path.as_path())
+    }
+
     /// The paths that restrictions match now, but did not cover at launch, each with its rule.
     pub fn appeared(&self) -> Vec<(PathBuf, &str)> {
         let at_launch = self.restrictions.iter().filter(|r| r.name != REVIEW);

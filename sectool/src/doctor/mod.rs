@@ -7,11 +7,12 @@ mod host;
 use crate::output;
 use crate::subject::Subject;
 use policy_format::text::escape;
-use sandbox_load::internal::{Host, Kind, Level, Machine, Outcome, Plan, Unkept};
+use sandbox_load::internal::{Host, Level, Machine, Outcome, Plan, Unkept, admit};
 use serde::Serialize;
 use serde_json::json;
 use std::error::Error;
 use std::fmt::Write;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -48,12 +49,12 @@ pub struct Row {
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let machine = Machine::tried();
     let subject = args.file.as_deref().map(Subject::read).transpose()?;
-    let plan = subject
-        .map(|subject| subject.plan(&machine))
-        .transpose()?
-        .map(|(plan, _)| plan);
+    let judged = subject.map(|it| judge(&it, &machine)).transpose()?;
+    let (plan, refusal) = judged.unzip();
+    let refusal = refusal.flatten();
     let rows = host::rows(&machine);
     let runs = host::can_confine(&machine)
+        && refusal.is_none()
         && plan
             .iter()
             .all(|plan| plan.refusals(false).next().is_none());
@@ -62,8 +63,8 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             let unkept = plan.unkept.iter().map(|u| {
                 json!({ "rule": u.rule, "outcome": outcome(u), "reason": u.reason, "remedy": u.remedy })
             });
-            let (unkept, absent): (Vec<_>, Vec<_>) = (unkept.collect(), unprotected(plan).collect());
-            json!({ "runs": runs, "level": level(plan), "unkept": unkept, "unprotected": absent })
+            let (unkept, absent): (Vec<_>, Vec<_>) = (unkept.collect(), plan.unprotected().map(escape).collect());
+            json!({ "runs": runs, "level": level(plan), "unkept": unkept, "unprotected": absent, "refusal": refusal })
         });
         output::json(
             &json!({ "ok": runs, "landlock": machine.landlock().ok(), "host": rows, "file": file }),
@@ -90,34 +91,47 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         }
     }
     if let (Some(file), Some(plan)) = (&args.file, &plan) {
-        describe(&mut text, file, plan, runs)?;
+        describe(&mut text, file, plan, runs, refusal)?;
     }
     output::text(&text)?;
     Ok(output::verdict(runs))
 }
 
-fn describe(text: &mut String, file: &Path, plan: &Plan, runs: bool) -> std::fmt::Result {
+/// The plan, and why the host's configuration does not admit it.
+fn judge(subject: &Subject, machine: &Machine) -> std::io::Result<(Plan, Option<String>)> {
+    let (mut context, policy) = (subject.context()?, subject.policy());
+    let stamped = match subject {
+        Subject::Stamped(path, _) => Some(File::open(path)?),
+        Subject::Policy(_) => None,
+    };
+    let admission = admit(&mut context, policy, stamped.as_ref(), false);
+    let plan = Plan::new(policy.clone(), &context, machine);
+    let admitted = admission.and_then(|it| it.check_plan(&plan, &context));
+    Ok((plan, admitted.err().map(|error| error.message)))
+}
+
+fn describe(
+    text: &mut String,
+    file: &Path,
+    plan: &Plan,
+    runs: bool,
+    refusal: Option<String>,
+) -> std::fmt::Result {
     let file = escape(file);
-    match (runs, plan.refusals(true).next()) {
+    match (
+        runs,
+        refusal.is_some() || plan.refusals(true).next().is_some(),
+    ) {
         (true, _) => writeln!(text, "\n{file} runs here, at the {} level", level(plan))?,
-        (false, None) => writeln!(text, "\n{file} runs here only with --best-effort")?,
-        (false, Some(_)) => writeln!(text, "\n{file} does not run here")?,
+        (false, false) => writeln!(text, "\n{file} runs here only with --best-effort")?,
+        (false, true) => writeln!(text, "\n{file} does not run here")?,
     }
+    refusal.iter().try_for_each(|why| writeln!(text, "{why}"))?;
     for unkept in &plan.unkept {
         writeln!(text, "{}: cannot enforce {unkept}", outcome(unkept))?;
     }
-    unprotected(plan)
+    (plan.unprotected().map(escape))
         .try_for_each(|path| writeln!(text, "unprotected, because it does not exist yet: {path}"))
-}
-
-fn unprotected(plan: &Plan) -> impl Iterator<Item = String> {
-    let places = plan
-        .restrictions
-        .iter()
-        .flat_map(|restriction| &restriction.places);
-    places
-        .filter(|place| place.kind == Kind::Absent && plan.seatbelt.is_none())
-        .map(|place| escape(&place.path))
 }
 
 fn level(plan: &Plan) -> &'static str {

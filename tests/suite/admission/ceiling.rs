@@ -57,3 +57,17 @@ fn a_symlink_does_not_lead_out_of_the_ceiling() {
         read().assert_refused("home/.ssh, which is outside");
     });
 }
+
+#[test]
+fn doctor_says_whether_a_policy_is_admitted() {
+    check(CEILING, |world| {
+        set_ceiling(world, "fs.read = 'notes'");
+        let doctor = |policy| world.sectool(&["doctor", "--json", &world.policy(policy)]);
+        doctor("fs.read = 'notes'").assert_status(0);
+        let output = doctor("fs.read = '~/.ssh'");
+        assert!(
+            output.assert_status(1).stdout.contains("ceiling.toml"),
+            "{output}"
+        );
+    });
+}

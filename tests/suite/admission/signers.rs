@@ -194,3 +194,17 @@ fn a_file_that_another_user_could_change_is_refused() {
         }
     });
 }
+
+#[test]
+fn doctor_says_whether_a_file_is_admitted() {
+    check(SIGNERS, |world| {
+        trust_a_key(world);
+        sign(world, "", "~/key");
+        world.sectool(&["doctor", "agent"]).assert_status(0);
+        let output = world.stamp("agent", "").sectool(&["doctor", "agent"]);
+        assert!(
+            output.assert_status(1).stdout.contains("not signed"),
+            "{output}"
+        );
+    });
+}

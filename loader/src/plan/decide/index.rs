@@ -74,7 +74,7 @@ impl<'a> Index<'a> {
             index.add_grant(plan, grant);
         }
         let restrictors = restrictors(plan);
-        let is_covered = |place: &&Place| place.kind != Kind::Absent || plan.seatbelt.is_some();
+        let is_covered = |place: &&Place| plan.covers(place);
         for (restriction, &by) in plan.restrictions.iter().zip(&restrictors) {
             let effect = effect(restriction.kind);
             for place in restriction.places.iter().filter(is_covered) {

@@ -1,6 +1,6 @@
 //! A plan's limits in plain text, for the confined program to read.
 
-use crate::plan::{Access, Ip, Kind, Outcome, Plan};
+use crate::plan::{Access, Ip, Outcome, Plan};
 use policy_format::text::escape;
 use policy_format::{Fs, Rule};
 use std::collections::BTreeSet;
@@ -93,7 +93,7 @@ fn restricted(plan: &Plan, is_denied: bool) -> Vec<String> {
     let restrictions = (plan.restrictions.iter())
         .filter(|r| r.glob.is_some() && (r.kind == Fs::Deny) == is_denied && !is_dropped(&r.name));
     let places = restrictions.flat_map(|restriction| &restriction.places);
-    let present = places.filter(|place| place.kind != Kind::Absent || plan.seatbelt.is_some());
+    let present = places.filter(|place| plan.covers(place));
     let paths: BTreeSet<_> = present.map(|place| escape(&place.path)).collect();
     paths.into_iter().collect()
 }
