@@ -69,7 +69,7 @@ STEPS = [
     Step("hard links", "deny::", f"{PLAN}/restrictions.rs", "self.check_hard_links(&restriction);"),
     Step("second mounts", "deny::", f"{PLAN}/masks.rs", "paths.extend(aliases::of(&place.path, mounts))", "{}"),
     Step("guarding its own files", "guard::", f"{PLAN}/mod.rs", "restrictions.extend(planner.own_restrictions(&grants));"),
-    Step("guarding pending changes", "review::store", f"{PLAN}/stores.rs", "if is_denied {", "if false && is_denied {"),
+    Step("guarding pending changes", "review::store", f"{PLAN}/stores.rs", "is_denied.then_some(place)", "(is_denied && false).then_some(place)"),
     Step("pinning what is in a store's way", "review::store", f"{PLAN}/stores.rs", "place.links.push(obstacle);"),
     # The view.
     Step("masks", "deny::", VIEW, "stage.mask(path, *effect)?;"),

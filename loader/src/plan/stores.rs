@@ -4,7 +4,7 @@ use super::grants::{self, Access, Grant};
 use super::layers::{Layers, REVIEW};
 use super::paths::within;
 use super::resolve::{Kind, Place};
-use super::restrictions::{Restriction, could_enter};
+use super::restrictions::Restriction;
 use super::{Context, Outcome, Planner};
 use crate::platform;
 use nix::errno::Errno;
@@ -18,6 +18,8 @@ use std::path::{Path, PathBuf};
 const STATE: &str = ".local/state";
 const STORE: &str = "sandbox-load/review";
 const STORE_GUARD: &str = "the guard on pending changes";
+const ENTER: AccessFlags = AccessFlags::X_OK;
+const CHANGE: AccessFlags = AccessFlags::W_OK;
 
 /// Where pending changes are kept: first the place in use, then the usual one, if that is another.
 pub fn stores(context: &Context) -> impl Iterator<Item = PathBuf> {
@@ -39,43 +41,12 @@ impl Planner<'_> {
         let named = paths.len();
         paths.extend(self.accounts_store());
         for (index, path) in paths.into_iter().enumerate() {
-            let guard = Restriction::own(STORE_GUARD, Fs::Deny, Vec::new());
-            let Some(mut place) = self.look(&guard, &path) else {
-                continue;
-            };
-            // An earlier run may have closed a directory on the way, for this one to open again.
-            let is_closed = std::mem::take(&mut place.is_blocked);
-            let may_be_made = index < named && !is_closed;
-            let is_used = may_be_made && index == 0 && layers.need_supervisor();
-            let is_there =
-                place.kind == Kind::Directory && (!is_closed || could_enter(&place.path));
-            let forgery = match is_used || is_there {
-                true => None,
-                false => forgery(&place, is_closed, grants),
-            };
-            let forgery = forgery.filter(|_| self.host.namespaces().is_ok());
-            let is_made = is_used || (may_be_made && matches!(forgery, Some(Forgery::Making)));
-            if is_used {
-                layers.store = Some(place.path.clone());
-            }
-            if is_made {
-                layers.made_stores.push(place.path.clone());
-            }
-            let is_denied = match forgery {
-                _ if is_there || is_made => is_reached(&place, grants) && !is_masked(&place),
-                Some(Forgery::Replacing(obstacle)) => {
-                    // There is nothing to mask, but what leads to a restriction is kept in place.
-                    place.links.push(obstacle);
-                    place.path = if is_closed { path } else { place.path };
-                    place.kind = Kind::Absent;
-                    true
-                }
-                _ => !is_closed && grants.iter().any(|it| within(&it.place.path, &place.path)),
-            };
-            if is_denied {
+            let is_used = index == 0 && named > 0 && layers.need_supervisor();
+            let place = self.guarded(path, index < named, is_used, grants, layers);
+            guards.extend(place.map(|place| {
                 let name = format!("{STORE_GUARD} in {}", escape(&place.path));
-                guards.push(Restriction::own(&name, Fs::Deny, vec![place]));
-            }
+                Restriction::own(&name, Fs::Deny, vec![place])
+            }));
         }
         if layers.need_supervisor() && layers.store.is_none() {
             let rule = match &layers.review {
@@ -87,6 +58,53 @@ impl Planner<'_> {
             self.unkept(Outcome::Refused, &rule, reason, remedy);
         }
         guards
+    }
+
+    /// What to deny for the store at `path`. Notes in `layers` whether it is used, or has to be made.
+    fn guarded(
+        &mut self,
+        path: PathBuf,
+        may_be_made: bool,
+        is_used: bool,
+        grants: &[Grant],
+        layers: &mut Layers,
+    ) -> Option<Place> {
+        let guard = Restriction::own(STORE_GUARD, Fs::Deny, Vec::new());
+        let mut place = self.look(&guard, &path)?;
+        let is_reached = is_reached(&place, grants);
+        if !is_reached && !is_used {
+            return None;
+        }
+        if let Some(dir) = closed_to_root(&place.path, &self.context.cwd) {
+            (place.path, place.kind, place.is_blocked) = (dir, Kind::Directory, true);
+        }
+        let is_closed = std::mem::take(&mut place.is_blocked);
+        // An earlier run may have closed a directory on the way, for this one to open again.
+        let is_there = place.kind == Kind::Directory && (!is_closed || could(&place.path, ENTER));
+        let is_used = is_used && !is_closed;
+        let forgery = match is_used || is_there {
+            true => None,
+            false => forgery(&place, is_closed, grants).filter(|_| self.host.namespaces().is_ok()),
+        };
+        let is_made = is_used || (may_be_made && matches!(forgery, Some(Forgery::Making)));
+        if is_used {
+            layers.store = Some(place.path.clone());
+        }
+        if is_made {
+            layers.made_stores.push(place.path.clone());
+        }
+        let is_denied = match forgery {
+            _ if is_there || is_made => is_reached && !is_masked(&place),
+            Some(Forgery::Replacing(obstacle)) => {
+                // There is nothing to mask, but what leads to a restriction is kept in place.
+                place.links.push(obstacle);
+                place.path = if is_closed { path } else { place.path };
+                place.kind = Kind::Absent;
+                true
+            }
+            _ => !is_closed && grants.iter().any(|it| within(&it.place.path, &place.path)),
+        };
+        is_denied.then_some(place)
     }
 
     /// Where the user's other runs keep their changes, if this one has another HOME or none. It is
@@ -114,29 +132,35 @@ fn forgery(store: &Place, is_closed: bool, grants: &[Grant]) -> Option<Forgery> 
     let way = || store.links.iter().chain([&store.path]);
     way().find(|path| writable.covers(path))?;
     let nearest = store.path.ancestors().find(|path| path.exists())?;
-    if !is_closed && can_change(nearest) {
+    if !is_closed && could(nearest, CHANGE) {
         return Some(Forgery::Making);
     }
     let entries = store.links.iter().map(PathBuf::as_path).chain([nearest]);
     let mut above = entries.flat_map(|entry| entry.ancestors().skip(1));
-    above.find(|dir| writable.covers(dir) && can_change(dir))?;
+    above.find(|dir| writable.covers(dir) && could(dir, CHANGE))?;
     Some(Forgery::Replacing(nearest.into()))
 }
 
+/// The first directory above `path` that root's capabilities open to the planner, but not to the
+/// program or in a view. One that the program starts behind does not count.
+fn closed_to_root(path: &Path, cwd: &Path) -> Option<PathBuf> {
+    let steps = path.ancestors().zip(path.ancestors().skip(1));
+    let steps = steps.take_while(|(entry, _)| geteuid().is_root() && !within(cwd, entry));
+    let closed = steps.filter(|(_, dir)| dir.is_dir() && !could(dir, ENTER));
+    closed.last().map(|(_, dir)| dir.into())
+}
+
 /// Whether the program could: it may `chmod` what it owns, and has none of root's capabilities.
-fn can_change(dir: &Path) -> bool {
+fn could(dir: &Path, wanted: AccessFlags) -> bool {
     let Some(found) = dir.metadata().ok().filter(|found| found.is_dir()) else {
         return false;
     };
-    let writers = if is_in_group(found.gid()) {
-        0o020
-    } else {
-        0o002
-    };
-    match access(dir, AccessFlags::W_OK) {
+    let shift = if is_in_group(found.gid()) { 3 } else { 0 };
+    let mode_allows = (found.mode() >> shift) & wanted.bits().cast_unsigned() != 0;
+    match access(dir, wanted) {
         Err(Errno::EROFS) => false,
         _ if found.uid() == geteuid().as_raw() => true,
-        allowed => allowed.is_ok() && (!geteuid().is_root() || found.mode() & writers != 0),
+        allowed => allowed.is_ok() && (!geteuid().is_root() || mode_allows),
     }
 }
 
@@ -152,12 +176,19 @@ fn is_in_group(group: u32) -> bool {
 /// Whether a grant lies above or in `store`, by its path or as a bind mount of a directory above.
 fn is_reached(store: &Place, grants: &[Grant]) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    let above: Vec<_> = store.path.ancestors().filter_map(identity).collect();
+    // The usual run has no store, and is spared these calls.
+    let above = store
+        .path
+        .ancestors()
+        .filter(|_| store.kind == Kind::Directory);
+    let above: Vec<_> = above.filter_map(identity).collect();
     grants.iter().any(|Grant { place, access, .. }| {
         let is_own_data = *access != Access::Execute && place.kind == Kind::Directory;
         (store.links.iter().chain([&store.path])).any(|path| within(path, &place.path))
             || within(&place.path, &store.path)
-            || (is_own_data && identity(&place.path).is_some_and(|it| above.contains(&it)))
+            || (is_own_data
+                && !above.is_empty()
+                && identity(&place.path).is_some_and(|it| above.contains(&it)))
     })
 }
 

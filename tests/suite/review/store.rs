@@ -143,7 +143,7 @@ fn a_file_in_the_way_of_a_store_cannot_be_replaced() {
 #[test]
 fn a_symlink_in_the_way_of_a_store_cannot_be_replaced() {
     check(REVIEW, |world| {
-        assert_kept_in_place(world.symlink("~/.local", "/dev/null"))
+        assert_kept_in_place(world.file("~/file", "").symlink("~/.local", "~/file"))
     });
 }
 
@@ -151,7 +151,8 @@ fn a_symlink_in_the_way_of_a_store_cannot_be_replaced() {
 fn another_owners_directory_cannot_be_replaced_by_a_store() {
     for mode in [0o755, 0o700] {
         check(REVIEW, |world| {
-            let dir = world.dir("~/.local").path("~/.local");
+            let dir = world.dir("~/.local/state").path("~/.local");
+            let _ = std::os::unix::fs::chown(dir.join("state"), Some(4243), Some(4243));
             std::fs::set_permissions(&dir, std::os::unix::fs::PermissionsExt::from_mode(mode))
                 .unwrap();
             // Only root can give it away. If it stays the user's, the loader makes the store in it.
@@ -184,5 +185,35 @@ fn a_group_of_roots_does_not_let_a_run_make_the_store() {
         let mkdir = |dir: &str| run.clone().sh(&format!("mkdir -p {dir}/new")).output();
         mkdir(STORE).assert_status(1);
         mkdir("~/.local/other").assert_status(0);
+    });
+}
+
+#[test]
+fn a_store_behind_another_owners_closed_directory_keeps_no_run_from_starting() {
+    check(REVIEW, |world| {
+        review(world, "echo text >file");
+        on_host(world, "chmod 700 ~/.local");
+        let _ = std::os::unix::fs::chown(world.path("~/.local"), Some(4243), Some(4243));
+        let tries = format!("read {STORE}/one/layer/file; rename ~/.local ~/moved");
+        world.probe("fs.write = '~'", &tries).assert_denied();
+        world.probe("fs.write = '~'", "write ~/new").assert_ok();
+    });
+}
+
+#[test]
+fn doctor_and_why_know_of_the_guard_on_a_store_that_is_yet_to_be_made() {
+    check(REVIEW, |world| {
+        let _ = named(world, WRITE, "one");
+        let (policy, file) = (world.policy("fs.write = '~'"), world.absolute(STORE) + "/x");
+        let why = world.sectool(&["why", &policy, "write", &file]);
+        assert!(
+            why.assert_status(1).stdout.contains("pending changes"),
+            "{why}"
+        );
+        let doctor = world.sectool(&["doctor", &policy]);
+        assert!(
+            !doctor.assert_status(0).stdout.contains("unprotected"),
+            "{doctor}"
+        );
     });
 }
