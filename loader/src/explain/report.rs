@@ -8,7 +8,7 @@ pub const MAX_SHOWN: usize = 10;
 /// The most items in the lines that are suggested.
 const MAX_SUGGESTED: usize = 40;
 /// No seccomp filter can tell these from the allowed ones at a bearable cost.
-const NEVER_SEEN: &str = "signals, device ioctls, looks into a denied directory, and limits";
+const NEVER_SEEN: &str = "signals, device ioctls, limits, or a stat inside a denied directory";
 
 /// `denials` has the latest first.
 pub fn write(

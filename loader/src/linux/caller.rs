@@ -51,7 +51,7 @@ impl Caller {
         self.call.data.args[argument] as i32
     }
 
-    fn proc(&self, rest: &str) -> String {
+    pub fn proc(&self, rest: &str) -> String {
         format!("/proc/{}/{rest}", self.call.pid)
     }
 

@@ -201,3 +201,25 @@ fn the_program_finds_its_limits_and_the_advice_to_ask() {
         }
     });
 }
+
+#[test]
+fn a_server_of_the_hosts_is_named_although_the_run_may_reach_its_own() {
+    check(EXPLAIN, |world| {
+        if !has_network(host()) {
+            return;
+        }
+        let (server, local) = (Server::tcp(), "net.local = true\n");
+        let call = format!("tcp {}", server.address);
+        let output = explained(world, local).probe(&call).output();
+        output.assert_says(&format!("net.allow = [\"{}\"]", server.address));
+        server.assert_untouched();
+        world
+            .probe(&(suggested(&output) + local), &call)
+            .assert_ok();
+        if host().namespaces {
+            let own = format!("echo-on {0}; call {0}", server.address);
+            let output = explained(world, local).probe(&own).output();
+            assert!(!output.assert_ok().stderr.contains("net.allow"), "{output}");
+        }
+    });
+}

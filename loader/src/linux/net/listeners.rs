@@ -1,7 +1,10 @@
 //! Which listening sockets a connection could reach, according to sock_diag(7).
 
+use super::super::caller::Caller;
 use super::netlink::{Netlink, find_attribute, u32_at};
+use nix::sys::socket::SockProtocol;
 use nix::sys::stat::{FileStat, major, minor};
+use std::fs::read_to_string;
 use std::net::{IpAddr, SocketAddr};
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
@@ -10,6 +13,22 @@ const LISTENING: [u8; 4] = (1u32 << 10).to_ne_bytes();
 // Attributes of a Unix socket. Bit n of a request asks for attribute n.
 const UNIX_NAME: u16 = 0;
 const UNIX_FILE: u16 = 1;
+
+/// Whether the host listens at `target`, and nothing in the caller's own network namespace does.
+pub fn is_served_outside(target: SocketAddr, caller: &Caller) -> bool {
+    let outside = Netlink::open(SockProtocol::NetlinkSockDiag);
+    let outside = outside.and_then(|host| host.tcp_listeners(target));
+    // In the tables of proc_net(5), an entry's own address is followed by its peer's and its state.
+    let port = format!(":{:04X}", target.port());
+    let listens = |line: &str| {
+        let mut fields = line.split_whitespace();
+        fields.nth(1).is_some_and(|own| own.ends_with(&port)) && fields.nth(1) == Some("0A")
+    };
+    let mut tables = ["net/tcp", "net/tcp6"]
+        .iter()
+        .flat_map(|it| read_to_string(caller.proc(it)));
+    outside.is_ok_and(|found| !found.is_empty()) && !tables.any(|table| table.lines().any(listens))
+}
 
 /// Each function returns the sockets' inode numbers.
 impl Netlink {

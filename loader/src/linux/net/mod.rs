@@ -11,6 +11,7 @@ pub use crate::unix::variables::point_at_proxy;
 pub use broker::{Broker, brokered_calls};
 pub use dial::{family, ip_target};
 pub use inside::{DNS_PORT, NAME_SERVER, open_inside, raise_loopback, take_order};
+pub use listeners::is_served_outside;
 
 use super::supervisor::{Channel, Tag, is_readable};
 use super::sys;

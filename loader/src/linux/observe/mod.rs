@@ -15,7 +15,7 @@ use super::supervisor::tree;
 use super::{net, sys};
 use crate::explain::{Denial, Journal, is_harmless_path};
 use crate::launch::Job;
-use crate::plan::decide::{Cause, Decider, Decision, Fix, Operation, credentials};
+use crate::plan::decide::{Cause, Caveat, Decider, Decision, Fix, Operation, credentials};
 use crate::plan::{Context, Ip, Plan, within};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
@@ -225,7 +225,17 @@ impl<'a> Observer<'a> {
             return None;
         }
         let decision = self.decider.host(&host, port);
-        self.denial("connect", format!("{host}:{port}"), &decision)
+        let shown = format!("{host}:{port}");
+        if decision.caveat == Some(Caveat::OwnServers) && net::is_served_outside(target, caller) {
+            return Some(Denial {
+                operation: "connect",
+                reason: "the run serves nothing there, and no rule grants the host's server".into(),
+                add: shown.parse().ok().map(Rule::Allow),
+                target: shown,
+                ..Denial::default()
+            });
+        }
+        self.denial("connect", shown, &decision)
     }
 
     fn judge_bind(&self, port: u16) -> Option<Denial> {

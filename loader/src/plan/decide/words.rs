@@ -62,7 +62,7 @@ impl Display for Caveat<'_> {
             Caveat::Detour => f.write_str("the way there is hidden, so use the real path"),
             Caveat::Throwaway(rule) => write!(f, "the change vanishes at exit, by {rule}"),
             Caveat::OwnServers => {
-                f.write_str("only if the run itself serves there; the host's servers stay closed")
+                f.write_str("only if the run itself serves there; the host's servers stay closed unless net.allow lists them")
             }
             Caveat::PublicAddress => {
                 f.write_str("only if the name leads to a public address, or one in net.allow")
