@@ -36,32 +36,31 @@ impl Draft {
         out.extend(self.notes.iter().map(|note| format!("# {note}\n")));
         out += &format!("\nextends = [{}]\n", presets.join(", "));
 
-        let mut fs = list("read", &self.read) + &list("execute", &self.execute);
+        let mut fs = list("fs.read", &self.read) + &list("fs.execute", &self.execute);
         if !self.deny.is_empty() {
-            fs += "# These look like secrets.\ndeny = [\n";
+            fs += "# These look like secrets.\nfs.deny = [\n";
             fs.extend(self.deny.iter().map(|path| format!("  {},\n", quote(path))));
             fs += "]\n";
         }
         let pins = self.resolve.iter().map(|(name, ip)| {
             format!(
-                "resolve.{} = \"{ip}\"  # a private address takes a pin\n",
+                "net.resolve.{} = \"{ip}\"  # a private address takes a pin\n",
                 quote(name)
             )
         });
-        let net = list("allow", &self.allow) + &pins.collect::<String>();
-        let mut env = list("keep", &self.keep);
+        let net = list("net.allow", &self.allow) + &pins.collect::<String>();
+        let mut env = list("env.keep", &self.keep);
         if !self.set.is_empty() {
             env += "# Your registries, since the files that name them may hold tokens and stay closed.\n";
             env.extend(
                 self.set
                     .iter()
-                    .map(|(name, url)| format!("set.{name} = {}\n", quote(url))),
+                    .map(|(name, url)| format!("env.set.{name} = {}\n", quote(url))),
             );
         }
-        for (table, lines) in [("fs", fs), ("net", net), ("env", env)] {
-            if !lines.is_empty() {
-                out += &format!("\n[{table}]\n{lines}");
-            }
+        // Without headings, a line that `--explain` suggests can go at the end.
+        for lines in [fs, net, env].iter().filter(|lines| !lines.is_empty()) {
+            out += &format!("\n{lines}");
         }
         out
     }
