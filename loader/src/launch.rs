@@ -74,12 +74,8 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
     let (mut path, stamped) = match own {
         Some((path, stamped)) => (path, Some(stamped)),
         None => {
-            let name = &options.command[0];
-            let path = program::find(name, context.variable("PATH"));
-            (
-                path.map_err(|error| Error::cannot_run(name.as_ref(), error))?,
-                None,
-            )
+            let path = program::find(&options.command[0], context.variable("PATH"));
+            (path.map_err(|error| not_found(&options, error))?, None)
         }
     };
     let (mut policy, mut stamped, badge) = source(&options, &path, stamped, &mut context)?;
@@ -127,6 +123,15 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
         policy = plan.policy;
     }
     Err(failure.expect("both plans failed"))
+}
+
+fn not_found(options: &Options, error: io::Error) -> Error {
+    let mut error = Error::cannot_run(options.command[0].as_ref(), error);
+    let is_unnamed = options.review.as_ref().is_some_and(|it| it.name.is_none());
+    if is_unnamed && options.command.len() > 1 {
+        error.message += "\n  to name a review, write --review=NAME";
+    }
+    error
 }
 
 /// The policy to enforce; and if it is a stamp, its file and its digest.

@@ -108,6 +108,8 @@ fn a_missing_program_is_127() {
                 .assert_status(127)
                 .assert_says("no-such-program");
         }
+        let misnamed = world.under("").words("--review name true").output();
+        misnamed.assert_status(127).assert_says("--review=NAME");
     });
 }
 

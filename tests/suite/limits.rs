@@ -133,3 +133,14 @@ fn a_runs_cgroup_is_removed_when_it_ends() {
         assert!(!world.exists(&own));
     });
 }
+
+#[test]
+fn a_bare_number_is_refused_with_an_example() {
+    check(WALL_TIME, |world| {
+        world.probe("limits.wall_time = '60s'", "pid").assert_ok();
+        let output = world.probe("limits.wall_time = 60", "pid");
+        output
+            .assert_refused(":1:20: write a number and a unit")
+            .assert_says("\"60s\"");
+    });
+}

@@ -121,7 +121,7 @@ impl Lowering<'_> {
             (Limit::WallTime, &limits.wall_time),
         ] {
             if let (Some(text), Some(units)) = (text, limit.units()) {
-                let amount = units::parse(text.value(), units);
+                let amount = units::parse(&text.value().0, units);
                 let amount = amount.map_err(|why| self.source.error(text.span(), &why))?;
                 self.add(text, Rule::Limit(limit, amount));
             }

@@ -113,17 +113,17 @@ tables! {
     /// Resources.
     struct Limits {
         /// For the whole process tree, such as "4GiB". Takes a delegated cgroup v2.
-        memory: Option<At<String>>,
+        memory: Option<At<Amount>>,
         /// Processes and threads in the whole tree. Takes a delegated cgroup v2.
         processes: Option<At<u64>>,
         /// For each process.
         open_files: Option<At<u64>>,
         /// The largest file that a process may write, such as "1GiB".
-        file_size: Option<At<String>>,
+        file_size: Option<At<Amount>>,
         /// For each process, such as "30m".
-        cpu_time: Option<At<String>>,
+        cpu_time: Option<At<Amount>>,
         /// After this long, such as "2h", the whole tree ends with status 124.
-        wall_time: Option<At<String>>,
+        wall_time: Option<At<Amount>>,
     }
 
     /// Grants for macOS alone. Linux ignores them.
@@ -163,6 +163,19 @@ choices! {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Port(#[cfg_attr(test, schemars(range(min = 1, max = 65535)))] pub i64);
+
+/// A size or a duration.
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline, description = ""))]
+pub struct Amount(pub String);
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let hint = |_| {
+            de::Error::custom(r#"write a number and a unit in quotes, such as "60s" or "4GiB""#)
+        };
+        String::deserialize(deserializer).map(Amount).map_err(hint)
+    }
+}
 
 /// A value and its place in the file.
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
