@@ -4,7 +4,7 @@ use super::grants::{self, Access, Grant};
 use super::layers::{Layers, REVIEW};
 use super::paths::within;
 use super::resolve::{Kind, Place};
-use super::restrictions::Restriction;
+use super::restrictions::{Restriction, could_enter};
 use super::{Context, Outcome, Planner};
 use crate::platform;
 use nix::errno::Errno;
@@ -75,17 +75,15 @@ impl Planner<'_> {
         if !is_reached && !is_used {
             return None;
         }
-        if let Some(dir) = closed_to_root(&place.path, &self.context.cwd) {
-            (place.path, place.kind, place.is_blocked) = (dir, Kind::Directory, true);
-        }
         let is_closed = std::mem::take(&mut place.is_blocked);
         // An earlier run may have closed a directory on the way, for this one to open again.
-        let is_there = place.kind == Kind::Directory && (!is_closed || could(&place.path, ENTER));
+        let is_there = place.kind == Kind::Directory && (!is_closed || could_enter(&place.path));
         let is_used = is_used && !is_closed;
         let forgery = match is_used || is_there {
             true => None,
-            false => forgery(&place, is_closed, grants).filter(|_| self.host.namespaces().is_ok()),
+            false => forgery(&place, is_closed, grants, &self.context.cwd),
         };
+        let forgery = forgery.filter(|_| self.host.namespaces().is_ok());
         let is_made = is_used || (may_be_made && matches!(forgery, Some(Forgery::Making)));
         if is_used {
             layers.store = Some(place.path.clone());
@@ -127,7 +125,7 @@ enum Forgery {
     Replacing(PathBuf),
 }
 
-fn forgery(store: &Place, is_closed: bool, grants: &[Grant]) -> Option<Forgery> {
+fn forgery(store: &Place, is_closed: bool, grants: &[Grant], cwd: &Path) -> Option<Forgery> {
     let writable = grants::writable(grants);
     let way = || store.links.iter().chain([&store.path]);
     way().find(|path| writable.covers(path))?;
@@ -135,19 +133,20 @@ fn forgery(store: &Place, is_closed: bool, grants: &[Grant]) -> Option<Forgery> 
     if !is_closed && could(nearest, CHANGE) {
         return Some(Forgery::Making);
     }
+    // Root's capabilities do not reach into a view, which can neither pin nor start behind such a directory.
+    let is_shut = |dir: &&Path| dir.is_dir() && !could(dir, ENTER);
+    if cwd.ancestors().any(|dir| is_shut(&dir)) {
+        return None;
+    }
+    let nearest = nearest
+        .ancestors()
+        .filter(is_shut)
+        .last()
+        .unwrap_or(nearest);
     let entries = store.links.iter().map(PathBuf::as_path).chain([nearest]);
     let mut above = entries.flat_map(|entry| entry.ancestors().skip(1));
     above.find(|dir| writable.covers(dir) && could(dir, CHANGE))?;
     Some(Forgery::Replacing(nearest.into()))
-}
-
-/// The first directory above `path` that root's capabilities open to the planner, but not to the
-/// program or in a view. One that the program starts behind does not count.
-fn closed_to_root(path: &Path, cwd: &Path) -> Option<PathBuf> {
-    let steps = path.ancestors().zip(path.ancestors().skip(1));
-    let steps = steps.take_while(|(entry, _)| geteuid().is_root() && !within(cwd, entry));
-    let closed = steps.filter(|(_, dir)| dir.is_dir() && !could(dir, ENTER));
-    closed.last().map(|(_, dir)| dir.into())
 }
 
 /// Whether the program could: it may `chmod` what it owns, and has none of root's capabilities.

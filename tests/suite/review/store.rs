@@ -189,14 +189,16 @@ fn a_group_of_roots_does_not_let_a_run_make_the_store() {
 }
 
 #[test]
-fn a_store_behind_another_owners_closed_directory_keeps_no_run_from_starting() {
+fn a_project_in_another_owners_closed_home_can_be_worked_in() {
     check(REVIEW, |world| {
-        review(world, "echo text >file");
-        on_host(world, "chmod 700 ~/.local");
-        let _ = std::os::unix::fs::chown(world.path("~/.local"), Some(4243), Some(4243));
-        let tries = format!("read {STORE}/one/layer/file; rename ~/.local ~/moved");
-        world.probe("fs.write = '~'", &tries).assert_denied();
-        world.probe("fs.write = '~'", "write ~/new").assert_ok();
+        let _ = named(world, WRITE, "one");
+        on_host(world, "mkdir -m 700 ~/theirs; mkdir ~/theirs/work");
+        let _ = std::os::unix::fs::chown(world.path("~/theirs"), Some(4243), Some(4243));
+        let run = world.under(&format!("fs.write = '{}'", world.absolute("~")));
+        let run = run
+            .env("HOME", &world.absolute("~/theirs"))
+            .cwd("~/theirs/work");
+        run.probe("write file").output().assert_ok();
     });
 }
 
