@@ -106,7 +106,11 @@ fn judge(subject: &Subject, machine: &Machine) -> std::io::Result<(Plan, Option<
     };
     let admission = admit(&mut context, policy, stamped.as_ref(), false);
     let plan = Plan::new(policy.clone(), &context, machine);
-    let admitted = admission.and_then(|it| it.check_plan(&plan, &context));
+    let mut admitted = admission.and_then(|it| it.check_plan(&plan, &context));
+    if admitted.is_ok() && plan.refusals(false).next().is_some() {
+        // The host may forbid `--best-effort`.
+        admitted = admit(&mut context, policy, stamped.as_ref(), true).map(drop);
+    }
     Ok((plan, admitted.err().map(|error| error.message)))
 }
 

@@ -64,6 +64,14 @@ fn doctor_says_whether_a_policy_is_admitted() {
         set_ceiling(world, "fs.read = 'notes'");
         let doctor = |policy| world.sectool(&["doctor", "--json", &world.policy(policy)]);
         doctor("fs.read = 'notes'").assert_status(0);
+        let output = doctor("fs.deny = '$UNSET'");
+        assert!(
+            output
+                .assert_status(1)
+                .stdout
+                .contains("--best-effort would drop"),
+            "{output}"
+        );
         let output = doctor("fs.read = '~/.ssh'");
         assert!(
             output.assert_status(1).stdout.contains("ceiling.toml"),
