@@ -237,3 +237,18 @@ fn it_says_how_to_keep_claude_codes_settings() {
             .assert_says("cp ~/.claude.json ~/.claude/");
     });
 }
+
+#[test]
+fn a_suggested_line_can_go_at_the_end_of_what_it_writes() {
+    check(INIT, |world| {
+        init(world.file(".env", "A=1"), "")
+            .output()
+            .assert_status(0);
+        let text = world.contents("sandbox.toml") + "net.allow = ['api.test']\n";
+        let policy = written(world.file("sandbox.toml", text)).to_string();
+        assert!(
+            policy.contains(".env") && policy.contains("api.test"),
+            "{policy}"
+        );
+    });
+}
