@@ -211,7 +211,13 @@ fn a_server_of_the_hosts_is_named_although_the_run_may_reach_its_own() {
         let (server, local) = (Server::tcp(), "net.local = true\n");
         let call = format!("tcp {}", server.address);
         let output = explained(world, local).probe(&call).output();
-        output.assert_says(&format!("net.allow = [\"{}\"]", server.address));
+        let line = format!("net.allow = [\"{}\"]", server.address);
+        output.assert_says(&line);
+        let unspecified = call.replace("127.0.0.1", "0.0.0.0");
+        explained(world, local)
+            .probe(&unspecified)
+            .output()
+            .assert_says(&line);
         server.assert_untouched();
         world
             .probe(&(suggested(&output) + local), &call)

@@ -27,7 +27,7 @@ use policy_format::text::escape;
 use sandbox_gateway::Names;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -212,8 +212,14 @@ impl<'a> Observer<'a> {
     fn judge_connect(&self, target: SocketAddr, caller: &Caller) -> Option<Denial> {
         let (network, port) = (&self.plan.network, target.port());
         self.journal.note_client(program(caller));
+        // The kernel takes the unspecified address for loopback.
+        let target = match target.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, port).into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, port).into(),
+            _ => target,
+        };
         let host = self.names.host_at(target.ip());
-        let is_loopback = target.ip().is_loopback() || target.ip().is_unspecified();
+        let is_loopback = target.ip().is_loopback();
         let reaches_gateway = match host {
             _ if is_loopback && [Some(net::DNS_PORT), self.proxy_port].contains(&Some(port)) => {
                 true
