@@ -382,6 +382,7 @@ SECTIONS {
     *(.text._ZN15sandbox_gateway7Gateway3new28_$u7b$$u7b$closure$u7d$$u7d$17h*)
     *(.text._ZN15sandbox_gateway8upstream8Upstream8from_env28_$u7b$$u7b$closure$u7d$$u7d$17h*)
     *(.text._ZN3nix3sys5prctl14prctl_set_bool17h*)
+    *(.text._ZN3nix3sys6signal18do_pthread_sigmask17h*)
     *(.text._ZN3nix3sys6signal6signal17h*)
     *(.text._ZN4core3ops8function5FnMut8call_mut17h*)
     *(.text._ZN4core3ptr101drop_in_place$LT$core..result..Result$LT$policy_format..net..Endpoint$C$alloc..string..String$GT$$GT$17h*)
