@@ -30,10 +30,15 @@ pub struct Caller {
 impl Caller {
     /// Takes a call from a `listener` that has polled ready. EPIPE means that no process is left.
     pub fn next(listener: &Arc<OwnedFd>) -> nix::Result<Option<Caller>> {
-        // Before Linux 6.11, asking an empty listener waits for ever.
         let mut polled = [PollFd::new(listener.as_fd(), PollFlags::POLLIN)];
         poll(&mut polled, PollTimeout::ZERO)?;
-        let events = polled[0].revents().unwrap_or(PollFlags::POLLERR);
+        Caller::after_poll(listener, &polled[0])
+    }
+
+    /// As `next`, for a `listener` that has just been `polled`.
+    pub fn after_poll(listener: &Arc<OwnedFd>, polled: &PollFd) -> nix::Result<Option<Caller>> {
+        // Before Linux 6.11, asking an empty listener waits for ever.
+        let events = polled.revents().unwrap_or(PollFlags::POLLERR);
         if !events.contains(PollFlags::POLLIN) {
             return events.is_empty().then_some(None).ok_or(Errno::EPIPE);
         }

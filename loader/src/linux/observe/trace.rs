@@ -1,12 +1,13 @@
 //! Recording a run for `sectool learn`. It confines nothing, and the loader never comes here.
 
 use super::super::caller::{Answer, Caller};
-use super::super::supervisor::{Channel, tree, wait_for};
+use super::super::supervisor::{Channel, tree};
 use super::super::{seccomp, sys};
 use super::attempt::{self, Attempt};
 use crate::error::{Error, Result, Step, tell};
 use crate::plan::decide::Operation;
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
@@ -68,8 +69,17 @@ fn record(command: &mut Command, every_call: bool, see: &mut dyn FnMut(Seen)) ->
     let listener = Arc::new(listener.ok_or(Error::refused("the command was not started"))?);
     sys::wake_in_step(&listener);
     see(Seen::Start);
-    while !wait_for(&[ended.as_fd(), listener.as_fd()], None, None)?[0] {
-        match Caller::next(&listener) {
+    loop {
+        let mut polled =
+            [ended.as_fd(), listener.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        match poll(&mut polled, PollTimeout::NONE) {
+            Err(Errno::EINTR) => continue,
+            result => result.step("wait for the command")?,
+        };
+        if polled[0].any() == Some(true) {
+            break;
+        }
+        match Caller::after_poll(&listener, &polled[1]) {
             Ok(Some(caller)) => caller.answer(look(&caller, see).map(|()| Answer::Continue)),
             Ok(None) | Err(Errno::EPIPE) => {}
             Err(errno) => return Err(errno).step("hear from the command"),
