@@ -107,7 +107,8 @@ fn judge(subject: &Subject, machine: &Machine) -> std::io::Result<(Plan, Option<
     let admission = admit(&mut context, policy, stamped.as_ref(), false);
     let plan = Plan::new(policy.clone(), &context, machine);
     let mut admitted = admission.and_then(|it| it.check_plan(&plan, &context));
-    if admitted.is_ok() && plan.refusals(false).next().is_some() {
+    let runs = |best_effort| plan.refusals(best_effort).next().is_none();
+    if admitted.is_ok() && !runs(false) && runs(true) {
         // The host may forbid `--best-effort`.
         admitted = admit(&mut context, policy, stamped.as_ref(), true).map(drop);
     }

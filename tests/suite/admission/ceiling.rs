@@ -63,8 +63,10 @@ fn doctor_says_whether_a_policy_is_admitted() {
     check(CEILING, |world| {
         set_ceiling(world, "fs.read = 'notes'");
         let doctor = |policy| world.sectool(&["doctor", "--json", &world.policy(policy)]);
+        world.probe("fs.read = 'notes'", "pid").assert_ok();
         doctor("fs.read = 'notes'").assert_status(0);
-        let output = doctor("fs.deny = '$UNSET'");
+        std::fs::hard_link(world.file("key", "").path("key"), world.path("copy")).unwrap();
+        let output = doctor("fs.deny = 'key'");
         assert!(
             output
                 .assert_status(1)

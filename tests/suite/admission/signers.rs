@@ -200,6 +200,7 @@ fn doctor_says_whether_a_file_is_admitted() {
     check(SIGNERS, |world| {
         trust_a_key(world);
         sign(world, "", "~/key");
+        run_agent(world).assert_ok();
         world.sectool(&["doctor", "agent"]).assert_status(0);
         let output = world.stamp("agent", "").sectool(&["doctor", "agent"]);
         assert!(

@@ -206,6 +206,7 @@ fn a_project_in_another_owners_closed_home_can_be_worked_in() {
 fn doctor_and_why_know_of_the_guard_on_a_store_that_is_yet_to_be_made() {
     check(REVIEW, |world| {
         let _ = named(world, WRITE, "one");
+        world.probe("", "pid").assert_ok();
         let (policy, file) = (world.policy("fs.write = '~'"), world.absolute(STORE) + "/x");
         let why = world.sectool(&["why", &policy, "write", &file]);
         assert!(
