@@ -1,7 +1,7 @@
 //! Names and values of environment variables.
 
 use crate::path::{Token, variable};
-use crate::text::{fits, is_hidden};
+use crate::text::{fits, is_refused_in_policy};
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
@@ -96,7 +96,7 @@ impl FromStr for Template {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.chars().any(is_hidden) {
+        if text.chars().any(is_refused_in_policy) {
             return Err("this value holds a control or invisible character".into());
         }
         tokens(text).map(|_| Template(text.into()))

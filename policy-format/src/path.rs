@@ -1,7 +1,7 @@
 //! Paths as a policy writes them: symbolic, with variables and wildcards.
 
 use crate::env::Variable;
-use crate::text::{is_hidden, is_plain_ascii};
+use crate::text::{is_plain_ascii, is_refused_in_policy};
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
@@ -183,7 +183,7 @@ fn canonical(text: &str) -> Result<String, String> {
     if text.is_empty() {
         return Err("a path cannot be empty; the current directory is \"$CWD\"".into());
     }
-    if !is_plain_ascii(text) && text.chars().any(is_hidden) {
+    if !is_plain_ascii(text) && text.chars().any(is_refused_in_policy) {
         return Err("this path holds a control or invisible character".into());
     }
     let (first, rest) = split_first(text);

@@ -1,6 +1,6 @@
 //! Writing a report.
 
-use policy_format::text::is_hidden;
+use policy_format::text::escape_json;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
@@ -14,11 +14,7 @@ pub fn text(text: &str) -> io::Result<()> {
 
 /// One line of JSON. It also escapes what JSON allows, but a terminal would act on.
 pub fn json(value: &serde_json::Value) -> io::Result<()> {
-    let escaped = |c| match is_hidden(c) {
-        true => format!("\\u{:04x}", c as u32),
-        false => String::from(c),
-    };
-    text(&(value.to_string().chars().map(escaped).collect::<String>() + "\n"))
+    text(&(escape_json(&value.to_string()) + "\n"))
 }
 
 pub fn verdict(is_yes: bool) -> ExitCode {

@@ -159,7 +159,7 @@ fn write(stream: &UnixStream, text: &str) -> bool {
 
 fn greeting(plan: &Plan, job: &Job, started: Instant) -> String {
     let name = plan.policy.rules().iter().find_map(|rule| match rule {
-        Rule::Name(name) => Some(quote(name)),
+        Rule::Name(name) => Some(format!("\"{}\"", policy_format::text::JsonText(name))),
         _ => None,
     });
     let fields = [

@@ -70,7 +70,7 @@ fn plain(out: &mut Vec<u8>, byte: u8) {
 fn string(bytes: &[u8]) -> Spelled {
     let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8")?;
     // A profile is also printed, so it holds nothing that a terminal would act on.
-    if text.chars().any(policy_format::text::is_hidden) {
+    if text.chars().any(policy_format::text::is_refused_in_policy) {
         return Err("it holds a control character");
     }
     let escaped = text.replace('\\', r"\\").replace('"', r#"\""#);
