@@ -9,7 +9,7 @@ inputs:
     description: The last release's stamped executable or policy file, or `none` for a first release.
     required: true
   files:
-    description: The executables, one path or pattern a line, or `none` to only check and compare.
+    description: The executables, one path or pattern a line, or `none` to only check and compare. `**` stands for any depth of directories.
     required: true
   signing-key:
     description: The text of an OpenSSH Ed25519 private key, from a secret.

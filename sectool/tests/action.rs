@@ -135,6 +135,8 @@ fn a_missing_input_switches_no_gate_off() {
         ("files", " \n"),
         ("files", "dist/a\nmissing/*"),
         ("files", "dist/a\nold.toml"),
+        ("files", "dist/**a"),
+        ("files", "dist/**/missing"),
         ("signers", "signers"),
         ("signing-key", "no key"),
         ("deny-warnings", "yes"),
@@ -143,6 +145,42 @@ fn a_missing_input_switches_no_gate_off() {
         let summary = job.run(&[input], 2);
         assert!(summary.contains("**Failed.**"), "{input:?}");
         job.assert_nothing_is_stamped();
+    }
+}
+
+#[test]
+fn a_double_star_stands_for_any_depth() {
+    let agents = [
+        "build/agent",
+        "build/.hidden/agent",
+        "build/linux/agent",
+        "build/linux/arm 64/[v8]/agent",
+    ];
+    let others = ["elsewhere/agent", "build/linux/helper"];
+    for (files, expected) in [
+        ("build/**/agent", agents.to_vec()),
+        ("b*/**/**/ag?nt\r\n", agents.to_vec()),
+        ("**/linux/**/agent", agents[2..].to_vec()),
+        ("build/linux/**", [&agents[2..], &others[1..]].concat()),
+        ("build/*/agent", vec![agents[2], others[0]]),
+        ("ROOT/build/**/agent", agents.to_vec()),
+    ] {
+        let job = Job::new("");
+        let all = [&agents[..], &others].concat();
+        for file in &all {
+            job.sh(&format!(
+                "mkdir -p \"$(dirname '{file}')\"; cp {UNSTAMPED} '{file}'"
+            ));
+        }
+        job.sh("ln -s ../elsewhere build/link; ln -s . build/linux/loop");
+        let files = files.replace("ROOT", job.0.path().to_str().unwrap());
+        job.run(&[("files", &files)], 0);
+        let is_stamped = |file: &&str| {
+            let verify = job.shell(&format!("$SECTOOL verify '{file}'")).output();
+            verify.unwrap().status.success()
+        };
+        let stamped: Vec<_> = all.into_iter().filter(is_stamped).collect();
+        assert_eq!(stamped, expected, "{files}");
     }
 }
 
