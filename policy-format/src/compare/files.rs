@@ -1,13 +1,16 @@
-//! Grants and restrictions.
+//! Comparing the rules about files: grants and restrictions.
 
-use super::patterns::{has_wildcard, within};
+use super::patterns::{are_disjoint, has_wildcard, within};
 use super::{Pair, Proof, require};
 use crate::Fs::{self, Create, Deny, Execute, Guard, Read, ReadOnly, Throwaway, Write};
-use crate::path::PathPattern;
+use crate::path::{PathPattern, TEMP_DIR};
 use crate::{Policy, Rule};
 
-/// The directories that are there at every launch.
+/// The directories that exist at every launch.
 const PRESENT: [&str; 4] = ["/", "~", "$CWD", "$EXE_DIR"];
+
+/// The devices that `base` lets every program write. None of them stores anything.
+const DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty"];
 
 fn paths<'a>(policy: &'a Policy, kinds: &'a [Fs]) -> impl Iterator<Item = &'a PathPattern> {
     policy.rules().iter().filter_map(|rule| match rule {
@@ -26,7 +29,7 @@ impl Pair<'_> {
             _ => &[Write, Create],
         };
         let is_granted = around(as_strong).next().is_some();
-        require(is_granted, "no grant of this access holds the path")?;
+        require(is_granted, "no grant of this access covers the path")?;
         require(
             kind != Create
                 || around(&[Create]).next().is_some()
@@ -35,7 +38,7 @@ impl Pair<'_> {
         )
     }
 
-    /// Unlike one of `[fs]`, such a grant holds for a path that is missing at launch.
+    /// Unlike a grant in `[fs]`, one in `[macos]` also applies to a path that is missing at launch.
     pub(super) fn mac_grant(&self, kind: Fs, path: &PathPattern) -> Proof {
         let holds = |rule: &Rule| {
             let (old, outer) = match rule {
@@ -49,7 +52,7 @@ impl Pair<'_> {
         };
         require(
             self.old.rules().iter().any(holds),
-            "no grant of this access is sure to hold the path on macOS",
+            "no grant of this access is sure to cover the path on macOS",
         )
     }
 
@@ -61,7 +64,9 @@ impl Pair<'_> {
         )
     }
 
-    /// A variable can lead any grant to `path`, so only another restriction makes up for this one.
+    /// Dropping a restriction is harmless if one as strong covers its path, or if it only limits
+    /// writing and the new policy cannot write there. A `deny` always needs a replacement: the
+    /// program's own files, and `base`, make paths readable that no rule about them names.
     pub(super) fn restriction(&self, kind: Fs, path: &PathPattern) -> Proof {
         let as_strong: &[Fs] = match kind {
             Read | Execute | Write | Create => return Ok(()),
@@ -71,6 +76,9 @@ impl Pair<'_> {
             Guard => &[Deny, ReadOnly, Guard],
             Throwaway => &[Deny, ReadOnly, Throwaway],
         };
+        if kind != Deny && !self.may_write(path) {
+            return Ok(());
+        }
         // A restriction by name stops `create` at a missing path. A wildcard matches nothing there.
         let needs_name = !has_wildcard(path) && paths(self.new, &[Create]).next().is_some();
         let holds = |outer| within(path, outer) && !(needs_name && has_wildcard(outer));
@@ -78,5 +86,20 @@ impl Pair<'_> {
             paths(self.new, as_strong).any(holds),
             "no restriction as strong is sure to hold the path",
         )
+    }
+
+    /// Whether a grant of the new policy may allow a write at or below `path`.
+    fn may_write(&self, path: &PathPattern) -> bool {
+        let is_absolute = path.as_str().starts_with('/');
+        self.new.rules().iter().any(|rule| match rule {
+            // A ceiling is compared again with resolved paths, but only with those that exist.
+            Rule::Fs(Create, _) => true,
+            Rule::Fs(Write | Throwaway, grant) | Rule::MacFs(Write, grant) => {
+                grant.as_str() != TEMP_DIR
+                    && (is_absolute || !DEVICES.contains(&grant.as_str()))
+                    && !are_disjoint(grant, path)
+            }
+            _ => false,
+        })
     }
 }

@@ -1,17 +1,18 @@
-//! Whether all that one path pattern names lies at or below what another names.
+//! Comparing two path patterns as written, without looking at a file system.
 
 use crate::path::{PathPattern, Token};
 
 type Part<'a> = Vec<Token<'a>>;
 
-/// A final `**` does not count: it names the directory itself.
+/// Whether `path` has a wildcard. A final `**` does not count: it names the directory itself.
 pub(super) fn has_wildcard(path: &PathPattern) -> bool {
     let tokens: Vec<_> = path.parts().flatten().collect();
     let backwards = tokens.into_iter().rev();
     (backwards.skip_while(|token| *token == Token::AnyDepth)).any(Token::is_wildcard)
 }
 
-/// Holds for any value of the variables, if no symlink lies where the two differ.
+/// Whether all that `inner` names lies at or below `outer`, for any value of the variables. It
+/// assumes that no symlink lies where the two differ.
 pub(super) fn within(inner: &PathPattern, outer: &PathPattern) -> bool {
     // Most pairs differ before the first wildcard, which takes no parsing to see.
     let plain = outer.as_str().split(['*', '?']).next().unwrap_or_default();
@@ -23,9 +24,6 @@ pub(super) fn within(inner: &PathPattern, outer: &PathPattern) -> bool {
     let (inner, mut outer): (Vec<Part>, Vec<Part>) =
         (inner.parts().collect(), outer.parts().collect());
     // A variable may hold `..`, so the two must agree up to the last part that can lead anywhere.
-    let can_climb = |part: &Part| {
-        *part == [Token::Text("..")] || part.iter().any(|t| matches!(t, Token::Variable(_)))
-    };
     let start = inner.iter().rposition(can_climb).unwrap_or(0) + 1;
     if outer.get(..start) != Some(&inner[..start]) || is_in_a_process(&inner) {
         return false;
@@ -38,7 +36,42 @@ pub(super) fn within(inner: &PathPattern, outer: &PathPattern) -> bool {
     })
 }
 
-/// Every host has links there that lead out, such as /proc/self/root.
+/// Whether nothing lies at or below both patterns, on the same assumptions as [`within`].
+pub(super) fn are_disjoint(a: &PathPattern, b: &PathPattern) -> bool {
+    let (a, b): (Vec<Part>, Vec<Part>) = (a.parts().collect(), b.parts().collect());
+    let is_shared = |(a, b): &(&Part, &Part)| a == b && **a != [Token::AnyDepth];
+    let fork = std::iter::zip(&a, &b).take_while(is_shared).count();
+    let stays_below = |path: &[Part]| !path[fork..].iter().any(can_climb) && !is_in_a_process(path);
+    match (a.get(fork), b.get(fork)) {
+        (Some(x), Some(y)) => fork > 0 && stays_below(&a) && stays_below(&b) && names_differ(x, y),
+        _ => false,
+    }
+}
+
+/// Whether no name matches both parts, even on a file system that ignores case and normalization.
+fn names_differ(a: &Part, b: &Part) -> bool {
+    let (a, b) = (letters(a), letters(b));
+    for at in 0..a.len().max(b.len()) {
+        // `Some("")` is the end of the name. `None` could match more than one character.
+        let letter = |part: &Part| match part.get(at) {
+            None => Some(String::new()),
+            Some(Token::Text(text)) if text.is_ascii() => Some(text.to_ascii_lowercase()),
+            Some(_) => None,
+        };
+        match (letter(&a), letter(&b)) {
+            (Some(a), Some(b)) if a == b => {}
+            (a, b) => return a.is_some() && b.is_some(),
+        }
+    }
+    false
+}
+
+/// Whether `part` can lead out of its directory: it is `..`, or has a variable that may hold `..`.
+fn can_climb(part: &Part) -> bool {
+    *part == [Token::Text("..")] || part.iter().any(|t| matches!(t, Token::Variable(_)))
+}
+
+/// Whether `path` lies in /proc/PID, which has symlinks to anywhere, such as /proc/self/root.
 fn is_in_a_process(path: &[Part]) -> bool {
     matches!(path, [root, top, process, _, ..]
         if root.is_empty() && *top == [Token::Text("proc")] && *process != [Token::Text("sys")])

@@ -104,13 +104,47 @@ fn a_restriction_gives_way_only_to_one_as_strong() {
         fs.deny = 'a' < fs.deny = 'a/b'
         fs.deny = '**/.env*' < fs.deny = '.env'
         fs.deny = 'a' < fs.read_only = 'a'
-        fs.read_only = 'a' < fs.guard = 'a'
-        fs.guard = 'a' <
+        fs.write = '.'; fs.read_only = 'a' < fs.write = '.'; fs.guard = 'a'
+        fs.write = '.'; fs.guard = 'a' < fs.write = '.'
         fs.deny = '.' <> fs.deny = '../a'
         fs.create = 'a'; fs.deny = '*' <> fs.create = 'a'; fs.deny = 'a'
         fs.create = 'a'; fs.deny = '*' <> fs.create = 'a'; fs.deny = 'a/**'
         fs.protect_metadata = true <",
     );
+}
+
+#[test]
+fn a_limit_on_writing_matters_only_where_a_grant_may_write() {
+    assert_relations(
+        "
+        fs.guard = 'a' ==
+        fs.read = '.'; fs.read_only = 'a' == fs.read = '.'
+        < fs.throwaway = 'a'
+        fs.write = ['/dev/null', '$TMPDIR']; fs.guard = 'a' == fs.write = ['/dev/null', '$TMPDIR']
+        fs.write = '/dev/tty'; fs.read_only = '/dev' < fs.write = '/dev/tty'
+        fs.write = 'src' < fs.write = '.'; fs.read_only = ['.git', 'sr', 'src2', 'a*.json']
+        fs.write = '/srv/a' < fs.write = '/srv'; fs.guard = '/srv/b/**/c'
+        fs.write = 'src' <> fs.write = '.'; fs.read_only = 'src/a'
+        fs.write = 'src/a' <> fs.write = '.'; fs.read_only = 'src'
+        fs.write = 'src' <> fs.write = '.'; fs.read_only = 'SRC'
+        fs.write = 'src' <> fs.write = '.'; fs.read_only = 'src*'
+        fs.write = 'src' <> fs.write = '.'; fs.read_only = '**/a'
+        fs.write = '**/b' <> fs.write = '.'; fs.read_only = '**/a'
+        fs.write = 'src' <> fs.write = '.'; fs.read_only = 'a/../src'
+        fs.write = 'src' <> fs.write = '.'; fs.read_only = '~/a'
+        fs.write = 'src' <> fs.write = '.'; fs.read_only = '/a'
+        fs.throwaway = 'a' <> fs.write = '.'; fs.read_only = 'a'
+        macos.write = 'a' <> fs.write = '.'; fs.guard = 'a'",
+    );
+}
+
+#[test]
+fn the_empty_policy_is_within_every_preset() {
+    let load = |text: &str| policy_format::parse("test", text).unwrap().policy;
+    for (name, ..) in policy_format::presets::ALL {
+        let found = widenings(&load(&format!("extends = '{name}'")), &load(""));
+        assert!(found.is_empty(), "{name}: {found:?}");
+    }
 }
 
 #[test]
