@@ -17,6 +17,7 @@ pub mod signature;
 mod source;
 pub mod syscalls;
 pub mod text;
+pub mod text_file;
 mod units;
 
 pub use policy::Policy;

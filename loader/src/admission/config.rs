@@ -5,6 +5,7 @@ use crate::plan::Context;
 use crate::{platform, program};
 use nix::unistd::getuid;
 use policy_format::text::escape;
+use policy_format::text_file;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
@@ -79,14 +80,16 @@ fn is_closed_by_another(home: &Path) -> bool {
 
 fn read(path: &Path, home: Option<PathBuf>) -> Result<Config, String> {
     check_regular(path, MAX_SIZE)?;
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     program::open(path)
-        .and_then(|mut file| file.read_to_string(&mut text))
+        .and_then(|mut file| file.read_to_end(&mut bytes))
         .map_err(|error| format!("cannot read it: {error}"))?;
+    let text = text_file::decode(&bytes)?;
     let line = |at: usize| text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
-    let table = DeTable::parse(&text).map_err(|error| {
+    let table = DeTable::parse(text).map_err(|error| {
         let at = error.span().map_or(0, |span| span.start);
-        format!("line {}: {}", line(at), escape(error.message()))
+        let hint = text_file::paste_hint(text, at);
+        format!("line {}: {}{hint}", line(at), escape(error.message()))
     })?;
     let (mut signers, mut ceiling) = (None, None);
     for (key, value) in table.get_ref() {
@@ -97,7 +100,7 @@ fn read(path: &Path, home: Option<PathBuf>) -> Result<Config, String> {
             "ceiling" => &mut ceiling,
             _ => return Err(wrong("unknown key; there are `signers` and `ceiling`")),
         };
-        let file = value.get_ref().as_str();
+        let file = value.get_ref().as_str().filter(|file| !file.is_empty());
         let file = path.with_file_name(file.ok_or_else(|| wrong("expected a file's name"))?);
         check_regular(&file, u64::MAX).map_err(|why| wrong(&why))?;
         *setting = Some(file);

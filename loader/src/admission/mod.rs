@@ -88,8 +88,8 @@ fn check_signature(file: &File, policy: &Policy, lists: &[(&Config, Signers)]) -
         return Err(unfit(first, &"it changed while it was being read"));
     }
     let key = signature::verify(file, &stamps, Some(signers)).map_err(|why| unfit(first, &why))?;
-    if let Some((config, _)) = lists.iter().find(|(_, signers)| !signers.allow(&key)) {
-        return Err(unfit(config, &signature::Error::Untrusted(key)));
+    for (config, signers) in lists {
+        signers.check(key).map_err(|why| unfit(config, &why))?;
     }
     hold.check(file)?;
     Ok(hold)

@@ -29,10 +29,12 @@ pub enum Error {
     Executable(executable::Error),
     Sealed(sealed::Error),
     Unsigned,
+    /// The signature is not in the one format that this release reads.
     Unknown,
     /// The slices of a universal file are not all signed by one key.
     Mixed,
-    Untrusted(Key),
+    /// The list of signers does not allow this key, for this reason.
+    Untrusted(Key, String),
     Mismatch,
 }
 
@@ -44,9 +46,7 @@ pub fn verify(file: &File, stamps: &[Stamp], signers: Option<&Signers>) -> Resul
     };
     let found = stamps.iter().map(read).collect::<Result<Vec<_>, _>>()?;
     let key = found.iter().flatten().next().ok_or(Error::Unsigned)?.key;
-    if signers.is_some_and(|signers| !signers.allow(&key)) {
-        return Err(Error::Untrusted(key));
-    }
+    signers.map_or(Ok(()), |signers| signers.check(key))?;
     for (stamp, signature) in iter::zip(stamps, found) {
         let signature = signature.filter(|signature| signature.key == key);
         let signature = signature.ok_or(Error::Mixed)?;
@@ -108,10 +108,10 @@ impl fmt::Display for Error {
                 f.write_str("its signature is damaged, or of a kind that a newer release writes")
             }
             Self::Mixed => f.write_str("its slices are not all signed by the same key"),
-            Self::Untrusted(key) => {
+            Self::Untrusted(key, why) => {
                 write!(
                     f,
-                    "its signature names {key}, which is not an allowed signer"
+                    "its signature names {key}, which is not an allowed signer: {why}"
                 )
             }
             Self::Mismatch => f.write_str(

@@ -8,14 +8,29 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use super::Error;
 use super::sshsig::{KEY_TYPE, Key, NAMESPACE};
 use crate::text::escape;
+use crate::text_file;
 
 const MAX_SIZE: u64 = 4 << 20;
+const OPTIONS: [&str; 3] = ["namespaces", "valid-after", "valid-before"];
 
-/// The keys that may sign a stamp, as of the moment at which they were read.
+/// The Ed25519 keys of a list, judged at the moment at which the list was read.
 #[derive(Debug)]
-pub struct Signers(Vec<Key>);
+pub struct Signers {
+    /// The list's path, escaped.
+    name: String,
+    /// Each with its line number.
+    entries: Vec<(usize, Entry)>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    key: Key,
+    /// Why this line does not let the key sign a stamp.
+    exclusion: Option<String>,
+}
 
 impl Signers {
     /// An error names the file and the line.
@@ -27,46 +42,69 @@ impl Signers {
         if bytes.len() as u64 > MAX_SIZE {
             return Err(format!("{name}: a list of signers is at most 4 MiB"));
         }
+        let bytes = text_file::check_format(&bytes).map_err(|why| format!("{name}: {why}"))?;
         let now = SystemTime::now().duration_since(UNIX_EPOCH);
         let now = now.map_err(|_| "the clock is set before 1970")?.as_secs();
-        let mut keys = Vec::new();
-        for (index, line) in String::from_utf8_lossy(&bytes).lines().enumerate() {
-            let key = key_in(line, now as i64);
-            keys.extend(key.map_err(|why| format!("{name}:{}: {why}", index + 1))?);
+        let mut entries = Vec::new();
+        // As for ssh-keygen, names and comments may be in any encoding.
+        for (number, line) in (1..).zip(String::from_utf8_lossy(bytes).lines()) {
+            let entry = parse(line, now as i64).map_err(|why| format!("{name}:{number}: {why}"))?;
+            entries.extend(entry.map(|entry| (number, entry)));
         }
-        Ok(Signers(keys))
+        Ok(Signers { name, entries })
     }
 
-    pub fn allow(&self, key: &Key) -> bool {
-        self.0.contains(key)
+    /// Succeeds if any line lets `key` sign a stamp. Otherwise the error says why none does.
+    pub fn check(&self, key: Key) -> Result<(), Error> {
+        let name = &self.name;
+        let mut why = match self.entries.is_empty() {
+            true => format!("{name} lists no Ed25519 key"),
+            false => format!("{name} does not list it"),
+        };
+        for (number, entry) in self.entries.iter().filter(|(_, entry)| entry.key == key) {
+            match &entry.exclusion {
+                Some(exclusion) => why = format!("{name}:{number}: {exclusion}"),
+                None => return Ok(()),
+            }
+        }
+        Err(Error::Untrusted(key, why))
     }
 }
 
-/// The key that `line` lets sign stamps at the time `now`, if there is one.
-fn key_in(line: &str, now: i64) -> Result<Option<Key>, String> {
-    const SHAPE: &str = "expected a name, then a public key: release@example.com ssh-ed25519 AAAA…";
+/// The entry on `line`, judged at the time `now`. A comment has none, nor has a key of another type.
+fn parse(line: &str, now: i64) -> Result<Option<Entry>, String> {
+    const SHAPE: &str = "expected a name, any options joined by commas, then a public key, \
+                         all on one line: release@example.com ssh-ed25519 AAAA…";
     let line = line.trim();
     if line.is_empty() || line.starts_with('#') {
         return Ok(None);
     }
-    let words = split(line, char::is_whitespace).filter(|word| !word.is_empty());
-    let words: Vec<_> = words.skip(1).take(3).collect();
+    let mut words = split(line, char::is_whitespace).filter(|word| !word.is_empty());
+    // Read as a name, an option would be ignored, and an expired key would count.
+    let name = words.next().unwrap_or_default().to_ascii_lowercase();
+    let first_option = name.split(['=', ',']).next().unwrap_or_default();
+    if first_option == "cert-authority" || name.contains('=') && OPTIONS.contains(&first_option) {
+        return Err("expected a name before the options".into());
+    }
+    let words: Vec<_> = words.take(3).collect();
     let (options, (kind, bytes)) = match (public_key(&words), words.split_first()) {
-        (Some(key), _) => (None, key),
-        (None, Some((options, rest))) => (Some(options), public_key(rest).ok_or(SHAPE)?),
+        (Some(key), _) => ("", key),
+        (None, Some((options, rest))) => (*options, public_key(rest).ok_or(SHAPE)?),
         (None, None) => return Err(SHAPE.into()),
     };
-    let mut applies = kind == KEY_TYPE;
-    for option in options.iter().flat_map(|all| split(all, |c| c == ',')) {
-        applies &= permits(option, now)?;
+    let mut exclusion = None;
+    for option in split(options, |c| c == ',').filter(|option| !option.is_empty()) {
+        let why = excludes(option, now)?.map(|why| format!("{why} ({})", escape(option)));
+        exclusion = exclusion.or(why);
     }
-    match applies {
-        true => Ok(Some(Key::parse(&bytes).ok_or("the key is damaged")?)),
-        false => Ok(None),
+    if kind != KEY_TYPE {
+        return Ok(None);
     }
+    let key = Key::parse(&bytes).ok_or("the key is damaged")?;
+    Ok(Some(Entry { key, exclusion }))
 }
 
-/// The type and the bytes of the key that `words` start with. A key of any type repeats its type.
+/// The type and the bytes of the key that `words` start with. The bytes of any key repeat its type.
 fn public_key<'a>(words: &[&'a str]) -> Option<(&'a str, Vec<u8>)> {
     let [kind, text, ..] = words else {
         return None;
@@ -75,25 +113,34 @@ fn public_key<'a>(words: &[&'a str]) -> Option<(&'a str, Vec<u8>)> {
     (bytes.get(4..)?.starts_with(kind.as_bytes())).then_some((kind, bytes))
 }
 
-fn permits(option: &str, now: i64) -> Result<bool, String> {
+/// Why `option` keeps its key from signing a stamp at the time `now`, if it does.
+fn excludes(option: &str, now: i64) -> Result<Option<&'static str>, String> {
+    const TIME: &str = r#"a time is written "YYYYMMDD[HHMM[SS]]", and may end in Z or UTC"#;
     let (name, value) = option.split_once('=').unwrap_or((option, ""));
     let value = value.strip_prefix('"').and_then(|v| v.strip_suffix('"'));
-    let time = |text| seconds(text).ok_or(r#"a time is written "YYYYMMDD[HHMM[SS]]Z""#);
-    match (name.to_ascii_lowercase().as_str(), value) {
-        // Such a key vouches for certificates, and a stamp holds none.
-        ("cert-authority", None) => Ok(false),
-        ("namespaces", Some(patterns)) => Ok(lists_namespace(patterns)),
-        ("valid-after", Some(text)) => Ok(now >= time(text)?),
-        ("valid-before", Some(text)) => Ok(now <= time(text)?),
-        _ => Err(format!("unknown or unquoted option {}", escape(option))),
-    }
+    let time = |text| seconds(text).ok_or(TIME);
+    let (is_excluded, why) = match (name.to_ascii_lowercase().as_str(), value) {
+        ("cert-authority", None) => (true, "the key signs certificates, and a stamp holds none"),
+        ("namespaces", Some(patterns)) => (
+            !lists_namespace(patterns),
+            "the key is not allowed for the namespace sandbox-load",
+        ),
+        ("valid-after", Some(text)) => (now < time(text)?, "the key is not yet valid"),
+        ("valid-before", Some(text)) => (now > time(text)?, "the key has expired"),
+        (name, _) if OPTIONS.contains(&name) => {
+            return Err(format!("the value of {name} needs straight double quotes"));
+        }
+        _ => return Err(format!("unknown option {}", escape(option))),
+    };
+    Ok(is_excluded.then_some(why))
 }
 
-/// Splits at each `separator` that is outside double quotes.
+/// Splits at each `separator` that is outside double quotes. `\"` does not end a quotation.
 fn split(text: &str, separator: fn(char) -> bool) -> impl Iterator<Item = &str> {
-    let mut quoted = false;
+    let (mut quoted, mut previous) = (false, ' ');
     text.split(move |c| {
-        quoted ^= c == '"';
+        quoted ^= c == '"' && previous != '\\';
+        previous = c;
         !quoted && separator(c)
     })
 }
@@ -118,9 +165,11 @@ fn fits_namespace(pattern: &str) -> bool {
     fit[name.len()]
 }
 
-/// The seconds since 1970. A time without `Z` is in UTC too, or `TZ` could prolong a key's life.
+/// The seconds since 1970. A time with no zone is UTC too, so that `TZ` cannot prolong a key's life.
 fn seconds(text: &str) -> Option<i64> {
-    let digits = text.strip_suffix(['Z', 'z']).unwrap_or(text);
+    let text = text.to_ascii_uppercase();
+    let digits = text.strip_suffix('Z').or(text.strip_suffix("UTC"));
+    let digits = digits.unwrap_or(&text);
     if ![8, 12, 14].contains(&digits.len()) || !digits.bytes().all(|b| b.is_ascii_digit()) {
         return None;
     }
@@ -129,7 +178,9 @@ fn seconds(text: &str) -> Option<i64> {
     if !(1..=12).contains(&month)
         || !(1..=31).contains(&day)
         || hour > 23
-        || minute.max(second) > 59
+        || minute > 59
+        // ssh-keygen takes leap seconds.
+        || second > 61
     {
         return None;
     }

@@ -1,12 +1,13 @@
 //! Errors in a policy file, with file, line, caret and suggestion.
 
 use crate::text::{closest, escape};
+use crate::text_file::paste_hint;
 use std::fmt::{self, Display};
 use std::ops::Range;
 
 /// How many characters of a long line are shown on each side of the fault.
 const CONTEXT: usize = 80;
-/// For a suggested line that was pasted into a policy which has its key or its table already.
+/// The hint for a duplicate key, which usually comes from pasting a suggested line into a policy.
 const MERGE: &str = "; keep a key's items in one list, and a [table]'s keys under its heading";
 
 /// The text of a policy file or preset.
@@ -16,7 +17,7 @@ pub struct Source {
     pub text: String,
 }
 
-/// It is safe on a terminal.
+/// A message about a policy file. Its text is escaped, and so safe to print on a terminal.
 #[derive(Debug)]
 pub struct Error(String);
 
@@ -62,12 +63,9 @@ impl Source {
     pub fn toml_error(&self, error: &toml::de::Error) -> Error {
         let span = error.span().unwrap_or_default();
         let message = reword(error.message()).unwrap_or_else(|| {
-            let from_fault = self.text.get(span.start..).unwrap_or_default();
-            let hint = match from_fault.chars().next() {
-                _ if error.message().starts_with("duplicate key") => MERGE,
-                Some('“' | '”' | '‘' | '’') => "; use straight quotes",
-                Some('\u{a0}') => "; this is a no-break space",
-                _ => "",
+            let hint = match error.message().starts_with("duplicate key") {
+                true => MERGE,
+                false => paste_hint(&self.text, span.start),
             };
             let message = error.message().replace("a map", "a table");
             message

@@ -10,6 +10,7 @@ use crate::policy::Policy;
 use crate::presets;
 use crate::rule::Rule;
 use crate::text::escape;
+use crate::text_file;
 use error::Source;
 use lower::Statement;
 use std::fs::File;
@@ -87,7 +88,7 @@ impl Merge {
         if self.bytes > MAX_TEXT {
             return Err("a policy, with the files that it extends, is at most 1 MiB".into());
         }
-        let (name, text) = (escape(path), decode(&bytes)?);
+        let (name, text) = (escape(path), text_file::decode(&bytes)?.into());
         Ok(Source { name, text })
     }
 
@@ -191,19 +192,4 @@ impl Merge {
 /// A pipe has no canonical path, and cannot be part of a cycle.
 fn identity(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.into())
-}
-
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    if matches!(
-        bytes,
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, ..] | [_, 0, ..]
-    ) {
-        return Err("this file is UTF-16 or binary; save it as UTF-8".into());
-    }
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let text = str::from_utf8(bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()].split(|b| *b == b'\n').count();
-        format!("line {line} is not UTF-8; save the file as UTF-8")
-    })?;
-    Ok(text.into())
 }

@@ -202,6 +202,17 @@ fn options_in_the_list_of_signers_mean_what_they_do_to_ssh_keygen() {
             r#"valid-after="20200101",valid-before="22000101120000Z""#,
             0,
         ),
+        (r#"valid-after="20200101UTC""#, 0),
+        (r#"valid-after="202001011200utc""#, 0),
+        (r#"valid-after="20161231235960z""#, 0),
+        (r#",valid-after="20200101",,namespaces="*""#, 0),
+        (r#"namespaces="a\" b,sandbox-load""#, 0),
+        (r#"namespaces="git, sandbox-load""#, 1),
+        (r#"valid-before="20200101UTC""#, 1),
+        (r#"valid-after="20200101GMT""#, 2),
+        (r#"valid-after="20200101ZUTC""#, 2),
+        (r#"valid-after="20200101 UTC""#, 2),
+        (r#"valid-after="2020-01-01""#, 2),
         (r#"valid-before="20200101Z""#, 1),
         (r#"valid-after="220001011200""#, 1),
         ("cert-authority", 1),
@@ -216,6 +227,63 @@ fn options_in_the_list_of_signers_mean_what_they_do_to_ssh_keygen() {
         assert_eq!(run.code, Some(code), "{options}: {run:?}");
         let theirs = ssh_keygen_verify(&scratch, "list");
         assert_eq!(theirs.code == Some(0), code == 0, "{options}: {theirs:?}");
+    }
+}
+
+#[test]
+fn a_list_that_does_not_allow_the_key_says_why() {
+    let scratch = signed(X86_64.bytes());
+    let [key, other] =
+        ["key.pub", "other.pub"].map(|it| String::from_utf8(scratch.read(it)).unwrap());
+    let verify = "verify app --signers list";
+    let expired = format!("me valid-before=\"20200101\" {key}");
+    for (list, cause) in [
+        (
+            format!("\n{expired}"),
+            "list:2: the key has expired (valid-before=\"20200101\")",
+        ),
+        (
+            format!("me valid-after=\"22000101\" {key}"),
+            "not yet valid",
+        ),
+        (
+            format!("me namespaces=\"git\" {key}"),
+            "namespace sandbox-load (namespaces=\"git\")",
+        ),
+        (format!("me cert-authority {key}"), "signs certificates"),
+        (format!("me {other}"), "list does not list it"),
+        (String::new(), "lists no Ed25519 key"),
+    ] {
+        scratch.write("list", list);
+        scratch.assert_no(verify, cause);
+    }
+    let good = format!("# Keys\nyou {other}me {key}");
+    let utf16 =
+        |text: &str, encode: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(encode).collect();
+    for (list, cause) in [
+        (
+            utf16(&format!("\u{feff}{good}"), u16::to_le_bytes),
+            "UTF-16",
+        ),
+        (utf16(&good, u16::to_be_bytes), "UTF-16"),
+        (good.replace('\n', "\r").into_bytes(), "LF or CRLF"),
+        (
+            format!("me namespaces=“git” {key}").into(),
+            "straight double quotes",
+        ),
+        (expired["me ".len()..].into(), "a name before the options"),
+    ] {
+        scratch.write("list", list);
+        scratch.assert_refused(verify, cause);
+    }
+    for list in [
+        format!("\u{feff}{good}").into_bytes(),
+        good.replace('\n', "\r\n").into(),
+        [b"# Caf\xe9\n", good.as_bytes()].concat(),
+        format!("{expired}{good}{expired}").into(),
+    ] {
+        scratch.write("list", list);
+        scratch.sectool(verify).ok();
     }
 }
 
