@@ -11,7 +11,7 @@ pub enum Denial {
     Unlisted,
     /// It is unlisted, and `net.unlisted = "ask"` brought no yes.
     NotGranted,
-    /// A listed name resolves to an address that takes an entry of its own.
+    /// A listed name resolves to a private or reserved address, which needs an entry of its own.
     Special {
         literal: Target,
         kind: &'static str,
@@ -29,7 +29,7 @@ pub enum Denial {
         how: &'static str,
     },
     Malformed(&'static str),
-    /// Not the policy's doing.
+    /// The policy allows it, but it failed.
     Failed(io::Error),
 }
 
@@ -82,8 +82,8 @@ impl Denial {
         Some(format!("{key} = [{item}]"))
     }
 
-    /// The reason phrase. It says the essence, as clients hide the body of an answer to CONNECT.
-    pub fn headline(&self, target: Option<&Target>) -> String {
+    /// It repeats the main point of the body, because clients hide the body of a response to CONNECT.
+    pub fn reason_phrase(&self, target: Option<&Target>) -> String {
         match (self.status(), target) {
             (StatusCode::FORBIDDEN, Some(target)) => {
                 let remedy = self.remedy(Some(target)).filter(|line| line.len() < 400);
@@ -122,7 +122,7 @@ impl Denial {
         format!(
             "HTTP/1.1 {status} {}\r\nContent-Type: text/plain; charset=utf-8\r\n\
              Content-Length: {}\r\nConnection: close\r\n\r\n{text}",
-            self.headline(target),
+            self.reason_phrase(target),
             text.len(),
         )
         .into_bytes()

@@ -3,7 +3,7 @@
 use crate::denial::Denial;
 use crate::rules::Target;
 use crate::upstream::Proxy;
-use crate::{Gateway, PATIENCE, Route, Verdict, address, within};
+use crate::{Gateway, Route, STEP_TIMEOUT, Verdict, address, within};
 use policy_format::net::Host;
 use std::fmt::Display;
 use std::io;
@@ -12,18 +12,32 @@ use std::time::Duration;
 use tokio::net::TcpStream;
 
 /// How long an address gets when there is another to try.
-const TURN: Duration = Duration::from_secs(4);
+const FALLBACK_DELAY: Duration = Duration::from_secs(4);
 
 pub struct Dialled<'a> {
     pub stream: TcpStream,
-    /// Set if `stream` ends at this proxy, which takes whole URLs. Only for `Route::Http`.
-    pub relay: Option<&'a Proxy>,
+    /// Set if `stream` ends at this proxy, which takes whole URLs. Only for plain HTTP.
+    pub proxy: Option<&'a Proxy>,
 }
 
 impl Gateway {
     /// Connects to `target` if the policy allows it, and logs the outcome.
     pub(crate) async fn dial(&self, target: &Target, route: Route) -> Result<Dialled<'_>, Denial> {
-        let target = &self.rules.as_meant(target);
+        self.judge_and_connect(target, route, false).await
+    }
+
+    /// As `dial`, for requests that a company proxy may read.
+    pub(crate) async fn dial_for_plain_http(&self, target: &Target) -> Result<Dialled<'_>, Denial> {
+        self.judge_and_connect(target, Route::Http, true).await
+    }
+
+    async fn judge_and_connect(
+        &self,
+        target: &Target,
+        route: Route,
+        is_plain: bool,
+    ) -> Result<Dialled<'_>, Denial> {
+        let target = &self.rules.map_localhost(target);
         let attempt = async {
             // Nothing is looked up or sent before this.
             let rule: &(dyn Display + Sync) = match self.rules.entry(target) {
@@ -32,7 +46,7 @@ impl Gateway {
                 None if self.ask.is_some() => return Err(Denial::NotGranted),
                 None => return Err(Denial::Unlisted),
             };
-            let dialled = self.reach(target, route).await?;
+            let dialled = self.reach(target, is_plain).await?;
             self.log
                 .connection(&target.host, target.port, route, Verdict::Allowed(rule));
             Ok(dialled)
@@ -41,34 +55,33 @@ impl Gateway {
         outcome.inspect_err(|denial| self.log.denial("connection", Some(target), route, denial))
     }
 
-    async fn reach(&self, target: &Target, route: Route) -> Result<Dialled<'_>, Denial> {
+    async fn reach(&self, target: &Target, is_plain: bool) -> Result<Dialled<'_>, Denial> {
         let mut addresses = self.rules.fixed_addresses(&target.host);
         let pin = addresses.first().copied();
-        let is_plain = route == Route::Http;
         if let Some(proxy) = self.upstream.proxy_for(target, pin, is_plain) {
             // Boxed, so that the common path does not carry this one's state.
-            return Ok(Box::pin(through(proxy, target, pin, is_plain)).await?);
+            return Ok(Box::pin(through_proxy(proxy, target, pin, is_plain)).await?);
         }
         if addresses.is_empty() {
             let (answers, own) = (look_up(&target.host).await?, address::own()?);
-            addresses = match self.rules.sift(&answers, target.port, &own) {
+            addresses = match self.rules.dialable(&answers, target.port, &own) {
                 Err(Denial::Special { literal, .. })
                     if Box::pin(self.is_granted(&literal)).await =>
                 {
                     self.rules.fixed_addresses(&literal.host)
                 }
-                sifted => sifted?,
+                dialable => dialable?,
             };
         }
         let stream = connect(&addresses, target.port).await?;
         Ok(Dialled {
             stream,
-            relay: None,
+            proxy: None,
         })
     }
 }
 
-async fn through<'a>(
+async fn through_proxy<'a>(
     proxy: &'a Proxy,
     target: &Target,
     pin: Option<IpAddr>,
@@ -79,19 +92,20 @@ async fn through<'a>(
         let mut stream = connect(&addresses, proxy.address.port).await?;
         // Given a URL, the proxy would resolve the name and ignore a pin.
         let host = pin.map_or_else(|| target.host.clone(), Host::Ip);
-        let relay = (is_plain && host == target.host).then_some(proxy);
-        if relay.is_none() {
+        let takes_urls = is_plain && host == target.host;
+        if !takes_urls {
             let port = target.port;
             within(
-                PATIENCE,
+                STEP_TIMEOUT,
                 proxy.open_tunnel(&mut stream, &Target { host, port }),
             )
             .await?;
         }
-        io::Result::Ok(Dialled { stream, relay })
+        let proxy = takes_urls.then_some(proxy);
+        io::Result::Ok(Dialled { stream, proxy })
     };
-    let blame = |error| io::Error::other(format!("upstream proxy: {error}"));
-    attempt.await.map_err(blame)
+    let with_context = |error| io::Error::other(format!("upstream proxy: {error}"));
+    attempt.await.map_err(with_context)
 }
 
 async fn look_up(host: &Host) -> io::Result<Vec<IpAddr>> {
@@ -100,7 +114,7 @@ async fn look_up(host: &Host) -> io::Result<Vec<IpAddr>> {
         Host::Name(name) => name.clone(),
     };
     let lookup = tokio::task::spawn_blocking(move || (name.as_str(), 0).to_socket_addrs());
-    let answers = within(PATIENCE, async { lookup.await? }).await?;
+    let answers = within(STEP_TIMEOUT, async { lookup.await? }).await?;
     Ok(answers.map(|address| address.ip()).collect())
 }
 
@@ -114,9 +128,9 @@ async fn connect(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {
         Ok(stream)
     };
     for ip in others {
-        if let Ok(stream) = attempt(*ip, TURN).await {
+        if let Ok(stream) = attempt(*ip, FALLBACK_DELAY).await {
             return Ok(stream);
         }
     }
-    attempt(*last, PATIENCE).await
+    attempt(*last, STEP_TIMEOUT).await
 }

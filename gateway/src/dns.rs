@@ -1,6 +1,6 @@
 //! The sandbox's name server. It answers from the policy alone, and asks no other server.
 
-use crate::{Gateway, PATIENCE, within};
+use crate::{Gateway, STEP_TIMEOUT, within};
 use policy_format::net::{Host, Name};
 use std::io;
 use std::net::Ipv4Addr;
@@ -119,6 +119,6 @@ pub async fn serve_tcp(gateway: Arc<Gateway>, mut client: TcpStream) -> io::Resu
             let framed = [&(reply.len() as u16).to_be_bytes(), reply.as_slice()].concat();
             client.write_all(&framed).await
         };
-        within(PATIENCE, exchange).await?;
+        within(STEP_TIMEOUT, exchange).await?;
     }
 }

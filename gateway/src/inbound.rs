@@ -1,6 +1,6 @@
 //! `net.listen`: from the host's loopback to the same port on the sandbox's.
 
-use crate::{Gateway, Inside, PATIENCE, Route, Verdict, relay, within};
+use crate::{Gateway, Inside, Route, STEP_TIMEOUT, Verdict, relay, within};
 use policy_format::net::Host;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -32,7 +32,7 @@ async fn enter(inside: &Inside, address: SocketAddr) -> io::Result<TcpStream> {
     socket.set_nonblocking(true)?;
     socket.set_nodelay(true)?;
     let stream = within(
-        PATIENCE,
+        STEP_TIMEOUT,
         TcpSocket::from_std_stream(socket).connect(address),
     )
     .await?;

@@ -5,46 +5,53 @@
 //! HTTP requests. Only `secrets` reads a secret's value.
 #![forbid(unsafe_code)]
 
-mod abrupt;
 mod address;
 mod ask;
+mod client_hello;
 mod config;
+mod copier;
 mod denial;
 mod dial;
 mod dns;
 mod forward;
-mod hello;
+mod head;
+mod in_flight;
 mod inbound;
 mod log;
 mod message;
 mod names;
-mod opening;
 #[doc(hidden)]
 pub mod parsers;
 mod path;
 mod proxy;
+mod redact;
 mod relay;
+mod request_body;
+mod request_reader;
+mod request_target;
 mod rewind;
 mod roots;
 mod rules;
-mod screen;
 mod secrets;
 mod serve;
+mod server_connection;
+mod sniff;
 mod socks;
 #[cfg(target_os = "linux")]
 mod splice;
+mod stand_in;
 mod tls;
+mod tls_eof;
 mod tunnel;
-mod unsent;
 mod upstream;
 
 pub use address::special;
 pub use ask::{Ask, TIME_TO_ANSWER, Waiting};
 pub use config::{Admit, Config, Error, Inside, Secret, Sockets};
 pub use dns::queried_name;
+pub use in_flight::InFlight;
 pub use log::{Log, Refusal, Route, Verdict, json_line};
 pub use names::Names;
-pub use unsent::Unsent;
 
 use policy_format::net::Range;
 use std::convert::Infallible;
@@ -63,7 +70,7 @@ pub const NAMED: Range = Range {
 const MAX_HEAD: usize = 64 << 10;
 const MAX_HEADERS: usize = 256;
 /// How long a peer gets for a step that should be prompt, such as a handshake.
-const PATIENCE: Duration = Duration::from_secs(30);
+const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Looks up a variable of the loader's environment.
 type Env<'a> = &'a dyn Fn(&str) -> Option<OsString>;
@@ -72,11 +79,10 @@ pub struct Gateway {
     rules: rules::Rules,
     ask: Option<Ask>,
     names: Names,
-    unsent: Unsent,
+    in_flight: InFlight,
     upstream: upstream::Upstream,
     secrets: secrets::Secrets,
-    /// Present if there are secrets.
-    tls: Option<tls::Tls>,
+    tls: tls::Tls,
     log: Log,
 }
 
@@ -94,21 +100,22 @@ impl Gateway {
             .flat_map(|s| s.hosts.clone())
             .collect();
         let allow = [config.allow.as_slice(), &secret_hosts].concat();
+        let dials_nothing = allow.is_empty() && config.ask.is_none();
         Ok(Gateway {
             // A run that dials nothing has no use for a proxy, so no setting can stop it.
-            upstream: match allow.is_empty() && config.ask.is_none() {
+            upstream: match dials_nothing {
                 true => upstream::Upstream::default(),
                 false => upstream::Upstream::from_env(env)?,
             },
             secrets: secrets::Secrets::new(config.secrets)?,
-            tls: match secret_hosts.is_empty() {
-                true => None,
-                false => Some(tls::Tls::new(&secret_hosts, env)?),
+            tls: match dials_nothing {
+                true => tls::Tls::default(),
+                false => tls::Tls::new(&secret_hosts, env)?,
             },
             rules: rules::Rules::new(allow, config.resolve),
             ask: config.ask,
             names: Names::default(),
-            unsent: Unsent::default(),
+            in_flight: InFlight::default(),
             log: config.log,
         })
     }
@@ -124,13 +131,13 @@ impl Gateway {
     }
 
     /// Call it once.
-    pub fn unsent(&self) -> Unsent {
-        self.unsent.clone()
+    pub fn in_flight(&self) -> InFlight {
+        self.in_flight.clone()
     }
 
     /// This run's CA and the loader's trust roots, as PEM. There is none without secrets.
     pub fn ca_bundle(&self) -> Option<[&[u8]; 2]> {
-        self.tls.as_ref().map(tls::Tls::bundle)
+        self.tls.bundle()
     }
 
     /// Serves on the calling thread. Returns only if it cannot start.

@@ -1,8 +1,8 @@
 //! HTTP messages on their way through: what is taken off them, and the gateway's own answers.
 
 use crate::denial::Denial;
+use crate::redact::RedactedBody;
 use crate::rules::Target;
-use crate::screen::Screen;
 use hyper::Response;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::ext::ReasonPhrase;
@@ -22,7 +22,7 @@ const HOP_BY_HOP: [&str; 6] = [
 /// Removes the headers that concern one connection. Says whether a WebSocket upgrade is kept.
 ///
 /// No other upgrade is: after one to HTTP/2, requests would pass unchecked.
-pub fn strip_hop(headers: &mut HeaderMap) -> bool {
+pub fn strip_hop_by_hop(headers: &mut HeaderMap) -> bool {
     let upgrade = headers.get(header::UPGRADE);
     let is_websocket = upgrade.is_some_and(|v| v.as_bytes().eq_ignore_ascii_case(b"websocket"));
     let lists = headers
@@ -59,7 +59,7 @@ pub fn refusal(denial: &Denial, target: Option<&Target>) -> Response<Content> {
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, plain_text);
-    if let Ok(reason) = ReasonPhrase::try_from(denial.headline(target)) {
+    if let Ok(reason) = ReasonPhrase::try_from(denial.reason_phrase(target)) {
         response.extensions_mut().insert(reason);
     }
     response
@@ -68,7 +68,7 @@ pub fn refusal(denial: &Denial, target: Option<&Target>) -> Response<Content> {
 /// The body of a response.
 pub enum Content {
     Relayed(Incoming),
-    Screened(Screen),
+    Redacted(RedactedBody),
     Own(String),
 }
 
@@ -82,7 +82,7 @@ impl Body for Content {
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         match self.get_mut() {
             Content::Relayed(body) => Pin::new(body).poll_frame(context),
-            Content::Screened(screen) => screen.poll_data(context).map_ok(Frame::data),
+            Content::Redacted(redacted) => redacted.poll_data(context).map_ok(Frame::data),
             Content::Own(text) if text.is_empty() => Poll::Ready(None),
             Content::Own(text) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(text).into())))),
         }
@@ -91,7 +91,7 @@ impl Body for Content {
     fn is_end_stream(&self) -> bool {
         match self {
             Content::Relayed(body) => body.is_end_stream(),
-            Content::Screened(screen) => screen.is_end_stream(),
+            Content::Redacted(redacted) => redacted.is_end_stream(),
             Content::Own(text) => text.is_end_stream(),
         }
     }
@@ -99,8 +99,8 @@ impl Body for Content {
     fn size_hint(&self) -> SizeHint {
         match self {
             Content::Relayed(body) => body.size_hint(),
-            // It is asked for only before the first frame, when nothing is held.
-            Content::Screened(screen) => screen.body.size_hint(),
+            // hyper asks only before the first frame, when no bytes are held back.
+            Content::Redacted(redacted) => redacted.body.size_hint(),
             Content::Own(text) => text.size_hint(),
         }
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// A wildcard lists endless names, so only this many of the newest are kept.
+/// A wildcard can match any number of names, so only this many of the newest are kept.
 const KEPT: u32 = 8192;
 /// All of `NAMED` but its first and last address.
 const USABLE: u32 = (1 << (32 - crate::NAMED.prefix)) - 2;

@@ -1,16 +1,24 @@
 //! The parsers that read what a program sends, for the fuzz targets. Each panics on a fault.
 
-use crate::opening::{self, Opening};
+use crate::head::Head;
+use crate::request_target::RequestTarget;
 use crate::rules::Target;
+use crate::sniff::{self, Protocol};
 use crate::{Config, Gateway, Parsed, dns, path, proxy, socks};
 
 pub fn proxy_request(bytes: &[u8]) {
     fn stays_within<T>(parsed: Parsed<(T, usize)>, bytes: &[u8]) {
         assert!(!matches!(parsed, Parsed::Done((_, length)) if length > bytes.len()));
     }
-    stays_within(proxy::greeting(bytes), bytes);
+    stays_within(proxy::first_request(bytes), bytes);
     stays_within(socks::methods(bytes), bytes);
     stays_within(socks::request(bytes), bytes);
+    if let Ok(Some(head)) = Head::parse(bytes) {
+        assert_eq!(head.with_target(&head.target), bytes[..head.length]);
+        if let Ok(target) = RequestTarget::parse(&head.target) {
+            assert!(target.origin.is_some() || target.path_and_query() == head.target);
+        }
+    }
     let text = String::from_utf8_lossy(bytes);
     if let Some(target) = Target::parse(&text, Some(80)) {
         assert_eq!(Target::parse(&target.to_string(), None), Some(target));
@@ -22,9 +30,9 @@ pub fn proxy_request(bytes: &[u8]) {
 
 /// A verdict on the first bytes holds whatever follows, so cutting them up changes nothing.
 pub fn tunnel_opening(bytes: &[u8]) {
-    let whole = opening::read(bytes);
-    let early = opening::read(&bytes[..bytes.len() / 2]);
-    if let Opening::Tls(Parsed::Done(_)) | Opening::Http(Parsed::Done(_)) = early {
+    let whole = sniff::protocol(bytes);
+    let early = sniff::protocol(&bytes[..bytes.len() / 2]);
+    if let Protocol::Tls(Parsed::Done(_)) | Protocol::Http(Parsed::Done(_)) = early {
         assert_eq!(early, whole);
     }
 }

@@ -11,6 +11,19 @@ pub fn percent_decode(text: &str) -> Option<Vec<u8>> {
     Some(out)
 }
 
+/// `bytes` as the value of a query parameter.
+pub fn percent_encode(bytes: &[u8]) -> String {
+    let encode = |byte: &u8| match is_unreserved(*byte) {
+        true => char::from(*byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    bytes.iter().map(encode).collect()
+}
+
+fn is_unreserved(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-._~".contains(&byte)
+}
+
 /// The byte that the two digits after a `%` stand for, and the text that follows them.
 fn escaped(text: &str) -> Option<(u8, &str)> {
     let (digits, rest) = text.split_at_checked(2)?;
@@ -35,7 +48,7 @@ pub fn normalise(path: &str) -> Option<String> {
             ".." => drop(segments.pop()?),
             // Windows drops final dots and spaces.
             other if other.trim_matches(['.', ' ']).is_empty() => return None,
-            _ => segments.push(respell(raw)?),
+            _ => segments.push(normalise_escapes(raw)?),
         }
     }
     segments.extend(is_directory.then(String::new));
@@ -43,15 +56,12 @@ pub fn normalise(path: &str) -> Option<String> {
 }
 
 /// Decodes the escapes that mean nothing (RFC 3986, 6.2.2), and writes the rest in capitals.
-fn respell(segment: &str) -> Option<String> {
+fn normalise_escapes(segment: &str) -> Option<String> {
     let mut parts = segment.split('%');
     let mut out = parts.next()?.to_owned();
     for part in parts {
         let (byte, rest) = escaped(part)?;
-        match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-            true => out.push(byte.into()),
-            false => out += &format!("%{byte:02X}"),
-        }
+        out += &percent_encode(&[byte]);
         out += rest;
     }
     Some(out)

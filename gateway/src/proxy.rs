@@ -1,54 +1,61 @@
 //! The proxy port, where the first bytes tell SOCKS5, CONNECT and plain HTTP apart.
 
 use crate::denial::Denial;
+use crate::head::{Fault, Head};
 use crate::rewind::Rewind;
 use crate::rules::Target;
-use crate::{Gateway, MAX_HEADERS, PATIENCE, Parsed, Route, forward, relay, socks, tunnel, within};
+use crate::{Gateway, Parsed, Route, STEP_TIMEOUT, forward, relay, socks, tunnel, within};
 use std::io;
 use std::sync::Arc;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-pub enum Greeting {
+pub enum ProxyRequest {
     Socks,
     Connect(Target),
     Http,
+    Malformed(Fault),
 }
 
 /// Only a CONNECT request is consumed. The others are left for their own readers.
-pub fn greeting(bytes: &[u8]) -> Parsed<(Greeting, usize)> {
+pub fn first_request(bytes: &[u8]) -> Parsed<(ProxyRequest, usize)> {
     if bytes.first() == Some(&socks::VERSION) {
-        return Parsed::Done((Greeting::Socks, 0));
+        return Parsed::Done((ProxyRequest::Socks, 0));
     }
-    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
-    let mut request = httparse::Request::new(&mut headers);
-    match request.parse(bytes) {
-        Ok(httparse::Status::Complete(length)) if request.method == Some("CONNECT") => {
-            let target = request.path.and_then(|text| Target::parse(text, None));
-            target.map_or(Parsed::Invalid, |t| {
-                Parsed::Done((Greeting::Connect(t), length))
-            })
+    let request = match Head::parse(bytes) {
+        Ok(None) => return Parsed::Partial,
+        Ok(Some(head)) if head.method == "CONNECT" => {
+            let text = str::from_utf8(&head.target).ok();
+            match text.and_then(|text| Target::parse(text, None)) {
+                Some(target) => return Parsed::Done((ProxyRequest::Connect(target), head.length)),
+                None => ProxyRequest::Malformed("proxy request: CONNECT needs a valid HOST:PORT"),
+            }
         }
-        Ok(httparse::Status::Complete(_)) => Parsed::Done((Greeting::Http, 0)),
-        Ok(httparse::Status::Partial) => Parsed::Partial,
-        Err(_) => Parsed::Invalid,
-    }
+        Ok(Some(_)) => ProxyRequest::Http,
+        Err(fault) => ProxyRequest::Malformed(fault),
+    };
+    Parsed::Done((request, 0))
 }
 
 pub async fn serve(gateway: Arc<Gateway>, client: TcpStream) -> io::Result<()> {
     let mut client = Rewind::new(client);
-    let (target, server, route) = match within(PATIENCE, client.parse(greeting)).await? {
-        Some(Greeting::Http) => return Box::pin(forward::plain(gateway, client)).await,
-        Some(Greeting::Socks) => match socks::open(&gateway, &mut client).await? {
+    let request = within(STEP_TIMEOUT, client.parse(first_request)).await?;
+    let (target, server, route) = match request.ok_or(io::ErrorKind::InvalidData)? {
+        ProxyRequest::Http => return Box::pin(forward::proxy_requests(gateway, client)).await,
+        ProxyRequest::Socks => match socks::open(&gateway, &mut client).await? {
             Some((target, server)) => (target, server, Route::Socks),
             None => return Ok(()),
         },
-        Some(Greeting::Connect(target)) => {
+        ProxyRequest::Connect(target) => {
             let target = gateway.names.restore(target);
             let server = match gateway.dial(&target, Route::Connect).await {
                 Ok(server) => server.stream,
                 Err(denial) => {
-                    return relay::part(&mut client.stream, &denial.response(Some(&target))).await;
+                    return relay::send_and_close(
+                        &mut client.stream,
+                        &denial.response(Some(&target)),
+                    )
+                    .await;
                 }
             };
             client
@@ -56,10 +63,10 @@ pub async fn serve(gateway: Arc<Gateway>, client: TcpStream) -> io::Result<()> {
                 .await?;
             (target, server, Route::Connect)
         }
-        None => {
-            let denial = Denial::Malformed("proxy request");
+        ProxyRequest::Malformed(fault) => {
+            let denial = Denial::Malformed(fault);
             gateway.log.denial("connection", None, Route::Http, &denial);
-            return relay::part(&mut client.stream, &denial.response(None)).await;
+            return relay::send_and_close(&mut client.stream, &denial.response(None)).await;
         }
     };
     tunnel::run(gateway, client, server, target, route).await

@@ -11,7 +11,7 @@ use tokio::net::tcp::{ReadHalf, WriteHalf};
 
 const CHUNK: usize = 64 << 10;
 /// How long a peer that is being dropped may go on sending.
-const LINGER: Duration = Duration::from_secs(2);
+pub const LINGER: Duration = Duration::from_secs(2);
 
 /// Which end of one direction failed.
 pub enum Broken {
@@ -22,7 +22,7 @@ pub enum Broken {
 /// Relays until both directions have ended.
 pub async fn relay(client: &mut TcpStream, server: &mut TcpStream) {
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    let outcome = both(pump(from_client, to_server), pump(from_server, to_client)).await;
+    let outcome = both(copy(from_client, to_server), copy(from_server, to_client)).await;
     if outcome.is_err() {
         reset([client, server]);
     }
@@ -60,8 +60,8 @@ async fn finish(
     }
 }
 
-/// Passes on bytes, and then their end.
-pub async fn pump(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> Result<(), Broken> {
+/// Copies until `from` ends, and then closes `to`.
+pub async fn copy(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> Result<(), Broken> {
     loop {
         let chunk = next_chunk(&mut from).await.map_err(|_| Broken::Source)?;
         if chunk.is_empty() {
@@ -71,7 +71,7 @@ pub async fn pump(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> Result<(), B
         #[cfg(target_os = "linux")]
         if chunk.len() >= CHUNK / 2 {
             drop(chunk);
-            crate::splice::burst(from.as_ref(), to.as_ref()).await?;
+            crate::splice::copy_ready(from.as_ref(), to.as_ref()).await?;
         }
     }
 }
@@ -87,10 +87,11 @@ pub async fn next_chunk(from: &mut ReadHalf<'_>) -> io::Result<Vec<u8>> {
     .await
 }
 
-/// Sends last words. Closing with input unread would reset the connection, and might lose them.
-pub async fn part(client: &mut TcpStream, words: &[u8]) -> io::Result<()> {
+/// Sends `reply` and reads to the end: closing with input unread would reset the connection, and
+/// might lose the reply.
+pub async fn send_and_close(client: &mut TcpStream, reply: &[u8]) -> io::Result<()> {
     crate::within(LINGER, async {
-        client.write_all(words).await?;
+        client.write_all(reply).await?;
         client.shutdown().await?;
         while !next_chunk(&mut client.split().0).await?.is_empty() {}
         Ok(())

@@ -18,14 +18,14 @@ const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/cert.pem",
 ];
 
-/// What `SSL_CERT_FILE` and `SSL_CERT_DIR` name or, if neither is set, the system's roots.
+/// The roots in `SSL_CERT_FILE`, or else the system's; and those in `SSL_CERT_DIR`. As in OpenSSL,
+/// the directories add to the file and do not replace it.
 pub fn read(env: Env) -> Result<Vec<u8>, String> {
     let [file, dirs] =
         ["SSL_CERT_FILE", "SSL_CERT_DIR"].map(|name| env(name).filter(|v| !v.is_empty()));
-    let mut roots = match (file, &dirs) {
-        (Some(file), _) => fs::read(file).map_err(|error| format!("$SSL_CERT_FILE: {error}"))?,
-        (None, Some(_)) => Vec::new(),
-        (None, None) => of_system(),
+    let mut roots = match file {
+        Some(file) => fs::read(file).map_err(|error| format!("$SSL_CERT_FILE: {error}"))?,
+        None => of_system(),
     };
     for dir in dirs.iter().flat_map(std::env::split_paths) {
         roots.extend(in_directory(&dir));

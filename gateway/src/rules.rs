@@ -67,7 +67,7 @@ impl Rules {
     }
 
     /// A program that dials `localhost` itself means 127.0.0.1, and so does one that asks the proxy.
-    pub fn as_meant(&self, target: &Target) -> Target {
+    pub fn map_localhost(&self, target: &Target) -> Target {
         let is_localhost = matches!(&target.host, Host::Name(name) if name.as_str() == "localhost");
         let is_in_policy =
             || self.lists(&target.host) || !self.fixed_addresses(&target.host).is_empty();
@@ -95,7 +95,7 @@ impl Rules {
     }
 
     /// Those of a resolver's `answers` that may be dialled. It is a denial if all are ruled out.
-    pub fn sift(
+    pub fn dialable(
         &self,
         answers: &[IpAddr],
         port: u16,
@@ -135,8 +135,8 @@ mod tests {
     fn a_private_answer_is_kept_only_under_a_literal_for_its_port() {
         let rules = Rules::new(vec!["10.0.0.0/8:22".parse().unwrap()], vec![]);
         let answers = ["10.0.0.1", "192.0.2.1"].map(|ip| ip.parse().unwrap());
-        assert_eq!(rules.sift(&answers, 22, &[]).unwrap(), answers);
-        assert_eq!(rules.sift(&answers, 443, &[]).unwrap(), answers[1..]);
-        assert!(rules.sift(&answers, 443, &answers[1..]).is_err());
+        assert_eq!(rules.dialable(&answers, 22, &[]).unwrap(), answers);
+        assert_eq!(rules.dialable(&answers, 443, &[]).unwrap(), answers[1..]);
+        assert!(rules.dialable(&answers, 443, &answers[1..]).is_err());
     }
 }

@@ -2,15 +2,17 @@
 
 use crate::denial::Denial;
 use crate::message::Content;
+use crate::redact::RedactedBody;
+use crate::request_target::RequestTarget;
 use crate::rules::Target;
-use crate::screen::Screen;
+use crate::stand_in::StandIn;
 use crate::{Error, Secret, path};
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use hyper::Method;
 use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH, HOST, HeaderValue};
 use hyper::http::{request, response};
-use hyper::{Method, Uri};
 use policy_format::text::escape;
 
 /// With these, some servers act on another method or path than the one that was checked.
@@ -22,11 +24,23 @@ const OVERRIDES: [&str; 5] = [
     "x-rewrite-url",
 ];
 
-pub struct Secrets(Vec<(Secret, String)>);
+/// The query parameters in which APIs take a key. A server may store or publish any other, such as
+/// `title`, so those keep the stand-in.
+const KEY_PARAMETERS: [&str; 7] = [
+    "key",
+    "api_key",
+    "api-key",
+    "apikey",
+    "token",
+    "access_token",
+    "private_token",
+];
+
+pub struct Secrets(Vec<(Secret, StandIn)>);
 
 /// Texts that a response must not show, each with what to show instead.
 #[derive(Default)]
-pub struct Echoes(Vec<(Vec<u8>, Vec<u8>)>);
+pub struct Redactions(Vec<(Vec<u8>, Vec<u8>)>);
 
 impl Secrets {
     pub fn new(secrets: Vec<Secret>) -> Result<Secrets, Error> {
@@ -45,7 +59,7 @@ impl Secrets {
                     "it holds a line break or control character, and no header can",
                 ));
             }
-            let stand_in = stand_in(&secret.name);
+            let stand_in = StandIn::new(&secret.name, &secret.value);
             Ok((secret, stand_in))
         });
         paired.collect::<Result<_, _>>().map(Secrets)
@@ -57,7 +71,7 @@ impl Secrets {
             .map(|(secret, stand_in)| (secret.name.as_str(), stand_in.as_str()))
     }
 
-    fn toward(&self, target: &Target) -> impl Iterator<Item = &(Secret, String)> {
+    fn toward(&self, target: &Target) -> impl Iterator<Item = &(Secret, StandIn)> {
         self.0.iter().filter(|(secret, _)| {
             secret
                 .hosts
@@ -71,57 +85,97 @@ impl Secrets {
     }
 
     /// Puts real values into a request that goes to `target` over verified TLS.
-    pub fn insert(&self, target: &Target, request: &mut request::Parts) -> Result<Echoes, Denial> {
-        let mut echoes = Vec::new();
+    pub fn insert(
+        &self,
+        target: &Target,
+        head: &mut request::Parts,
+        request: &mut RequestTarget,
+    ) -> Result<Redactions, Denial> {
+        let mut redactions = Redactions::default();
         for (secret, stand_in) in self.toward(target) {
-            let (real, stand_in) = (secret.value.as_slice(), stand_in.as_bytes());
-            let mut is_carried = false;
-            for (_, value) in request
-                .headers
-                .iter_mut()
-                .filter(|(name, _)| **name != HOST)
-            {
-                let Some(new) = exchange(value.as_bytes(), stand_in, real) else {
-                    continue;
-                };
-                if let Some((sent, given)) = basic(&new).zip(basic(value.as_bytes())) {
-                    echoes.push((sent.to_vec(), given.to_vec()));
-                }
-                *value = HeaderValue::from_bytes(&new).map_err(|_| Denial::Malformed("header"))?;
-                value.set_sensitive(true);
-                is_carried = true;
-            }
-            if is_carried {
-                permit(secret, request)?;
-                // A compressed echo could not be found.
-                if let Some(encodings) = request.headers.get_mut(ACCEPT_ENCODING) {
+            let in_headers = insert_in_headers(secret, stand_in, head, &mut redactions)?;
+            let in_query = insert_in_query(secret, stand_in, request, &mut redactions);
+            if in_headers || in_query {
+                permit(secret, head, request)?;
+                // The value could not be found in a compressed response.
+                if let Some(encodings) = head.headers.get_mut(ACCEPT_ENCODING) {
                     *encodings = HeaderValue::from_static("identity");
                 }
             }
-            echoes.push((real.to_vec(), stand_in.to_vec()));
+            redactions.add(&secret.value, stand_in.as_str().as_bytes());
         }
         // One secret may be part of another, whose rest must not be left showing.
-        echoes.sort_by_key(|(real, _)| std::cmp::Reverse(real.len()));
-        Ok(Echoes(echoes))
+        (redactions.0).sort_by_key(|(real, _)| std::cmp::Reverse(real.len()));
+        Ok(redactions)
     }
 }
 
-/// The same on every run, because agents store it. It guards nothing: only the run reaches its gateway.
-fn stand_in(name: &str) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, name.as_bytes());
-    let digits = digest.as_ref()[..16]
-        .iter()
-        .map(|byte| format!("{byte:02x}"));
-    format!("sandbox-stand-in-{}", digits.collect::<String>())
+/// Says whether a header held the stand-in.
+fn insert_in_headers(
+    secret: &Secret,
+    stand_in: &StandIn,
+    head: &mut request::Parts,
+    redactions: &mut Redactions,
+) -> Result<bool, Denial> {
+    let mut is_carried = false;
+    for (_, value) in head.headers.iter_mut().filter(|(name, _)| **name != HOST) {
+        let mut spellings = stand_in.spellings().into_iter();
+        let Some(new) = spellings.find_map(|old| exchange(value.as_bytes(), old, &secret.value))
+        else {
+            continue;
+        };
+        if let Some((sent, given)) = basic(&new).zip(basic(value.as_bytes())) {
+            redactions.add(sent, given);
+        }
+        *value = HeaderValue::from_bytes(&new).map_err(|_| Denial::Malformed("header"))?;
+        value.set_sensitive(true);
+        is_carried = true;
+    }
+    Ok(is_carried)
+}
+
+/// Says whether the stand-in was the value of one of [`KEY_PARAMETERS`].
+fn insert_in_query(
+    secret: &Secret,
+    stand_in: &StandIn,
+    request: &mut RequestTarget,
+    redactions: &mut Redactions,
+) -> bool {
+    let Some(query) = &mut request.query else {
+        return false;
+    };
+    let (encoded, mut is_carried) = (path::percent_encode(&secret.value), false);
+    let with_value = |parameter: &[u8]| {
+        let (name, value) = str::from_utf8(parameter).ok()?.split_once('=')?;
+        let is_key = KEY_PARAMETERS
+            .iter()
+            .any(|it| it.eq_ignore_ascii_case(name));
+        (is_key && stand_in.spellings().contains(&value.as_bytes()))
+            .then(|| format!("{name}={encoded}").into_bytes())
+    };
+    let parameters = query.split(|byte| *byte == b'&').map(|parameter| {
+        let new = with_value(parameter);
+        is_carried |= new.is_some();
+        new.unwrap_or_else(|| parameter.into())
+    });
+    *query = parameters.collect::<Vec<_>>().join(&b'&');
+    if is_carried {
+        redactions.add(encoded.as_bytes(), stand_in.as_str().as_bytes());
+    }
+    is_carried
 }
 
 /// Checks that `request` may carry `secret`, and leaves it with the very path that was checked.
-fn permit(secret: &Secret, request: &mut request::Parts) -> Result<(), Denial> {
+fn permit(
+    secret: &Secret,
+    head: &request::Parts,
+    request: &mut RequestTarget,
+) -> Result<(), Denial> {
     let misuse = |how| Denial::Misuse {
         secret: secret.name.clone(),
         how,
     };
-    if request
+    if head
         .method
         .as_str()
         .eq_ignore_ascii_case(Method::TRACE.as_str())
@@ -133,15 +187,16 @@ fn permit(secret: &Secret, request: &mut request::Parts) -> Result<(), Denial> {
     }
     if OVERRIDES
         .iter()
-        .any(|name| request.headers.contains_key(*name))
+        .any(|name| head.headers.contains_key(*name))
     {
         return Err(misuse(
             "with a header that overrides the method or the path",
         ));
     }
     let ambiguous = || misuse("to a path that servers read in different ways");
-    let path = path::normalise(request.uri.path()).ok_or_else(ambiguous)?;
-    let method = request.method.as_str();
+    let path = str::from_utf8(&request.path).ok().and_then(path::normalise);
+    let path = path.ok_or_else(ambiguous)?;
+    let method = head.method.as_str();
     if !secret
         .requests
         .iter()
@@ -150,27 +205,30 @@ fn permit(secret: &Secret, request: &mut request::Parts) -> Result<(), Denial> {
         let (secret, request) = (secret.name.clone(), format!("{method} {path}"));
         return Err(Denial::Request { secret, request });
     }
-    let query = request
-        .uri
-        .query()
-        .map_or(String::new(), |query| format!("?{query}"));
-    request.uri = Uri::try_from(path + &query).map_err(|_| ambiguous())?;
+    request.path = path.into();
     Ok(())
 }
 
-impl Echoes {
-    pub fn of(text: &str) -> Echoes {
-        Echoes(vec![(text.into(), b"hidden".into())])
+impl Redactions {
+    pub fn of(text: &str) -> Redactions {
+        Redactions(vec![(text.into(), b"hidden".into())])
     }
 
-    pub fn screen(&self, body: Incoming) -> Content {
+    fn add(&mut self, real: &[u8], shown: &[u8]) {
+        self.0.push((real.into(), shown.into()));
+    }
+
+    pub fn apply_to_body(&self, body: Incoming) -> Content {
         match self.0.is_empty() {
             true => Content::Relayed(body),
-            false => Content::Screened(Screen::new(body, self.0.iter().map(|(real, _)| &real[..]))),
+            false => Content::Redacted(RedactedBody::new(
+                body,
+                self.0.iter().map(|(real, _)| &real[..]),
+            )),
         }
     }
 
-    pub fn mask(&self, response: &mut response::Parts) {
+    pub fn apply_to_head(&self, response: &mut response::Parts) {
         for (real, stand_in) in &self.0 {
             // A length that holds a short secret by chance must stay a length.
             for (_, value) in response

@@ -1,7 +1,7 @@
 //! The runtime and its accept loops.
 
 use crate::rules::Target;
-use crate::{Admit, Gateway, Sockets, dns, inbound, proxy, tunnel, unsent};
+use crate::{Admit, Gateway, Sockets, dns, in_flight, inbound, proxy, tunnel};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::socket::{Backlog, listen};
@@ -56,7 +56,7 @@ fn start(gateway: Arc<Gateway>, sockets: Sockets) -> io::Result<()> {
             let serving = inbound::serve(gateway, inside.clone(), client);
             async {
                 // A browser keeps such a connection open long after the program has gone.
-                unsent::all_sent();
+                in_flight::all_sent();
                 serving.await
             }
         })?;
@@ -109,7 +109,7 @@ impl Acceptor {
             loop {
                 // The token comes first, so that no moment has a connection in neither place.
                 let accepted = poll_fn(|context| {
-                    let token = gateway.unsent.token();
+                    let token = gateway.in_flight.token();
                     listener.poll_accept(context).map_ok(|it| (it, token))
                 });
                 let Ok(((client, peer), token)) = accepted.await else {
@@ -124,7 +124,7 @@ impl Acceptor {
                 let connection = Box::pin(serve(gateway.clone(), client));
                 tokio::spawn(async move {
                     // An error here is the peer's going away, and costs only this connection.
-                    let _ = unsent::holding(token, connection).await;
+                    let _ = in_flight::holding(token, connection).await;
                     drop(permit);
                 });
                 // This connection gets under way before the search for one that is seldom there.

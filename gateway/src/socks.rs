@@ -3,7 +3,7 @@
 use crate::denial::Denial;
 use crate::rewind::Rewind;
 use crate::rules::Target;
-use crate::{Gateway, PATIENCE, Parsed, Route, relay, within};
+use crate::{Gateway, Parsed, Route, STEP_TIMEOUT, relay, within};
 use policy_format::net::Host;
 use std::io;
 use std::net::IpAddr;
@@ -78,13 +78,13 @@ pub async fn open(
             .log
             .denial("connection", None, Route::Socks, &Denial::Malformed(what))
     };
-    if within(PATIENCE, client.parse(methods)).await?.is_none() {
+    if within(STEP_TIMEOUT, client.parse(methods)).await?.is_none() {
         log_malformed("SOCKS greeting: it insists on authentication");
-        relay::part(&mut client.stream, &[VERSION, NO_METHOD]).await?;
+        relay::send_and_close(&mut client.stream, &[VERSION, NO_METHOD]).await?;
         return Ok(None);
     }
     client.write_all(&[VERSION, NO_AUTHENTICATION]).await?;
-    let target = within(PATIENCE, client.parse(request)).await?;
+    let target = within(STEP_TIMEOUT, client.parse(request)).await?;
     let code = match target.map(|target| gateway.names.restore(target)) {
         Some(target) => match gateway.dial(&target, Route::Socks).await {
             Ok(server) => {
@@ -100,6 +100,6 @@ pub async fn open(
             UNSUPPORTED
         }
     };
-    relay::part(&mut client.stream, &reply(code)).await?;
+    relay::send_and_close(&mut client.stream, &reply(code)).await?;
     Ok(None)
 }

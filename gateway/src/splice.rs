@@ -40,7 +40,7 @@ fn transfer(from: impl AsFd, to: impl AsFd, most: usize) -> io::Result<usize> {
 }
 
 /// Moves bytes for as long as `from` has some ready. Moves none if no pipe is to be had.
-pub async fn burst(from: &TcpStream, to: &TcpStream) -> Result<(), Broken> {
+pub async fn copy_ready(from: &TcpStream, to: &TcpStream) -> Result<(), Broken> {
     let Ok(_permit) = IN_USE.try_acquire() else {
         return Ok(());
     };

@@ -1,6 +1,6 @@
-//! TLS for the hosts that have a secret: this run's CA on one side, verification on the other.
+//! TLS that the gateway speaks itself: to the program with this run's CA, and to servers, which it verifies.
 
-use crate::{Env, Error, PATIENCE, roots, within};
+use crate::{Env, Error, STEP_TIMEOUT, roots, within};
 use policy_format::net::{Endpoint, Host, Hosts};
 use policy_format::text::escape;
 use rcgen::{
@@ -18,47 +18,63 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client};
 
 const HTTP_1: &[u8] = b"http/1.1";
-/// A wildcard names endless hosts.
+/// The size of the cache. A wildcard can match any number of hosts.
 const MAX_CERTIFICATES: usize = 256;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
+#[derive(Default)]
 pub struct Tls {
-    issuer: Issuer<'static, KeyPair>,
-    /// This and `roots` are PEM.
-    authority: Vec<u8>,
+    /// Present if there are secrets.
+    authority: Option<Authority>,
+    /// As PEM.
     roots: Vec<u8>,
+    /// Why there are no roots. That stops a run with secrets; any other may never need them.
+    roots_error: Option<String>,
     connector: OnceLock<Result<TlsConnector, rustls::Error>>,
     acceptors: Mutex<HashMap<Host, TlsAcceptor>>,
 }
 
-impl Tls {
-    pub fn new(hosts: &[Endpoint], env: Env) -> Result<Tls, Error> {
-        let attempt = || -> Result<Tls, Failure> {
-            let roots = roots::read(env)?;
-            let mut params = params("sandbox-load CA for one run");
-            params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-            params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-            params.name_constraints = Some(constraints(hosts));
-            let key = new_key()?;
-            Ok(Tls {
-                authority: roots::to_pem(params.self_signed(&key)?.der()),
-                issuer: Issuer::new(params, key),
-                roots,
-                connector: OnceLock::new(),
-                acceptors: Mutex::default(),
-            })
-        };
-        attempt().map_err(|e| {
-            Error(format!(
-                "cannot set up TLS for secrets: {}",
-                escape(e.to_string())
-            ))
+/// This run's CA.
+struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    pem: Vec<u8>,
+}
+
+impl Authority {
+    fn new(hosts: &[Endpoint]) -> Result<Authority, rcgen::Error> {
+        let mut params = params("sandbox-load CA for one run");
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        params.name_constraints = Some(constraints(hosts));
+        let key = new_key()?;
+        Ok(Authority {
+            pem: roots::to_pem(params.self_signed(&key)?.der()),
+            issuer: Issuer::new(params, key),
         })
     }
+}
 
-    pub fn bundle(&self) -> [&[u8]; 2] {
-        [&self.authority, &self.roots]
+impl Tls {
+    /// Reads every file that TLS will need.
+    pub fn new(secret_hosts: &[Endpoint], env: Env) -> Result<Tls, Error> {
+        let error = |why: String| Error(format!("cannot set up TLS for secrets: {}", escape(why)));
+        let mut tls = Tls::default();
+        match roots::read(env) {
+            Ok(roots) => tls.roots = roots,
+            Err(why) if secret_hosts.is_empty() => tls.roots_error = Some(why),
+            Err(why) => return Err(error(why)),
+        }
+        if !secret_hosts.is_empty() {
+            let authority = Authority::new(secret_hosts).map_err(|why| error(why.to_string()))?;
+            tls.authority = Some(authority);
+        }
+        Ok(tls)
+    }
+
+    /// This run's CA, if it has one, and the roots.
+    pub fn bundle(&self) -> Option<[&[u8]; 2]> {
+        Some([&self.authority.as_ref()?.pem, &self.roots])
     }
 
     fn connector(&self) -> Result<TlsConnector, rustls::Error> {
@@ -78,17 +94,20 @@ impl Tls {
         host: &Host,
         server: TcpStream,
     ) -> io::Result<client::TlsStream<TcpStream>> {
+        if let Some(why) = &self.roots_error {
+            return Err(io::Error::other(why.as_str()));
+        }
         let name = match host {
             Host::Name(name) => ServerName::try_from(name.to_string()).map_err(io::Error::other)?,
             Host::Ip(ip) => (*ip).into(),
         };
         let connector = self.connector.get_or_init(|| self.connector());
         let connector = connector.clone().map_err(io::Error::other)?;
-        let connected = within(PATIENCE, connector.connect(name, server)).await;
+        let connected = within(STEP_TIMEOUT, connector.connect(name, server)).await;
         connected.map_err(with_advice)
     }
 
-    /// What answers the program as `host`.
+    /// A TLS server with a certificate for `host`, from this run's CA.
     pub fn acceptor(&self, host: &Host) -> io::Result<TlsAcceptor> {
         let mut acceptors = self
             .acceptors
@@ -117,7 +136,8 @@ impl Tls {
         // Strict X.509 checking, the default from Python 3.13, insists on it.
         params.use_authority_key_identifier_extension = true;
         let key = new_key()?;
-        let chain = vec![params.signed_by(&key, &self.issuer)?.into()];
+        let authority = self.authority.as_ref().ok_or("this run has no CA")?;
+        let chain = vec![params.signed_by(&key, &authority.issuer)?.into()];
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         let mut server = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?

@@ -1,11 +1,11 @@
-//! A connection to an allowed target: its opening is checked, and the rest passes untouched.
+//! A connection to an allowed target: its first bytes are checked, and the rest passes untouched.
 
 use crate::denial::Denial;
-use crate::opening::{self, Opening};
-use crate::relay::{self, Broken, next_chunk, pump};
+use crate::relay::{self, Broken, copy, next_chunk};
 use crate::rewind::Rewind;
 use crate::rules::Target;
-use crate::{Gateway, Parsed, Route, forward, unsent, within};
+use crate::sniff::{self, Protocol};
+use crate::{Gateway, Parsed, Route, forward, in_flight, within};
 use policy_format::net::Host;
 use std::io;
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use tokio::net::tcp::{ReadHalf, WriteHalf};
 
 /// A fatal TLS alert.
 const ACCESS_DENIED: &[u8] = &[21, 3, 3, 0, 2, 2, 49];
-/// How long a refused program gets to show which protocol to tell it in.
-const GLANCE: Duration = Duration::from_millis(250);
+/// How long a refused program gets to send its first bytes, which show the protocol to refuse it in.
+const SNIFF_TIMEOUT: Duration = Duration::from_millis(250);
 
-enum Finding {
+enum Decision {
     Pass,
     /// TLS to a host that has a secret.
     Intercept,
@@ -45,9 +45,9 @@ pub async fn transparent(
             .await
         }
         Err(denial) => {
-            let sent = within(GLANCE, next_chunk(&mut client.split().0)).await;
-            let words = last_words(&sent.unwrap_or_default(), &denial, &target);
-            relay::part(&mut client, &words).await
+            let sent = within(SNIFF_TIMEOUT, next_chunk(&mut client.split().0)).await;
+            let refusal = refusal_for(&sent.unwrap_or_default(), &denial, &target);
+            relay::send_and_close(&mut client, &refusal).await
         }
     }
 }
@@ -62,9 +62,9 @@ pub async fn run(
     let has_secret = gateway.secrets.exist_for(&target);
     let (mut from_client, to_client) = client.stream.split();
     let (from_server, mut to_server) = server.split();
-    let mut finding = Finding::Pass;
+    let mut decision = Decision::Pass;
     let up = async {
-        finding = vet(
+        decision = inspect(
             &mut client.unread,
             &mut from_client,
             &mut to_server,
@@ -72,29 +72,29 @@ pub async fn run(
             has_secret,
         )
         .await?;
-        if !matches!(finding, Finding::Pass) {
+        if !matches!(decision, Decision::Pass) {
             // This ends the other direction too.
             return Err(Broken::Source);
         }
         client.unread = Vec::new();
-        let sent = pump(from_client, to_server).await;
-        unsent::all_sent();
+        let sent = copy(from_client, to_server).await;
+        in_flight::all_sent();
         sent
     };
-    // The server is heard from the start, since in ssh and smtp it speaks first.
-    let outcome = relay::both(up, pump(from_server, to_client)).await;
-    match finding {
-        Finding::Pass if outcome.is_ok() => {}
-        Finding::Pass => relay::reset([&client.stream, &server]),
-        Finding::Intercept => {
+    // The server's bytes are relayed from the start, since in ssh and smtp it speaks first.
+    let outcome = relay::both(up, copy(from_server, to_client)).await;
+    match decision {
+        Decision::Pass if outcome.is_ok() => {}
+        Decision::Pass => relay::reset([&client.stream, &server]),
+        Decision::Intercept => {
             Box::pin(forward::intercept(gateway, client, server, target, route)).await?
         }
-        Finding::Refuse(denial) => {
+        Decision::Refuse(denial) => {
             drop(server);
             gateway.log.denial("request", Some(&target), route, &denial);
-            relay::part(
+            relay::send_and_close(
                 &mut client.stream,
-                &last_words(&client.unread, &denial, &target),
+                &refusal_for(&client.unread, &denial, &target),
             )
             .await?;
         }
@@ -102,38 +102,38 @@ pub async fn run(
     Ok(())
 }
 
-/// Reads into `seen` until the opening can be judged. If it passes, all of it has been sent on.
-async fn vet(
+/// Reads into `seen` until the first bytes can be judged. If they pass, they have been sent on.
+async fn inspect(
     seen: &mut Vec<u8>,
     from: &mut ReadHalf<'_>,
     to: &mut WriteHalf<'_>,
     target: &Target,
     has_secret: bool,
-) -> Result<Finding, Broken> {
+) -> Result<Decision, Broken> {
     // Allowing an address allows whatever answers there, under any name.
     let is_address = matches!(target.host, Host::Ip(_));
     let is_ours = |name: &Vec<u8>| is_address || target.is_named_by(name);
     let mut sent = 0;
     loop {
-        let opening = match is_address && !has_secret {
-            true => Opening::Other,
-            false => opening::read(seen),
+        let protocol = match is_address && !has_secret {
+            true => Protocol::Other,
+            false => sniff::protocol(seen),
         };
-        let is_held = match &opening {
-            Opening::Tls(Parsed::Done(name)) if !name.iter().all(is_ours) => {
-                return Ok(Finding::Refuse(Denial::OtherName));
+        let is_held = match &protocol {
+            Protocol::Tls(Parsed::Done(name)) if !name.iter().all(is_ours) => {
+                return Ok(Decision::Refuse(Denial::OtherName));
             }
-            Opening::Http(Parsed::Done(names)) if !names.iter().all(is_ours) => {
-                return Ok(Finding::Refuse(Denial::OtherName));
+            Protocol::Http(Parsed::Done(names)) if !names.iter().all(is_ours) => {
+                return Ok(Decision::Refuse(Denial::OtherName));
             }
-            Opening::Tls(Parsed::Done(_)) if has_secret => return Ok(Finding::Intercept),
-            Opening::Tls(Parsed::Invalid) => {
-                return Ok(Finding::Refuse(Denial::Malformed("TLS hello")));
+            Protocol::Tls(Parsed::Done(_)) if has_secret => return Ok(Decision::Intercept),
+            Protocol::Tls(Parsed::Invalid) => {
+                return Ok(Decision::Refuse(Denial::Malformed("TLS hello")));
             }
-            Opening::Http(Parsed::Invalid) => {
-                return Ok(Finding::Refuse(Denial::Malformed("HTTP/1 request")));
+            Protocol::Http(Parsed::Invalid) => {
+                return Ok(Decision::Refuse(Denial::Malformed("HTTP/1 request")));
             }
-            Opening::Tls(Parsed::Partial) | Opening::Http(Parsed::Partial) => true,
+            Protocol::Tls(Parsed::Partial) | Protocol::Http(Parsed::Partial) => true,
             // Another protocol may be waiting for an answer to bytes that are still undecided.
             _ => false,
         };
@@ -142,28 +142,28 @@ async fn vet(
                 .await
                 .map_err(|_| Broken::Sink)?;
             sent = seen.len();
-            if opening != Opening::Undecided {
-                return Ok(Finding::Pass);
+            if protocol != Protocol::Undecided {
+                return Ok(Decision::Pass);
             }
         }
         match next_chunk(from).await.map_err(|_| Broken::Source)? {
             chunk if !chunk.is_empty() => seen.extend(chunk),
             _ if is_held => {
-                return Ok(Finding::Refuse(Denial::Malformed(
-                    "opening: it is cut short",
+                return Ok(Decision::Refuse(Denial::Malformed(
+                    "TLS hello or HTTP request: it is cut short",
                 )));
             }
-            _ => return Ok(Finding::Pass),
+            _ => return Ok(Decision::Pass),
         }
     }
 }
 
 /// `denial`, in the protocol that the program has begun to speak.
-fn last_words(seen: &[u8], denial: &Denial, target: &Target) -> Vec<u8> {
-    match (opening::read(seen), denial) {
-        (Opening::Http(_), _) => denial.response(Some(target)),
-        (Opening::Tls(_), Denial::Failed(_)) => Vec::new(),
-        (Opening::Tls(_), _) => ACCESS_DENIED.into(),
+fn refusal_for(seen: &[u8], denial: &Denial, target: &Target) -> Vec<u8> {
+    match (sniff::protocol(seen), denial) {
+        (Protocol::Http(_), _) => denial.response(Some(target)),
+        (Protocol::Tls(_), Denial::Failed(_)) => Vec::new(),
+        (Protocol::Tls(_), _) => ACCESS_DENIED.into(),
         _ => Vec::new(),
     }
 }

@@ -98,7 +98,7 @@ STEPS = [
     Step("private addresses", "net::closed", "gateway/src/rules.rs", "Some(kind) if self.entry(&literal).is_none()", "Some(kind) if false"),
     Step("names in a tunnel", "net::closed", "gateway/src/tunnel.rs", "is_address || target.is_named_by(name)", "true"),
     Step("names in a request", "net::", "gateway/src/forward.rs", "if !takes_any_name &&", "if false &&"),
-    Step("a secret's requests", "net::secrets", "gateway/src/secrets.rs", "permit(secret, request)?;"),
+    Step("a secret's requests", "net::secrets", "gateway/src/secrets.rs", "permit(secret, head, request)?;"),
     Step("copies of a secret", "net::secrets", "loader/src/unix/variables.rs", "real.len() >= SHORTEST_SEARCHED || *value == real", "false"),
     Step("the user's no", "explain::asking", f"{LINUX}/supervisor/desk.rs", 'matches!(answer, "once" | "run")', "true"),
     # The host's say.

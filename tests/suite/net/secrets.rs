@@ -12,7 +12,7 @@ use std::sync::{Mutex, mpsc};
 const STAND_IN: &str = "API_KEY=sandbox-stand-in-ccae6d912a41bfefd569a77b5cd86603";
 
 /// A run whose `$API_KEY` is for `site`, at `$URL`.
-fn run<'w>(world: &'w World, site: &Site, more: &str) -> Run<'w> {
+pub fn run<'w>(world: &'w World, site: &Site, more: &str) -> Run<'w> {
     let at = site.at("api.test");
     let policy = allowing(&[&site.at("other.test")]);
     let policy = format!(
@@ -268,7 +268,7 @@ fn git_pushes_with_a_basic_secret() {
 }
 
 #[test]
-fn an_echo_is_blotted_out_across_chunks() {
+fn an_echo_is_redacted_across_chunks() {
     check(SECRETS, |world| {
         let site = Site::https(world, |exchange| {
             let text = format!("bad key {}, bad key", exchange.header("key").unwrap());
@@ -301,5 +301,82 @@ fn a_secret_that_holds_another_leaves_no_rest_in_a_kept_copy() {
             output.answers()[0] == output.answers()[1] && !output.stdout.contains("dummy"),
             "{output}"
         );
+    });
+}
+
+#[test]
+fn a_stand_in_keeps_a_well_known_prefix_and_no_more_of_the_value() {
+    check(SECRETS, |world| {
+        let bare = STAND_IN.trim_start_matches("API_KEY=");
+        for (value, prefix) in [
+            ("github_pat_11dummy-value", "github_pat_"),
+            ("gho_dummy-value", "gho_"),
+            ("sk-ant-oat01-dummy-value", "sk-ant-oat01-"),
+            ("sk-dummy-value", "sk-"),
+            ("unknown_dummy-value", ""),
+            ("sk-short", ""),
+        ] {
+            let site = Site::https(world, hello);
+            // An agent may have stored the stand-in without a prefix.
+            let script = format!(
+                "echo $API_KEY; curl -sS -H new:$API_KEY -H stored:{bare} -u me:$API_KEY $URL"
+            );
+            let run = run(world, &site, "").env("API_KEY", value);
+            let output = run.sh(&script).output();
+            output.assert_stdout(&format!("{prefix}{bare}\nhello"));
+            let (head, login) = (&site.heads()[0], format!("me:{value}"));
+            for sent in [
+                format!("new:{value}\r"),
+                format!("stored:{value}\r"),
+                BASE64_STANDARD.encode(login),
+            ] {
+                assert!(head.replace(": ", ":").contains(&sent), "{head}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_key_parameter_gets_the_value_and_no_other_parameter_does() {
+    check(SECRETS, |world| {
+        let site = Site::https(world, |exchange| {
+            let path = exchange.path().to_owned();
+            exchange.reply(&format!("302 Found\r\nLocation: {path}"), path)
+        });
+        let script = r#"curl -sSi "$URL/ok?alt=sse&key=$API_KEY&title=$API_KEY&token=x$API_KEY"
+            curl -sS "$URL/no?key=$API_KEY""#;
+        let run = run(world, &site, "secrets.API_KEY.requests = 'GET /ok'");
+        let run = run.env("API_KEY", "dummy+s3cret&=");
+        let output = run.words("--log ../log").sh(script).output();
+        let bare = STAND_IN.trim_start_matches("API_KEY=");
+        let sent = format!("GET /ok?alt=sse&key=dummy%2Bs3cret%26%3D&title={bare}&token=x{bare} ");
+        assert!(
+            matches!(&site.heads()[..], [head] if head.starts_with(&sent)),
+            "{:?}",
+            site.heads()
+        );
+        let seen = format!("{}{}", output.stdout, world.contents("~/log"));
+        assert!(!seen.contains("s3cret"), "{seen}");
+        for shown in ["key=sandbox-stand-in-", "key=****", "GET /no is not in"] {
+            assert!(seen.contains(shown), "no {shown} in {seen}");
+        }
+    });
+}
+
+#[test]
+fn a_directory_of_roots_adds_to_the_systems() {
+    check(SECRETS, |world| {
+        let site = Site::https(world, hello);
+        world.file("~/../roots/company.pem", world.contents(ROOTS));
+        let run = run(world, &site, "").env("SSL_CERT_FILE", "");
+        let count = |run: Run| -> usize {
+            let output = run.sh("grep -c 'BEGIN CERT' $SSL_CERT_FILE").output();
+            output.assert_status(0).stdout.trim().parse().unwrap()
+        };
+        let with = run
+            .clone()
+            .env("SSL_CERT_DIR", &world.absolute("~/../roots"));
+        assert_eq!(count(with.clone()), count(run) + 1);
+        with.sh("curl -sS $URL").output().assert_stdout("hello");
     });
 }

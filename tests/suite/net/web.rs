@@ -61,7 +61,8 @@ impl Exchange<'_> {
         self.send([head.as_bytes(), body.as_ref()].concat())
     }
 
-    fn read_body(&mut self) -> io::Result<()> {
+    /// The handler calls this itself if the request has an `Expect` header.
+    pub fn read_body(&mut self) -> io::Result<()> {
         let is_chunked = self.header("transfer-encoding").is_some();
         let mut length = self
             .header("content-length")
@@ -79,10 +80,11 @@ impl Exchange<'_> {
 }
 
 fn line(from: &mut impl BufRead) -> io::Result<String> {
-    let mut line = String::new();
-    match from.read_line(&mut line)? {
+    let mut line = Vec::new();
+    match from.read_until(b'\n', &mut line)? {
         0 => Err(io::ErrorKind::UnexpectedEof.into()),
-        _ => Ok(line),
+        // As Latin-1, so that each byte stays one character.
+        _ => Ok(line.into_iter().map(char::from).collect()),
     }
 }
 
@@ -136,7 +138,9 @@ impl Site {
                 record.lock().unwrap().push((from, head.clone()));
                 let (body, peer) = (Vec::new(), &mut peer);
                 let mut exchange = Exchange { head, body, peer };
-                exchange.read_body()?;
+                if exchange.header("expect").is_none() {
+                    exchange.read_body()?;
+                }
                 handler(&mut exchange)?;
             }
         });

@@ -21,7 +21,7 @@ use crate::unix::gateway;
 use dial::Expected;
 use inside::listen_on;
 use netlink::Netlink;
-use sandbox_gateway::{Ask, Gateway, Log, Names, Sockets, Unsent};
+use sandbox_gateway::{Ask, Gateway, InFlight, Log, Names, Sockets};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -34,7 +34,7 @@ pub struct Services<'a> {
     gateway: Option<Gateway>,
     sockets: Sockets,
     /// Once it has started: copies of the sockets on which the program calls, and what it has yet to send.
-    serving: Option<(Vec<TcpListener>, Unsent)>,
+    serving: Option<(Vec<TcpListener>, InFlight)>,
     dns_udp: Option<UdpSocket>,
     /// In a network namespace, it is known once the keeper has sent the socket.
     proxy_port: Option<u16>,
@@ -151,7 +151,7 @@ impl<'a> Services<'a> {
         let doors = sockets.proxy.iter().chain(&sockets.transparent);
         self.serving = Some((
             doors.flat_map(TcpListener::try_clone).collect(),
-            gateway.unsent(),
+            gateway.in_flight(),
         ));
         sys::use_builtin_name_lookup();
         gateway::start(gateway, sockets)
@@ -163,8 +163,8 @@ impl<'a> Services<'a> {
             self.start_gateway()?;
         }
         let deadline = Instant::now() + Duration::from_secs(2);
-        while let Some((doors, unsent)) = &self.serving
-            && (doors.iter().any(|door| is_readable(door.as_fd())) || !unsent.is_empty())
+        while let Some((doors, in_flight)) = &self.serving
+            && (doors.iter().any(|door| is_readable(door.as_fd())) || !in_flight.is_empty())
             && Instant::now() < deadline
         {
             std::thread::sleep(Duration::from_micros(200));

@@ -1,10 +1,12 @@
-//! Which host the first bytes that a program sends into a tunnel are meant for.
+//! Recognises TLS and HTTP in the first bytes that a program sends into a tunnel, and finds the hosts
+//! that they name.
 
-use crate::{MAX_HEAD, MAX_HEADERS, Parsed, hello};
-use hyper::Uri;
+use crate::head::Head;
+use crate::request_target::RequestTarget;
+use crate::{MAX_HEAD, Parsed, client_hello};
 
 #[derive(Debug, PartialEq)]
-pub enum Opening {
+pub enum Protocol {
     /// With the server name, if any.
     Tls(Parsed<Option<Vec<u8>>>),
     /// With every host that the request names.
@@ -14,11 +16,14 @@ pub enum Opening {
     Other,
 }
 
-pub fn read(bytes: &[u8]) -> Opening {
-    if matches!(bytes, [hello::HANDSHAKE] | [hello::HANDSHAKE, 3, ..]) {
-        return Opening::Tls(bounded(hello::server_name(bytes), bytes));
+pub fn protocol(bytes: &[u8]) -> Protocol {
+    if matches!(
+        bytes,
+        [client_hello::HANDSHAKE] | [client_hello::HANDSHAKE, 3, ..]
+    ) {
+        return Protocol::Tls(bounded(client_hello::server_name(bytes), bytes));
     }
-    // Lenient here and strict below: what any server might take for HTTP must be clean HTTP.
+    // Detection is lenient and parsing is strict: what any server might read as HTTP must be valid HTTP.
     let mut lines = bytes.trim_ascii_start().split(|b| *b == b'\n');
     let line = lines.next().unwrap_or_default();
     let mut words = line.split(|b| b.is_ascii_whitespace());
@@ -31,16 +36,16 @@ pub fn read(bytes: &[u8]) -> Opening {
         .iter()
         .all(|b| b.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(b))
     {
-        Opening::Other
+        Protocol::Other
     } else if line == b"PRI * HTTP/2.0\r" {
         // HTTP/2 without TLS compresses its host name, so it cannot be checked.
-        Opening::Http(Parsed::Invalid)
+        Protocol::Http(Parsed::Invalid)
     } else if words.any(is_version) {
-        Opening::Http(bounded(hosts(bytes), bytes))
+        Protocol::Http(hosts(bytes))
     } else if lines.next().is_none() && bytes.len() < MAX_HEAD {
-        Opening::Undecided
+        Protocol::Undecided
     } else {
-        Opening::Other
+        Protocol::Other
     }
 }
 
@@ -52,26 +57,19 @@ fn bounded<T>(parsed: Parsed<T>, bytes: &[u8]) -> Parsed<T> {
 }
 
 fn hosts(bytes: &[u8]) -> Parsed<Vec<Vec<u8>>> {
-    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
-    let mut request = httparse::Request::new(&mut headers);
-    match request.parse(bytes) {
-        Ok(httparse::Status::Complete(_)) => {}
-        Ok(httparse::Status::Partial) => return Parsed::Partial,
+    let mut head = match Head::parse(bytes) {
+        Ok(Some(head)) => head,
+        Ok(None) => return Parsed::Partial,
         Err(_) => return Parsed::Invalid,
-    }
-    let named = request
-        .headers
-        .iter()
-        .filter(|h| h.name.eq_ignore_ascii_case("host"));
-    let mut hosts: Vec<_> = named.map(|header| header.value.to_vec()).collect();
+    };
     // A host in the request line overrides the header.
-    if let Some(target) = request.path.filter(|path| !path.starts_with('/')) {
-        let Ok(uri) = target.parse::<Uri>() else {
-            return Parsed::Invalid;
-        };
-        hosts.extend(uri.authority().map(|authority| authority.as_str().into()));
-    }
-    Parsed::Done(hosts)
+    let in_line = match RequestTarget::parse(&head.target) {
+        Ok(target) => target.origin.map(|origin| origin.authority),
+        // CONNECT names a host alone. Any other text will match no host.
+        Err(_) => Some(head.target),
+    };
+    head.hosts.extend(in_line);
+    Parsed::Done(head.hosts)
 }
 
 #[cfg(test)]
@@ -82,8 +80,8 @@ mod tests {
     fn any_token_is_a_method() {
         let hosts = Parsed::Done(vec![b"a.test".to_vec()]);
         assert_eq!(
-            read(b"GET2.x / HTTP/1.1\r\nHost: a.test\r\n\r\n"),
-            Opening::Http(hosts)
+            protocol(b"GET2.x / HTTP/1.1\r\nHost: a.test\r\n\r\n"),
+            Protocol::Http(hosts)
         );
     }
 }

@@ -1,18 +1,18 @@
-//! Counting the connections that still hold bytes of the program's. Without a gateway the kernel would
-//! deliver those after the program has exited, so the loader waits for them.
+//! Counts the connections that still hold bytes which the program has sent. Without a gateway the
+//! kernel would deliver those after the program has exited, so the loader waits for them.
 
 use std::cell::Cell;
 use std::sync::Arc;
 
-/// Each clone beyond the gateway's own and the loader's is such a connection.
+/// A reference count. The gateway and the loader hold one each, and so does every such connection.
 #[derive(Clone, Default)]
-pub struct Unsent(Arc<()>);
+pub struct InFlight(Arc<()>);
 
 tokio::task_local! {
     static OWN: Cell<Option<Arc<()>>>;
 }
 
-impl Unsent {
+impl InFlight {
     pub fn is_empty(&self) -> bool {
         Arc::strong_count(&self.0) <= 2
     }
@@ -27,6 +27,7 @@ pub async fn holding<F: Future>(token: Arc<()>, connection: F) -> F::Output {
     OWN.scope(Cell::new(Some(token)), connection).await
 }
 
+/// Stops counting the connection that the calling task serves.
 pub fn all_sent() {
     let _ = OWN.try_with(Cell::take);
 }

@@ -1,4 +1,4 @@
-//! A response body with the real values blotted out, for a server that quotes a key in an error.
+//! A response body in which secrets are replaced by asterisks, for a server that quotes a key in an error.
 
 use hyper::body::{Body, Bytes, Frame, Incoming};
 use memchr::memmem::Finder;
@@ -7,12 +7,12 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use tokio::time::{Instant, Sleep, sleep};
 
-/// A shorter value would turn up by chance, and blotting it would damage the body.
+/// A shorter value would turn up by chance, and replacing it would damage the body.
 const SHORTEST: usize = 8;
 /// How long the end of an unfinished line waits for its rest.
 const HOLD: Duration = Duration::from_millis(20);
 
-pub struct Screen {
+pub struct RedactedBody {
     pub body: Incoming,
     hidden: Vec<Finder<'static>>,
     /// The last bytes so far, in which a value may have begun.
@@ -20,10 +20,10 @@ pub struct Screen {
     release: Pin<Box<Sleep>>,
 }
 
-impl Screen {
-    pub fn new<'a>(body: Incoming, hidden: impl Iterator<Item = &'a [u8]>) -> Screen {
+impl RedactedBody {
+    pub fn new<'a>(body: Incoming, hidden: impl Iterator<Item = &'a [u8]>) -> RedactedBody {
         let hidden = hidden.filter(|value| value.len() >= SHORTEST);
-        Screen {
+        RedactedBody {
             body,
             hidden: hidden.map(|v| Finder::new(v).into_owned()).collect(),
             held: Vec::new(),
@@ -39,7 +39,7 @@ impl Screen {
     pub fn poll_data(&mut self, context: &mut Context) -> Poll<Option<hyper::Result<Bytes>>> {
         loop {
             let passed = match Pin::new(&mut self.body).poll_frame(context)? {
-                Poll::Ready(Some(frame)) => self.take_in(frame),
+                Poll::Ready(Some(frame)) => self.redact(frame),
                 Poll::Ready(None) if self.held.is_empty() => return Poll::Ready(None),
                 Poll::Pending if self.held.is_empty() => return Poll::Pending,
                 Poll::Ready(None) => std::mem::take(&mut self.held),
@@ -54,8 +54,8 @@ impl Screen {
         }
     }
 
-    /// Gives the bytes that can go on. Their number is unchanged, so Content-Length stays true.
-    fn take_in(&mut self, frame: Frame<Bytes>) -> Vec<u8> {
+    /// Returns the bytes that can be passed on. Redacting keeps their number, so Content-Length stays true.
+    fn redact(&mut self, frame: Frame<Bytes>) -> Vec<u8> {
         let mut text = [&self.held, &frame.into_data().unwrap_or_default()[..]].concat();
         let mut longest = 0;
         for value in &self.hidden {

@@ -1,4 +1,8 @@
 //! The server name in a TLS ClientHello (RFC 8446, 4.1.2; RFC 6066, 3).
+//!
+//! rustls's `Acceptor` cannot do this job, because these hellos are passed on and not answered. It
+//! rejects one that rustls could not answer, such as TLS 1.1's, and reports a server name that is an
+//! IP address as no name, which would let it pass unchecked.
 
 use crate::Parsed;
 
@@ -44,7 +48,7 @@ fn name_in(mut hello: &[u8]) -> Option<Option<Vec<u8>>> {
         let (kind, data) = (take(&mut extensions, 2)?, field(&mut extensions, 2)?);
         if kind == SERVER_NAME {
             let entry = last_field(data)?.strip_prefix(&HOST_NAME)?;
-            // Of two names, the server might heed the one that was not checked.
+            // Of two names, the server might use the one that was not checked.
             if name.replace(last_field(entry)?.to_vec()).is_some() {
                 return None;
             }
