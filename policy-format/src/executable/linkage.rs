@@ -5,17 +5,18 @@ use std::fs::File;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use object::elf::{DT_NEEDED, DT_NULL, DT_RPATH, DT_RUNPATH, DT_STRTAB};
-use object::elf::{PT_DYNAMIC, PT_INTERP, PT_LOAD};
+use goblin::elf::Dynamic;
+use goblin::elf::dynamic::{DT_NEEDED, DT_RPATH, DT_RUNPATH};
+use goblin::elf::program_header::{PT_DYNAMIC, PT_INTERP};
 
 use super::Error;
-use super::elf::{Elf, Segment};
+use super::elf::{Elf, ProgramHeader};
 
 /// Room for 4,096 entries of a dynamic segment, or for one search path.
 const MAX_PART_SIZE: u64 = 64 << 10;
 /// The limit on the names of all needed libraries together.
 const MAX_NEEDED_SIZE: u64 = 256 << 10;
-/// Enough for almost every name, and often for its neighbours too.
+/// How much of the string table is read at once. It is enough for almost every name.
 const WINDOW_SIZE: u64 = 1 << 10;
 
 const DYNAMIC: &str = "dynamic segment";
@@ -33,42 +34,32 @@ pub struct Linkage {
 /// The linkage of an ELF executable or shared object, from its program headers alone.
 pub fn linkage(file: &File) -> Result<Linkage, Error> {
     let elf = Elf::open(file)?;
-    let segments = elf.segments()?;
+    let segments = elf.program_headers()?;
     let mut linkage = Linkage {
-        is_64: elf.header.is_64,
-        machine: elf.header.machine,
+        is_64: elf.is_64(),
+        machine: elf.header.e_machine,
         ..Linkage::default()
     };
-    // The kernel takes the first interpreter; the dynamic linker takes the last dynamic segment.
-    if let Some(segment) = segments.iter().find(|segment| segment.kind == PT_INTERP) {
+    // The kernel takes the first interpreter.
+    if let Some(segment) = segments.iter().find(|it| it.p_type == PT_INTERP) {
         const PART: &str = "interpreter's name";
         let name = terminated(&contents(&elf, PART, segment)?).ok_or(Error::Malformed(PART))?;
         linkage.interpreter = Some(name.into());
     }
-    let Some(segment) = segments.iter().rfind(|segment| segment.kind == PT_DYNAMIC) else {
+    let Some(dynamic) = dynamic(&elf, segments)? else {
         return Ok(linkage);
     };
-    let entries = elf.dynamic(&contents(&elf, DYNAMIC, segment)?);
-    let entries = || {
-        entries
-            .iter()
-            .copied()
-            .take_while(|(tag, _)| *tag != DT_NULL)
-    };
-    let last = |wanted| {
-        entries()
-            .filter(|(tag, _)| *tag == wanted)
-            .last()
-            .map(|(_, value)| value)
+    let values = |tag| {
+        let entries = dynamic.dyns.iter().filter(move |entry| entry.d_tag == tag);
+        entries.map(|entry| entry.d_val)
     };
     let mut strings = Strings {
         elf: &elf,
-        segments: &segments,
-        table: last(DT_STRTAB),
+        table: dynamic.info.strtab as u64,
         window: (0, Vec::new()),
     };
     let mut total = 0;
-    for (_, index) in entries().filter(|(tag, _)| *tag == DT_NEEDED) {
+    for index in values(DT_NEEDED) {
         let name = strings.get(index)?;
         total += name.len() as u64;
         if total > MAX_NEEDED_SIZE {
@@ -76,18 +67,33 @@ pub fn linkage(file: &File) -> Result<Linkage, Error> {
         }
         linkage.needed.push(name);
     }
-    linkage.rpath = last(DT_RPATH).map(|index| strings.get(index)).transpose()?;
-    linkage.runpath = last(DT_RUNPATH)
-        .map(|index| strings.get(index))
-        .transpose()?;
+    let mut last = |tag| {
+        values(tag)
+            .next_back()
+            .map(|at| strings.get(at))
+            .transpose()
+    };
+    (linkage.rpath, linkage.runpath) = (last(DT_RPATH)?, last(DT_RUNPATH)?);
     Ok(linkage)
 }
 
-fn contents(elf: &Elf, part: &'static str, segment: &Segment) -> Result<Vec<u8>, Error> {
-    if segment.size > MAX_PART_SIZE {
+/// The dynamic segment, read alone rather than with the whole file.
+fn dynamic(elf: &Elf, mut segments: Vec<ProgramHeader>) -> Result<Option<Dynamic>, Error> {
+    // Where segments compete, goblin takes the first and the dynamic linker the last.
+    segments.reverse();
+    let Some(segment) = segments.iter_mut().find(|it| it.p_type == PT_DYNAMIC) else {
+        return Ok(None);
+    };
+    let bytes = contents(elf, DYNAMIC, segment)?;
+    segment.p_offset = 0;
+    Dynamic::parse(&bytes, &segments, elf.ctx).map_err(|_| Error::Malformed(DYNAMIC))
+}
+
+fn contents(elf: &Elf, part: &'static str, segment: &ProgramHeader) -> Result<Vec<u8>, Error> {
+    if segment.p_filesz > MAX_PART_SIZE {
         return Err(Error::TooLarge(part, MAX_PART_SIZE));
     }
-    elf.read(part, segment.offset, segment.size)
+    elf.read(part, segment.p_offset, segment.p_filesz)
 }
 
 fn terminated(bytes: &[u8]) -> Option<OsString> {
@@ -95,41 +101,33 @@ fn terminated(bytes: &[u8]) -> Option<OsString> {
     Some(OsString::from_vec(bytes[..end].to_vec()))
 }
 
-/// The dynamic string table, which can take megabytes, read through a small window.
+/// The dynamic string table, which can be megabytes long, read through a small window.
 struct Strings<'a> {
     elf: &'a Elf<'a>,
-    segments: &'a [Segment],
-    table: Option<u64>,
-    /// The address and the bytes that were read last.
+    /// Where the table is in the file; 0 if no segment loads it.
+    table: u64,
+    /// The offset and the bytes that were read last.
     window: (u64, Vec<u8>),
 }
 
 impl Strings<'_> {
     fn get(&mut self, index: u64) -> Result<OsString, Error> {
-        let address = self.table.and_then(|table| table.checked_add(index));
-        let address = address.ok_or(Error::Malformed(DYNAMIC))?;
+        let offset = self.table.saturating_add(index);
+        if self.table == 0 || offset >= self.elf.len {
+            return Err(Error::Malformed(DYNAMIC));
+        }
         for size in [WINDOW_SIZE, MAX_PART_SIZE] {
-            if let Some(string) = self.in_window(address) {
+            if let Some(string) = self.in_window(offset) {
                 return Ok(string);
             }
-            let (offset, left) = self.locate(address).ok_or(Error::Malformed(DYNAMIC))?;
-            self.window = (address, self.elf.read(DYNAMIC, offset, size.min(left))?);
+            let size = size.min(self.elf.len - offset);
+            self.window = (offset, self.elf.read(DYNAMIC, offset, size)?);
         }
-        self.in_window(address).ok_or(Error::Malformed(DYNAMIC))
+        self.in_window(offset).ok_or(Error::Malformed(DYNAMIC))
     }
 
-    fn in_window(&self, address: u64) -> Option<OsString> {
+    fn in_window(&self, offset: u64) -> Option<OsString> {
         let (start, bytes) = &self.window;
-        terminated(bytes.get(usize::try_from(address.checked_sub(*start)?).ok()?..)?)
-    }
-
-    /// The file offset that is loaded at `address`, and how much of its segment follows.
-    fn locate(&self, address: u64) -> Option<(u64, u64)> {
-        self.segments.iter().rev().find_map(|segment| {
-            let within = address.checked_sub(segment.address)?;
-            let offset = segment.offset.checked_add(within)?;
-            (segment.kind == PT_LOAD && within < segment.size)
-                .then(|| (offset, segment.size - within))
-        })
+        terminated(bytes.get(usize::try_from(offset.checked_sub(*start)?).ok()?..)?)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The file is untrusted. Only its headers and the stamp are read, and every size that a header
 //! claims is checked against the file and against a limit before memory is allocated for it.
+//! Nothing is memory-mapped, because another process may change or truncate the file.
 
 pub mod elf;
 mod error;
@@ -18,6 +19,8 @@ pub use linkage::{Linkage, linkage};
 
 /// The largest stamp that is read.
 pub const MAX_STAMP_SIZE: u64 = 4 << 20;
+/// The limit on any one table that is read. It has room for 131,072 ELF sections.
+pub const MAX_TABLE_SIZE: u64 = 8 << 20;
 
 /// What a file is, going by its first bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +31,7 @@ pub enum Kind {
     Other,
 }
 
-/// What `file` is. Like everything here, this leaves the file's position alone.
+/// What `file` is. Like every function in this module, it leaves the file's position alone.
 pub fn kind(file: &File) -> io::Result<Kind> {
     let mut start = [0; 8];
     let read = file.read_at(&mut start, 0)?;
@@ -49,7 +52,7 @@ pub struct Stamp {
     pub offset: u64,
     /// The bytes of the file that its signature covers.
     pub covered: Range<u64>,
-    /// Those among them that count as zeros, because the platform's own signing changes them.
+    /// The covered bytes that count as zeros, because Apple's code signing changes them.
     pub blanked: Vec<Range<u64>>,
 }
 
@@ -65,4 +68,23 @@ pub fn stamps(file: &File) -> Result<Vec<Stamp>, Error> {
 /// The sealed policy in `file`, or `None` if it carries none.
 pub fn read_stamp(file: &File) -> Result<Option<Vec<u8>>, Error> {
     Ok(stamps(file)?.into_iter().next().map(|stamp| stamp.sealed))
+}
+
+/// The `size` bytes at `offset` within `range` of `file`. An error calls them `part`.
+fn read_part(
+    file: &File,
+    range: &Range<u64>,
+    part: &'static str,
+    offset: u64,
+    size: u64,
+) -> Result<Vec<u8>, Error> {
+    if offset.saturating_add(size) > range.end - range.start {
+        return Err(Error::Truncated(part));
+    }
+    if size > MAX_TABLE_SIZE {
+        return Err(Error::TooLarge(part, MAX_TABLE_SIZE));
+    }
+    let mut bytes = vec![0; size as usize];
+    file.read_exact_at(&mut bytes, range.start + offset)?;
+    Ok(bytes)
 }

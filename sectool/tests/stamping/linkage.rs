@@ -58,3 +58,20 @@ fn other_kinds_of_file_have_neither_stamp_nor_linkage() {
         assert!(matches!(executable::linkage(&file), Err(Error::NotElf)));
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn only_the_headers_of_a_large_executable_are_read() {
+    let bytes_read = || -> u64 {
+        let counters = std::fs::read_to_string("/proc/thread-self/io").unwrap();
+        counters.split_whitespace().nth(1).unwrap().parse().unwrap()
+    };
+    let scratch = Scratch::compiled("");
+    scratch.sectool("embed small.toml app").ok();
+    scratch.sh("truncate -s 300M app").ok();
+    let (file, before) = (scratch.open("app"), bytes_read());
+    assert!(executable::read_stamp(&file).unwrap().is_some());
+    assert!(!executable::linkage(&file).unwrap().needed.is_empty());
+    let read = bytes_read() - before;
+    assert!((1..64 << 10).contains(&read), "{read} bytes");
+}

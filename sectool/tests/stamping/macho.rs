@@ -12,9 +12,9 @@ const THIN: &[u8] = include_bytes!("fixtures/thin.macho");
 /// Unsigned x86-64 with no room, then linker-signed arm64 with chained fixups and room.
 const UNIVERSAL: &[u8] = include_bytes!("fixtures/universal.macho");
 /// `UNIVERSAL`, stamped and signed, then signed with a certificate and entitlements by rcodesign.
-const CODESIGNED: &[u8] = include_bytes!("fixtures/v1-codesigned.macho");
+pub const CODESIGNED: &[u8] = include_bytes!("fixtures/v1-codesigned.macho");
 
-fn slices(scratch: &Scratch, name: &str) -> Vec<Range<usize>> {
+pub fn slices(scratch: &Scratch, name: &str) -> Vec<Range<usize>> {
     let entries = Universal::open(&scratch.open(name))
         .unwrap()
         .unwrap()
@@ -25,7 +25,7 @@ fn slices(scratch: &Scratch, name: &str) -> Vec<Range<usize>> {
         .collect()
 }
 
-fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
+pub fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
     bytes.windows(part.len()).position(|window| window == part)
 }
 
@@ -129,18 +129,45 @@ fn slices_that_disagree_are_refused_until_the_file_is_stamped_again() {
         ("signer", "same key"),
         ("unsigned", "same key"),
     ] {
-        let mut table = Universal::open(&scratch.open("first")).unwrap().unwrap();
+        let table = Universal::open(&scratch.open("first")).unwrap().unwrap();
         let mut bytes = scratch.read("first");
         bytes.truncate(table.entries[1].range.start as usize);
         bytes.extend(&scratch.read(second)[slices(&scratch, second).remove(1)]);
-        table.entries[1].range.end = bytes.len() as u64;
-        bytes.splice(..table.to_bytes().len(), table.to_bytes());
+        let size = bytes.len() as u32 - table.entries[1].range.start as u32;
+        bytes.splice(40..44, size.to_be_bytes());
         scratch.write("mixed", bytes);
         scratch.assert_no("verify mixed", reason);
         scratch
             .sh("$SECTOOL embed small.toml mixed --sign key; cmp mixed first")
             .ok();
     }
+}
+
+#[test]
+fn a_table_of_slices_with_64_bit_offsets_stays_one() {
+    let mut bytes = UNIVERSAL.to_vec();
+    let mut table = b"\xca\xfe\xba\xbf\0\0\0\x02".to_vec();
+    for entry in UNIVERSAL[8..48].chunks(20) {
+        let zeros = &[0; 4][..];
+        table.extend(
+            [
+                &entry[..8],
+                zeros,
+                &entry[8..12],
+                zeros,
+                &entry[12..],
+                zeros,
+            ]
+            .concat(),
+        );
+    }
+    bytes.splice(..table.len(), table);
+    let (wide, narrow) = (Scratch::with(bytes), Scratch::with(UNIVERSAL));
+    wide.sectool("embed small.toml app").ok();
+    narrow.sectool("embed small.toml app").ok();
+    assert_eq!(wide.read("app")[3], 0xbf);
+    assert_eq!(slices(&wide, "app"), slices(&narrow, "app"));
+    assert!(wide.read("app")[72..] == narrow.read("app")[72..]);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod command_line;
 mod compatibility;
 mod damage;
+mod entitlements;
 mod layout;
 mod linkage;
 mod macho;

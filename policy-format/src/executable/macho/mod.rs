@@ -8,20 +8,17 @@ use std::fs::File;
 use std::mem::offset_of;
 use std::ops::Range;
 
-use object::LittleEndian as LE;
-use object::macho::{self, LinkeditDataCommand, SegmentCommand64, SymtabCommand};
+pub use goblin::mach::load_command::{
+    CommandVariant, LinkeditDataCommand as Data, Section64 as Section, SegmentCommand64 as Segment,
+    SymtabCommand as Symbols,
+};
 
 use super::{Error, MAX_STAMP_SIZE, Stamp};
 use crate::sealed;
 
 pub use needs::{Needs, needs};
-pub use slice::{Command, Header, Slice, name};
+pub use slice::{Command, Slice, name};
 pub use universal::{Entry, Universal};
-
-pub type Segment = SegmentCommand64<LE>;
-pub type Section = macho::Section64<LE>;
-pub type Symbols = SymtabCommand<LE>;
-pub type Data = LinkeditDataCommand<LE>;
 
 pub const SEGMENT: [u8; 16] = name("__SANDBOX");
 pub const SECTION: [u8; 16] = name("__policy");
@@ -43,7 +40,7 @@ pub struct Footer {
 
 impl Footer {
     pub const SIZE: u64 = 16;
-    /// No symbol's name ends like this.
+    /// No symbol's name ends like this, so an unstamped string table never seems to have a footer.
     const MAGIC: &[u8] = b"\xffSANDBX\0";
 
     pub fn to_bytes(self) -> Vec<u8> {
@@ -87,13 +84,10 @@ pub(super) fn stamps(file: &File) -> Result<Vec<Stamp>, Error> {
 impl Slice<'_> {
     /// The footer that ends the string table, if the stamp is there, and where that table ends.
     pub fn footer_in_strings(&self) -> Result<Option<(Footer, u64)>, Error> {
-        let Some((_, symbols)) = self.only::<Symbols>(macho::LC_SYMTAB)? else {
+        let Some((_, symbols)) = self.symbols()? else {
             return Ok(None);
         };
-        self.footer(
-            symbols.stroff.get(LE).into(),
-            symbols.strsize.get(LE).into(),
-        )
+        self.footer(symbols.stroff.into(), symbols.strsize.into())
     }
 
     fn footer(&self, offset: u64, size: u64) -> Result<Option<(Footer, u64)>, Error> {
@@ -123,10 +117,10 @@ impl Slice<'_> {
         let Some((index, segment)) = self.segment(SEGMENT)? else {
             return Ok(in_strings);
         };
-        let found = match self.commands[index].sections() {
+        let found = match Vec::from_iter(self.commands[index].sections())[..] {
             _ if in_strings.is_some() => return Err(Error::Doubled),
-            [] => (self.footer(segment.fileoff.get(LE), segment.filesize.get(LE))?).map(before),
-            [one] if one.sectname == SECTION => Some((one.offset.get(LE).into(), one.size.get(LE))),
+            [] => (self.footer(segment.fileoff, segment.filesize)?).map(before),
+            [one] if one.sectname == SECTION => Some((one.offset.into(), one.size)),
             _ => None,
         };
         found.map(Some).ok_or(Error::Malformed(PART))
@@ -153,18 +147,19 @@ impl Slice<'_> {
         }))
     }
 
-    /// A slice that does not end exactly as signing leaves it gets no such allowance.
+    /// What our signature leaves out so that `codesign` can run later. If the slice does not end
+    /// exactly as `codesign` leaves it, this is `None`, and our signature covers all of it.
     fn without_code_signature(&self) -> Result<Option<Unsigned>, Error> {
-        let signature = self.only::<Data>(macho::LC_CODE_SIGNATURE)?;
+        let signature = self.code_signature()?;
         let (Some((at_data, data)), Some((at_segment, segment))) =
             (signature, self.segment(LINKEDIT)?)
         else {
             return Ok(None);
         };
-        let (start, size) = (u64::from(data.dataoff.get(LE)), segment.filesize.get(LE));
-        let is_exact = start + u64::from(data.datasize.get(LE)) == self.size()
-            && segment.fileoff.get(LE).checked_add(size) == Some(self.size())
-            && segment.vmsize.get(LE) >= size;
+        let (start, size) = (u64::from(data.dataoff), segment.filesize);
+        let is_exact = start + u64::from(data.datasize) == self.size()
+            && segment.fileoff.checked_add(size) == Some(self.size())
+            && segment.vmsize >= size;
         let field = |command: usize, offset: usize, size: u64| {
             let start = self.offset_of(command) + offset as u64;
             start..start + size

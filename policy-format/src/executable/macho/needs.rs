@@ -2,8 +2,10 @@
 
 use super::{Command, Slice, Universal};
 use crate::executable::Error;
-use object::macho::{LC_LOAD_DYLIB, LC_LOAD_UPWARD_DYLIB, LC_LOAD_WEAK_DYLIB};
-use object::macho::{LC_REEXPORT_DYLIB, LC_RPATH, MH_DYLIB, MH_EXECUTE};
+use goblin::mach::header::{MH_DYLIB, MH_EXECUTE};
+use goblin::mach::load_command::CommandVariant::{
+    LoadDylib, LoadUpwardDylib, LoadWeakDylib, ReexportDylib, Rpath,
+};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -25,11 +27,11 @@ pub fn needs(file: &File) -> Result<Needs, Error> {
         };
         let needs = found.get_or_insert_with(Needs::default);
         for command in &slice.commands {
-            match command.kind() {
-                LC_LOAD_DYLIB | LC_LOAD_WEAK_DYLIB | LC_REEXPORT_DYLIB | LC_LOAD_UPWARD_DYLIB => {
-                    needs.libraries.extend(path(command))
+            match command.parse() {
+                LoadDylib(it) | LoadWeakDylib(it) | ReexportDylib(it) | LoadUpwardDylib(it) => {
+                    needs.libraries.extend(path(command, it.dylib.name))
                 }
-                LC_RPATH => needs.run_paths.extend(path(command)),
+                Rpath(it) => needs.run_paths.extend(path(command, it.path)),
                 _ => {}
             }
         }
@@ -37,9 +39,8 @@ pub fn needs(file: &File) -> Result<Needs, Error> {
     found.ok_or(Error::UnsupportedMachO)
 }
 
-/// Each of these commands has the offset of its path right after its type and size.
-fn path(command: &Command) -> Option<PathBuf> {
-    let offset = u32::from_le_bytes(*command.0.get(8..)?.first_chunk()?);
+/// The path at `offset` in `command`.
+fn path(command: &Command, offset: u32) -> Option<PathBuf> {
     let text = command.0.get(offset as usize..)?;
     Some(OsStr::from_bytes(text.split(|byte| *byte == 0).next()?).into())
 }

@@ -1,17 +1,17 @@
-//! The header and the load commands of a thin Mach-O file, or of one slice of a universal one.
+//! The load commands of a thin Mach-O file, or of one slice of a universal one.
+//!
+//! goblin parses each command. `goblin::mach::MachO::parse` would want the whole file in memory.
 
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
-use object::macho::{self, LoadCommandType, MachHeader64};
-use object::{LittleEndian as LE, Pod, pod};
+use goblin::mach::header::{Header64, MH_EXECUTE, MH_MAGIC_64, SIZEOF_HEADER_64};
+use goblin::mach::load_command::{CommandVariant, LoadCommand, LoadCommandHeader};
+use goblin::mach::load_command::{SIZEOF_SECTION_64, SIZEOF_SEGMENT_COMMAND_64};
+use scroll::{LE, Pread};
 
-use super::{Section, Segment};
-use crate::executable::Error;
-use crate::executable::elf::MAX_TABLE_SIZE;
-
-pub type Header = MachHeader64<LE>;
+use super::{Data, Section, Segment, Symbols};
+use crate::executable::{Error, read_part};
 
 const COMMANDS: &str = "list of load commands";
 
@@ -20,11 +20,10 @@ const COMMANDS: &str = "list of load commands";
 pub struct Slice<'a> {
     pub file: &'a File,
     pub range: Range<u64>,
-    pub header: Header,
     pub commands: Vec<Command>,
 }
 
-/// The bytes of a load command: at least its type and its size.
+/// The bytes of a load command that goblin accepts. Stamping edits them in place.
 #[derive(Clone)]
 pub struct Command(pub Vec<u8>);
 
@@ -39,34 +38,37 @@ pub const fn name(text: &str) -> [u8; 16] {
 
 impl<'a> Slice<'a> {
     pub fn open(file: &'a File, range: Range<u64>) -> Result<Self, Error> {
-        Self::open_as(file, range, &[macho::MH_EXECUTE])
+        Self::open_as(file, range, &[MH_EXECUTE])
     }
 
     pub(super) fn open_as(
         file: &'a File,
         range: Range<u64>,
-        kinds: &[macho::FileType],
+        filetypes: &[u32],
     ) -> Result<Self, Error> {
-        let header = read(file, &range, "Mach-O header", 0, size_of::<Header>() as u64)?;
-        let (&header, _) = pod::from_bytes::<Header>(&header).expect("it has a header's size");
-        if header.magic.get(object::BigEndian) != macho::MH_CIGAM_64
-            || !kinds.contains(&header.filetype.get(LE))
-        {
+        let header_size = SIZEOF_HEADER_64 as u64;
+        let header = read_part(file, &range, "Mach-O header", 0, header_size)?;
+        let header: Header64 = header.pread_with(0, LE).expect("it has a header's size");
+        if header.magic != MH_MAGIC_64 || !filetypes.contains(&header.filetype) {
             return Err(Error::UnsupportedMachO);
         }
-        let (offset, size) = (size_of::<Header>() as u64, header.sizeofcmds.get(LE));
-        let bytes = read(file, &range, COMMANDS, offset, size.into())?;
+        let bytes = read_part(
+            file,
+            &range,
+            COMMANDS,
+            header_size,
+            header.sizeofcmds.into(),
+        )?;
         let (mut rest, mut commands) = (&bytes[..], Vec::new());
         while !rest.is_empty() {
             commands.push(Command::take(&mut rest).ok_or(Error::Malformed(COMMANDS))?);
         }
-        if commands.len() != header.ncmds.get(LE) as usize {
+        if commands.len() != header.ncmds as usize {
             return Err(Error::Malformed(COMMANDS));
         }
         Ok(Self {
             file,
             range,
-            header,
             commands,
         })
     }
@@ -75,83 +77,79 @@ impl<'a> Slice<'a> {
         self.range.end - self.range.start
     }
 
-    /// The `size` bytes at `offset`, which an error calls `part`.
+    /// The `size` bytes at `offset`. An error calls them `part`.
     pub fn read(&self, part: &'static str, offset: u64, size: u64) -> Result<Vec<u8>, Error> {
-        read(self.file, &self.range, part, offset, size)
+        read_part(self.file, &self.range, part, offset, size)
     }
 
-    /// Where the command at `index` starts, or with their count, where they all end.
+    /// Where the command at `index` starts. With the number of commands, it is where they all end.
     pub fn offset_of(&self, index: usize) -> u64 {
         let before = self.commands[..index].iter().map(|command| command.0.len());
-        (size_of::<Header>() + before.sum::<usize>()) as u64
+        (SIZEOF_HEADER_64 + before.sum::<usize>()) as u64
     }
 
-    /// The one command of this `kind`, and its index.
-    pub fn only<T: Pod>(&self, kind: LoadCommandType) -> Result<Option<(usize, T)>, Error> {
-        self.one(|command| command.kind() == kind)
-    }
-
-    /// The one segment with this `name`, and its command's index.
-    pub fn segment(&self, name: [u8; 16]) -> Result<Option<(usize, Segment)>, Error> {
-        self.one(|command| command.segment().is_some_and(|it| it.segname == name))
-    }
-
-    fn one<T: Pod>(&self, wanted: impl Fn(&Command) -> bool) -> Result<Option<(usize, T)>, Error> {
-        let mut found = (self.commands.iter().enumerate()).filter(|(_, command)| wanted(command));
-        let Some((index, command)) = found.next() else {
-            return Ok(None);
-        };
-        match (pod::from_bytes::<T>(&command.0), found.next()) {
-            (Ok((value, _)), None) => Ok(Some((index, *value))),
-            _ => Err(Error::Malformed(COMMANDS)),
+    /// The one command that `select` accepts, and its index. A second one is an error.
+    pub fn only<T>(
+        &self,
+        select: impl Fn(CommandVariant) -> Option<T>,
+    ) -> Result<Option<(usize, T)>, Error> {
+        let mut found = (self.commands.iter().enumerate())
+            .filter_map(|(index, command)| Some((index, select(command.parse())?)));
+        match (found.next(), found.next()) {
+            (first, None) => Ok(first),
+            (_, Some(_)) => Err(Error::Malformed(COMMANDS)),
         }
+    }
+
+    pub fn segment(&self, name: [u8; 16]) -> Result<Option<(usize, Segment)>, Error> {
+        self.only(|command| match command {
+            CommandVariant::Segment64(segment) if segment.segname == name => Some(segment),
+            _ => None,
+        })
+    }
+
+    pub fn symbols(&self) -> Result<Option<(usize, Symbols)>, Error> {
+        self.only(|command| match command {
+            CommandVariant::Symtab(symbols) => Some(symbols),
+            _ => None,
+        })
+    }
+
+    pub fn code_signature(&self) -> Result<Option<(usize, Data)>, Error> {
+        self.only(|command| match command {
+            CommandVariant::CodeSignature(data) => Some(data),
+            _ => None,
+        })
     }
 }
 
 impl Command {
+    /// Splits the first command off `rest`. goblin alone would let one reach past its own size.
     fn take(rest: &mut &[u8]) -> Option<Command> {
-        let size = u32::from_le_bytes(*rest.get(4..)?.first_chunk()?) as usize;
-        let command = Command(rest.split_off(..size).filter(|_| size >= 8)?.to_vec());
-        if command.kind() == macho::LC_SEGMENT_64 {
-            let count = command.segment()?.nsects.get(LE) as usize;
-            (command.sections().len() == count).then_some(())?;
+        let header: LoadCommandHeader = rest.pread_with(0, LE).ok()?;
+        let bytes = rest.split_off(..header.cmdsize as usize)?;
+        LoadCommand::parse(bytes, &mut 0, LE).ok()?;
+        let command = Command(bytes.to_vec());
+        let count = command.segment().map_or(0, |segment| segment.nsects);
+        (command.sections().count() == count as usize).then_some(command)
+    }
+
+    pub fn parse(&self) -> CommandVariant {
+        let parsed = LoadCommand::parse(&self.0, &mut 0, LE);
+        parsed.expect("`take` has parsed it").command
+    }
+
+    pub fn segment(&self) -> Option<Segment> {
+        match self.parse() {
+            CommandVariant::Segment64(segment) => Some(segment),
+            _ => None,
         }
-        Some(command)
     }
 
-    pub fn kind(&self) -> LoadCommandType {
-        LoadCommandType(u32::from_le_bytes(*self.0.first_chunk().expect("a type")))
+    /// The sections of a segment. Other commands have none.
+    pub fn sections(&self) -> impl Iterator<Item = Section> {
+        let count = self.segment().map_or(0, |segment| segment.nsects as usize);
+        let offsets = (0..count).map(|at| SIZEOF_SEGMENT_COMMAND_64 + at * SIZEOF_SECTION_64);
+        offsets.map_while(|offset| self.0.pread_with(offset, LE).ok())
     }
-
-    pub fn segment(&self) -> Option<&Segment> {
-        let (segment, _) = pod::from_bytes(&self.0).ok()?;
-        (self.kind() == macho::LC_SEGMENT_64).then_some(segment)
-    }
-
-    /// None unless this is a segment.
-    pub fn sections(&self) -> &[Section] {
-        let sections = self.segment().and_then(|segment| {
-            let count = segment.nsects.get(LE) as usize;
-            pod::slice_from_bytes(&self.0[size_of::<Segment>()..], count).ok()
-        });
-        sections.map_or(&[], |(sections, _)| sections)
-    }
-}
-
-pub(super) fn read(
-    file: &File,
-    range: &Range<u64>,
-    part: &'static str,
-    offset: u64,
-    size: u64,
-) -> Result<Vec<u8>, Error> {
-    if offset.saturating_add(size) > range.end - range.start {
-        return Err(Error::Truncated(part));
-    }
-    if size > MAX_TABLE_SIZE {
-        return Err(Error::TooLarge(part, MAX_TABLE_SIZE));
-    }
-    let mut bytes = vec![0; size as usize];
-    file.read_exact_at(&mut bytes, range.start + offset)?;
-    Ok(bytes)
 }

@@ -6,16 +6,20 @@
 use std::fs::File;
 use std::ops::Range;
 
-use object::macho::{FAT_MAGIC, FAT_MAGIC_64};
+use goblin::mach::fat::{FAT_MAGIC, FatArch, FatHeader, SIZEOF_FAT_ARCH, SIZEOF_FAT_HEADER};
+use scroll::{BE, LE, Pread};
 
-use super::slice::read;
-use crate::executable::Error;
+use crate::executable::{Error, read_part};
+
+/// goblin does not know the table with 64-bit offsets.
+const FAT_MAGIC_64: u32 = 0xcafe_babf;
+const SIZEOF_FAT_ARCH_64: usize = 32;
 
 const PART: &str = "table of slices";
-/// As a power of two. It also limits the padding before a slice.
+/// The largest alignment, as a power of two. It also limits the padding before a slice.
 const MAX_ALIGN: u32 = 16;
-/// `kind` calls no file with more slices a Mach-O file.
-const MAX_SLICES: u64 = 44;
+/// A higher count is the version of a Java class, which has the same magic.
+const MAX_SLICES: u32 = 44;
 
 pub struct Universal {
     /// Whether offsets and sizes have 64 bits.
@@ -28,7 +32,7 @@ pub struct Entry {
     pub cpu: u32,
     pub subtype: u32,
     pub range: Range<u64>,
-    /// As a power of two.
+    /// The alignment, as a power of two.
     pub align: u32,
 }
 
@@ -44,30 +48,24 @@ impl Universal {
     /// `None` if `file` is thin.
     pub fn open(file: &File) -> Result<Option<Universal>, Error> {
         let whole = 0..file.metadata()?.len();
-        let read = |part, offset, size| read(file, &whole, part, offset, size);
-        let start = read("Mach-O header", 0, 8)?;
-        let (is_wide, count) = match (number(&start[..4]) as u32, number(&start[4..])) {
-            (FAT_MAGIC, count @ 1..=MAX_SLICES) => (false, count),
-            (FAT_MAGIC_64, count @ 1..=MAX_SLICES) => (true, count),
+        let read = |part, offset, size| read_part(file, &whole, part, offset, size);
+        let header_size = SIZEOF_FAT_HEADER as u64;
+        let header = FatHeader::parse(&read("Mach-O header", 0, header_size)?);
+        let FatHeader { magic, nfat_arch } = header.expect("it has a header's size");
+        let (is_wide, entry_size) = match (magic, nfat_arch) {
+            (FAT_MAGIC, 1..=MAX_SLICES) => (false, SIZEOF_FAT_ARCH),
+            (FAT_MAGIC_64, 1..=MAX_SLICES) => (true, SIZEOF_FAT_ARCH_64),
             _ => return Ok(None),
         };
-        let (word, entry_size) = if is_wide { (8, 32) } else { (4, 20) };
-        let table = read(PART, 8, count * entry_size as u64)?;
-        let entry = |bytes: &[u8]| {
-            let field = |at: usize, size: usize| number(&bytes[at..][..size]);
-            let offset = field(8, word);
-            Entry {
-                cpu: field(0, 4) as u32,
-                subtype: field(4, 4) as u32,
-                range: offset..offset.saturating_add(field(8 + word, word)),
-                align: field(8 + 2 * word, 4) as u32,
-            }
-        };
-        let entries: Vec<_> = table.chunks(entry_size).map(entry).collect();
+        let table = read(PART, header_size, u64::from(nfat_arch) * entry_size as u64)?;
+        let entries = table.chunks(entry_size).map(|it| Entry::parse(it, is_wide));
+        let entries = entries
+            .collect::<Option<Vec<_>>>()
+            .ok_or(Error::Malformed(PART))?;
 
         let mut in_order = entries.clone();
         in_order.sort_by_key(|entry| entry.range.start);
-        let mut end = 8 + table.len() as u64;
+        let mut end = header_size + table.len() as u64;
         for entry in in_order {
             let gap = entry.range.start.checked_sub(end);
             let gap = gap.filter(|gap| *gap <= 1 << MAX_ALIGN && entry.align <= MAX_ALIGN);
@@ -88,49 +86,36 @@ impl Universal {
             false => Err(Error::Malformed(PART)),
         }
     }
-
-    /// The header and the table. Each number must fit its field.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let magic = if self.is_wide {
-            FAT_MAGIC_64
-        } else {
-            FAT_MAGIC
-        };
-        let mut bytes = [magic, self.entries.len() as u32]
-            .map(u32::to_be_bytes)
-            .concat();
-        let skipped = if self.is_wide { 0 } else { 4 };
-        for Entry {
-            cpu,
-            subtype,
-            range,
-            align,
-        } in &self.entries
-        {
-            bytes.extend([cpu.to_be_bytes(), subtype.to_be_bytes()].concat());
-            bytes.extend(&range.start.to_be_bytes()[skipped..]);
-            bytes.extend(&(range.end - range.start).to_be_bytes()[skipped..]);
-            bytes.extend(align.to_be_bytes());
-            bytes.extend(&[0; 4][skipped..]);
-        }
-        bytes
-    }
 }
 
 impl Entry {
+    fn parse(bytes: &[u8], is_wide: bool) -> Option<Entry> {
+        let arch = FatArch::parse(bytes, 0).ok()?;
+        let (offset, size, align): (u64, u64, u32) = match is_wide {
+            false => (arch.offset.into(), arch.size.into(), arch.align),
+            true => (
+                bytes.pread_with(8, BE).ok()?,
+                bytes.pread_with(16, BE).ok()?,
+                bytes.pread_with(24, BE).ok()?,
+            ),
+        };
+        Some(Entry {
+            cpu: arch.cputype,
+            subtype: arch.cpusubtype,
+            range: offset..offset.saturating_add(size),
+            align,
+        })
+    }
+
     /// Whether the slice that starts with these 12 bytes is for the same processor.
     fn describes(&self, start: &[u8]) -> bool {
-        let field = |at: usize| match (start[0], number(&start[at..][..4]) as u32) {
-            (0xfe, big_endian) => big_endian,
-            (_, swapped) => swapped.swap_bytes(),
+        let endian = if start[0] == 0xfe { BE } else { LE };
+        let field = |at| {
+            start
+                .pread_with::<u32>(at, endian)
+                .expect("it has 12 bytes")
         };
         // The top byte of a subtype holds flags, which tools may leave out of the table.
         field(4) == self.cpu && [field(8), field(8) & 0x00ff_ffff].contains(&self.subtype)
     }
-}
-
-fn number(bytes: &[u8]) -> u64 {
-    bytes
-        .iter()
-        .fold(0, |sum, byte| sum << 8 | u64::from(*byte))
 }

@@ -1,55 +1,53 @@
 //! The two ELF structures that stamping writes, in the class and byte order of the file.
 
-use object::Endianness;
-use policy_format::executable::elf::{Elf, Header, Section, Start};
+use object::elf::{FileHeader32, FileHeader64, Machine, SectionFlags, SectionType, SymbolSection};
+use object::write::elf::{self, Encoder};
+use object::{Endianness, pod};
+use policy_format::executable::elf::{Elf, SectionHeader, Start};
 
-/// The start of `elf`, with a header that points at another section table.
+/// The start of `elf`, with a header that points at another section table. Its other fields keep
+/// their bytes. `offset` fits the file's class.
 pub fn start(elf: &Elf, offset: u64, count: u16, names_index: u16) -> Start {
-    let header = &elf.header;
-    let mut start = elf.start;
-    let (e_shoff, e_shentsize) = if header.is_64 { (40, 58) } else { (32, 46) };
-    let mut patch = |at: usize, fields: &[(u64, usize)]| {
-        let bytes = encode(header, fields);
-        start[at..][..bytes.len()].copy_from_slice(&bytes);
-    };
-    patch(e_shoff, &[(offset, word(header))]);
-    patch(
-        e_shentsize,
-        &[header.section_size(), count, names_index].map(|half| (half.into(), 2)),
-    );
+    let (mut start, endian) = (elf.start, endian(elf));
+    macro_rules! patch {
+        ($layout:ident, $offset:expr) => {{
+            let (header, _) = pod::from_bytes_mut::<$layout<_>>(&mut start).expect("it has room");
+            header.e_shoff.set(endian, $offset);
+            (header.e_shentsize).set(endian, elf.section_header_size() as u16);
+            header.e_shnum.set(endian, count);
+            header.e_shstrndx.set(endian, SymbolSection(names_index));
+        }};
+    }
+    match elf.is_64() {
+        true => patch!(FileHeader64, offset),
+        false => patch!(FileHeader32, offset as u32),
+    }
     start
 }
 
-/// An entry of the section table. The fields come in the same order in both classes.
-pub fn section(header: &Header, section: &Section) -> Vec<u8> {
-    let word = word(header);
-    let fields = [
-        (section.name.into(), 4),
-        (section.kind.into(), 4),
-        (section.flags, word),
-        (section.address, word),
-        (section.offset, word),
-        (section.size, word),
-        (section.link.into(), 4),
-        (section.info.into(), 4),
-        (section.align, word),
-        (section.entry_size, word),
-    ];
-    encode(header, &fields)
-}
-
-fn word(header: &Header) -> usize {
-    if header.is_64 { 8 } else { 4 }
-}
-
-/// Each field is a value and its width in bytes.
-fn encode(header: &Header, fields: &[(u64, usize)]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for &(value, width) in fields {
-        match header.endian {
-            Endianness::Little => bytes.extend(&value.to_le_bytes()[..width]),
-            Endianness::Big => bytes.extend(&value.to_be_bytes()[8 - width..]),
-        }
+/// Appends a section table for `elf` to `out`.
+pub fn section_table(elf: &Elf, sections: &[SectionHeader], out: &mut Vec<u8>) {
+    let encoder = Encoder::new(endian(elf), elf.is_64(), Machine(elf.header.e_machine));
+    for section in sections {
+        let header = elf::SectionHeader {
+            sh_name: section.sh_name as u32,
+            sh_type: SectionType(section.sh_type),
+            sh_flags: SectionFlags(section.sh_flags),
+            sh_addr: section.sh_addr,
+            sh_offset: section.sh_offset,
+            sh_size: section.sh_size,
+            sh_link: section.sh_link,
+            sh_info: section.sh_info,
+            sh_addralign: section.sh_addralign,
+            sh_entsize: section.sh_entsize,
+        };
+        encoder.section_header(out, &header);
     }
-    bytes
+}
+
+fn endian(elf: &Elf) -> Endianness {
+    match elf.is_little_endian() {
+        true => Endianness::Little,
+        false => Endianness::Big,
+    }
 }

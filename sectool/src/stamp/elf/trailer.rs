@@ -63,29 +63,31 @@ pub fn find(file: &File, elf: &Elf) -> Result<Trailer, Error> {
 
 /// Where the last thing that a header describes ends.
 fn described_end(elf: &Elf) -> Result<u64, Error> {
-    let header = &elf.header;
     let mut parts = vec![
-        (0, header.size() as u64),
-        (header.segments.offset, header.segments.size()),
+        (0, elf.header_size()),
+        (elf.header.e_phoff, elf.program_headers_size()),
     ];
-    for segment in elf.segments()? {
+    for segment in elf.program_headers()? {
         // The stamp would take the place of the missing code or data.
-        if segment.kind == PT_LOAD && segment.size > 0 && !elf.holds(segment.offset, segment.size) {
+        if segment.p_type == PT_LOAD.0
+            && segment.p_filesz > 0
+            && !elf.contains(segment.p_offset, segment.p_filesz)
+        {
             return Err(executable::Error::Truncated("code or data").into());
         }
-        parts.push((segment.offset, segment.size));
+        parts.push((segment.p_offset, segment.p_filesz));
     }
     let sections = unless_damaged(elf.section_table())?.unwrap_or_default();
     parts.push((
-        header.sections.offset,
-        sections.len() as u64 * u64::from(header.section_size()),
+        elf.header.e_shoff,
+        sections.len() as u64 * elf.section_header_size(),
     ));
     let in_file = sections
         .iter()
         .skip(1)
-        .filter(|section| ![SHT_NULL.0, SHT_NOBITS.0].contains(&section.kind));
-    parts.extend(in_file.map(|section| (section.offset, section.size)));
-    parts.retain(|&(offset, size)| size > 0 && elf.holds(offset, size));
+        .filter(|section| ![SHT_NULL.0, SHT_NOBITS.0].contains(&section.sh_type));
+    parts.extend(in_file.map(|section| (section.sh_offset, section.sh_size)));
+    parts.retain(|&(offset, size)| size > 0 && elf.contains(offset, size));
     Ok(parts
         .iter()
         .map(|(offset, size)| offset + size)
@@ -110,18 +112,21 @@ fn is_padding(elf: &Elf, start: u64) -> Result<bool, Error> {
 /// Whether the last `size` bytes end in a section table that the file header has lost track of.
 /// They are then the linker's symbols and tables, which no program looks for.
 fn ends_in_lost_table(file: &File, elf: &Elf, size: u64) -> Result<bool, Error> {
-    // With a sound table of its own, the file has another ELF file appended.
+    // With an intact table of its own, the file has another ELF file appended.
     if unless_damaged(elf.sections())?.is_some_and(|sections| !sections.names.is_empty()) {
         return Ok(false);
     }
-    let entry_size = u64::from(elf.header.section_size());
+    let entry_size = elf.section_header_size();
     let count = (size / entry_size).min(1024);
     if count == 0 {
         return Ok(false);
     }
     let start = encode::start(elf, elf.len - count * entry_size, count as u16, 0);
     let entries = Elf::view(file, elf.len, start)?.section_table()?;
-    let Some(null) = entries.iter().rposition(|entry| entry.kind == SHT_NULL.0) else {
+    let Some(null) = entries
+        .iter()
+        .rposition(|entry| entry.sh_type == SHT_NULL.0)
+    else {
         return Ok(false);
     };
     let (table, entries) = (
@@ -132,6 +137,6 @@ fn ends_in_lost_table(file: &File, elf: &Elf, size: u64) -> Result<bool, Error> 
     // offsets were made for.
     let gap = |offset: u64, size| table.checked_sub(offset.checked_add(size)?);
     Ok(entries.iter().any(|entry| {
-        entry.kind == SHT_STRTAB.0 && matches!(gap(entry.offset, entry.size), Some(0..8))
+        entry.sh_type == SHT_STRTAB.0 && matches!(gap(entry.sh_offset, entry.sh_size), Some(0..8))
     }))
 }

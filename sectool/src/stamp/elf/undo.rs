@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use policy_format::executable::MAX_STAMP_SIZE;
-use policy_format::executable::elf::{Elf, Section, Start};
+use policy_format::executable::elf::{Elf, SectionHeader, Start};
 use sha2::{Digest, Sha256};
 
 use super::{Error, appendix, unless_damaged};
@@ -24,24 +24,26 @@ pub fn record(original: &Elf) -> Vec<u8> {
 }
 
 /// The `.sandbox` section, if the section table is whole enough to show one.
-pub fn stamp(elf: &Elf) -> Result<Option<Section>, Error> {
+pub fn stamp(elf: &Elf) -> Result<Option<SectionHeader>, Error> {
     let Some(sections) = unless_damaged(elf.sections())? else {
         return Ok(None);
     };
-    Ok(sections.stamp_index()?.map(|index| sections.entries[index]))
+    Ok(sections
+        .stamp_index()?
+        .map(|index| sections.entries[index].clone()))
 }
 
 /// What `elf`, which is `file`, was before stamping. `None` unless it is as stamping left it.
 pub fn original<'a>(file: &'a File, elf: &Elf) -> Result<Option<Elf<'a>>, Error> {
-    let whole = |stamp: &Section| {
-        (SIZE..).contains(&stamp.offset)
-            && stamp.size <= MAX_STAMP_SIZE
-            && elf.holds(stamp.offset, stamp.size)
+    let whole = |stamp: &SectionHeader| {
+        (SIZE..).contains(&stamp.sh_offset)
+            && stamp.sh_size <= MAX_STAMP_SIZE
+            && elf.contains(stamp.sh_offset, stamp.sh_size)
     };
     let Some(stamp) = stamp(elf)?.filter(whole) else {
         return Ok(None);
     };
-    let len = stamp.offset - SIZE;
+    let len = stamp.sh_offset - SIZE;
     let found = elf.read(PART, len, SIZE)?;
     let Some((start, version)) = parse(&found) else {
         return Ok(None);
@@ -57,8 +59,11 @@ pub fn original<'a>(file: &'a File, elf: &Elf) -> Result<Option<Elf<'a>>, Error>
     };
     // A tool can move or add things and leave the record where it is. Stamping the original again
     // gives this very file only if nothing of the kind has happened.
-    let again = match appendix::append(file, &original, &elf.read(PART, stamp.offset, stamp.size)?)
-    {
+    let again = match appendix::append(
+        file,
+        &original,
+        &elf.read(PART, stamp.sh_offset, stamp.sh_size)?,
+    ) {
         Ok(again) => again,
         Err(error @ Error::Executable(policy_format::executable::Error::Io(_))) => {
             return Err(error);
@@ -67,7 +72,7 @@ pub fn original<'a>(file: &'a File, elf: &Elf) -> Result<Option<Elf<'a>>, Error>
     };
     let same = again.start == elf.start
         && again.image.size() == elf.len
-        && holds(elf, len, &again.appended)?;
+        && has_bytes_at(elf, len, &again.appended)?;
     Ok(same.then_some(original))
 }
 
@@ -76,7 +81,7 @@ fn parse(record: &[u8]) -> Option<(Start, u32)> {
     Some((*record.first_chunk()?, u32::from_le_bytes(*version)))
 }
 
-fn holds(elf: &Elf, mut offset: u64, expected: &[u8]) -> Result<bool, Error> {
+fn has_bytes_at(elf: &Elf, mut offset: u64, expected: &[u8]) -> Result<bool, Error> {
     for chunk in expected.chunks(64 << 10) {
         if elf.read(PART, offset, chunk.len() as u64)? != chunk {
             return Ok(false);

@@ -1,226 +1,117 @@
-//! Apple's code signature, ad hoc: the hash of each page, with no certificate. An arm64 Mac runs
-//! nothing without one. Its numbers are big-endian.
+//! Writing Apple's code signature, ad hoc: the hash of each page, with no certificate. An arm64 Mac
+//! runs nothing without one.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use object::LittleEndian as LE;
-use object::macho::{CS_ADHOC, CS_LINKER_SIGNED, CSMAGIC_BLOBWRAPPER, CSMAGIC_CODEDIRECTORY};
-use object::macho::{CSMAGIC_EMBEDDED_SIGNATURE, CSMAGIC_REQUIREMENTS};
+use object::macho::{self, CS_ADHOC, CS_LINKER_SIGNED, CsCodeDirectoryV0, CsFlags, CsSlot};
+use object::write::macho::{CodeDirectory, CodeSignatureEncoder};
+use object::{BigEndian as BE, pod};
 use policy_format::executable::Error::Malformed;
 use policy_format::executable::macho::{Slice, name};
-use policy_format::text::escape;
 use ring::digest::{SHA256, digest};
 
+use super::identity::Identity;
 use super::{Error, Image, Piece};
 
-const PART: &str = "code signature";
 const PAGE_BITS: u8 = 12;
 const PAGE: u64 = 1 << PAGE_BITS;
 const HASH_SIZE: usize = 32;
-const HASH_TYPE: u8 = 2;
 
-/// The slots of a signature's parts.
-mod slot {
-    use std::ops::RangeInclusive;
-
-    pub const DIRECTORY: u32 = 0;
-    /// These two are hashes of things outside the signature: Info.plist and a bundle's resources.
-    pub const OUTSIDE: [u32; 2] = [1, 3];
-    pub const REQUIREMENTS: u32 = 2;
-    /// Requirements, entitlements in XML and DER, and launch constraints.
-    pub const SPECIAL: RangeInclusive<u32> = 1..=11;
-    pub const MORE_DIRECTORIES: RangeInclusive<u32> = 0x1000..=0x1004;
-    pub const CERTIFICATES: u32 = 0x10000;
-}
-
-/// The versions of the code directory that brought a field.
-const WITH_SEGMENT: u32 = 0x20400;
-const WITH_RUNTIME: u32 = 0x20500;
-
-/// What the new signature takes over from the old.
-pub struct Identity {
-    identifier: Vec<u8>,
-    flags: u32,
-    segment_flags: u64,
-    /// The version of the hardened runtime.
-    runtime: Option<u32>,
-    parts: BTreeMap<u32, Vec<u8>>,
-    outside: BTreeMap<u32, Vec<u8>>,
-    /// The identifier, safe on a terminal, if a certificate vouched for it.
-    pub vendor: Option<String>,
-}
-
-/// Hashes that are yet to be filled in.
+/// Page hashes that are filled in once the rest of the file is written.
 #[derive(Clone)]
 pub struct Pages {
+    /// What they are hashes of.
     code: Range<u64>,
+    /// Where they go.
     hashes: u64,
 }
 
-impl Default for Identity {
-    /// As a linker signs. `codesign` replaces such a signature without `--force`.
-    fn default() -> Self {
-        Self {
-            identifier: b"a.out".into(),
-            flags: CS_LINKER_SIGNED.0,
-            segment_flags: object::macho::CS_EXECSEG_MAIN_BINARY.0,
-            runtime: None,
-            parts: BTreeMap::new(),
-            outside: BTreeMap::new(),
-            vendor: None,
-        }
+/// Appends a signature for `image`, whose size fits 32 bits, with room for the page hashes.
+pub fn append(identity: &Identity, slice: &Slice, image: &mut Image) -> Result<(), Error> {
+    let (encoder, code_size) = (CodeSignatureEncoder, image.size());
+    let directory = directory(identity, slice, code_size)?;
+    let hashes_size = code_size.div_ceil(PAGE) * HASH_SIZE as u64;
+    let mut blobs = identity.blobs.clone();
+    if identity.flags & CS_LINKER_SIGNED.0 == 0 {
+        // `codesign` writes an empty list of certificates.
+        let blob = blobs.entry(macho::CSSLOT_SIGNATURESLOT.0).or_default();
+        encoder.generic_blob(
+            blob,
+            macho::CSMAGIC_BLOBWRAPPER,
+            encoder.generic_blob_size(),
+        );
     }
+    let (count, mut index) = (blobs.len() as u32 + 1, Vec::new());
+    let mut end = encoder.super_blob_size() + encoder.blob_index_size() * count;
+    encoder.blob_index(&mut index, macho::CSSLOT_CODEDIRECTORY, end);
+    end += directory.len() as u32 + hashes_size as u32;
+    for (slot, blob) in &blobs {
+        encoder.blob_index(&mut index, CsSlot(*slot), end);
+        end += blob.len() as u32;
+    }
+    let mut header = Vec::new();
+    encoder.signature_super_blob(&mut header, end, count);
+    image.push(Piece::New([header, index, directory].concat()));
+    image.pages.push(Pages {
+        code: 0..code_size,
+        hashes: image.size(),
+    });
+    image.push(Piece::Zeros(hashes_size));
+    (blobs.into_values()).for_each(|blob| image.push(Piece::New(blob)));
+    Ok(())
 }
 
-impl Identity {
-    /// Reads the signature in `range` of `slice`, all but its page hashes and certificates.
-    pub fn read(slice: &Slice, range: &Range<u64>) -> Result<Self, Error> {
-        let read = |at: u64, size: u64| match at + size <= range.end - range.start {
-            true => slice.read(PART, range.start + at, size),
-            false => Err(Malformed(PART)),
-        };
-        let word = |at: u64| read(at, 4).map(|bytes| number(&bytes));
-        if word(0)? != u64::from(CSMAGIC_EMBEDDED_SIGNATURE) || word(8)? > 32 {
-            return Err(Malformed(PART).into());
-        }
-        let (mut identity, mut directories) = (Self::default(), Vec::new());
-        for entry in (0..word(8)?).map(|index| 12 + 8 * index) {
-            let (slot, at) = (word(entry)? as u32, word(entry + 4)?);
-            if slot == slot::DIRECTORY || slot::MORE_DIRECTORIES.contains(&slot) {
-                // Up to the page hashes.
-                directories.push(read(at, word(at + 16)?)?);
-            } else if slot::SPECIAL.contains(&slot) {
-                // A part's length counts its magic and itself.
-                let size = Some(word(at + 4)?).filter(|size| *size >= 8);
-                identity
-                    .parts
-                    .insert(slot, read(at, size.ok_or(Malformed(PART))?)?);
-            }
-        }
-        // An old signature has a directory for SHA-1 first.
-        let best = directories.iter().find(|it| it.get(37) == Some(&HASH_TYPE));
-        let directory = best.or(directories.first());
-        Ok(directory
-            .and_then(|directory| identity.with(directory))
-            .ok_or(Malformed(PART))?)
-    }
+/// The code directory, up to the page hashes that end it.
+fn directory(identity: &Identity, slice: &Slice, code_size: u64) -> Result<Vec<u8>, Error> {
+    let (_, text) = slice
+        .segment(name("__TEXT"))?
+        .ok_or(Malformed("__TEXT segment"))?;
+    let (blobs, external) = (&identity.blobs, &identity.external_hashes);
+    let hash = |slot: u32| match (blobs.get(&slot), external.get(&slot)) {
+        (Some(blob), _) => digest(&SHA256, blob).as_ref().to_vec(),
+        (None, hash) => hash.cloned().unwrap_or(vec![0; HASH_SIZE]),
+    };
+    let n_special_slots = *blobs.keys().chain(external.keys()).max().unwrap_or(&0);
+    let n_code_slots = code_size.div_ceil(PAGE) as u32;
+    // The fields that `object` does not know: the runtime's version, and an unused offset.
+    let runtime = identity.runtime.iter().flat_map(|version| [*version, 0]);
+    let runtime: Vec<u8> = runtime.flat_map(u32::to_be_bytes).collect();
+    let (encoder, version) = (CodeSignatureEncoder, macho::CS_SUPPORTSEXECSEG);
+    let ident_offset = encoder.code_directory_size(version) + runtime.len() as u32;
+    let identifier = [&identity.identifier[..], &[0]].concat();
+    let hash_offset = ident_offset + identifier.len() as u32 + n_special_slots * HASH_SIZE as u32;
 
-    fn with(mut self, directory: &[u8]) -> Option<Self> {
-        let field = |at: usize, size: usize| directory.get(at..at + size).map(number);
-        (field(0, 4)? == u64::from(CSMAGIC_CODEDIRECTORY)).then_some(())?;
-        let version = field(8, 4)? as u32;
-        self.flags = field(12, 4)? as u32;
-        let text = directory.get(field(20, 4)? as usize..)?;
-        self.identifier = text[..text.iter().position(|byte| *byte == 0)?].into();
-        if version >= WITH_SEGMENT {
-            self.segment_flags = field(80, 8)?;
-        }
-        if version >= WITH_RUNTIME {
-            self.runtime = Some(field(88, 4)? as u32);
-        }
-        for slot in slot::OUTSIDE {
-            if field(37, 1)? == u64::from(HASH_TYPE) && u64::from(slot) <= field(24, 4)? {
-                let hash = directory.rchunks_exact(HASH_SIZE).nth(slot as usize - 1)?;
-                self.outside.insert(slot, hash.into());
-            }
-        }
-        if self.flags & CS_ADHOC.0 == 0 {
-            self.vendor = Some(escape(&*String::from_utf8_lossy(&self.identifier)));
-            // They name the certificate, so no ad-hoc signature would meet them.
-            self.parts
-                .insert(slot::REQUIREMENTS, words(&[CSMAGIC_REQUIREMENTS, 12, 0]));
-        }
-        Some(self)
+    let mut bytes = Vec::new();
+    let fields = CodeDirectory {
+        length: hash_offset + n_code_slots * HASH_SIZE as u32,
+        version,
+        flags: CsFlags(identity.flags | CS_ADHOC.0),
+        hash_offset,
+        ident_offset,
+        n_special_slots,
+        n_code_slots,
+        code_limit: u32::try_from(code_size).map_err(|_| Error::NoRoom)?.into(),
+        hash_size: HASH_SIZE as u8,
+        hash_type: macho::CS_HASHTYPE_SHA256,
+        page_size: PAGE_BITS,
+        exec_seg_base: text.fileoff,
+        exec_seg_limit: text.filesize,
+        exec_seg_flags: identity.segment_flags,
+        ..CodeDirectory::default()
+    };
+    encoder.code_directory(&mut bytes, &fields);
+    if identity.runtime.is_some() {
+        let (header, _) =
+            pod::from_bytes_mut::<CsCodeDirectoryV0>(&mut bytes).expect("it has room");
+        header.version.set(BE, macho::CS_SUPPORTSRUNTIME);
     }
-
-    /// Appends a signature for `image`, whose size fits 32 bits, with room for the page hashes.
-    pub fn append(&self, slice: &Slice, image: &mut Image) -> Result<(), Error> {
-        let code_size = image.size();
-        let directory = self.directory(slice, code_size)?;
-        let hashes_size = code_size.div_ceil(PAGE) * HASH_SIZE as u64;
-        let mut parts = self.parts.clone();
-        if self.flags & CS_LINKER_SIGNED.0 == 0 {
-            parts.insert(slot::CERTIFICATES, words(&[CSMAGIC_BLOBWRAPPER, 8]));
-        }
-        let count = parts.len() as u32 + 1;
-        let mut index = vec![slot::DIRECTORY, 12 + 8 * count];
-        let mut end = 12 + 8 * count + directory.len() as u32 + hashes_size as u32;
-        for (slot, part) in &parts {
-            index.extend([*slot, end]);
-            end += part.len() as u32;
-        }
-        let header = words(&[CSMAGIC_EMBEDDED_SIGNATURE, end, count]);
-        image.push(Piece::New([header, words(&index), directory].concat()));
-        image.pages.push(Pages {
-            code: 0..code_size,
-            hashes: image.size(),
-        });
-        image.push(Piece::Zeros(hashes_size));
-        parts
-            .into_values()
-            .for_each(|part| image.push(Piece::New(part)));
-        Ok(())
-    }
-
-    /// The code directory, up to the page hashes that end it.
-    fn directory(&self, slice: &Slice, code_size: u64) -> Result<Vec<u8>, Error> {
-        let (_, text) = slice
-            .segment(name("__TEXT"))?
-            .ok_or(Malformed("__TEXT segment"))?;
-        let hash = |slot: u32| match (self.parts.get(&slot), self.outside.get(&slot)) {
-            (Some(part), _) => digest(&SHA256, part).as_ref().to_vec(),
-            (None, outside) => outside.cloned().unwrap_or(vec![0; HASH_SIZE]),
-        };
-        let special = *self
-            .parts
-            .keys()
-            .chain(self.outside.keys())
-            .max()
-            .unwrap_or(&0);
-        // Their hashes count backwards from the first page's.
-        let special_hashes = (1..=special).rev().flat_map(hash).collect();
-        let runtime = self
-            .runtime
-            .map_or(Vec::new(), |runtime| words(&[runtime, 0]));
-        let identifier_at = 88 + runtime.len() as u32;
-        let identifier = [&self.identifier[..], &[0]].concat();
-        let hashes_at = identifier_at + identifier.len() as u32 + special * HASH_SIZE as u32;
-        let pages = code_size.div_ceil(PAGE) as u32;
-        let start = words(&[
-            CSMAGIC_CODEDIRECTORY,
-            hashes_at + pages * HASH_SIZE as u32,
-            self.runtime.map_or(WITH_SEGMENT, |_| WITH_RUNTIME),
-            self.flags | CS_ADHOC.0,
-            hashes_at,
-            identifier_at,
-            special,
-            pages,
-            code_size as u32,
-        ]);
-        let hashing = vec![HASH_SIZE as u8, HASH_TYPE, 0, PAGE_BITS];
-        // No scatter list, no team, and no 64-bit size.
-        let unused = vec![0; 24];
-        let segment = [
-            text.fileoff.get(LE),
-            text.filesize.get(LE),
-            self.segment_flags,
-        ];
-        let segment = segment.map(u64::to_be_bytes).concat();
-        Ok([
-            start,
-            hashing,
-            unused,
-            segment,
-            runtime,
-            identifier,
-            special_hashes,
-        ]
-        .concat())
-    }
+    bytes.extend(runtime.into_iter().chain(identifier));
+    // The special slots count backwards from the first page's hash.
+    bytes.extend((1..=n_special_slots).rev().flat_map(hash));
+    Ok(bytes)
 }
 
 impl Pages {
@@ -247,14 +138,4 @@ impl Pages {
         }
         Ok(())
     }
-}
-
-fn number(bytes: &[u8]) -> u64 {
-    bytes
-        .iter()
-        .fold(0, |sum, byte| sum << 8 | u64::from(*byte))
-}
-
-fn words(words: &[u32]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_be_bytes()).collect()
 }

@@ -5,10 +5,8 @@
 
 use std::ops::Range;
 
-use object::LittleEndian as LE;
-use object::macho::LC_DYLD_CHAINED_FIXUPS;
 use policy_format::executable::Error::Malformed;
-use policy_format::executable::macho::{Command, Data};
+use policy_format::executable::macho::{Command, CommandVariant, Data};
 
 use super::draft::{Draft, extent};
 use super::{Error, Piece};
@@ -29,7 +27,11 @@ pub struct Fixups {
 
 impl Fixups {
     pub fn find(draft: &Draft) -> Result<Option<Fixups>, Error> {
-        let Some((index, data)) = draft.slice.only::<Data>(LC_DYLD_CHAINED_FIXUPS)? else {
+        let found = draft.slice.only(|command| match command {
+            CommandVariant::DyldChainedFixups(data) => Some(data),
+            _ => None,
+        });
+        let Some((index, data)) = found? else {
             return Ok(None);
         };
         let range = extent(&data);
@@ -41,7 +43,7 @@ impl Fixups {
             list,
             count,
         };
-        let is_inside = draft.linkedit()?.1.fileoff.get(LE) <= range.start
+        let is_inside = draft.linkedit()?.1.fileoff <= range.start
             && range.start + 16 <= list
             && fixups.end() <= range.end
             && range.end <= draft.image.size();
@@ -51,7 +53,7 @@ impl Fixups {
     }
 
     /// Whether the list has an entry for each segment, in a version of the format that is known.
-    pub fn can_follow(&self, draft: &Draft) -> Result<bool, Error> {
+    pub fn can_resize(&self, draft: &Draft) -> Result<bool, Error> {
         let segments = draft.slice.commands.iter().filter_map(Command::segment);
         Ok(number(draft, extent(&self.data).start)? == 0
             && self.count == segments.count() as u64
@@ -66,7 +68,7 @@ impl Fixups {
     pub fn shrink(mut self, draft: &mut Draft) -> Result<(), Error> {
         self.count -= 1;
         set(draft, self.list, self.count)?;
-        // A linker that made the segment has left no such gap.
+        // `grow` left a gap after the list. There is none if a linker made the segment.
         let gap = self.end()..self.end() + STEP;
         let mut is_spare = gap.end <= extent(&self.data).end;
         for (field, base) in self.pointers() {
@@ -101,11 +103,9 @@ impl Fixups {
                 set(draft, field, resized(offset))?;
             }
         }
-        let total = resized(self.data.datasize.get(LE).into());
-        self.data
-            .datasize
-            .set(LE, total.try_into().map_err(|_| Error::NoRoom)?);
-        draft.set(self.index, &self.data);
+        let total = resized(self.data.datasize.into());
+        self.data.datasize = total.try_into().map_err(|_| Error::NoRoom)?;
+        draft.set_data(self.index, &self.data);
         draft.splice(range, vec![0; size as usize])
     }
 }

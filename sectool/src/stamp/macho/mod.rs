@@ -2,10 +2,14 @@
 
 mod codesign;
 mod draft;
+mod entitlements;
 mod fixups;
+mod identity;
 mod offsets;
 mod place;
+mod universal;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::ops::Range;
 
@@ -28,6 +32,7 @@ pub fn rewrite<'a>(
     vendor: Vendor,
 ) -> Result<Change<'a>, Error> {
     let (mut was_stamped, mut signer, mut is_in_strings) = (false, None, false);
+    let mut given_up = BTreeSet::new();
     let mut slice = |range: Range<u64>| -> Result<Image<'a>, Error> {
         let mut draft = Draft::new(Slice::open(file, range)?)?;
         was_stamped |= place::take_out(&mut draft)?;
@@ -35,6 +40,7 @@ pub fn rewrite<'a>(
             is_in_strings |= place::put_in(&mut draft, sealed)? == place::Place::Strings;
         }
         signer = signer.take().or(draft.identity.vendor.clone());
+        given_up.extend(draft.identity.notes.clone());
         draft.finish()
     };
     let image = match Universal::open(file)? {
@@ -42,15 +48,13 @@ pub fn rewrite<'a>(
         Some(universal) => {
             let slices = universal.entries.iter().map(|e| slice(e.range.clone()));
             let slices = slices.collect::<Result<_, _>>()?;
-            join(file, universal, slices)?
+            universal::join(file, universal, slices)?
         }
     };
-    let notes = [
-        (signer.is_some(), NOTE_VENDOR),
-        (is_in_strings, NOTE_STRINGS),
-    ];
-    let notes = notes.iter().filter(|(applies, _)| *applies);
-    let notes = notes.map(|(_, note)| note.to_string()).collect();
+    let mut notes = Vec::new();
+    notes.extend(signer.is_some().then(|| NOTE_VENDOR.into()));
+    notes.extend(given_up);
+    notes.extend(is_in_strings.then(|| NOTE_STRINGS.into()));
     let before = if was_stamped {
         State::Stamped
     } else {
@@ -64,21 +68,4 @@ pub fn rewrite<'a>(
             notes,
         }),
     }
-}
-
-/// A universal file of `slices`, which are in the order of the table.
-fn join<'a>(file: &'a File, mut table: Universal, slices: Vec<Image>) -> Result<Image<'a>, Error> {
-    let table_size = table.to_bytes().len() as u64;
-    let mut image = Image::new(file, [Piece::Zeros(table_size)]);
-    for (entry, slice) in table.entries.iter_mut().zip(slices) {
-        let start = image.size().next_multiple_of(1 << entry.align);
-        entry.range = start..start + slice.size();
-        image.push(Piece::Zeros(start - image.size()));
-        image.append(slice);
-    }
-    if !table.is_wide && image.size() > u32::MAX.into() {
-        return Err(Error::NoRoom);
-    }
-    image.splice(0..table_size, [Piece::New(table.to_bytes())]);
-    Ok(image)
 }

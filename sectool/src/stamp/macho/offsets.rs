@@ -1,5 +1,8 @@
 //! Which load commands point into `__LINKEDIT`.
 
+use std::mem::offset_of;
+
+use object::LittleEndian;
 use object::macho::*;
 use policy_format::executable::Error::Malformed;
 use policy_format::executable::macho::Command;
@@ -28,11 +31,18 @@ pub fn shift(commands: &mut [Command], from: u64, to: u64) -> Result<(), Error> 
 
 /// Where `command` holds 32-bit file offsets of tables, or `None` if that is not known.
 fn fields(command: &Command) -> Option<&'static [usize]> {
-    let has_relocations = |section: &Section64<_>| section.nreloc.get(object::LittleEndian) > 0;
-    Some(match command.kind() {
-        LC_SYMTAB => &[8, 16],
-        LC_DYSYMTAB => &[32, 40, 48, 56, 64, 72],
-        LC_DYLD_INFO | LC_DYLD_INFO_ONLY => &[8, 16, 24, 32, 40],
+    macro_rules! offsets {
+        ($layout:ident: $($field:ident),+) => {
+            &[$(offset_of!($layout<LittleEndian>, $field)),+]
+        };
+    }
+    Some(match LoadCommandType(command.parse().cmd()) {
+        LC_SYMTAB => offsets!(SymtabCommand: symoff, stroff),
+        LC_DYSYMTAB => offsets!(DysymtabCommand:
+            tocoff, modtaboff, extrefsymoff, indirectsymoff, extreloff, locreloff),
+        LC_DYLD_INFO | LC_DYLD_INFO_ONLY => offsets!(DyldInfoCommand:
+            rebase_off, bind_off, weak_bind_off, lazy_bind_off, export_off),
+        LC_TWOLEVEL_HINTS => offsets!(TwolevelHintsCommand: offset),
         LC_ATOM_INFO
         | LC_CODE_SIGNATURE
         | LC_DATA_IN_CODE
@@ -43,9 +53,8 @@ fn fields(command: &Command) -> Option<&'static [usize]> {
         | LC_FUNCTION_VARIANTS
         | LC_FUNCTION_VARIANT_FIXUPS
         | LC_LINKER_OPTIMIZATION_HINT
-        | LC_SEGMENT_SPLIT_INFO
-        | LC_TWOLEVEL_HINTS => &[8],
-        LC_SEGMENT_64 if !command.sections().iter().any(has_relocations) => &[],
+        | LC_SEGMENT_SPLIT_INFO => offsets!(LinkeditDataCommand: dataoff),
+        LC_SEGMENT_64 if command.sections().all(|section| section.nreloc == 0) => &[],
         LC_BUILD_VERSION
         | LC_DYLD_ENVIRONMENT
         | LC_LAZY_LOAD_DYLIB
