@@ -19,6 +19,7 @@ SAME_ON_EVERY_HOST = (
     "presets::init::",
     "presets::keys::",
     "stamps::a_d",
+    "stored_stamps::",
     "why::answers::",
     # Finding a launcher's command.
     "launchers::a_launcher_follows",

@@ -24,6 +24,7 @@ mod presets;
 mod read_only;
 mod review;
 mod stamps;
+mod stored_stamps;
 mod supervisor;
 mod syscalls;
 mod temp;
