@@ -1,6 +1,6 @@
 //! What this host offers, found by trying it and never by asking the product.
 
-use crate::World;
+use crate::{World, cannot_run};
 use nix::unistd::{AccessFlags, access, geteuid};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,8 @@ pub struct Host {
     pub unshare: bool,
     /// Whether one can mount in a user namespace of one's own.
     pub namespaces: bool,
+    /// Whether one can mount in a mount namespace of one's own with no user namespace, as root can.
+    pub mounts_as_root: bool,
     /// Whether a pid namespace with its own `/proc` can be had there too.
     pub pid_namespace: bool,
     /// A cgroup that this user may write, whose children get the memory and pids controllers.
@@ -51,11 +53,21 @@ impl Host {
             },
             unshare: works("unshare-user"),
             namespaces: works("own-mounts; mount tmpfs ~"),
+            mounts_as_root: works("own-mounts-as-root; mount tmpfs ~"),
             pid_namespace: works("own-mounts; unshare-pids; fork; mount proc /proc"),
             cgroup: delegated_cgroup(),
             yama: yama.is_ok_and(|scope| scope.trim() != "0"),
             filtered: world.unconfined("status Seccomp").value() != "0",
             root: geteuid().is_root(),
+        }
+    }
+
+    /// The probe's operation that enters a mount namespace. Ends the test as not run if none does.
+    pub fn own_mounts(&self) -> &'static str {
+        match (self.namespaces, self.mounts_as_root) {
+            (true, _) => "own-mounts",
+            (false, true) => "own-mounts-as-root",
+            (false, false) => cannot_run("it needs a mount namespace: user namespaces, or root"),
         }
     }
 

@@ -158,13 +158,13 @@ impl World {
     }
 
     /// For [`Run::after`]: `~/../etc` as `/etc`, in a mount namespace of the run's own.
-    pub fn own_etc(&self, account_home: &str) -> Option<String> {
+    pub fn own_etc(&self, account_home: &str) -> String {
         let (uid, home) = (nix::unistd::getuid(), self.absolute(account_home));
         let passwd =
             format!("other:x:{uid}1:{uid}::/other:/bin/sh\nme:x:{uid}:1::{home}:/bin/sh\n");
         self.file("~/../etc/passwd", passwd);
         let etc = self.absolute("~/../etc");
-        (host().namespaces).then(|| format!("own-mounts; bind {etc} /etc"))
+        format!("{}; bind {etc} /etc", host().own_mounts())
     }
 
     /// A run of `sandbox-load --policy`, to be given its command.

@@ -65,7 +65,7 @@ class Machine:
         for user in USERS:
             places = {"SANDBOX_TEST_BIN": "/opt/bin", "SANDBOX_TEST_RESULTS": f"/run/out/{user}.results"}
             variables = [f"{name}={value}" for name, value in (cell.environment(user) | places).items()]
-            suite = ["/opt/bin/suite", "--test-threads=2", "--exact", *tests[user]]
+            suite = ["/opt/bin/suite", "--test-threads=2", "--exact", *selection.possible(tests[user], cell, user)]
             command = shlex.join(["env", "-i", "PATH=/usr/bin", *variables, *suite])
             # Not `exec`: in a container, the shell is the init that reaps orphans.
             files[f"{user}.sh"] = f"{command}\nexit\n".encode()

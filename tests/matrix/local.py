@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import selection
 from cells import USERS, Cell
 from workspace import as_root
 
@@ -35,7 +36,7 @@ def run(cell: Cell, programs: dict[str, Path], tests: list[str], out: Path) -> N
                 os.chown(results, ACCOUNT.pw_uid, ACCOUNT.pw_gid)
             places = {"PATH": os.defpath, "SANDBOX_TEST_BIN": name, "SANDBOX_TEST_RESULTS": str(results)}
             with open(out / f"{user}.log", "w") as log:
-                command = [*become(user), *scene, f"{stage}/suite", "--exact", *tests]
+                command = [*become(user), *scene, f"{stage}/suite", "--exact", *selection.possible(tests, cell, user)]
                 environment = cell.environment(user) | places
                 subprocess.run(command, cwd="/", env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             shutil.copy(results, out)

@@ -6,6 +6,7 @@ A pattern matches the tests whose name starts with it. A new test runs in every 
 import sys
 from pathlib import Path
 
+from cells import Cell
 from workspace import output
 
 # What these judge is decided outside the kernel, by code that is the same on every host.
@@ -13,6 +14,7 @@ SAME_ON_EVERY_HOST = (
     # Parsing, comparing and printing.
     "admission::configuration::a_wrong",
     "admission::signers::the_key_must",
+    "credentials::",
     "doctor::it_takes_a_stamped",
     "policies::",
     "presets::catalog::",
@@ -42,6 +44,7 @@ SAME_ON_EVERY_HOST = (
 )
 # Each makes the same calls as a cheaper test that the guests do run.
 REPEATED = (
+    "explain::advice::",
     "explain::learning::",
     "explain::runs::stop_ends",
     "net::local::python_serves",
@@ -87,14 +90,31 @@ AS_ROOT = (
     "temp::",
     "unix_sockets::",
 )
+# These say NOT RUN, which fails under CI, unless they can mount over /etc or /proc in a namespace.
+NEED_MOUNTS = (
+    "admission::ceiling::another_home",
+    "admission::configuration::the_system_the_account",
+    "admission::signers::the_key_must",
+    "guard::a_guard_that_cannot_find",
+)
+# These give a file to another user, and then enter a user namespace.
+NEED_ROOT_AND_NAMESPACES = ("admission::signers::a_file_that",)
 
 
 def all_tests(suite: Path) -> list[str]:
     tests = [line.removesuffix(": test") for line in output(suite, "--list", "--format=terse").splitlines()]
-    for pattern in SAME_ON_EVERY_HOST + REPEATED + KEPT + AS_ROOT:
+    for pattern in SAME_ON_EVERY_HOST + REPEATED + KEPT + AS_ROOT + NEED_MOUNTS + NEED_ROOT_AND_NAMESPACES:
         if not any(test.startswith(pattern) for test in tests):
             sys.exit(f"tests/matrix/selection.py: no test starts with {pattern}")
     return tests
+
+
+def possible(tests: list[str], cell: Cell, user: str) -> list[str]:
+    """Those of `tests` whose scene `user` can set up in `cell`."""
+    has_namespaces = "namespaces=yes" in cell.claims.split()
+    can_mount = has_namespaces or (user == "root" and cell.scene == "forbid-user-namespaces")
+    impossible = (() if can_mount else NEED_MOUNTS) + (() if has_namespaces and user == "root" else NEED_ROOT_AND_NAMESPACES)
+    return [test for test in tests if not test.startswith(impossible)]
 
 
 def for_a_guest(tests: list[str], user: str) -> list[str]:

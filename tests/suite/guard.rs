@@ -92,10 +92,8 @@ fn a_guard_that_cannot_find_its_file_says_so() {
     check(GUARD, |world| {
         let run = world.under("").probe("pid");
         run.clone().output().assert_ok().assert_silent();
-        if host().namespaces {
-            let without_proc = run.after("own-mounts; mount tmpfs /proc").output();
-            without_proc.assert_says("the guard on the loader");
-        }
+        let without_proc = run.after(&format!("{}; mount tmpfs /proc", host().own_mounts()));
+        without_proc.output().assert_says("the guard on the loader");
     });
 }
 

@@ -159,7 +159,7 @@ pub fn can_run(available: bool, needs: &str) -> bool {
     if !available {
         let test = std::thread::current();
         let message = format!(
-            "SKIPPED {}: it needs {needs}",
+            "NOT RUN: {}: it needs {needs}",
             test.name().unwrap_or_default()
         );
         assert!(std::env::var("CI").as_deref() != Ok("true"), "{message}");

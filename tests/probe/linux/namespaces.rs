@@ -21,6 +21,10 @@ pub fn attempt(words: &[&str]) -> Attempt {
             .unwrap()
             .into()])?),
         ["own-mounts"] => done(own_mounts()?),
+        ["own-mounts-as-root"] => {
+            unshare(CloneFlags::CLONE_NEWNS)?;
+            done(make_mounts_private()?)
+        }
         ["forbid-user-namespaces"] => {
             // The limit belongs to the namespace just made, not to the host.
             own_mounts()?;
@@ -58,6 +62,11 @@ fn own_mounts() -> io::Result<()> {
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
     fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
+    make_mounts_private()
+}
+
+/// Keeps what is mounted in this namespace from spreading to the host.
+fn make_mounts_private() -> io::Result<()> {
     Ok(mount(
         NONE,
         "/",

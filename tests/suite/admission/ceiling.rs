@@ -24,9 +24,7 @@ fn only_a_policy_within_the_ceiling_runs() {
 #[test]
 fn another_home_does_not_move_the_ceiling() {
     check(CEILING, |world| {
-        let Some(own_etc) = world.own_etc("~") else {
-            return;
-        };
+        let own_etc = world.own_etc("~");
         let (home, elsewhere) = (world.absolute("~"), world.absolute("~/../elsewhere"));
         world.dir("~/../elsewhere/notes").dir("~/notes");
         for (policy, cause) in [

@@ -78,10 +78,7 @@ fn a_nested_loader_must_be_able_to_read_the_configuration() {
 #[test]
 fn the_system_the_account_and_home_each_have_a_say() {
     check(CONFIGURATION, |world| {
-        let Some(own_etc) = world.own_etc("~/../account") else {
-            // Only a mount namespace can stand in for /etc; the other tests cover $HOME.
-            return;
-        };
+        let own_etc = world.own_etc("~/../account");
         let wide = "env.keep = 'API_KEY'";
         let run = world.under(wide).after(&own_etc).probe("pid");
         let set = |place: &str, ceiling: &str| {

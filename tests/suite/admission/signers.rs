@@ -72,9 +72,7 @@ fn nothing_else_runs() {
 fn the_key_must_be_on_every_list() {
     check(SIGNERS, |world| {
         trust_a_key(world);
-        let Some(own_etc) = world.own_etc("~") else {
-            return;
-        };
+        let own_etc = world.own_etc("~");
         let both = format!(
             "a {}b {}",
             world.contents("~/key.pub"),
@@ -188,10 +186,11 @@ fn a_file_that_another_user_could_change_is_refused() {
         // Only root can give a file away. In a user namespace it then has no lease on that file.
         let agent = world.path("agent");
         fs::set_permissions(&agent, Permissions::from_mode(0o755)).unwrap();
-        if host().namespaces && std::os::unix::fs::chown(&agent, Some(4242), None).is_ok() {
-            let run = world.loader().after("own-mounts").words("./agent pid");
-            run.output().assert_refused("could be changed");
+        if !host().namespaces || std::os::unix::fs::chown(&agent, Some(4242), None).is_err() {
+            cannot_run("it needs root and user namespaces");
         }
+        let run = world.loader().after("own-mounts").words("./agent pid");
+        run.output().assert_refused("could be changed");
     });
 }
 

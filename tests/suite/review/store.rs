@@ -63,7 +63,7 @@ fn no_value_of_home_opens_the_accounts_pending_changes() {
         let run = run.probe(&format!("read {file}/one/layer/file"));
         for home in [String::new(), world.absolute("~/../tmp")] {
             let run = run.clone().env("HOME", &home);
-            let as_account_of = |home| run.clone().after(&world.own_etc(home).unwrap()).output();
+            let as_account_of = |home| run.clone().after(&world.own_etc(home)).output();
             as_account_of("~/../other").assert_value("text");
             as_account_of("~").assert_denied();
         }
@@ -100,7 +100,7 @@ fn a_read_only_directory_on_the_way_does_not_let_a_run_make_the_store() {
 fn no_store_is_made_in_a_project_that_is_the_accounts_home() {
     check(REVIEW, |world| {
         let run = named(world, WRITE, "one");
-        let run = run.after(&world.own_etc(".").unwrap());
+        let run = run.after(&world.own_etc("."));
         run.probe("write file").output().assert_ok();
         assert!(!world.exists(".local"));
     });
