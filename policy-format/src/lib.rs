@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod compare;
+pub mod credentials;
 pub mod env;
 pub mod executable;
 pub mod macos;
@@ -21,5 +22,5 @@ pub mod text_file;
 mod units;
 
 pub use policy::Policy;
-pub use rule::{Fs, Limit, Rule};
+pub use rule::{Fs, Limit, Line, Rule};
 pub use source::{Error, Loaded, load, parse};

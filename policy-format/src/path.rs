@@ -1,8 +1,9 @@
 //! Paths as a policy writes them: symbolic, with variables and wildcards.
 
 use crate::env::Variable;
-use crate::text::{is_plain_ascii, is_refused_in_policy};
+use crate::text::{is_hidden, is_plain_ascii, is_refused_in_policy};
 use std::fmt::{self, Display};
+use std::path::Path;
 use std::str::FromStr;
 
 /// The run's own temporary directory, never the host's.
@@ -26,6 +27,8 @@ pub enum Token<'a> {
     Text(&'a str),
     /// `NAME` or `NAME:-FALLBACK`, which [`with_fallback`] takes apart.
     Variable(&'a str),
+    /// `\xHH`, for a byte that cannot be written as text.
+    Byte(u8),
     /// `~`
     Home,
     /// `?`
@@ -110,7 +113,10 @@ fn tokens(part: &str) -> Result<Vec<Token<'_>>, String> {
             b'\\' if rest[1..].starts_with(['$', '*', '?', '\\', '[', ']', '{', '}', '~']) => {
                 (Token::Text(&rest[1..2]), 2)
             }
-            b'\\' => return Err("directories are separated by `/`; `\\` only escapes".into()),
+            b'\\' => match escaped_byte(rest) {
+                Some(byte) => (Token::Byte(byte), 4),
+                None => return Err("directories are separated by `/`; `\\` only escapes".into()),
+            },
             // Read as text, these would make a restriction match nothing, silently.
             b'[' | b'{' => {
                 let hint = "the wildcards are `*`, `?` and `**`: write one entry for each choice";
@@ -126,6 +132,36 @@ fn tokens(part: &str) -> Result<Vec<Token<'_>>, String> {
         rest = &rest[length..];
     }
     Ok(tokens)
+}
+
+/// Reads `\xHH` from the start of `text`. A visible ASCII character has no such spelling, so that an
+/// escape cannot hide a `/` or a `..` from a reader or from a comparison of policies.
+fn escaped_byte(text: &str) -> Option<u8> {
+    let digits = text.strip_prefix("\\x")?.get(..2)?;
+    let byte = u8::from_str_radix(digits, 16).ok()?;
+    (!digits.starts_with('+') && byte != 0 && !byte.is_ascii_graphic()).then_some(byte)
+}
+
+/// The text of a pattern that matches `path` and nothing else.
+pub fn spell(path: &Path) -> String {
+    let escaped = |bytes: &[u8]| String::from_iter(bytes.iter().map(|b| format!("\\x{b:02x}")));
+    let (bytes, mut text, mut end) = (path.as_os_str().as_encoded_bytes(), String::new(), 0);
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            let start = end;
+            end += c.len_utf8();
+            let is_outer_space = c.is_whitespace() && (start == 0 || end == bytes.len());
+            match c {
+                _ if is_hidden(c) || is_outer_space => text += &escaped(&bytes[start..end]),
+                _ if c.is_ascii() && !is_plain(c as u8) => text.extend(['\\', c]),
+                '~' if start == 0 => text += "\\~",
+                _ => text.push(c),
+            }
+        }
+        end += chunk.invalid().len();
+        text += &escaped(chunk.invalid());
+    }
+    text
 }
 
 /// Reads `$NAME`, `${NAME}` or `${NAME:-FALLBACK}` from the start of `text`.
@@ -201,7 +237,7 @@ fn canonical(text: &str) -> Result<String, String> {
         path.push('/');
     }
     if text.starts_with(char::is_whitespace) || path.ends_with(char::is_whitespace) {
-        return Err("this path starts or ends with a space; `?` matches one".into());
+        return Err("this path starts or ends with a space; if you mean it, write '\\x20'".into());
     }
     if path.len() > MAX_LENGTH {
         return Err(format!("a path has at most {MAX_LENGTH} bytes"));
@@ -255,6 +291,38 @@ mod tests {
         let fallbacks = "${A:-}|${A:-~}|${A:-~b/c}|${A:-/*}|${A:-/$B}|a/${A:-/b}|${TMPDIR:-/tmp}";
         for text in bad.split('|').chain(fallbacks.split('|')) {
             assert!(text.parse::<PathPattern>().is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn an_escape_cannot_stand_for_visible_text() {
+        for text in [r"a\x2fb", r"\x2e\x2e", r"a\x00", r"a\x+1", r"a\x1", r"a\xé"] {
+            assert!(text.parse::<PathPattern>().is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn any_name_has_a_spelling_that_means_just_that_name() {
+        use std::os::unix::ffi::OsStrExt;
+        let pieces: Vec<_> = b"a|~|*|?|$|\\|x41|[|{| |\n|\xe9|\xc3\xa9|\xc2\xa0|\xe2\x80\x8b"
+            .split(|byte| *byte == b'|')
+            .collect();
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5_000 {
+            let name = (0..3).flat_map(|_| *random.choice(&pieces).unwrap());
+            let name: Vec<u8> = name.copied().collect();
+            let text = spell(std::ffi::OsStr::from_bytes(&name).as_ref());
+            let pattern: PathPattern = text.parse().unwrap();
+            let meant = pattern
+                .parts()
+                .skip(1)
+                .flatten()
+                .flat_map(|token| match token {
+                    Token::Text(text) => text.as_bytes().to_vec(),
+                    Token::Byte(byte) => vec![byte],
+                    other => panic!("{text} has {other:?}"),
+                });
+            assert_eq!(Vec::from_iter(meant), name, "{text}");
         }
     }
 

@@ -108,7 +108,8 @@ impl Limit {
 }
 
 /// Where a rule stands in a policy file.
-pub(crate) struct Line {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
     pub table: String,
     pub key: String,
     /// As TOML.
@@ -161,7 +162,7 @@ impl Rule {
         }
     }
 
-    pub(crate) fn line(&self) -> Line {
+    pub fn line(&self) -> Line {
         let text = |value: &dyn Display| quote(&value.to_string());
         let one = |table: &str, key: &str, value: String| Line {
             table: table.into(),
@@ -223,9 +224,14 @@ impl Rule {
 impl Display for Rule {
     /// The line that states this rule, such as `fs.deny = "$CWD/.env"`. It is safe on a terminal.
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let line = self.line();
-        let dot = if line.table.is_empty() { "" } else { "." };
-        write!(f, "{}{dot}{} = {}", line.table, line.key, line.value)
+        self.line().fmt(f)
+    }
+}
+
+impl Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let dot = if self.table.is_empty() { "" } else { "." };
+        write!(f, "{}{dot}{} = {}", self.table, self.key, self.value)
     }
 }
 

@@ -1,11 +1,12 @@
 //! Rules that give away more than their author may think, or do not do what they seem to.
 
+use policy_format::credentials::{self, Kind};
 use policy_format::net::{Host, Hosts};
 use policy_format::path::TEMP_DIR;
 use policy_format::syscalls::{Class, Syscall};
 use policy_format::text::escape;
 use policy_format::{Fs, Policy, Rule};
-use sandbox_load::internal::decide::credentials;
+use sandbox_load::internal::decide::Credentials;
 use sandbox_load::internal::{Context, Plan, within};
 use std::path::{Path, PathBuf};
 
@@ -68,7 +69,11 @@ impl Places {
                 .map(|path| home.join(path))
                 .collect()
         };
-        let (mut keys, mut start_up) = (credentials::places(&home), list(START_UP, &[]));
+        // An agent needs its login, and `init` grants a tool's settings if they hold no password.
+        let keys = Credentials::new(context).locations.into_iter();
+        let keys = keys.filter(|location| matches!(location.kind, Kind::Directory | Kind::File));
+        let mut keys: Vec<_> = keys.map(|location| location.path).collect();
+        let mut start_up = list(START_UP, &[]);
         let mut bins = list(USER_BINS, SYSTEM_BINS);
         bins.extend(
             std::env::split_paths(context.variable("PATH").unwrap_or_default())

@@ -67,6 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let rule = decision.cause.rule();
     let origin = rule.and_then(|rule| subject.origin(rule));
     let preset = rule.and_then(|rule| subject.preset(rule));
+    let exposed = (decision.fix.as_ref()).and_then(|fix| decider.exposed_credential(fix, &context));
     if args.json {
         let (add, remove) = match &decision.fix {
             Some(Fix::Add(rule)) => (Some(rule.to_string()), None),
@@ -88,6 +89,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             "preset": preset,
             "add": add,
             "remove": remove,
+            "credential": exposed.is_some(),
             "unprotected": is_unprotected,
             "note": decision.caveat.map(|caveat| caveat.to_string()),
         }))?;
@@ -97,7 +99,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         let mut named = named.chain(args.destination.as_deref());
         let is_news = |path: &&PathBuf| named.all(|named| context.cwd.join(named) != **path);
         let path = decision.path.as_ref().filter(is_news);
-        output::text(&describe(verb, &target, &decision, path, source))?;
+        output::text(&describe(verb, &target, &decision, path, source, exposed))?;
     }
     Ok(output::verdict(decision.is_allowed))
 }
@@ -170,6 +172,7 @@ fn describe(
     decision: &Decision,
     other_path: Option<&PathBuf>,
     source: Option<String>,
+    exposed: Option<PathBuf>,
 ) -> String {
     let answer = match decision.is_allowed {
         true => "allowed",
@@ -187,6 +190,7 @@ fn describe(
         Some(format!("{}{}", decision.cause, source.unwrap_or_default())),
         decision.caveat.map(|caveat| caveat.to_string()),
         fix,
+        exposed.map(|path| format!("!! EXPOSES A CREDENTIAL: that opens {}", escape(path))),
     ];
     let details = details.iter().flatten().map(|line| format!("  {line}\n"));
     format!("{answer}: {verb} {target}\n") + &details.collect::<String>()

@@ -5,6 +5,7 @@ mod admission;
 mod base;
 mod best_effort;
 mod command_line;
+mod credentials;
 mod deny;
 mod deny_in_read;
 mod doctor;

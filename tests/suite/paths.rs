@@ -33,9 +33,12 @@ fn the_working_directory_is_not_taken_from_the_environment() {
 #[test]
 fn a_missing_path_or_an_unset_or_empty_variable_grants_nothing() {
     check(GRANTS, |world| {
-        let keys = world.file("file", "").absolute("~/.ssh");
-        let policy = format!("fs.read = ['absent', '$DATA', '$DATA/', '$DATA{keys}']");
-        let reads = "read file; read ~/.ssh/id_ed25519";
+        let data = world
+            .file("file", "")
+            .file("~/data/a", "")
+            .absolute("~/data");
+        let policy = format!("fs.read = ['absent', '$DATA', '$DATA/', '$DATA{data}']");
+        let reads = "read file; read ~/data/a; read ~/.ssh/id_ed25519";
         world.probe(&policy, reads).assert_denied().assert_silent();
         world
             .under(&policy)
@@ -45,8 +48,8 @@ fn a_missing_path_or_an_unset_or_empty_variable_grants_nothing() {
             .assert_denied();
         world
             .under(&policy)
-            .env("DATA", &keys)
-            .probe("read ~/.ssh/id_ed25519")
+            .env("DATA", &data)
+            .probe("read ~/data/a")
             .output()
             .assert_ok();
     });

@@ -1,34 +1,48 @@
 //! The denials of a supervised run, on their way to the user. Nothing here enforces.
 
+mod advice;
 mod harmless;
 mod report;
 
+pub use advice::{Adviser, is_git_server, served_repository};
 pub use harmless::{is_harmless_call, is_harmless_path};
 
 use crate::error::tell;
 use policy_format::Rule;
 use policy_format::text::quote;
 use sandbox_gateway::{Log, Refusal, json_line};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// A program can be denied without end, and the supervisor must stay small.
 const MAX_KEPT: usize = 5000;
 
+/// The process that was denied.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub name: String,
+    /// Whether it is the process that the loader started, and not one of its descendants.
+    pub is_main: bool,
+}
+
 /// All of its text is safe on a terminal.
 #[derive(Clone, Debug, Default)]
 pub struct Denial {
     /// Unknown in a run that is not explained.
-    pub program: Option<String>,
+    pub program: Option<Program>,
     pub operation: &'static str,
     pub target: String,
     pub reason: String,
     /// The restriction that decides, if one does.
     pub rule: Option<Rule>,
     pub add: Option<Rule>,
+    /// Further lines that belong with `add`.
+    pub also: Vec<Rule>,
     pub remove: Option<Rule>,
-    /// The fix would expose one.
+    /// Following the advice would expose a credential.
     pub is_credential: bool,
     /// Programs try this unasked, and go on without it.
     pub is_harmless: bool,
@@ -36,7 +50,7 @@ pub struct Denial {
 
 impl Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let program = self.program.as_deref().unwrap_or("the run");
+        let program = self.program.as_ref().map_or("the run", |it| &it.name);
         write!(f, "{program}: {} {}", self.operation, self.target)
     }
 }
@@ -44,13 +58,15 @@ impl Display for Denial {
 impl Denial {
     fn line(&self) -> String {
         let rule = |rule: &Option<Rule>| rule.as_ref().map(|rule| quote(&rule.to_string()));
+        let also = Vec::from_iter(self.also.iter().map(|rule| quote(&rule.to_string())));
         let fields = [
-            ("program", self.program.as_deref().map(quote)),
+            ("program", self.program.as_ref().map(|it| quote(&it.name))),
             ("operation", Some(quote(self.operation))),
             ("target", Some(quote(&self.target))),
             ("reason", Some(quote(&self.reason))),
             ("rule", rule(&self.rule)),
             ("add", rule(&self.add)),
+            ("also", Some(format!("[{}]", also.join(",")))),
             ("remove", rule(&self.remove)),
             ("credential", Some(self.is_credential.to_string())),
             ("harmless", Some(self.is_harmless.to_string())),
@@ -68,13 +84,14 @@ pub struct Journal {
 
 #[derive(Default)]
 struct Entries {
-    /// Each different denial, by its text, with the number of its latest occurrence.
-    denials: BTreeMap<String, (u64, Denial)>,
-    count: u64,
+    /// Each different denial, in the order of first occurrence.
+    denials: Vec<Denial>,
+    /// Who was denied what, for each of them.
+    seen: BTreeSet<(Option<String>, &'static str, String)>,
     /// What the observer cannot see in this run.
     blind_spots: BTreeSet<String>,
     /// The gateway does not know who calls it. This program did so last.
-    latest_client: Option<String>,
+    latest_client: Option<Program>,
 }
 
 impl Journal {
@@ -94,11 +111,13 @@ impl Journal {
         let Some(log) = &self.log else {
             return (self.tell_watchers)(&denial.line());
         };
-        let (text, mut entries) = (denial.to_string(), self.entries());
-        entries.count += 1;
-        let count = entries.count;
-        if let Some((latest, _)) = entries.denials.get_mut(&text) {
-            return *latest = count;
+        let program = denial.program.as_ref().map(|it| it.name.clone());
+        let (key, mut entries) = (
+            (program, denial.operation, denial.target.clone()),
+            self.entries(),
+        );
+        if entries.seen.contains(&key) {
+            return;
         }
         let line = denial.line();
         log.write(&line);
@@ -109,9 +128,10 @@ impl Journal {
             return;
         }
         if !denial.is_harmless && !is_screen_taken() {
-            tell(format_args!("denied {text}: {}", denial.reason));
+            tell(format_args!("denied {denial}: {}", denial.reason));
         }
-        entries.denials.insert(text, (count, denial));
+        entries.seen.insert(key);
+        entries.denials.push(denial);
     }
 
     /// Records what the gateway or the broker refused.
@@ -127,7 +147,7 @@ impl Journal {
         });
     }
 
-    pub fn note_client(&self, program: String) {
+    pub fn note_client(&self, program: Program) {
         self.entries().latest_client = Some(program);
     }
 
@@ -138,13 +158,10 @@ impl Journal {
         }
     }
 
-    pub fn report(&self, has_failed: bool, is_stamp: bool) -> String {
-        let entries = self.entries();
-        let mut denials: Vec<_> = entries.denials.values().collect();
-        // A program usually gives up soon after the denial that it cannot do without.
-        denials.sort_by_key(|(latest, _)| u64::MAX - latest);
-        let denials: Vec<_> = denials.into_iter().map(|(_, denial)| denial).collect();
-        report::write(&denials, &entries.blind_spots, has_failed, is_stamp)
+    /// The summary for a run whose program ended with this wait status.
+    pub fn report(&self, status: i32, is_stamp: bool) -> String {
+        let (entries, status) = (self.entries(), ExitStatus::from_raw(status));
+        report::write(&entries.denials, &entries.blind_spots, status, is_stamp)
     }
 }
 

@@ -3,11 +3,12 @@
 mod repository;
 
 use super::glob::{Atom, Glob, Part};
+use policy_format::credentials::{self, Location};
 use policy_format::path::{PathPattern, Token, with_fallback};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub struct Context {
     pub cwd: PathBuf,
@@ -49,6 +50,33 @@ impl Context {
             .ok()
             .filter(|glob| glob.parts.is_empty())?;
         Some(glob.root.components().collect())
+    }
+
+    /// Where a user with this `home` keeps credentials, given this environment.
+    pub(super) fn credential_locations(&self, home: &Path) -> Vec<Location> {
+        credentials::locations(home, |name| Some(self.cwd.join(self.variable(name)?)))
+    }
+
+    /// The last variable of `pattern` that comes before any wildcard, and the path up to the end of
+    /// its value. There is none if its fallback applies, because the policy spells that.
+    pub(super) fn last_variable<'p>(&self, pattern: &'p PathPattern) -> Option<(&'p str, PathBuf)> {
+        let (mut path, mut last) = (OsString::new(), None);
+        let parts = pattern.as_literal().is_none().then(|| pattern.parts())?;
+        'parts: for tokens in parts {
+            for &token in &tokens {
+                if token.is_wildcard() {
+                    break 'parts;
+                }
+                path.push(self.text(token).ok()?);
+                if let Token::Variable(variable) = token {
+                    let (name, fallback) = with_fallback(variable);
+                    let is_set = fallback.is_none() || self.variable(name).is_some();
+                    last = is_set.then(|| (name, self.cwd.join(&path)));
+                }
+            }
+            path.push("/");
+        }
+        last
     }
 
     /// Fills in the variables of `pattern`, or names the one that is unset.
@@ -97,6 +125,7 @@ impl Context {
     pub(super) fn text(&self, token: Token) -> Result<OsString, String> {
         let (name, fallback) = match token {
             Token::Text(text) => return Ok(text.into()),
+            Token::Byte(byte) => return Ok(OsStr::from_bytes(&[byte]).into()),
             Token::Variable(variable) => with_fallback(variable),
             Token::Home => return Ok(self.home().ok_or("$HOME is not set")?.into()),
             Token::AnyOne | Token::AnyRun | Token::AnyDepth => {

@@ -1,6 +1,9 @@
 //! Finding the paths that patterns match. Patterns with the same root share one walk.
 
+use super::paths::within;
+use super::resolve::Resolver;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
@@ -26,6 +29,37 @@ pub enum Atom {
     Byte(u8),
     AnyOne,
     AnyRun,
+}
+
+impl Glob {
+    /// The same glob with no symlink in its root, if that can be reached.
+    pub fn resolved(self, resolver: &mut Resolver) -> Option<Glob> {
+        let root = resolver.resolve(&self.root).ok();
+        let root = root.filter(|root| !root.is_blocked)?.path;
+        Some(Glob { root, ..self })
+    }
+
+    /// Whether it matches `path` or one of its ancestors, present or not.
+    pub fn covers(&self, path: &Path) -> bool {
+        let names = || Vec::from_iter(path.iter().skip(self.root.iter().count()));
+        within(path, &self.root) && starts_with(&names(), &self.parts)
+    }
+}
+
+fn starts_with(names: &[&OsStr], parts: &[Part]) -> bool {
+    // How many of the names the parts so far can have taken.
+    let mut taken = vec![0];
+    for part in parts {
+        taken = match (part, taken.first()) {
+            (_, None) => break,
+            (Part::AnyDepth, Some(&least)) => (least..names.len()).collect(),
+            (Part::Name(atoms), _) => (taken.iter())
+                .filter(|at| names.get(**at).is_some_and(|n| fits(atoms, n.as_bytes())))
+                .map(|at| at + 1)
+                .collect(),
+        };
+    }
+    !taken.is_empty()
 }
 
 #[derive(Default)]

@@ -31,6 +31,14 @@ pub struct Grant {
 }
 
 impl Grant {
+    /// Whether a second grant of `access` to the same files would reveal or change nothing more.
+    pub(super) fn includes(&self, access: Access) -> bool {
+        match access {
+            Access::Write | Access::Connect => self.access == access,
+            _ => self.access != Access::Connect,
+        }
+    }
+
     pub(super) fn implied(place: Place, access: Access) -> Grant {
         Grant {
             place,
@@ -73,6 +81,7 @@ impl Planner<'_> {
         }
         let found = glob::search(&wanted.iter().map(|w| &w.3).collect::<Vec<_>>());
         let mut grants = Vec::with_capacity(wanted.len());
+        let has_any_variable = wanted.iter().any(|wanted| wanted.2);
         for ((index, access, has_variable, _), matches) in wanted.into_iter().zip(found) {
             let rule = &self.policy.rules()[index];
             for path in matches.paths {
@@ -111,7 +120,12 @@ impl Planner<'_> {
                 });
             }
         }
-        self.without_planted_links(grants)
+        let grants = self.without_planted_links(grants);
+        if has_any_variable {
+            let home = self.real_home().unwrap_or_default();
+            self.refuse_accidental_credentials(&grants, home.as_deref());
+        }
+        grants
     }
 
     /// An earlier run may have left a symlink where a grant looks, to widen this one.
@@ -128,11 +142,7 @@ impl Planner<'_> {
         let suspect = Vec::from_iter(sound.extract_if(.., |grant| planted(grant).is_some()));
         for grant in suspect {
             let is_granted_anyway = sound.iter().any(|other| {
-                within(&grant.place.path, &other.place.path)
-                    && match grant.access {
-                        Access::Write | Access::Connect => other.access == grant.access,
-                        _ => other.access != Access::Connect,
-                    }
+                within(&grant.place.path, &other.place.path) && other.includes(grant.access)
             });
             if is_granted_anyway {
                 sound.push(grant);

@@ -5,6 +5,7 @@
 
 mod aliases;
 mod context;
+mod credentials;
 pub mod decide;
 mod environment;
 mod fences;
@@ -31,7 +32,7 @@ pub use host::{Host, Ideal, Lack, Mount, Namespaces, Planning, abi};
 pub use layers::{Layers, REVIEW, Review, is_review_name};
 pub use masks::Effect;
 pub use network::{Ip, Network};
-pub use paths::within;
+pub use paths::{in_process_directory, within};
 pub use resolve::Kind;
 pub use restrictions::Restriction;
 pub use scratch::Scratch;

@@ -12,6 +12,12 @@ pub fn within(path: impl AsRef<Path>, dir: impl AsRef<Path>) -> bool {
     dir == b"/" || matches!(rest, Some([] | [b'/', ..]))
 }
 
+/// If `path` lies in /proc/PID: that process id, and the rest of the path.
+pub fn in_process_directory(path: &Path) -> Option<(u32, &Path)> {
+    let mut names = path.strip_prefix("/proc").ok()?.iter();
+    Some((names.next()?.to_str()?.parse().ok()?, names.as_path()))
+}
+
 /// `path` and the directories above it, nearest first. `Path::ancestors` also parses each name.
 fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
     let whole = path.as_os_str().as_bytes();

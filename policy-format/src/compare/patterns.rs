@@ -11,6 +11,13 @@ pub(super) fn has_wildcard(path: &PathPattern) -> bool {
     (backwards.skip_while(|token| *token == Token::AnyDepth)).any(Token::is_wildcard)
 }
 
+impl PathPattern {
+    /// Whether all that this pattern names provably lies at or below what `outer` names.
+    pub fn is_within(&self, outer: &PathPattern) -> bool {
+        within(self, outer)
+    }
+}
+
 /// Whether all that `inner` names lies at or below `outer`, for any value of the variables. It
 /// assumes that no symlink lies where the two differ.
 pub(super) fn within(inner: &PathPattern, outer: &PathPattern) -> bool {

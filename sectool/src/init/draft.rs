@@ -1,6 +1,6 @@
 //! What `init` has found out, and the commented TOML that says it.
 
-use policy_format::text::{escape, is_hidden, quote};
+use policy_format::text::{escape, quote};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::Path;
@@ -76,21 +76,7 @@ fn list(key: &str, entries: &BTreeMap<String, &str>) -> String {
     }
 }
 
-/// `path` as a policy writes it after `prefix`. What a policy cannot spell becomes a wildcard.
+/// `path` as a policy writes it after `prefix`.
 pub fn pattern(prefix: &str, path: &Path) -> String {
-    let mut out = String::from(prefix);
-    for c in path.to_string_lossy().chars() {
-        match c {
-            '$' | '*' | '?' | '\\' | '[' | '{' => out.extend(['\\', c]),
-            char::REPLACEMENT_CHARACTER if out.ends_with('*') => {}
-            char::REPLACEMENT_CHARACTER => out.push('*'),
-            _ if is_hidden(c) => out.push('?'),
-            _ => out.push(c),
-        }
-    }
-    if out.ends_with(char::is_whitespace) {
-        out.pop();
-        out.push('?');
-    }
-    out
+    format!("{prefix}{}", policy_format::path::spell(path))
 }

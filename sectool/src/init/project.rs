@@ -1,9 +1,9 @@
 //! One walk through the project, for its toolchains and its secret files.
 
+use policy_format::credentials::is_secret_file;
 use policy_format::text::fits;
 use std::collections::VecDeque;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each preset, and the files that call for it.
@@ -24,12 +24,6 @@ const TOOLCHAINS: [(&str, &str); 6] = [
 /// Deeper down, such files are more likely fixtures than parts of the project.
 const TOOLCHAIN_DEPTH: usize = 3;
 
-const SECRETS: &str = ".env .env.* .env-* *.env .dev.vars .netrc .pypirc .git-credentials \
-    id_rsa id_ecdsa id_ed25519 master.key *.p12 *.pfx *.jks *.keystore credentials.json \
-    service-account*.json secrets.json secrets.toml secrets.yaml secrets.yml *.tfvars *.tfstate*";
-/// Files that are secret only if they hold this text.
-const SECRETS_BY_CONTENT: [(&str, &str); 2] = [("*.pem *.key", "PRIVATE KEY"), (".npmrc", "_auth")];
-const EXAMPLES: &str = "*example* *sample* *template* *.dist";
 /// Other people's code, and what builds leave.
 const SKIPPED: &str = ".git node_modules vendor __pycache__ .tox .terraform";
 const MARKS_OF_SKIPPED: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];
@@ -62,7 +56,7 @@ impl Project {
                     if !is_marked && !is_any(SKIPPED, &name) {
                         pending.push_back(relative);
                     }
-                } else if is_secret(&name, &path) {
+                } else if is_secret_file(&path) {
                     project.secrets.push(relative);
                 } else if relative.components().count() <= TOOLCHAIN_DEPTH {
                     let called_for = TOOLCHAINS.iter().filter(|(_, files)| is_any(files, &name));
@@ -86,20 +80,4 @@ impl Project {
 
 fn is_any(patterns: &str, name: &str) -> bool {
     patterns.split(' ').any(|pattern| fits(pattern, name))
-}
-
-fn is_secret(name: &str, path: &Path) -> bool {
-    let mut by_content = SECRETS_BY_CONTENT
-        .iter()
-        .filter(|(names, _)| is_any(names, name));
-    let is_secret = is_any(SECRETS, name) || by_content.any(|(_, text)| holds(path, text));
-    // A symlink to a virtual environment may be called `.env` too.
-    is_secret && !is_any(EXAMPLES, name) && !path.is_dir()
-}
-
-fn holds(path: &Path, text: &str) -> bool {
-    let mut start = Vec::new();
-    let mut read = || File::open(path)?.take(1 << 16).read_to_end(&mut start);
-    // Opening a FIFO would wait for ever.
-    path.is_file() && read().is_ok() && String::from_utf8_lossy(&start).contains(text)
 }

@@ -7,10 +7,12 @@ use super::record::Record;
 use crate::risks;
 use policy_format::net::{Endpoint, Host, Hosts};
 use policy_format::syscalls::{Class, Syscall};
-use policy_format::text::{escape, fits, quote};
+use policy_format::text::{escape, quote};
 use policy_format::{Fs, Policy, Rule};
-use sandbox_load::internal::decide::{Cause, Decider, Fix, Operation, credentials};
-use sandbox_load::internal::{Context, Machine, Plan, is_harmless_call, is_harmless_path, within};
+use sandbox_load::internal::decide::{Cause, Credentials, Decider, Fix, Operation};
+use sandbox_load::internal::{
+    Context, Machine, Plan, in_process_directory, is_harmless_call, is_harmless_path, within,
+};
 use std::collections::BTreeSet;
 use std::error::Error;
 use std::ffi::OsString;
@@ -39,7 +41,7 @@ pub struct Lesson<'a> {
     record: &'a Record,
     context: Context,
     machine: &'a Machine,
-    home: PathBuf,
+    credentials: Credentials,
     /// Each with its rule; a preset has none.
     lines: Vec<(Line, Option<Rule>)>,
     notes: BTreeSet<String>,
@@ -52,7 +54,6 @@ impl<'a> Lesson<'a> {
         context: Context,
         machine: &'a Machine,
     ) -> Result<Self> {
-        let home = context.home().unwrap_or_else(|| "/root".into());
         let hidden = record.hidden.iter();
         let hidden =
             hidden.map(|it| format!("cannot see what {it} used: it forbids looking at its memory"));
@@ -60,9 +61,9 @@ impl<'a> Lesson<'a> {
             before: page.policy()?,
             page,
             record,
+            credentials: Credentials::new(&context),
             context,
             machine,
-            home: home.canonicalize().unwrap_or(home),
             lines: Vec::new(),
             notes: hidden.collect(),
         })
@@ -81,10 +82,11 @@ impl<'a> Lesson<'a> {
     pub fn save(mut self) -> Result<(Vec<String>, Vec<String>, Vec<String>)> {
         let plan = self.plan()?;
         let risks = risks::find(&plan, &self.context);
+        let decider = Decider::new(&plan, &self.context);
         let warning = |rule: &Rule| {
             let risk = risks.iter().find(|(risky, _)| *risky == rule);
             risk.map(|(_, risk)| risk.clone())
-                .or_else(|| self.credential_in(rule, &plan))
+                .or_else(|| self.credential_in(rule, &decider))
         };
         let mut lines = self.lines.clone();
         for (line, rule) in &mut lines {
@@ -135,7 +137,7 @@ impl<'a> Lesson<'a> {
         let is_passed_through = |dir: &Path| match is_listed(dir) {
             true => has_walked && is_above(dir),
             // SQLite opens a directory only to flush it.
-            false => self.places().is_shared(dir) || credentials::is_exposed_by(dir, &self.home),
+            false => self.places().is_shared(dir) || self.credentials.is_exposed_by(dir),
         };
         let created = plan.policy.rules().iter().filter_map(|rule| match rule {
             Rule::Fs(Fs::Create, path) => self.context.literal(path),
@@ -146,9 +148,8 @@ impl<'a> Lesson<'a> {
         let mut denied = Denied::default();
         for access @ (path, operation) in among {
             let is_needless = is_harmless_path(*operation, path)
-                // The next run's processes have other numbers.
-                || fits("/proc/*/coredump_filter", &path.to_string_lossy())
-                || (path.strip_prefix(&self.home)).is_ok_and(|it| programs::is_spared(it, &record.programs))
+                || (path.strip_prefix(&self.credentials.home))
+                    .is_ok_and(|it| programs::is_spared(it, &record.programs))
                 || (*operation == Operation::List && is_passed_through(path))
                 || (*operation == Operation::MakeDirectory && is_made_by_loader(path))
                 || (*operation == Operation::Connect && record.made_above(path).is_some());
@@ -167,7 +168,7 @@ impl<'a> Lesson<'a> {
         Places {
             record: self.record,
             project: &self.context.cwd,
-            home: &self.home,
+            credentials: &self.credentials,
         }
     }
 
@@ -220,10 +221,8 @@ impl<'a> Lesson<'a> {
         let decider = Decider::new(&plan, &self.context);
         let agent = self.context.variable("SSH_AUTH_SOCK").map(Path::new);
         let agent = agent.and_then(|path| path.canonicalize().ok());
-        let left = self.denied(
-            &plan,
-            denied.ungranted.into_iter().filter(|it| !is_reading(it)),
-        );
+        let is_left = |it: &&Access| !is_reading(it) || in_process_directory(&it.0).is_some();
+        let left = self.denied(&plan, denied.ungranted.into_iter().filter(is_left));
         for (path, operation) in left.ungranted.into_iter().chain(denied.restricted) {
             let decision = decider.path(*operation, path)?;
             match decision.fix {
@@ -234,11 +233,11 @@ impl<'a> Lesson<'a> {
                 Some(Fix::Add(rule @ Rule::Unix(_))) => self.add(rule, "a server of the host"),
                 Some(Fix::Add(rule)) => self.add(rule, &format!("for {}", name(path))),
                 _ => {
-                    _ = self.notes.insert(format!(
-                        "{} stays denied: {}",
-                        escape(path),
-                        decision.cause
-                    ))
+                    let caveat = decision.caveat.map(|caveat| format!("; {caveat}"));
+                    let (path, cause, caveat) =
+                        (escape(path), decision.cause, caveat.unwrap_or_default());
+                    self.notes
+                        .insert(format!("{path} stays denied: {cause}{caveat}"));
                 }
             }
         }
@@ -348,34 +347,12 @@ impl<'a> Lesson<'a> {
         Ok(())
     }
 
-    /// A credential that `rule` exposes: by its own name, or not far below it.
-    fn credential_in(&self, rule: &Rule, plan: &Plan) -> Option<String> {
-        let at = plan.policy.rules().binary_search(rule).ok();
-        let decider = Decider::new(plan, &self.context);
-        let grants = plan
-            .grants
-            .iter()
-            .filter(|grant| at.is_some() && grant.rule == at);
-        let walks = grants.flat_map(|grant| {
-            let mut walk = ignore::WalkBuilder::new(&grant.place.path);
-            walk.standard_filters(false)
-                .max_depth(Some(3))
-                .build()
-                .take(20_000)
-        });
-        let files = walks
-            .flatten()
-            .filter(|entry| entry.file_type().is_some_and(|it| it.is_file()));
-        let exposed = files.map(|entry| entry.into_path()).find(|path| {
-            credentials::is_exposed_by(path, &self.home)
-                && decider
-                    .path(Operation::Read, path)
-                    .is_ok_and(|it| it.is_allowed)
-        })?;
+    /// The warning for a `rule` that exposes a credential.
+    fn credential_in(&self, rule: &Rule, decider: &Decider) -> Option<String> {
+        let exposed = decider.exposed_credential(&Fix::Add(rule.clone()), &self.context)?;
         let exposed = decider.pattern(&exposed)?;
         Some(format!(
-            "this exposes {}, which looks like a credential",
-            escape(exposed.as_str())
+            "this exposes {exposed}, which looks like a credential"
         ))
     }
 }

@@ -2,8 +2,8 @@
 
 use super::record::Record;
 use policy_format::Fs;
-use sandbox_load::internal::decide::{Operation, credentials};
-use sandbox_load::internal::within;
+use sandbox_load::internal::decide::{Credentials, Operation};
+use sandbox_load::internal::{in_process_directory, within};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -18,7 +18,7 @@ pub type Grants = BTreeSet<(PathBuf, Fs)>;
 pub struct Places<'a> {
     pub record: &'a Record,
     pub project: &'a Path,
-    pub home: &'a Path,
+    pub credentials: &'a Credentials,
 }
 
 impl Places<'_> {
@@ -39,6 +39,8 @@ impl Places<'_> {
         let is_made = self.record.made_above(path).is_some();
         let kind = match operation {
             Operation::Connect => return Vec::new(),
+            // The next run's processes have other ids.
+            _ if in_process_directory(path).is_some() => return Vec::new(),
             _ if path == Path::new("/dev/ptmx") || within(path, "/dev/pts") => {
                 return ["/dev/ptmx", "/dev/pts"]
                     .map(|it| (it.into(), Fs::Write))
@@ -84,18 +86,18 @@ impl Places<'_> {
             }
         }
         let is_crowded = |(dir, entries): &(&Path, BTreeSet<&Path>)| {
-            entries.len() >= MANY
-                && !self.is_shared(dir)
-                && !credentials::is_exposed_by(dir, self.home)
+            entries.len() >= MANY && !self.is_shared(dir) && !self.credentials.is_exposed_by(dir)
         };
         let crowded = entries.into_iter().filter(is_crowded);
         crowded.map(|(dir, _)| dir.into()).collect()
     }
 
     pub fn is_shared(&self, dir: &Path) -> bool {
-        within(self.home, dir)
+        within(&self.credentials.home, dir)
             || (within(self.project, dir) && dir != self.project)
-            || SHARED.split(' ').any(|it| self.home.join(it) == dir)
+            || SHARED
+                .split(' ')
+                .any(|it| self.credentials.home.join(it) == dir)
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a program's name says about the policy that it needs.
 
+use policy_format::credentials::{Kind, is_named};
 use policy_format::text::fits;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -80,18 +81,6 @@ pub fn may_read(variable: &str, programs: &BTreeSet<String>, command: &[OsString
 }
 
 pub fn looks_secret(variable: &str, value: &str) -> bool {
-    let words = [
-        "KEY",
-        "TOKEN",
-        "SECRET",
-        "PASS",
-        "CREDENTIAL",
-        "COOKIE",
-        "HEADER",
-        "_AUTH_",
-    ];
-    words
-        .iter()
-        .any(|word| variable.to_uppercase().contains(word))
-        || (value.contains("://") && value.contains('@'))
+    // The second is a URL with a password.
+    is_named(Kind::Variable, variable) || (value.contains("://") && value.contains('@'))
 }

@@ -89,6 +89,7 @@ fn example(pattern: &PathPattern, token: &str) -> Option<PathPattern> {
     let spell = |piece| match piece {
         Token::Text(text) if text.len() == 1 && "$*?\\[{".contains(text) => format!("\\{text}"),
         Token::Text(text) => text.into(),
+        Token::Byte(byte) => format!("\\x{byte:02x}"),
         Token::Variable(name) => format!("${{{name}}}"),
         Token::Home => "~".into(),
         Token::AnyOne => "x".into(),

@@ -81,7 +81,7 @@ impl Stage {
         let decider = Decider::new(plan, &context);
         let spell = |path: &Path| decider.pattern(&path.canonicalize().ok()?);
         let program = (context.program.as_ref()).and_then(|path| path.canonicalize().ok());
-        let exe_dir = program.and_then(|path| path.parent().map(literally));
+        let exe_dir = program.and_then(|path| path.parent().map(policy_format::path::spell));
         let mut rules = plan.policy.to_toml();
         for rule in plan.policy.rules() {
             if let (Rule::Fs(_, path) | Rule::Unix(path), Some(dir)) = (rule, &exe_dir) {
@@ -112,15 +112,6 @@ impl Stage {
         }
         Ok((loaded.policy, context))
     }
-}
-
-/// `path` as a pattern that matches only itself.
-fn literally(path: &Path) -> String {
-    let spell = |c| match c {
-        '$' | '*' | '?' | '\\' | '[' | '{' => format!("\\{c}"),
-        c => c.to_string(),
-    };
-    path.to_string_lossy().chars().map(spell).collect()
 }
 
 impl Drop for Stage {

@@ -3,17 +3,6 @@
 use super::*;
 use harness::*;
 
-fn explained<'w>(world: &'w World, policy: &str) -> Run<'w> {
-    world.under(policy).words("--explain")
-}
-
-/// The lines that the summary suggests, as a policy.
-fn suggested(output: &Output) -> String {
-    let (_, lines) = output.stderr.split_once("change the policy:\n").unwrap();
-    let lines = lines.lines().take_while(|line| line.starts_with("    "));
-    lines.map(|line| format!("{}\n", line.trim())).collect()
-}
-
 #[test]
 fn the_suggested_lines_allow_what_was_denied_and_no_more() {
     check(EXPLAIN, |world| {
@@ -166,7 +155,7 @@ fn the_log_gets_the_same_events() {
         let fields = ["event", "program", "operation", "add"].map(|key| &event[key]);
         assert_eq!(
             fields,
-            ["denial", "probe", "read", r#"fs.read = "~/a?\\[2Jb""#]
+            ["denial", "probe", "read", r#"fs.read = "~/a\\x1b\\[2Jb""#]
         );
     });
 }
@@ -206,7 +195,7 @@ fn the_program_finds_its_limits_and_the_advice_to_ask() {
 fn a_server_of_the_hosts_is_named_although_the_run_may_reach_its_own() {
     check(EXPLAIN, |world| {
         if !has_network(host()) {
-            return;
+            cannot_run("net.local needs user namespaces, or Landlock's rules for TCP");
         }
         let (server, local) = (Server::tcp(), "net.local = true\n");
         let call = format!("tcp {}", server.address);

@@ -1,12 +1,14 @@
 //! `--explain`, `sectool learn`, and the commands that talk to a running supervisor.
 
+mod advice;
 mod asking;
 mod denials;
 mod learning;
+mod reports;
 mod runs;
 
 use harness::promise::{Promise, always, needing};
-use harness::{Host, Session, World};
+use harness::{Host, Output, Run, Session, World};
 use serde_json::Value;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
@@ -19,6 +21,18 @@ const ASK: Promise = needing(has_network, "net.unlisted", "Network: `unlisted = 
 
 fn has_network(host: &Host) -> bool {
     host.namespaces || host.landlock >= 4
+}
+
+fn explained<'w>(world: &'w World, policy: &str) -> Run<'w> {
+    world.under(policy).words("--explain")
+}
+
+/// The lines that the summary suggests, as a policy.
+fn suggested(output: &Output) -> String {
+    let summary = output.stderr.split_once("change the policy:\n");
+    let (_, lines) = summary.unwrap_or_else(|| panic!("expected advice\n{output}"));
+    let lines = lines.lines().take_while(|line| line.starts_with("    "));
+    lines.map(|line| format!("{}\n", line.trim())).collect()
 }
 
 /// A watcher sees every run of its user, so tests that have one, or need there to be none, take turns.

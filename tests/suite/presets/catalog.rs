@@ -2,13 +2,9 @@
 
 use super::{PRESETS, extends};
 use harness::*;
+use policy_format::credentials::{self, Kind};
 use serde_json::Value;
 
-/// Files that hold keys, beside the directories that presets grant.
-const CREDENTIALS: &str = ".cargo/credentials.toml .npmrc .yarnrc.yml .bunfig.toml .pypirc .netrc \
-    .config/pip/pip.conf .config/uv/uv.toml .local/share/uv/credentials/credentials.toml \
-    .m2/settings.xml .gradle/gradle.properties .git-credentials .config/git/credentials \
-    .config/gh/hosts.yml .config/chromium/Default/Cookies .ssh/id_ed25519 .aws/credentials";
 /// What the user's shell finds on its PATH, or reads as it starts.
 const PROGRAMS: &str = ".local/bin/x .cargo/bin/x .rustup/toolchains/t/bin/x go/bin/x .bun/bin/x \
     .nvm/versions/node/v/bin/x .pyenv/shims/x .local/share/mise/shims/x .local/share/pnpm/x \
@@ -65,7 +61,20 @@ fn no_preset_is_risky() {
 #[test]
 fn no_preset_opens_a_credential() {
     check(PRESETS, |world| {
-        let opens = on_each(world, CREDENTIALS, "open");
+        let mut files = String::new();
+        for location in credentials::locations("~".as_ref(), |_| None) {
+            let file = match location.kind {
+                // An agent's preset grants that agent's login.
+                Kind::Login => continue,
+                Kind::Directory => location.path.join("key"),
+                _ => location.path,
+            };
+            files.extend(
+                file.strip_prefix("~")
+                    .map(|it| format!("{} ", it.display())),
+            );
+        }
+        let opens = on_each(world, &files, "open");
         world.probe(&together(world), &opens).assert_denied();
         world.probe("fs.read = '~'", &opens).assert_ok();
     });

@@ -75,7 +75,7 @@ fn it_denies_secret_files_but_not_examples_or_tracked_ones() {
             .assert_status(0);
 
         let output = init(world, "--json").output();
-        let denied = json!(["$CWD/.env", "$CWD/a/tls.pem", r"$CWD/odd \[\$x]\*?.env"]);
+        let denied = json!(["$CWD/.env", "$CWD/a/tls.pem", r"$CWD/odd \[\$x]\*\x0a.env"]);
         assert_eq!(written(world)["fs"]["deny"], denied);
         let report: Value = serde_json::from_str(&output.assert_status(0).stdout).unwrap();
         assert!(

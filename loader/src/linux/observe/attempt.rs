@@ -4,12 +4,13 @@
 
 use super::super::caller::Caller;
 use super::super::net::{family, ip_target};
+use super::files::{FOLLOW, Files, NO_FOLLOW, is_found};
+use crate::plan::View;
 use crate::plan::decide::Operation;
 use nix::errno::Errno;
 use nix::sys::socket::SockType;
 use policy_format::syscalls::Syscall;
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -90,21 +91,26 @@ pub fn names_a_target(call: Syscall) -> bool {
 }
 
 /// It is EPERM if the caller is not dumpable, so that its memory cannot be read.
-pub fn decode(call: Syscall, caller: &Caller) -> nix::Result<Vec<Attempt>> {
+pub fn decode(call: Syscall, caller: &Caller, view: Option<&View>) -> nix::Result<Vec<Attempt>> {
     let arguments = caller.call.data.args;
-    let does = |operation, at| Ok::<_, Errno>(on(operation, path(caller, at)?));
+    let files = &Files::new(view, caller);
+    let does = |operation, at| Ok::<_, Errno>(on(files, operation, path(caller, at)?));
     let attempt = match shape(call) {
         None => None,
-        Some(Shape::Open(at, flags)) => open(path(caller, at)?, caller.int(flags)),
+        Some(Shape::Open(at, flags)) => open(files, path(caller, at)?, caller.int(flags)),
         Some(Shape::Open2) => {
             let flags = caller.memory(arguments[2], 4)?;
             let flags = i32::from_le_bytes(flags.try_into().unwrap_or_default());
-            open(path(caller, At::Fd(0))?, flags)
+            open(files, path(caller, At::Fd(0))?, flags)
         }
-        Some(Shape::Creat) => open(path(caller, At::Cwd(0))?, libc::O_CREAT | libc::O_WRONLY),
+        Some(Shape::Creat) => open(
+            files,
+            path(caller, At::Cwd(0))?,
+            libc::O_CREAT | libc::O_WRONLY,
+        ),
         Some(Shape::Does(operation, at)) => does(operation, at)?,
         Some(Shape::Metadata(at)) => Some(path(caller, at)?)
-            .filter(|path| exists(path.metadata()) && !path.is_symlink())
+            .filter(|path| files.exists(path, FOLLOW) && !path.is_symlink())
             .map(Attempt::Metadata),
         Some(Shape::Link(old, new)) => {
             let old = does(Operation::Read, old).unwrap_or_default();
@@ -115,53 +121,47 @@ pub fn decode(call: Syscall, caller: &Caller) -> nix::Result<Vec<Attempt>> {
         }
         Some(Shape::Rename(from, to)) => {
             let (from, to) = (path(caller, from)?, path(caller, to)?);
-            (exists(from.symlink_metadata()) && has_parent(&to))
+            (files.exists(&from, NO_FOLLOW) && files.has_parent(&to))
                 .then_some(Attempt::Rename(from, to))
         }
-        Some(Shape::Connect) => socket(caller, Operation::Connect)?,
-        Some(Shape::Bind) => socket(caller, Operation::Create)?,
+        Some(Shape::Connect) => socket(files, caller, Operation::Connect)?,
+        Some(Shape::Bind) => socket(files, caller, Operation::Create)?,
     };
     Ok(attempt.into_iter().collect())
 }
 
-fn open(path: PathBuf, flags: i32) -> Option<Attempt> {
+fn open(files: &Files, path: PathBuf, flags: i32) -> Option<Attempt> {
     let has = |bits| flags & bits == bits;
     let operation = match flags & libc::O_ACCMODE {
         _ if has(libc::O_PATH) => return None,
         _ if has(libc::O_CREAT | libc::O_EXCL) => Operation::Create,
-        _ if has(libc::O_CREAT) && !exists(path.metadata()) => Operation::Create,
-        _ if has(libc::O_DIRECTORY) && !path.is_dir() => return None,
+        _ if has(libc::O_CREAT) && files.is_free(&path, FOLLOW) => Operation::Create,
+        _ if has(libc::O_DIRECTORY) && !files.is_directory(&path) => return None,
         libc::O_RDONLY if has(libc::O_DIRECTORY) && !has(libc::O_TRUNC) => {
             return Some(Attempt::Path(Operation::List, path));
         }
         libc::O_RDONLY if !has(libc::O_TRUNC) => Operation::Read,
-        _ if path.is_dir() && !has(libc::O_TMPFILE) => return None,
+        _ if files.is_directory(&path) && !has(libc::O_TMPFILE) => return None,
         _ => Operation::Write,
     };
-    on(operation, path)
+    on(files, operation, path)
 }
 
 /// The kernel looks a path up before it asks the sandbox.
-fn on(operation: Operation, path: PathBuf) -> Option<Attempt> {
+fn on(files: &Files, operation: Operation, path: PathBuf) -> Option<Attempt> {
     let gets_that_far = match operation {
         Operation::Create | Operation::MakeDirectory => {
-            !exists(path.symlink_metadata()) && has_parent(&path)
+            files.is_free(&path, NO_FOLLOW) && files.has_parent(&path)
         }
-        Operation::Remove => exists(path.symlink_metadata()),
-        _ => exists(path.metadata()),
+        // A socket that only the view has is the run's own.
+        Operation::Connect => is_found(path.metadata()),
+        Operation::Remove => files.exists(&path, NO_FOLLOW),
+        _ => files.exists(&path, FOLLOW),
     };
     gets_that_far.then_some(Attempt::Path(operation, path))
 }
 
-fn exists<T>(found: std::io::Result<T>) -> bool {
-    found.map_or_else(|e| e.kind() == ErrorKind::PermissionDenied, |_| true)
-}
-
-fn has_parent(path: &Path) -> bool {
-    path.parent().is_some_and(|dir| exists(dir.metadata()))
-}
-
-fn socket(caller: &Caller, operation: Operation) -> nix::Result<Option<Attempt>> {
+fn socket(files: &Files, caller: &Caller, operation: Operation) -> nix::Result<Option<Attempt>> {
     let address = caller.address()?;
     let is_connect = operation == Operation::Connect;
     if let Some(target) = ip_target(&address) {
@@ -178,7 +178,7 @@ fn socket(caller: &Caller, operation: Operation) -> nix::Result<Option<Attempt>>
         name => {
             let name = name.split(|byte| *byte == 0).next().unwrap_or_default();
             let path = absolute(caller, libc::AT_FDCWD, OsString::from_vec(name.into()))?;
-            on(operation, path)
+            on(files, operation, path)
         }
     })
 }

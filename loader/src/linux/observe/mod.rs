@@ -4,6 +4,7 @@
 
 mod attempt;
 mod calls;
+mod files;
 mod trace;
 
 pub use attempt::{Attempt, names_a_target};
@@ -13,10 +14,12 @@ use super::caller::Caller;
 use super::seccomp::{self, Denials};
 use super::supervisor::tree;
 use super::{net, sys};
-use crate::explain::{Denial, Journal, is_harmless_path};
+use crate::explain::{
+    Adviser, Denial, Journal, Program, is_git_server, is_harmless_path, served_repository,
+};
 use crate::launch::Job;
-use crate::plan::decide::{Cause, Caveat, Decider, Decision, Fix, Operation, credentials};
-use crate::plan::{Context, Ip, Plan, within};
+use crate::plan::decide::{Cause, Caveat, Decider, Decision, Operation};
+use crate::plan::{Ip, Plan, in_process_directory, within};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::unistd::Pid;
@@ -34,7 +37,7 @@ use std::path::{Path, PathBuf};
 
 pub struct Observer<'a> {
     plan: &'a Plan,
-    context: &'a Context,
+    adviser: Adviser<'a>,
     decider: Decider<'a>,
     denials: Denials<'a>,
     journal: &'a Journal,
@@ -42,8 +45,10 @@ pub struct Observer<'a> {
     pub proxy_port: Option<u16>,
     /// The files behind inherited descriptors, which may be opened again: device, inode, mode.
     inherited: Vec<(u64, u64, i32)>,
-    /// Until its exec, the caller is the loader.
-    has_started: bool,
+    /// The process id of the program. Until its exec there is none, and the caller is the loader.
+    main: Option<u32>,
+    /// The process that is about to become git's server for a push or a fetch.
+    git_server: Option<u32>,
     /// The directories above the project that a program has listed on its way down from the root.
     walked: BTreeSet<(u32, PathBuf)>,
 }
@@ -65,16 +70,25 @@ impl<'a> Observer<'a> {
             let kill = Rule::Kill;
             journal.note_blind_spot(format!("which calls end a process, while {kill}"));
         }
+        let adviser = Adviser::new(&job.context);
+        // The loader's own exec is not observed.
+        if let Ok(start) = decider.path(Operation::Execute, &job.path)
+            && let (Cause::ThirtyTwoBit, Some(path)) = (start.cause, &start.path)
+            && let Some(denial) = adviser.denial(&decider, "execute", escape(path), &start)
+        {
+            journal.record(denial);
+        }
         Observer {
             plan,
-            context: &job.context,
+            adviser,
             decider,
             denials: Denials::of(plan),
             journal,
             names,
             proxy_port: None,
             inherited: inherited.collect(),
-            has_started: false,
+            main: None,
+            git_server: None,
             walked: BTreeSet::new(),
         }
     }
@@ -82,25 +96,31 @@ impl<'a> Observer<'a> {
     /// Records what the call will be denied. Returns the error of a call that the profile denies.
     pub fn see(&mut self, caller: &Caller) -> nix::Result<()> {
         let call = seccomp::call_numbered(caller.call.data.nr).ok_or(Errno::ENOSYS)?;
-        let journal = self.journal;
-        let record = |denial| {
-            let program = Some(program(caller));
-            journal.record(Denial { program, ..denial })
-        };
         if let Some(errno) = self.denials.error(call, &caller.call.data.args) {
-            record(self.denied_call(call, caller));
+            self.record(self.denied_call(call, caller), caller);
             return Err(errno);
         }
-        if !self.has_started {
-            self.has_started = call.name().starts_with("execve");
+        if self.main.is_none() {
+            self.main = call.name().starts_with("execve").then_some(caller.call.pid);
             return Ok(());
         }
-        match attempt::decode(call, caller) {
-            Ok(attempts) => {
-                let denials = attempts.iter().filter_map(|it| self.judge(it, caller));
-                denials.for_each(record)
+        self.decider.look_through(caller.proc("root").into());
+        match attempt::decode(call, caller, self.plan.view.as_ref()) {
+            Ok(mut attempts) => {
+                if self
+                    .git_server
+                    .take_if(|it| *it == caller.call.pid)
+                    .is_some()
+                {
+                    attempts.extend(git_servers_first_read(caller));
+                }
+                for attempt in &attempts {
+                    if let Some(denial) = self.judge(attempt, caller) {
+                        self.record(denial, caller);
+                    }
+                }
             }
-            Err(Errno::EPERM | Errno::EACCES) => journal.note_blind_spot(format!(
+            Err(Errno::EPERM | Errno::EACCES) => self.journal.note_blind_spot(format!(
                 "what {} asks for: it forbids looking at its memory",
                 program(caller)
             )),
@@ -108,6 +128,11 @@ impl<'a> Observer<'a> {
             Err(_) => {}
         }
         Ok(())
+    }
+
+    fn record(&self, denial: Denial, caller: &Caller) {
+        let program = Some(self.program(caller));
+        self.journal.record(Denial { program, ..denial })
     }
 
     fn judge(&mut self, attempt: &Attempt, caller: &Caller) -> Option<Denial> {
@@ -129,7 +154,7 @@ impl<'a> Observer<'a> {
             }
             Attempt::Connect(target) => self.judge_connect(*target, caller),
             Attempt::Aim(target) if target.port() == net::DNS_PORT => {
-                self.journal.note_client(program(caller));
+                self.journal.note_client(self.program(caller));
                 None
             }
             Attempt::Bind(address) => self.judge_bind(address.port()),
@@ -143,6 +168,9 @@ impl<'a> Observer<'a> {
     }
 
     fn judge_path(&mut self, operation: Operation, path: &Path, caller: &Caller) -> Option<Denial> {
+        if operation == Operation::Execute && is_git_server(path) {
+            self.git_server = Some(caller.call.pid);
+        }
         let decision = self.decider.path(operation, path).ok()?;
         let real = decision.path.as_deref().filter(|_| !decision.is_allowed)?;
         if self.is_inherited(operation, real)
@@ -150,6 +178,12 @@ impl<'a> Observer<'a> {
             || (operation == Operation::Connect && self.may_be_own_socket(real))
         {
             return None;
+        }
+        let name = caller.name();
+        if let denial @ Some(_) =
+            (self.adviser).repository_denial(&self.decider, &name, operation, &decision)
+        {
+            return denial;
         }
         let word = match operation {
             Operation::Read | Operation::List if real.is_dir() => "list",
@@ -161,11 +195,21 @@ impl<'a> Observer<'a> {
             Operation::Connect => "connect",
         };
         // `mkdir -p` opens each directory on its way, and does without where it cannot.
-        let is_walk = word == "list"
-            && (self.is_walk_to_project(real, caller.call.pid) || caller.name() == b"mkdir");
+        let is_walk =
+            word == "list" && (self.is_walk_to_project(real, caller.call.pid) || name == b"mkdir");
+        // Many ways to make nested directories try the innermost first, and then make its parents.
+        let is_retried =
+            operation == Operation::MakeDirectory && matches!(decision.cause, Cause::Private(_));
+        // The decider has followed /proc/self to this process.
+        let shown = match in_process_directory(real) {
+            Some((process, rest)) if process == std::process::id() => {
+                Path::new("/proc/self").join(rest)
+            }
+            _ => real.into(),
+        };
         Some(Denial {
-            is_harmless: is_walk || is_harmless_path(operation, real),
-            ..self.denial(word, escape(real), &decision)?
+            is_harmless: is_walk || is_retried || is_harmless_path(operation, real),
+            ..self.denial(word, escape(shown), &decision)?
         })
     }
 
@@ -211,7 +255,7 @@ impl<'a> Observer<'a> {
     /// The broker and the gateway report what gets as far as them.
     fn judge_connect(&self, target: SocketAddr, caller: &Caller) -> Option<Denial> {
         let (network, port) = (&self.plan.network, target.port());
-        self.journal.note_client(program(caller));
+        self.journal.note_client(self.program(caller));
         // The kernel takes the unspecified address for loopback.
         let target = match target.ip() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, port).into(),
@@ -257,35 +301,27 @@ impl<'a> Observer<'a> {
     }
 
     fn denial(&self, operation: &'static str, target: String, it: &Decision) -> Option<Denial> {
-        let (add, remove) = match &it.fix {
-            _ if it.is_allowed => return None,
-            Some(Fix::Add(rule)) => (Some(rule.clone()), None),
-            Some(Fix::Remove(rule)) => (None, Some((*rule).clone())),
-            None => (None, None),
-        };
-        let granted = match &add {
-            Some(Rule::Fs(_, path) | Rule::Unix(path)) => self.context.literal(path),
-            _ => None,
-        };
-        let home = self.context.home().unwrap_or_else(|| "/root".into());
-        let agent = self.context.variable("SSH_AUTH_SOCK").map(Path::new);
-        let is_credential = |path: &PathBuf| match add {
-            Some(Rule::Unix(_)) => credentials::is_control_socket(path) || agent == Some(path),
-            _ => credentials::is_exposed_by(path, &home),
-        };
-        Some(Denial {
-            operation,
-            target,
-            reason: it.cause.to_string(),
-            rule: it.cause.rule().cloned(),
-            is_credential: granted.iter().chain(&it.path).any(is_credential),
-            add,
-            remove,
-            ..Denial::default()
-        })
+        self.adviser.denial(&self.decider, operation, target, it)
+    }
+
+    fn program(&self, caller: &Caller) -> Program {
+        let is_thread_of = |main| Path::new(&caller.proc(&format!("task/{main}"))).exists();
+        Program {
+            name: program(caller),
+            is_main: self.main.is_some_and(is_thread_of),
+        }
     }
 }
 
 fn program(caller: &Caller) -> String {
     escape(OsStr::from_bytes(&caller.name()))
+}
+
+/// The first read of a server that git has just started. If the view hides its repository, the
+/// server gives up after a `stat`, which is not reported.
+fn git_servers_first_read(caller: &Caller) -> Option<Attempt> {
+    let words = std::fs::read(caller.proc("cmdline")).ok()?;
+    let argument = OsStr::from_bytes(words.rsplit(|byte| *byte == 0).nth(1)?);
+    let repository = served_repository(&caller.link("cwd").ok()?.join(argument))?;
+    Some(Attempt::Path(Operation::Read, repository.join("HEAD")))
 }

@@ -130,7 +130,7 @@ fn look(caller: &Caller, see: &mut dyn FnMut(Seen)) -> nix::Result<()> {
     if let Some(name) = query(call, caller) {
         see(Seen::Lookup(name));
     }
-    let attempts = attempt::decode(call, caller).unwrap_or_else(|errno| {
+    let attempts = attempt::decode(call, caller, None).unwrap_or_else(|errno| {
         if matches!(errno, Errno::EPERM | Errno::EACCES) {
             see(Seen::Hidden(super::program(caller)));
         }

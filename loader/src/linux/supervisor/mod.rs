@@ -77,7 +77,7 @@ pub(super) fn run(plan: &Plan, job: &Job, prepared: &Prepared) -> Result<u8, Sto
     };
     signals::reclaim_terminal();
     if plan.is_explained {
-        tell(reports.journal.report(status != 0, job.badge.is_some()));
+        tell(reports.journal.report(status, job.badge.is_some()));
     }
     for (path, rule) in plan.appeared() {
         tell(format_args!(

@@ -1,84 +1,126 @@
-//! Where keys, tokens and logins usually lie.
+//! Whether a path, or a line of advice, would expose a credential. It judges by names.
 
-use crate::plan::within;
+use super::{Decider, Fix, Operation};
+use crate::plan::{Context, glob, within};
+use policy_format::credentials::{self, Kind, Location};
+use policy_format::{Fs, Rule};
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-const IN_HOME: &str = "\
-    .ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .npmrc .pypirc .password-store \
-    .cargo/credentials.toml .config/gcloud .config/gh .config/git/credentials .local/share/keyrings";
-const IN_SYSTEM: &str = "/etc/shadow /etc/ssh /etc/ssl/private";
-/// An agent needs its own, so only another program's access to one is remarkable.
-const LOGINS: &str = ".claude/.credentials.json .codex/auth.json .gemini/oauth_creds.json";
-/// Whoever can talk to one of these can run anything outside.
-const CONTROL_SOCKETS: &str = "docker.sock podman.sock containerd.sock bus system_bus_socket";
+/// How far the search for secret files goes below a granted directory.
+const MAX_DEPTH: usize = 3;
+const MAX_ENTRIES: usize = 20_000;
 
-pub fn places(home: &Path) -> Vec<PathBuf> {
-    let all = IN_HOME.split(' ').chain(IN_SYSTEM.split(' '));
-    all.map(|path| home.join(path)).collect()
+/// Where this user's credentials are.
+pub struct Credentials {
+    /// With symlinks resolved.
+    pub home: PathBuf,
+    /// Each as it is named, and again with symlinks resolved.
+    pub locations: Vec<Location>,
+    ssh_agent: Option<PathBuf>,
 }
 
-/// Whether `path` is one of the files that lie among keys and hold none.
-pub fn is_public(path: &Path) -> bool {
-    let name = name(path);
-    let is_in_ssh = path.parent().is_some_and(|dir| dir.ends_with(".ssh"));
-    (is_in_ssh && matches!(name, "known_hosts" | "config"))
-        || name == "ssh_known_hosts"
-        || name.ends_with(".pub")
-        || name.starts_with("ssh_config")
-}
-
-pub fn is_control_socket(path: &Path) -> bool {
-    CONTROL_SOCKETS.split(' ').any(|known| known == name(path))
-        || within("/run/docker.sock", path)
-        || within("/var/run/docker.sock", path)
-}
-
-/// Whether a grant of `path` would expose a credential, to judge by names.
-pub fn is_exposed_by(path: &Path, home: &Path) -> bool {
-    let logins = LOGINS.split(' ').map(|login| home.join(login));
-    let mut known = places(home).into_iter().chain(logins);
-    within(home, path)
-        || looks_secret(path)
-        || known.any(|keys| match within(path, &keys) {
-            true => !is_public(path),
-            false => within(&keys, path) && keys.exists(),
-        })
-}
-
-fn looks_secret(path: &Path) -> bool {
-    let name = name(path).to_lowercase();
-    let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
-    let is_example = matches!(extension, "example" | "sample" | "template" | "pub");
-    let is_key = matches!(extension, "pem" | "key" | "p12" | "pfx" | "jks" | "env")
-        || name.starts_with(".env.")
-        || ["id_rsa", "id_ecdsa", "id_ed25519", ".envrc"].contains(&name.as_str())
-        || ["credential", "secret", "token"]
-            .iter()
-            .any(|word| stem.trim_matches(['.', 's']) == word.trim_matches('s'));
-    is_key && !is_example && !within(path, "/usr") && !within(path, "/etc/ssl/certs")
-}
-
-fn name(path: &Path) -> &str {
-    let name = path.file_name().unwrap_or_default();
-    name.to_str().unwrap_or_default()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn keys_are_told_from_what_lies_beside_them() {
-        let is_exposed = |path: &str| is_exposed_by(path.as_ref(), "/h/me".as_ref());
-        let keys = "/h /h/me /h/me/.ssh /h/me/.aws/config /p/.env /p/.env.local /p/tls.key \
-                    /p/secrets.json /p/token /h/me/.codex/auth.json /etc/shadow";
-        for path in keys.split(' ') {
-            assert!(is_exposed(path), "{path}");
+impl Credentials {
+    pub fn new(context: &Context) -> Credentials {
+        let home = real(context.home().unwrap_or_else(|| "/root".into()));
+        let mut locations = context.credential_locations(&home);
+        locations.retain(|location| !within(&home, &location.path));
+        for mut location in locations.clone() {
+            location.path = real(location.path);
+            locations.push(location);
         }
-        let others = "/h/me/notes /h/me/.ssh/known_hosts /h/me/.ssh/id_rsa.pub /p/.env.example \
-                      /p/tokenizer.rs /usr/lib/roots.pem";
-        for path in others.split(' ') {
-            assert!(!is_exposed(path), "{path}");
+        let ssh_agent = context.variable("SSH_AUTH_SOCK");
+        Credentials {
+            home,
+            locations,
+            ssh_agent: ssh_agent.map(|path| real(context.cwd.join(path))),
         }
     }
+
+    /// Whether reading all of `path` would expose a credential. It lists no directory.
+    pub fn is_exposed_by(&self, path: &Path) -> bool {
+        self.known_at(path, false).next().is_some()
+    }
+
+    /// `path` if it is a credential or holds the home directory, and the known locations below it.
+    fn known_at(&self, path: &Path, is_written: bool) -> impl Iterator<Item = PathBuf> {
+        let locations = self.locations.iter().map(|location| &location.path);
+        let is_among_keys = locations.clone().any(|keys| within(path, keys))
+            || (path.iter()).any(|name| credentials::is_named(Kind::DirectoryName, name));
+        let is_credential = within(&self.home, path)
+            || credentials::is_likely_secret(path)
+            || (is_among_keys && (is_written || !credentials::is_public(path)));
+        let below = locations.filter(move |keys| within(keys, path) && keys.exists());
+        (is_credential.then(|| path.into()).into_iter()).chain(below.cloned())
+    }
+
+    fn is_sensitive_socket(&self, path: &Path) -> bool {
+        credentials::is_control_socket(path)
+            || (self.ssh_agent.as_ref()).is_some_and(|agent| within(agent, path))
+            || (self.locations.iter()).any(|keys| within(path, &keys.path))
+    }
+}
+
+impl Decider<'_> {
+    /// A credential that following `fix` would expose. This depends on the line alone, and not on
+    /// the access that led to it: the line may cover more.
+    pub fn exposed_credential(&self, fix: &Fix, context: &Context) -> Option<PathBuf> {
+        let rule = match fix {
+            Fix::Add(Rule::Fs(kind, _)) if kind.is_restriction() => return None,
+            Fix::Add(rule) => rule,
+            Fix::Remove(rule) => rule,
+        };
+        let (Rule::Fs(_, pattern) | Rule::Unix(pattern)) = rule else {
+            return None;
+        };
+        let matches = glob::search(&[&context.expand(pattern).ok()?]).pop()?;
+        let mut paths = matches.paths.into_iter().map(real);
+        let Rule::Fs(kind, _) = rule else {
+            return paths.find(|path| self.credentials.is_sensitive_socket(path));
+        };
+        let is_written = !matches!(kind, Fs::Read | Fs::Execute | Fs::Deny);
+        let is_readable =
+            |path: &PathBuf| *kind == Fs::Deny || self.matching(Operation::Read, path).is_none();
+        paths.find_map(|path| {
+            let known = self.credentials.known_at(&path, is_written);
+            known.chain(secret_files(&path)).find(is_readable)
+        })
+    }
+}
+
+/// Whether `dir` has the layout of a bare repository or of a `.git` directory.
+pub fn is_git_directory(dir: &Path) -> bool {
+    dir.join("HEAD").is_file() && dir.join("objects").is_dir() && dir.join("refs").is_dir()
+}
+
+/// The likely secret files near the top of `top`, nearest first.
+fn secret_files(top: &Path) -> impl Iterator<Item = PathBuf> {
+    let (mut pending, mut found, mut left) =
+        (VecDeque::from([(top.to_owned(), 1)]), vec![], MAX_ENTRIES);
+    std::iter::from_fn(move || {
+        while found.is_empty() && left > 0 {
+            let (dir, depth) = pending.pop_front()?;
+            // The files in there are named after branches.
+            if is_git_directory(&dir) {
+                continue;
+            }
+            for entry in dir.read_dir().into_iter().flatten().flatten().take(left) {
+                left -= 1;
+                match entry.file_type() {
+                    Ok(kind) if kind.is_dir() && depth < MAX_DEPTH => {
+                        pending.push_back((entry.path(), depth + 1))
+                    }
+                    Ok(kind) if kind.is_file() && credentials::is_likely_secret(&entry.path()) => {
+                        found.push(entry.path())
+                    }
+                    _ => {}
+                }
+            }
+        }
+        found.pop()
+    })
+}
+
+fn real(path: PathBuf) -> PathBuf {
+    (path.canonicalize()).unwrap_or_else(|_| path.components().collect())
 }

@@ -3,7 +3,7 @@
 use super::index::{Right, effect};
 use super::walk::Walk;
 use super::{Cause, Caveat, Decider, Decision, Operation, Restrictor};
-use crate::plan::{Access, Effect, Kind, TERMINALS, abi, within};
+use crate::plan::{Access, Effect, Kind, TERMINALS, abi, in_process_directory, within};
 use crate::program;
 use policy_format::executable::linkage;
 use policy_format::{Fs, Rule};
@@ -70,15 +70,20 @@ impl<'a> Decider<'a> {
         let decision = self.taking(operation.calls(), self.judge(operation, &walk));
         match operation {
             Operation::Connect => Ok(self.taking(&["socket"], decision)),
-            Operation::Execute if decision.is_allowed => {
-                Ok(self.denied_interpreter(walk)?.unwrap_or(decision))
-            }
+            // No grant would make a 32-bit program run, so that cause comes first.
+            Operation::Execute => match self.denied_start(walk)? {
+                Some(denied) if decision.is_allowed || denied.cause == Cause::ThirtyTwoBit => {
+                    Ok(denied)
+                }
+                _ => Ok(decision),
+            },
             _ => Ok(decision),
         }
     }
 
     pub fn rename(&self, from: &Path, to: &Path) -> io::Result<Decision<'a>> {
-        let (from, to) = (self.walk(from, false)?, self.walk(to, false)?);
+        let (from, mut to) = (self.walk(from, false)?, self.walk(to, false)?);
+        self.ignore_hidden_end(&mut to);
         let arrival = match to.kind() {
             Kind::Absent => Operation::Create,
             _ => Operation::Remove,
@@ -102,7 +107,10 @@ impl<'a> Decider<'a> {
 
     /// Where `path` leads, and what `operation` comes to there.
     fn locate(&self, operation: Operation, path: &Path) -> io::Result<(Operation, Walk<'a>)> {
-        let walk = self.walk(path, !operation.is_on_entry())?;
+        let mut walk = self.walk(path, !operation.is_on_entry())?;
+        if matches!(operation, Operation::Create | Operation::MakeDirectory) {
+            self.ignore_hidden_end(&mut walk);
+        }
         let operation = match (operation, walk.kind()) {
             (Operation::Read, Kind::Directory) => Operation::List,
             (Operation::Write, Kind::Absent) if self.terminals(&walk.path).is_none() => {
@@ -157,7 +165,8 @@ impl<'a> Decider<'a> {
     }
 
     fn is_under_layer(&self, walk: &Walk) -> bool {
-        walk.kind() != Kind::Absent && self.layer(&walk.path).is_some()
+        let is_the_hosts = walk.kind() != Kind::Absent && walk.source() == walk.path;
+        is_the_hosts && self.layer(&walk.path).is_some()
     }
 
     fn terminals(&self, path: &Path) -> Option<&'static str> {
@@ -217,10 +226,13 @@ impl<'a> Decider<'a> {
                 Fs::Write | Fs::Create | Fs::Throwaway => Access::Write,
                 _ => return false,
             };
-            operation.is_given_by(access) && pattern.covers(path)
+            operation.is_given_by(access) && pattern.glob.covers(path)
         });
         if let Some(by) = self.splitting(operation, walk, meant.is_some()) {
             return Decision::denied(Cause::Split(by));
+        }
+        if in_process_directory(path).is_some() {
+            return Decision::denied(cause).but(Some(Caveat::PerProcess));
         }
         let missing = meant.filter(|_| walk.kind() == Kind::Absent);
         let grant = self.grant_for(operation, walk);
@@ -263,7 +275,7 @@ impl<'a> Decider<'a> {
         let mut restrictions = self.index.patterns.iter().filter(|pattern| {
             pattern.kind.is_restriction() && operation.is_stopped_by(effect(pattern.kind))
         });
-        let found = restrictions.find(|pattern| pattern.covers(path));
+        let found = restrictions.find(|pattern| pattern.glob.covers(path));
         found.map(|pattern| Restrictor::Rule(pattern.rule))
     }
 
@@ -300,10 +312,18 @@ impl<'a> Decider<'a> {
         })
     }
 
-    fn denied_interpreter(&self, mut walk: Walk<'a>) -> io::Result<Option<Decision<'a>>> {
+    /// What stops the program at `walk` even if it may be executed: its word size, or an interpreter.
+    fn denied_start(&self, mut walk: Walk<'a>) -> io::Result<Option<Decision<'a>>> {
         for _ in 0..MAX_INTERPRETERS {
-            let file = (walk.kind() == Kind::File).then_some(&walk.path);
-            let Some(path) = file.and_then(|file| interpreter(file)) else {
+            let file = (walk.kind() == Kind::File).then_some(walk.source());
+            if self.plan.seatbelt.is_none() && file.is_some_and(is_32_bit) {
+                let path = Some(walk.path);
+                return Ok(Some(Decision {
+                    path,
+                    ..Decision::denied(Cause::ThirtyTwoBit)
+                }));
+            }
+            let Some(path) = file.and_then(interpreter) else {
                 break;
             };
             walk = self.walk(&path, true)?;
@@ -314,6 +334,21 @@ impl<'a> Decider<'a> {
         }
         Ok(None)
     }
+}
+
+/// Whether `path` is a 32-bit ELF file that this processor runs itself, with no emulator.
+fn is_32_bit(path: &Path) -> bool {
+    const EM_386: u8 = 3;
+    const EM_ARM: u8 = 40;
+    let machine = if cfg!(target_arch = "aarch64") {
+        EM_ARM
+    } else {
+        EM_386
+    };
+    let mut header = [0; 20];
+    program::open(path).is_ok_and(|file| file.read_exact_at(&mut header, 0).is_ok())
+        && header.starts_with(b"\x7fELF\x01")
+        && header[18..] == [machine, 0]
 }
 
 /// What the kernel runs in order to run `path`.

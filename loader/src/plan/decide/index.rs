@@ -1,15 +1,13 @@
 //! A plan's grants, restrictions and mounts, arranged by path.
 
 use super::Restrictor;
-use crate::plan::glob::{Glob, Part, fits};
+use crate::plan::glob::Glob;
 use crate::plan::paths::Tree;
 use crate::plan::resolve::{Place, Resolver};
-use crate::plan::{Access, Context, Effect, Grant, Kind, Plan, View, within};
+use crate::plan::{Access, Context, Effect, Grant, Kind, Plan, View};
 use policy_format::path::TEMP_DIR;
 use policy_format::{Fs, Rule};
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -32,7 +30,7 @@ pub struct Cover<'a> {
 pub struct Pattern<'a> {
     pub rule: &'a Rule,
     pub kind: Fs,
-    glob: Glob,
+    pub glob: Glob,
 }
 
 pub struct Index<'a> {
@@ -185,38 +183,11 @@ fn temp_rule(plan: &Plan, access: Access) -> Option<&Rule> {
 fn patterns<'a>(plan: &'a Plan, context: &Context, resolver: &mut Resolver) -> Vec<Pattern<'a>> {
     let pattern = |rule: &'a Rule| match rule {
         Rule::Fs(kind, path) if path.as_str() != TEMP_DIR => {
-            let mut glob = context.expand(path).ok()?;
-            let root = resolver.resolve(&glob.root).ok();
-            glob.root = root.filter(|root| !root.is_blocked)?.path;
+            let glob = context.expand(path).ok()?.resolved(resolver)?;
             let kind = *kind;
             Some(Pattern { rule, kind, glob })
         }
         _ => None,
     };
     plan.policy.rules().iter().filter_map(pattern).collect()
-}
-
-impl Pattern<'_> {
-    /// Whether it matches `path` or one of its ancestors, present or not.
-    pub fn covers(&self, path: &Path) -> bool {
-        let Glob { root, parts } = &self.glob;
-        let names = || Vec::from_iter(path.iter().skip(root.iter().count()));
-        within(path, root) && starts_with(&names(), parts)
-    }
-}
-
-fn starts_with(names: &[&OsStr], parts: &[Part]) -> bool {
-    // How many of the names the parts so far can have taken.
-    let mut taken = vec![0];
-    for part in parts {
-        taken = match (part, taken.first()) {
-            (_, None) => break,
-            (Part::AnyDepth, Some(&least)) => (least..names.len()).collect(),
-            (Part::Name(atoms), _) => (taken.iter())
-                .filter(|at| names.get(**at).is_some_and(|n| fits(atoms, n.as_bytes())))
-                .map(|at| at + 1)
-                .collect(),
-        };
-    }
-    !taken.is_empty()
 }

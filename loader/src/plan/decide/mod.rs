@@ -3,7 +3,7 @@
 //! Nothing here enforces. It predicts the sandbox's answer, and leaves out the ordinary ones, such
 //! as a file's mode or its absence. It looks at paths as they are now, and looks up no name.
 
-pub mod credentials;
+mod credentials;
 mod files;
 mod index;
 mod network;
@@ -13,6 +13,7 @@ mod summary;
 mod walk;
 mod words;
 
+pub use credentials::{Credentials, is_git_directory};
 pub(super) use seatbelt::{Judge, SEATBELT};
 pub use summary::summary;
 
@@ -78,6 +79,8 @@ pub enum Cause<'a> {
     /// What /proc holds of a process. This is wrong for a process of the run itself.
     OtherProcess,
     AbstractSocket,
+    /// The seccomp filter ends a 32-bit program at its first system call.
+    ThirtyTwoBit,
 }
 
 /// A restriction of the policy, or one that the loader adds.
@@ -105,6 +108,8 @@ pub enum Caveat<'a> {
     Private(&'static str),
     /// A symlink or `..` leads through what a private directory hides. The fix is for the real path.
     Detour,
+    /// The path is in /proc/PID, so a grant of it would not apply to the next run.
+    PerProcess,
     /// The change goes to the layer of this `fs.throwaway`.
     Throwaway(&'a str),
     /// Only if the server is a process of the run.
@@ -170,6 +175,9 @@ impl<'a> Cause<'a> {
 pub struct Decider<'a> {
     plan: &'a Plan,
     index: Index<'a>,
+    credentials: Credentials,
+    /// The root directory of a process that is running in the plan's view.
+    run_root: Option<PathBuf>,
     /// The directories that have been looked at, if files are taken not to change.
     known: Option<RefCell<HashMap<OsString, Metadata>>>,
 }
@@ -181,6 +189,8 @@ impl<'a> Decider<'a> {
         Decider {
             plan,
             index,
+            credentials: Credentials::new(context),
+            run_root: None,
             known: None,
         }
     }
@@ -191,6 +201,12 @@ impl<'a> Decider<'a> {
             known: Some(RefCell::default()),
             ..Decider::new(plan, context)
         }
+    }
+
+    /// Makes later answers take account of the files that a running program has made in its view,
+    /// such as in its private /tmp. `root` is /proc/PID/root of one of its processes.
+    pub fn look_through(&mut self, root: PathBuf) {
+        self.run_root = self.plan.view.as_ref().and(Some(root));
     }
 
     /// The profile's answer, whatever the arguments are.

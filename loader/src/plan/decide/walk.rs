@@ -2,11 +2,10 @@
 
 use super::index::{Identity, Right};
 use super::{Cause, Decider};
-use crate::plan::{Effect, Kind, within};
+use crate::plan::{Effect, Kind, in_process_directory, within};
 use std::cell::RefCell;
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -20,6 +19,8 @@ struct Step {
     kind: Kind,
     /// There is none for what is absent, or is not the host's.
     identity: Option<Identity>,
+    /// Where this process can open an entry that exists only in the running program's view.
+    in_run: Option<PathBuf>,
 }
 
 pub struct Walk<'a> {
@@ -37,6 +38,12 @@ pub struct Walk<'a> {
 impl Walk<'_> {
     pub fn kind(&self) -> Kind {
         self.steps.last().map_or(Kind::Directory, |step| step.kind)
+    }
+
+    /// The path by which this process can open the end of the walk.
+    pub fn source(&self) -> &Path {
+        let in_run = self.steps.last().and_then(|step| step.in_run.as_ref());
+        in_run.unwrap_or(&self.path)
     }
 
     /// The nearest ancestor that is a directory.
@@ -61,6 +68,7 @@ impl<'a> Decider<'a> {
             steps: vec![Step {
                 kind: Kind::Directory,
                 identity: Some((root.dev(), root.ino())),
+                in_run: None,
             }],
             stop: None,
             hidden: None,
@@ -133,7 +141,14 @@ impl<'a> Decider<'a> {
             },
         };
         let private = self.private(&walk.path);
-        let is_hidden = private.is_some_and(|dir| walk.path != Path::new(dir))
+        let may_be_own = walk.stop.is_none() && (private.is_some() || found.is_none());
+        let (in_run, own) = may_be_own
+            .then(|| self.in_run(&walk.path))
+            .flatten()
+            .unzip();
+        let found = own.or(found);
+        let is_hidden = in_run.is_none()
+            && private.is_some_and(|dir| walk.path != Path::new(dir))
             && self.index.scaffold.get(&walk.path).is_none();
         if walk.stop.is_none() && follows {
             walk.stop = self.in_proc(&walk.path);
@@ -149,9 +164,15 @@ impl<'a> Decider<'a> {
             walk.stop.get_or_insert(Cause::Private(dir));
             walk.hidden.get_or_insert_with(|| walk.path.clone());
         }
-        let identity = found.as_ref().filter(|_| private.is_none());
+        let identity = found
+            .as_ref()
+            .filter(|_| private.is_none() && in_run.is_none());
         let identity = identity.map(|found| (found.dev(), found.ino()));
-        walk.steps.push(Step { kind, identity });
+        walk.steps.push(Step {
+            kind,
+            identity,
+            in_run,
+        });
         // Behind a hidden symlink lies the path that a grant would have to name.
         let goes_on = matches!(walk.stop, None | Some(Cause::Private(_)));
         if follows && goes_on && found.is_some_and(|found| found.is_symlink()) {
@@ -159,11 +180,31 @@ impl<'a> Decider<'a> {
             if walk.links > MAX_LINKS {
                 return Err(io::Error::other("too many levels of symbolic links"));
             }
-            let target = walk.path.read_link()?;
+            let target = walk.source().read_link()?;
             walk.pop();
             self.follow(walk, &target, true)?;
         }
         Ok(())
+    }
+
+    /// The entry at `path` in the running program's view, and the path by which it was found.
+    fn in_run(&self, path: &Path) -> Option<(PathBuf, Metadata)> {
+        // The program's /proc numbers processes differently.
+        let relative = path
+            .strip_prefix("/")
+            .ok()
+            .filter(|_| !within(path, "/proc"))?;
+        let path = self.run_root.as_ref()?.join(relative);
+        let found = path.symlink_metadata().ok()?;
+        Some((path, found))
+    }
+
+    /// A running program can create an entry in its private directory although the host has one of
+    /// that name.
+    pub(super) fn ignore_hidden_end(&self, walk: &mut Walk) {
+        if self.run_root.is_some() && walk.hidden.as_ref() == Some(&walk.path) {
+            (walk.stop, walk.hidden) = (None, None);
+        }
     }
 
     /// It follows no final symlink.
@@ -183,9 +224,9 @@ impl<'a> Decider<'a> {
 
     /// This process stands for the program, so that /proc/self means the program's own.
     fn in_proc(&self, path: &Path) -> Option<Cause<'a>> {
-        let rest = path.as_os_str().as_bytes().strip_prefix(b"/proc/")?;
-        let mut names = str::from_utf8(rest).ok()?.split('/');
-        let is_own = names.next()?.parse::<u32>().ok()? == std::process::id();
+        let (process, rest) = in_process_directory(path)?;
+        let mut names = rest.iter().map(|name| name.to_str().unwrap_or_default());
+        let is_own = process == std::process::id();
         let is_out_of_sight = (self.plan.view.as_ref()).is_some_and(|view| view.has_pid_namespace);
         match (is_own, names.next(), names.next()) {
             (true, Some("fd"), Some(_)) => Some(Cause::Descriptor),

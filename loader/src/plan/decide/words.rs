@@ -36,6 +36,9 @@ impl Display for Cause<'_> {
                 "under fs.throwaway, the host's directories cannot be renamed, nor its sockets reached",
             ),
             Cause::OtherProcess => f.write_str("it belongs to a process outside the run"),
+            Cause::ThirtyTwoBit => f.write_str(
+                "it is a 32-bit program, which the sandbox kills at its first system call; no policy allows it",
+            ),
             Cause::AbstractSocket => f.write_str("the host's abstract sockets are always closed"),
         }
     }
@@ -60,6 +63,9 @@ impl Display for Caveat<'_> {
             Caveat::Missing(rule) => write!(f, "{rule} grants only what exists at launch"),
             Caveat::Private(dir) => write!(f, "this is the run's own {dir}, not the host's"),
             Caveat::Detour => f.write_str("the way there is hidden, so use the real path"),
+            Caveat::PerProcess => f.write_str(
+                "the path has a process id, which differs in each run, so only a grant of all of /proc covers it",
+            ),
             Caveat::Throwaway(rule) => write!(f, "the change vanishes at exit, by {rule}"),
             Caveat::OwnServers => {
                 f.write_str("only if the run itself serves there; the host's servers stay closed unless net.allow lists them")
