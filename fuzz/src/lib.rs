@@ -5,9 +5,9 @@ use policy_format::net::{Endpoint, Host, Request};
 use policy_format::path::PathPattern;
 use policy_format::signature::{self, Signers};
 use policy_format::{Policy, compare, executable, sealed};
+use ring::digest::{SHA256, digest};
 use sandbox_gateway::parsers;
 use sectool::stamp::{self, Change, Replacement, Source, State, Vendor};
-use sha2::{Digest, Sha256};
 use std::fmt::{Debug, Display};
 use std::fs;
 use std::path::Path;
@@ -88,11 +88,8 @@ fn replace(source: &Source, change: Change, path: &Path) -> Option<Source> {
 fn sealed_form(bytes: &[u8]) {
     let empty = sealed::seal(&Policy::default());
     let header = [&empty[..12], &(bytes.len() as u32).to_le_bytes()].concat();
-    let digest = Sha256::new()
-        .chain_update(&header)
-        .chain_update(bytes)
-        .finalize();
-    for stamp in [bytes, &[&header, &digest[..], bytes, &[0; 4]].concat()] {
+    let digest = digest(&SHA256, &[&header, bytes].concat());
+    for stamp in [bytes, &[&header, digest.as_ref(), bytes, &[0; 4]].concat()] {
         if let Ok(policy) = sealed::open(stamp) {
             survives(policy.with_command(Vec::new()));
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::Path;
 
-/// Each value of a map of entries is the reason for its key.
+/// In the maps with `&'static str` values, each value is the comment that explains its entry.
 #[derive(Default)]
 pub struct Draft {
     pub presets: Vec<&'static str>,
@@ -44,7 +44,7 @@ impl Draft {
         }
         let pins = self.resolve.iter().map(|(name, ip)| {
             format!(
-                "net.resolve.{} = \"{ip}\"  # a private address takes a pin\n",
+                "net.resolve.{} = \"{ip}\"  # a private address needs a pin\n",
                 quote(name)
             )
         });

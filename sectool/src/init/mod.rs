@@ -6,8 +6,8 @@ mod draft;
 mod git;
 mod project;
 mod registries;
+mod remote;
 mod tools;
-mod url;
 
 use crate::output;
 use draft::Draft;
@@ -72,7 +72,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
 }
 
 fn draft(context: &Context, agent: Option<&'static str>) -> Draft {
-    let (project, tools) = (Project::survey(&context.cwd), Tools::new(context));
+    let (project, tools) = (Project::scan(&context.cwd), Tools::new(context));
     let mut draft = Draft::default();
     draft.presets.push("workspace");
     draft

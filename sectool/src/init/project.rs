@@ -26,7 +26,8 @@ const TOOLCHAIN_DEPTH: usize = 3;
 
 /// Other people's code, and what builds leave.
 const SKIPPED: &str = ".git node_modules vendor __pycache__ .tox .terraform";
-const MARKS_OF_SKIPPED: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];
+/// A directory that holds one of these is not searched either.
+const SKIP_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];
 const MAX_ENTRIES: usize = 500_000;
 
 #[derive(Default)]
@@ -39,7 +40,7 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn survey(root: &Path) -> Project {
+    pub fn scan(root: &Path) -> Project {
         let (mut project, mut seen) = (Project::default(), 0);
         let mut pending = VecDeque::from([PathBuf::new()]);
         while let Some(dir) = pending.pop_front() {
@@ -52,7 +53,7 @@ impl Project {
                 let (path, relative) = (entry.path(), dir.join(entry.file_name()));
                 let name = entry.file_name().to_string_lossy().into_owned();
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    let is_marked = MARKS_OF_SKIPPED.iter().any(|mark| path.join(mark).exists());
+                    let is_marked = SKIP_MARKERS.iter().any(|mark| path.join(mark).exists());
                     if !is_marked && !is_any(SKIPPED, &name) {
                         pending.push_back(relative);
                     }

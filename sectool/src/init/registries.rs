@@ -1,10 +1,10 @@
-//! The registries that the user's own package managers report. The project's settings do not
+//! The package registries that the user's own package managers report. The project's settings do not
 //! count: it could name any host to send data to.
 
 use super::draft::Draft;
 use super::project::Project;
+use super::remote::{Remote, private_address};
 use super::tools::{Tools, answer};
-use super::url::Url;
 use policy_format::net::Host;
 use sandbox_load::internal::Context;
 use std::fs;
@@ -78,12 +78,15 @@ pub fn add(tools: &Tools, context: &Context, project: &Project, draft: &mut Draf
 }
 
 impl Search<'_> {
-    fn allow(&mut self, url: &str, manager: &'static str) -> Option<Url> {
-        let url = Url::parse(url)?;
+    fn allow(&mut self, url: &str, manager: &'static str) -> Option<Remote> {
+        let url = Remote::parse(url)?;
         let is_new = !self.draft.allow.contains_key(&url.endpoint());
         self.draft.allow.entry(url.endpoint()).or_insert(manager);
-        if let Some(ip) = is_new.then(|| url.private_address()).flatten() {
-            self.draft.resolve.insert(url.host.to_string(), ip);
+        if is_new
+            && let Host::Name(name) = &url.host
+            && let Some(ip) = private_address(name)
+        {
+            self.draft.resolve.insert(name.to_string(), ip);
         }
         if url.has_login {
             let host = url.endpoint();
@@ -112,11 +115,11 @@ impl Search<'_> {
         ] {
             cargo.args(["--config", setting]);
         }
-        let said = answer(cargo.env_remove("NO_PROXY").env_remove("no_proxy"))?;
-        let said = String::from_utf8_lossy(&said);
-        let url = said
+        let output = answer(cargo.env_remove("NO_PROXY").env_remove("no_proxy"))?;
+        let output = String::from_utf8_lossy(&output);
+        let url = output
             .split('`')
-            .rfind(|quoted| Url::parse(quoted).is_some())?;
+            .rfind(|quoted| Remote::parse(quoted).is_some())?;
         // The default registry serves its files from a host beside its index.
         if let Host::Name(name) = self.allow(url, "cargo")?.host
             && let Some(site) = name.as_str().strip_prefix("index.")
@@ -156,8 +159,8 @@ impl Search<'_> {
     /// Yarn 1 has the first key, and later versions the second.
     fn yarn(&mut self) {
         for key in ["registry", "npmRegistryServer"] {
-            let said = self.tools.ask("yarn", &["config", "get", key]);
-            if said.is_some_and(|said| self.allow(&said, "yarn").is_some()) {
+            let output = self.tools.ask("yarn", &["config", "get", key]);
+            if output.is_some_and(|output| self.allow(&output, "yarn").is_some()) {
                 return;
             }
         }
@@ -231,8 +234,8 @@ impl Search<'_> {
     }
 
     fn go(&mut self) -> Option<()> {
-        let said = self.tools.ask("go", &["env", "GOPROXY", "GOSUMDB"])?;
-        let mut lines = said.lines();
+        let output = self.tools.ask("go", &["env", "GOPROXY", "GOSUMDB"])?;
+        let mut lines = output.lines();
         let (proxies, checksums) = (lines.next()?, lines.next()?);
         let entries = proxies
             .split([',', '|'])
@@ -292,9 +295,9 @@ impl Search<'_> {
             "-Dmaven.repo.local=repository",
             "validate",
         ]);
-        let said = answer(mvn.current_dir(scratch.path()))?;
-        let said = String::from_utf8_lossy(&said);
-        let (_, url) = said.split_once(") in offline mode")?.0.rsplit_once('(')?;
+        let output = answer(mvn.current_dir(scratch.path()))?;
+        let output = String::from_utf8_lossy(&output);
+        let (_, url) = output.split_once(") in offline mode")?.0.rsplit_once('(')?;
         self.allow(url, "mvn").map(drop)
     }
 }

@@ -1,4 +1,4 @@
-//! Asking the user's own programs, out of the project's reach.
+//! Runs the user's own package managers and git, in a way that the project cannot influence.
 //!
 //! Started in a project, a package manager runs what the project names: `yarnPath`, a rustup
 //! toolchain, `.mvn/jvm.config`, a module called `pip`. So these start in `/`, and without the
@@ -14,8 +14,8 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(60);
-/// These keep version managers from downloading, and output plain.
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// These keep version managers from downloading, and their output free of colours and translations.
 const SETTINGS: [(&str, &str); 7] = [
     ("RUSTUP_AUTO_INSTALL", "0"),
     ("COREPACK_ENABLE_NETWORK", "0"),
@@ -59,7 +59,7 @@ impl Tools {
         value.to_str().filter(|value| !value.is_empty())
     }
 
-    /// There is none if the user lacks `program`.
+    /// `None` if `program` is not installed outside the project.
     pub fn command(&self, program: &str) -> Option<Command> {
         let is_executable = |path: &PathBuf| {
             let found = path.metadata();
@@ -98,7 +98,7 @@ pub fn answer(command: &mut Command) -> Option<Vec<u8>> {
         .stderr(file.try_clone().ok()?);
     let (mut child, start) = (command.spawn().ok()?, Instant::now());
     while child.try_wait().ok()?.is_none() {
-        if start.elapsed() > PATIENCE {
+        if start.elapsed() > TIMEOUT {
             let _ = child.kill().and_then(|()| child.wait());
             return None;
         }

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use policy_format::executable::MAX_STAMP_SIZE;
 use policy_format::executable::elf::{Elf, SectionHeader, Start};
-use sha2::{Digest, Sha256};
+use ring::digest::{SHA256, digest};
 
 use super::{Error, appendix, unless_damaged};
 
@@ -17,7 +17,7 @@ const PART: &str = "stamp";
 pub fn record(original: &Elf) -> Vec<u8> {
     let mut record = original.start.to_vec();
     record.extend(original.len.to_le_bytes());
-    record.extend(Sha256::digest(&record));
+    record.extend(digest(&SHA256, &record).as_ref());
     record.extend(VERSION.to_le_bytes());
     record.extend(MAGIC);
     record

@@ -1,36 +1,36 @@
-//! A registry's URL, taken apart.
+//! A server that the user's settings name by URL, in the terms of a policy.
 
-use policy_format::net::{Endpoint, Host};
+use policy_format::net::{Host, Name};
 use std::net::{IpAddr, ToSocketAddrs};
+use url::Url;
 
-pub struct Url {
-    /// The whole, without a login or a query.
+pub struct Remote {
+    /// The URL without its login and query.
     pub plain: String,
     pub host: Host,
     pub port: Option<u16>,
     pub has_login: bool,
 }
 
-impl Url {
-    pub fn parse(text: &str) -> Option<Url> {
-        let (scheme, rest) = text
-            .trim()
-            .trim_start_matches("sparse+")
-            .split_once("://")?;
-        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let place = authority.rsplit('@').next()?;
-        let Endpoint { port, .. } = place.parse().ok()?;
-        let host = match port {
-            Some(_) => place.rsplit_once(':')?.0,
-            None => place,
-        };
-        matches!(scheme, "http" | "https").then_some(())?;
-        Some(Url {
-            plain: format!("{scheme}://{place}{path}"),
-            host: host.parse().ok()?,
-            port,
-            has_login: place != authority || !query.is_empty(),
+impl Remote {
+    /// Takes an http or https URL, also with cargo's `sparse+` before it.
+    pub fn parse(text: &str) -> Option<Remote> {
+        let text = text.trim().trim_start_matches("sparse+");
+        let given = Url::parse(text).ok()?;
+        matches!(given.scheme(), "http" | "https").then_some(())?;
+        let mut url = given.clone();
+        url.set_username("").and(url.set_password(None)).ok()?;
+        url.set_query(None);
+        // A tool may append to the URL, so it gets no final slash that the user did not write.
+        let has_slash = url.path() != "/" || text.ends_with('/');
+        Some(Remote {
+            plain: match has_slash {
+                true => url.to_string(),
+                false => url.as_str().trim_end_matches('/').into(),
+            },
+            host: url.host_str()?.parse().ok()?,
+            port: url.port(),
+            has_login: url != given,
         })
     }
 
@@ -38,26 +38,20 @@ impl Url {
     pub fn endpoint(&self) -> String {
         let host = match &self.host {
             Host::Name(name) if name.as_str() == "localhost" => "127.0.0.1".into(),
-            Host::Name(name) => name.to_string(),
-            Host::Ip(IpAddr::V6(ip)) => format!("[{ip}]"),
-            Host::Ip(ip) => ip.to_string(),
+            host => host.to_string(),
         };
         self.port
             .map_or(host.clone(), |port| format!("{host}:{port}"))
     }
+}
 
-    /// The address to pin, if the name has only private ones, as a company's mirror may.
-    pub fn private_address(&self) -> Option<IpAddr> {
-        let name = match &self.host {
-            Host::Name(name) if name.as_str() != "localhost" => name.as_str(),
-            _ => return None,
-        };
-        pin((name, 0)
-            .to_socket_addrs()
-            .ok()?
-            .map(|address| address.ip())
-            .collect())
+/// The address to pin, if `name` has only private ones, as a company's server may.
+pub fn private_address(name: &Name) -> Option<IpAddr> {
+    if name.as_str() == "localhost" {
+        return None;
     }
+    let addresses = (name.as_str(), 0).to_socket_addrs().ok()?;
+    pin(addresses.map(|address| address.ip()).collect())
 }
 
 /// Never a link-local address, where clouds serve their credentials.
@@ -95,7 +89,7 @@ mod tests {
             ),
             ("http://[::1]:81/", "[::1]:81", "http://[::1]:81/"),
         ] {
-            let url = Url::parse(text).unwrap();
+            let url = Remote::parse(text).unwrap();
             assert_eq!(
                 (url.endpoint().as_str(), url.plain.as_str()),
                 (endpoint, plain)
@@ -108,7 +102,7 @@ mod tests {
             "https://*.test",
             "https://",
         ] {
-            assert!(Url::parse(text).is_none(), "{text}");
+            assert!(Remote::parse(text).is_none(), "{text}");
         }
     }
 
