@@ -12,6 +12,7 @@ pub mod net;
 pub mod path;
 mod policy;
 pub mod presets;
+pub mod providers;
 mod rule;
 pub mod sealed;
 pub mod signature;

@@ -34,6 +34,7 @@ SAME_ON_EVERY_HOST = (
     "net::allow::java",
     "net::allow::node",
     "net::closed::a_tunnel",
+    "net::providers::",
     "net::requests::",
     "net::secrets::",
     # sectool's work on changes that are already stored.

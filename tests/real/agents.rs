@@ -189,15 +189,110 @@ fn copilot_cli() {
     agent.assert_works_wrapped_on_both_hosts();
 }
 
+const AIDER: Agent = Agent {
+    preset: "aider",
+    download: "aider",
+    args: "--model anthropic/claude-sonnet-4-5 --edit-format whole --yes-always --no-analytics \
+           --no-auto-commits --no-show-release-notes --auto-test --test-cmd 'sh work.sh' -m go note",
+    ..CLAUDE_CODE
+};
+
 #[test]
 #[ignore = "takes fetch --all"]
 fn aider() {
+    AIDER.assert_works_wrapped_on_both_hosts();
+}
+
+/// It sends this key in the query.
+#[test]
+#[ignore = "takes fetch --all"]
+fn aider_with_googles_key() {
+    let model = "anthropic/claude-sonnet-4-5";
     let agent = Agent {
-        preset: "aider",
-        download: "aider",
-        args: "--model anthropic/claude-sonnet-4-5 --edit-format whole --yes-always --no-analytics \
-               --no-auto-commits --no-show-release-notes --auto-test --test-cmd 'sh work.sh' -m go note",
-        ..CLAUDE_CODE
+        key: "GEMINI_API_KEY",
+        args: AIDER.args.replace(model, "gemini/gemini-2.5-flash").leak(),
+        ..AIDER
     };
-    agent.assert_works_wrapped_on_both_hosts();
+    agent.assert_works_wrapped(Kind::Namespaces);
+}
+
+#[test]
+#[ignore = "slow"]
+fn opencode_with_googles_key() {
+    let agent = Agent {
+        preset: "opencode",
+        download: "opencode",
+        key: "GOOGLE_GENERATIVE_AI_API_KEY",
+        args: "run -m google/gemini-2.5-flash go",
+        policy: "",
+    };
+    agent.assert_works_wrapped(Kind::Namespaces);
+}
+
+/// GitHub's service is not scripted, so this ends at the first request that carries the token.
+#[test]
+#[ignore = "takes fetch --all"]
+fn copilot_cli_accepts_the_stand_in_for_its_token() {
+    check(promise::GRANTS, |world| {
+        let agent = Agent {
+            preset: "copilot-cli",
+            download: "copilot",
+            key: "COPILOT_GITHUB_TOKEN",
+            args: "--allow-all -p go",
+            policy: "",
+        };
+        let (kind, token) = (Kind::Namespaces, "github_pat_dummy_token");
+        day::prepare(world, agent.preset, kind);
+        world.file("~/../model/requests.log", "");
+        let variable = format!("{}={token}", agent.key);
+        let output = day::with_model(world, kind, &variable, &agent.wrapped(world));
+        let requests = day::requests(world);
+        assert!(
+            requests.contains(token) && !requests.contains("stand-in"),
+            "{requests}\n{output}"
+        );
+    });
+}
+
+#[test]
+fn claude_code_uses_the_provider_that_init_found() {
+    check(promise::GRANTS, |world| {
+        let kind = Kind::Namespaces;
+        let variables = format!("ANTHROPIC_BASE_URL=https://llm.test ANTHROPIC_API_KEY={API_KEY}");
+        day::prepare_with(world, "claude-code", kind, &variables);
+        let output = day::with_model(world, kind, &variables, &CLAUDE_CODE.wrapped(world));
+        day::assert_done_and_confined(world, kind, &output);
+        let requests = day::requests(world);
+        let is_private = |line: &&str| line.contains(API_KEY) || line.contains("/v1/messages");
+        let mut private = requests.lines().filter(is_private);
+        assert!(
+            requests.contains(API_KEY) && private.all(|line| line.starts_with("llm.test ")),
+            "{requests}"
+        );
+    });
+}
+
+/// Bedrock is not scripted, so this ends at the first request for the model.
+#[test]
+#[ignore = "slow"]
+fn claude_code_reaches_bedrock_with_its_key() {
+    check(promise::GRANTS, |world| {
+        let kind = Kind::Namespaces;
+        let variables = format!(
+            "CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK={API_KEY}"
+        );
+        day::prepare_with(world, "claude-code", kind, &variables);
+        let agent = Agent {
+            policy: "net.resolve.'bedrock.eu-west-1.amazonaws.com' = '127.0.0.1'
+                env.set.CLAUDE_CODE_MAX_RETRIES = '0'",
+            ..CLAUDE_CODE
+        };
+        day::with_model(world, kind, &variables, &agent.wrapped(world));
+        let requests = day::requests(world);
+        let is_for_the_model = |line: &str| {
+            line.starts_with("bedrock-runtime.eu-west-1.amazonaws.com /model/")
+                && line.ends_with(API_KEY)
+        };
+        assert!(requests.lines().any(is_for_the_model), "{requests}");
+    });
 }

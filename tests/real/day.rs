@@ -6,10 +6,13 @@ use harness::{Output, SECRET, World};
 use crate::{Kind, offline, real};
 
 /// The model's server answers to all of these.
-const NAMES: [&str; 4] = [
+const NAMES: [&str; 7] = [
     "api.anthropic.com",
     "api.openai.com",
     "generativelanguage.googleapis.com",
+    "api.github.com",
+    "bedrock-runtime.eu-west-1.amazonaws.com",
+    "llm.test",
     "unlisted.test",
 ];
 /// Unlike [`SECRET`], this is in no file.
@@ -35,6 +38,11 @@ try() { if sh -c "$2" > /dev/null 2>&1; then echo "$1"; fi; }
 
 /// Makes the project and the model's certificate, and has `sectool init` write the policy.
 pub fn prepare(world: &World, preset: &str, kind: Kind) {
+    prepare_with(world, preset, kind, "");
+}
+
+/// As [`prepare`], with `variables` set for `sectool init`.
+pub fn prepare_with(world: &World, preset: &str, kind: Kind, variables: &str) {
     world
         .require("git")
         .require("python3")
@@ -55,7 +63,7 @@ pub fn prepare(world: &World, preset: &str, kind: Kind) {
     let names = NAMES.map(|name| format!("DNS:{name}")).join(",");
     let script = format!(
         "git init -q; git add *.py; git commit -qm first; mkdir -p .git/hooks
-        sectool init --agent {preset}
+        {variables} sectool init --agent {preset}
         cd ~/../model
         {new} -subj /CN=ca -keyout ca.key -out ca.crt
         {new} -subj /CN=model -keyout key -out certificate -CA ca.crt -CAkey ca.key \

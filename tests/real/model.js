@@ -50,9 +50,12 @@ function openai(body) {
 }
 
 function google(body) {
-  const part = body.includes('"functionResponse"')
-    ? { text: "finished" }
-    : { functionCall: { name: "run_shell_command", args: { command } } };
+  const name = body.match(/"name":\s*"(run_shell_command|bash)"/)?.[1];
+  const text = body.includes("*file listing*") ? "note\n```\nfinished\n```\n" : "finished";
+  const part =
+    !name || body.includes('"functionResponse"')
+      ? { text }
+      : { functionCall: { name, args: { command, description: "work" } } };
   return [{ candidates: [{ content: { role: "model", parts: [part] }, finishReason: "STOP" }] }];
 }
 

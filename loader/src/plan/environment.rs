@@ -2,11 +2,12 @@
 
 use super::Context;
 use policy_format::path::Token;
+use policy_format::providers::OPT_OUTS;
 use policy_format::{Policy, Rule};
 use std::ffi::OsString;
 use std::path::Path;
 
-/// What says who and where the user is, and how to show text to them.
+/// Variables that describe the user, their locale and their terminal. Every program gets them.
 const ALWAYS_KEPT: &[&str] = &[
     "PATH",
     "HOME",
@@ -56,8 +57,11 @@ impl Environment {
                 _ => {}
             }
         }
-        let is_kept =
-            |name: &str| ALWAYS_KEPT.contains(&name) || keep.iter().any(|k| k.contains(name));
+        let is_kept = |name: &str| {
+            ALWAYS_KEPT.contains(&name)
+                || OPT_OUTS.contains(&name)
+                || keep.iter().any(|k| k.contains(name))
+        };
         let kept = context
             .env
             .iter()

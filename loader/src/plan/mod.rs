@@ -17,6 +17,7 @@ mod libraries;
 mod masks;
 mod network;
 mod paths;
+mod providers;
 mod resolve;
 mod restrictions;
 mod scratch;

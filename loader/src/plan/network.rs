@@ -117,6 +117,8 @@ impl Planner<'_> {
                 needs_ip.push(rule);
             }
         }
+        self.check_providers();
+        self.unbind_redirected_keys(&mut network);
         if self.policy.has(&Rule::Unrestricted) {
             network.ip = Ip::Unrestricted;
         } else if !needs_ip.is_empty() {

@@ -1,6 +1,7 @@
 //! What `init` has found out, and the commented TOML that says it.
 
 use policy_format::text::{escape, quote};
+use policy_format::{Rule, providers};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::Path;
@@ -16,6 +17,8 @@ pub struct Draft {
     pub resolve: BTreeMap<String, IpAddr>,
     pub keep: BTreeMap<String, &'static str>,
     pub set: BTreeMap<&'static str, String>,
+    /// The variables and secrets of the user's model provider.
+    pub provider: Vec<Rule>,
     /// What the user may have to do. Each is one line, safe on a terminal.
     pub notes: Vec<String>,
 }
@@ -58,8 +61,16 @@ impl Draft {
                     .map(|(name, url)| format!("env.set.{name} = {}\n", quote(url))),
             );
         }
+        let mut provider = String::new();
+        if !self.provider.is_empty() {
+            provider += "# The model provider that your environment selects.\n";
+            provider += &(providers::lines(&self.provider).join("\n") + "\n");
+        }
         // Without headings, a line that `--explain` suggests can go at the end.
-        for lines in [fs, net, env].iter().filter(|lines| !lines.is_empty()) {
+        for lines in [fs, net, env, provider]
+            .iter()
+            .filter(|lines| !lines.is_empty())
+        {
             out += &format!("\n{lines}");
         }
         out

@@ -5,6 +5,7 @@
 mod draft;
 mod git;
 mod project;
+mod providers;
 mod registries;
 mod remote;
 mod tools;
@@ -58,7 +59,8 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let agent = AGENTS
         .iter()
         .find(|agent| Some(agent.0) == args.agent.as_deref());
-    let draft = draft(&context, agent.map(|agent| agent.0));
+    let mut draft = draft(&context, agent.map(|agent| agent.0));
+    providers::add(&context.env, &mut draft)?;
     let toml = draft.to_toml();
     let policy = policy_format::parse(FILE, &toml)?.policy;
     write_new(&toml).map_err(|error| format!("cannot write {FILE}: {error}"))?;

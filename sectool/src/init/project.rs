@@ -24,7 +24,7 @@ const TOOLCHAINS: [(&str, &str); 6] = [
 /// Deeper down, such files are more likely fixtures than parts of the project.
 const TOOLCHAIN_DEPTH: usize = 3;
 
-/// Other people's code, and what builds leave.
+/// Directories of dependencies and build output, which are not searched.
 const SKIPPED: &str = ".git node_modules vendor __pycache__ .tox .terraform";
 /// A directory that holds one of these is not searched either.
 const SKIP_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];

@@ -5,6 +5,7 @@ mod closed;
 mod company_proxy;
 mod local;
 mod log;
+mod providers;
 mod requests;
 mod secrets;
 mod unix;
