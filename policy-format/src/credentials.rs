@@ -4,7 +4,7 @@
 //! secret files, `check` to warn of a grant, and `why`, `learn` and `--explain` to mark advice.
 //! The test suite checks every preset against it.
 
-use crate::text::fits;
+use crate::wildcard;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -149,7 +149,7 @@ pub fn is_named(kind: Kind, name: impl AsRef<Path>) -> bool {
     let name = name.as_ref().file_name().unwrap_or_default();
     let name = name.to_string_lossy().to_lowercase();
     let rows = TABLE.iter().filter(|row| row.0 == kind);
-    (rows.flat_map(|row| row.1)).any(|pattern| fits(pattern, &name))
+    (rows.flat_map(|row| row.1)).any(|pattern| wildcard::matches(pattern, &name))
 }
 
 /// Whether `path` is a secret file, by its name and, for some names, by how its content starts.

@@ -1,7 +1,8 @@
 //! Names and values of environment variables.
 
 use crate::path::{Token, variable};
-use crate::text::{fits, is_refused_in_policy};
+use crate::text::is_refused_in_policy;
+use crate::wildcard;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
@@ -43,7 +44,7 @@ pub struct Variables(String);
 
 impl Variables {
     pub fn contains(&self, name: &str) -> bool {
-        fits(&self.0, name)
+        wildcard::matches(&self.0, name)
     }
 }
 

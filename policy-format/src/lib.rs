@@ -21,6 +21,7 @@ pub mod syscalls;
 pub mod text;
 pub mod text_file;
 mod units;
+pub mod wildcard;
 
 pub use policy::Policy;
 pub use rule::{Fs, Limit, Line, Rule};

@@ -1,6 +1,6 @@
 //! Host names, addresses and requests. The policy and the gateway read them with this one parser.
 
-use crate::text::fits;
+use crate::wildcard;
 use std::fmt::{self, Display};
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
@@ -251,7 +251,8 @@ impl Request {
             None => (self.path.as_str(), false),
         };
         (self.method == "*" || self.method == method)
-            && (fixed.split('/')).all(|part| segments.next().is_some_and(|s| fits(part, s)))
+            && (fixed.split('/'))
+                .all(|part| segments.next().is_some_and(|s| wildcard::matches(part, s)))
             && (any_rest || segments.next().is_none())
     }
 }

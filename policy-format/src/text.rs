@@ -116,19 +116,6 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-/// Whether `name` fits `pattern`, in which `*` stands for any run of characters.
-pub fn fits(pattern: &str, name: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once('*') else {
-        return pattern == name;
-    };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(first).and_then(|n| n.strip_suffix(last));
-    middle
-        .split('*')
-        .fold(between, |left, part| Some(left?.split_once(part)?.1))
-        .is_some()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -161,11 +148,5 @@ mod tests {
         for far in ["banana", "ｗｏｒｋｓｐａｃｅ", ""] {
             assert_eq!(closest(far, ["read", "write", "c"]), None);
         }
-    }
-
-    #[test]
-    fn a_star_fits_any_run_but_the_ends_do_not_overlap() {
-        assert!(fits("A_*", "A_") && fits("*a*b*", "xaxbx") && fits("*", ""));
-        assert!(!fits("ab*ba", "aba") && !fits("*a*b*", "ba") && !fits("a", "ab"));
     }
 }

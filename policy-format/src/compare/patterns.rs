@@ -1,6 +1,7 @@
 //! Comparing two path patterns as written, without looking at a file system.
 
 use crate::path::{PathPattern, Token};
+use crate::wildcard::matches_each;
 
 type Part<'a> = Vec<Token<'a>>;
 
@@ -38,7 +39,7 @@ pub(super) fn within(inner: &PathPattern, outer: &PathPattern) -> bool {
     // A rule on a directory covers all below it.
     outer.push(vec![Token::AnyDepth]);
     let is_any_depth = |part: &Part| *part == [Token::AnyDepth];
-    covers(&outer[start..], &inner[start..], is_any_depth, |o, i| {
+    matches_each(&outer[start..], &inner[start..], is_any_depth, |o, i| {
         !is_any_depth(i) && name_covers(o, i)
     })
 }
@@ -86,7 +87,7 @@ fn is_in_a_process(path: &[Part]) -> bool {
 
 fn name_covers(outer: &Part, inner: &Part) -> bool {
     let is_any_run = |token: &Token| *token == Token::AnyRun;
-    covers(&letters(outer), &letters(inner), is_any_run, |o, i| {
+    matches_each(&letters(outer), &letters(inner), is_any_run, |o, i| {
         o == i || *o == Token::AnyOne && matches!(i, Token::Text(_))
     })
 }
@@ -98,27 +99,4 @@ fn letters<'a>(part: &Part<'a>) -> Part<'a> {
         other => vec![other],
     };
     part.iter().flat_map(split).collect()
-}
-
-/// Whether `outer` matches `inner` item by item, where a star in `outer` takes any run of items.
-fn covers<T>(
-    outer: &[T],
-    inner: &[T],
-    is_star: impl Fn(&T) -> bool,
-    matches: impl Fn(&T, &T) -> bool,
-) -> bool {
-    // For each length: whether `outer` so far matches that many items of `inner`.
-    let mut reached = vec![false; inner.len() + 1];
-    reached[0] = true;
-    for item in outer {
-        if is_star(item) {
-            (1..reached.len()).for_each(|at| reached[at] |= reached[at - 1]);
-        } else {
-            for at in (0..inner.len()).rev() {
-                reached[at + 1] = reached[at] && matches(item, &inner[at]);
-            }
-            reached[0] = false;
-        }
-    }
-    reached[inner.len()]
 }

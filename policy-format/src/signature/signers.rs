@@ -1,5 +1,6 @@
 //! OpenSSH's `allowed_signers` file: on each line, principals, options, a key type and a key.
 
+use crate::wildcard;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -152,17 +153,13 @@ fn lists_namespace(patterns: &str) -> bool {
 
 /// In `pattern`, `*` is any run of characters and `?` any one.
 fn fits_namespace(pattern: &str) -> bool {
-    let name = NAMESPACE.as_bytes();
-    // Which prefixes of the name fit the pattern so far, by their length.
-    let mut fit: Vec<bool> = (0..=name.len()).map(|length| length == 0).collect();
-    for byte in pattern.bytes() {
-        let next = |length: usize| match byte {
-            b'*' => fit[..=length].contains(&true),
-            _ => length > 0 && fit[length - 1] && (byte == b'?' || byte == name[length - 1]),
-        };
-        fit = (0..=name.len()).map(next).collect();
-    }
-    fit[name.len()]
+    let accepts = |item: &u8, byte: &u8| *item == b'?' || item == byte;
+    wildcard::matches_each(
+        pattern.as_bytes(),
+        NAMESPACE.as_bytes(),
+        |it| *it == b'*',
+        accepts,
+    )
 }
 
 /// The seconds since 1970. A time with no zone is UTC too, so that `TZ` cannot prolong a key's life.

@@ -1,7 +1,7 @@
 //! One walk through the project, for its toolchains and its secret files.
 
 use policy_format::credentials::is_secret_file;
-use policy_format::text::fits;
+use policy_format::wildcard;
 use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -80,5 +80,7 @@ impl Project {
 }
 
 fn is_any(patterns: &str, name: &str) -> bool {
-    patterns.split(' ').any(|pattern| fits(pattern, name))
+    patterns
+        .split(' ')
+        .any(|pattern| wildcard::matches(pattern, name))
 }

@@ -1,7 +1,7 @@
 //! What a program's name says about the policy that it needs.
 
 use policy_format::credentials::{Kind, is_named};
-use policy_format::text::fits;
+use policy_format::wildcard;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
@@ -39,7 +39,7 @@ const SPARED: [(&str, &str); 2] = [
 ];
 
 pub fn is_spared(in_home: &Path, programs: &BTreeSet<String>) -> bool {
-    let is_covered = |pattern| fits(pattern, &format!("~/{}", in_home.display()));
+    let is_covered = |pattern| wildcard::matches(pattern, &format!("~/{}", in_home.display()));
     let has_run = |preset| presets(programs).any(|(it, _)| it == preset);
     (SPARED.iter()).any(|(preset, paths)| paths.split(' ').any(is_covered) && has_run(*preset))
 }
