@@ -2,7 +2,7 @@
 
 use super::table::{IRREGULAR_HOSTS, OFF, PROVIDERS, Provider};
 use crate::net::{Endpoint, Host};
-use crate::text::fits;
+use crate::wildcard;
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
@@ -72,7 +72,9 @@ impl Selection {
         let patterns = patterns.into_iter().flatten();
         let variables = values.iter().map(|(name, value)| (&**name, &**value));
         variables.filter(move |(name, _)| {
-            patterns.clone().any(|pattern| fits(pattern, name))
+            patterns
+                .clone()
+                .any(|pattern| wildcard::matches(pattern, name))
                 && !names(it.keys).any(|key| key == *name)
         })
     }
