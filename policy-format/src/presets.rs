@@ -1,5 +1,11 @@
 //! The built-in policies that `extends` can name.
 
+use crate::autorun;
+use std::sync::LazyLock;
+
+/// The line of `workspace.toml` that stands for the files that it guards.
+const GUARDED_FILES: &str = "  # Filled in from the table in src/autorun.rs.\n";
+
 macro_rules! presets {
     ($($name:literal)*) => {
         &[$(($name, include_str!(concat!("../presets/", $name, ".toml")))),*]
@@ -7,7 +13,21 @@ macro_rules! presets {
 }
 
 /// Each preset's name and TOML, whose first line is a comment that sums it up.
-pub const ALL: &[(&str, &str)] = presets! {
+pub static ALL: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
+    let complete = |&(name, toml): &(&'static str, &'static str)| match name {
+        "workspace" => {
+            let (before, after) = toml.split_once(GUARDED_FILES).expect("it has that line");
+            (
+                name,
+                &*[before, &autorun::guard_list(), after].concat().leak(),
+            )
+        }
+        _ => (name, toml),
+    };
+    FILES.iter().map(complete).collect()
+});
+
+const FILES: &[(&str, &str)] = presets! {
     "base" "workspace" "git-read-only" "user-tools"
     "c" "rust" "node" "python" "go" "java"
     "claude-code" "codex" "gemini-cli" "copilot-cli" "opencode" "aider"

@@ -1,5 +1,6 @@
 //! Rules that give away more than their author may think, or do not do what they seem to.
 
+use policy_format::autorun::{self, Root};
 use policy_format::credentials::{self, Kind};
 use policy_format::net::{Host, Hosts};
 use policy_format::path::TEMP_DIR;
@@ -10,19 +11,6 @@ use sandbox_load::internal::decide::Credentials;
 use sandbox_load::internal::{Context, Plan, within};
 use std::path::{Path, PathBuf};
 
-/// Under the home directory: what runs outside the sandbox, later.
-const START_UP: &[&str] = &[
-    ".bashrc",
-    ".bash_profile",
-    ".profile",
-    ".zshrc",
-    ".zshenv",
-    ".gitconfig",
-    ".config/autostart",
-    ".config/fish",
-    ".config/git",
-    ".config/systemd",
-];
 /// Under the home directory. They count even where this PATH lacks them.
 const USER_BINS: &[&str] = &[".local/bin", "bin", ".cargo/bin"];
 const SYSTEM_BINS: &[&str] = &["/usr/local/bin", "/usr/bin", "/bin"];
@@ -73,7 +61,8 @@ impl Places {
         let keys = Credentials::new(context).locations.into_iter();
         let keys = keys.filter(|location| matches!(location.kind, Kind::Directory | Kind::File));
         let mut keys: Vec<_> = keys.map(|location| location.path).collect();
-        let mut start_up = list(START_UP, &[]);
+        let start_up = Vec::from_iter(autorun::entries(Root::Home).map(|it| it.pattern));
+        let mut start_up = list(&start_up, &[]);
         let mut bins = list(USER_BINS, SYSTEM_BINS);
         bins.extend(
             std::env::split_paths(context.variable("PATH").unwrap_or_default())

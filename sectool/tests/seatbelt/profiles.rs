@@ -85,7 +85,7 @@ fn base_opens_the_system_and_nothing_of_the_users() {
 
 #[test]
 fn only_their_own_presets_open_the_keychain_and_launch_services() {
-    for (name, _) in policy_format::presets::ALL {
+    for (name, _) in policy_format::presets::ALL.iter() {
         let profile = World::new().profile(&format!("extends = '{name}'"));
         let keychain = may_look_up(&profile, "com.apple.SecurityServer");
         assert_eq!(keychain, *name == "keychain", "{name}");
