@@ -6,6 +6,7 @@ mod check;
 mod diff;
 mod doctor;
 mod embed;
+mod git;
 mod init;
 #[cfg(target_os = "linux")]
 mod learn;
@@ -21,6 +22,7 @@ mod risks;
 mod runs;
 mod show;
 mod subject;
+mod tools;
 mod verify;
 mod why;
 mod wrap;

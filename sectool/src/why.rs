@@ -3,10 +3,11 @@
 use crate::output;
 use crate::subject::Subject;
 use clap::ValueEnum;
+use policy_format::autorun::{self, Root};
 use policy_format::net::{Endpoint, Host, Hosts};
 use policy_format::text::escape;
-use sandbox_load::internal::Machine;
 use sandbox_load::internal::decide::{Cause, Caveat, Decider, Decision, Fix, Operation};
+use sandbox_load::internal::{Context, Machine, repository_outside};
 use serde_json::json;
 use std::error::Error;
 use std::ffi::{OsStr, OsString};
@@ -68,6 +69,9 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let origin = rule.and_then(|rule| subject.origin(rule));
     let preset = rule.and_then(|rule| subject.preset(rule));
     let exposed = (decision.fix.as_ref()).and_then(|fix| decider.exposed_credential(fix, &context));
+    let is_change = matches!(args.operation, Verb::Write | Verb::Rename);
+    let written = decision.path.as_ref().filter(|_| is_change);
+    let runner = written.and_then(|path| runner(&context, path));
     if args.json {
         let (add, remove) = match &decision.fix {
             Some(Fix::Add(rule)) => (Some(rule.to_string()), None),
@@ -90,6 +94,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             "add": add,
             "remove": remove,
             "credential": exposed.is_some(),
+            "runs_outside": runner,
             "unprotected": is_unprotected,
             "note": decision.caveat.map(|caveat| caveat.to_string()),
         }))?;
@@ -100,8 +105,27 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         let is_news = |path: &&PathBuf| named.all(|named| context.cwd.join(named) != **path);
         let path = decision.path.as_ref().filter(is_news);
         output::text(&describe(verb, &target, &decision, path, source, exposed))?;
+        if let Some(runner) = runner {
+            output::text(&format!(
+                "  what is written there runs outside the sandbox later, by {runner}\n"
+            ))?;
+        }
     }
     Ok(output::verdict(decision.is_allowed))
+}
+
+/// Who runs the file at `path` without being asked to.
+fn runner(context: &Context, path: &Path) -> Option<&'static str> {
+    let repository = repository_outside(&context.cwd).map(|(repository, _)| repository);
+    let roots = [
+        (Root::Project, Some(context.cwd.clone())),
+        (Root::Repository, repository),
+        (
+            Root::Home,
+            context.home().and_then(|it| it.canonicalize().ok()),
+        ),
+    ];
+    (roots.into_iter()).find_map(|(root, dir)| autorun::runner(root, path.strip_prefix(dir?).ok()?))
 }
 
 /// The target as it was understood, and the decision.

@@ -39,8 +39,18 @@ SAME_ON_EVERY_HOST = (
     "net::secrets::",
     # sectool's work on changes that are already stored.
     "review::applying::a_replaced",
+    "review::applying::what_an_interrupted",
     "review::conflicts::",
     "review::diffs::",
+    "review::full_disk::",
+    "review::git::a_",
+    "review::git::discarding",
+    "review::git::list_",
+    "review::git::nothing_in",
+    "review::git::the_users",
+    "review::git::what_the_user",
+    "review::large::",
+    "review::names::",
     "review::stored_form::",
 )
 # Each makes the same calls as a cheaper test that the guests do run.

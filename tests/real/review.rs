@@ -113,15 +113,14 @@ fn pip() {
 }
 
 #[test]
-fn a_commit_in_a_linked_worktree_vanishes_with_a_warning_and_its_files_are_kept() {
+fn a_commit_in_a_linked_worktree_is_applied_with_its_files() {
     check(promise::GRANTS, |world| {
         world.require("git").file("~/main/a", "1\n");
         let before = "(cd ~/main; git init -q; git add -A; git commit -qm first; git worktree add -q ../project)";
-        let work = "echo 2 >> a; git commit -qam second; git log -1 --format=%s > last";
-        let after = "cat last; git log --format=%s; git status --short
-            sandbox-load --review --policy ~/../policies/0.toml true 2>&1 | grep -o 'vanishes at exit'";
+        let work = "echo 2 >> a; git commit -qam second; git log -1 --format=%s > last; git gc -q";
+        let after = "cat last; git fsck --no-dangling; git log --format=%s; git status --short";
         let shown = applied(world, "", [before, work, after]);
-        assert_eq!(shown, "second\nfirst\n M a\n?? last\nvanishes at exit\n");
+        assert_eq!(shown, "second\nsecond\nfirst\n?? last\n");
     });
 }
 

@@ -43,7 +43,7 @@ pub fn disarm(view: &View, plan: &Plan, job: &Job) -> Result<()> {
 fn is_protected(path: &Path, view: &View, plan: &Plan) -> bool {
     let masks = view.masks.iter().map(|(dir, _)| dir);
     let layers = plan.layers.throwaway.iter().map(|(dir, _)| dir);
-    let review = plan.layers.review.iter().map(|_| &plan.cwd);
+    let review = plan.layers.reviewed();
     plan.policy.has(&Rule::ProtectMetadata)
         || masks
             .chain(layers)

@@ -22,7 +22,7 @@ pub use account::home_of_account;
 pub use files::{open_exact, respell, temp_dirs_in_use};
 pub use machine::{Machine, favoured_loader, has_one_thread, own_executable};
 pub use namespaces::gain_owners_rights;
-pub use overlay::attribute;
+pub use overlay::{attribute, set_attribute};
 pub use seccomp::wears_badge;
 pub use sys::close_range;
 

@@ -5,10 +5,10 @@ use super::sys;
 use crate::error::{Error, Result, Step, tell};
 use crate::launch::Job;
 use crate::plan::{Plan, REVIEW, View, within};
-use crate::review::{LAYER, Run, Slot, Store, Tree, WORK};
+use crate::review::{ActiveRun, Slot, Store, Tree, UPPER, WORK, create_overlay_dirs, is_disk_full};
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
-use nix::sys::stat::{Mode, fchmod, mkdirat};
+use nix::sys::stat::{Mode, mkdirat};
 use nix::sys::statvfs::{FsFlags, fstatvfs};
 use policy_format::text::escape;
 use std::cell::RefCell;
@@ -18,11 +18,11 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-/// The layers that lie in the store. The descriptors lead to the host's mounts, under every layer.
+/// This run's layers in the store, which is the directory that keeps them on disk. The descriptors
+/// are opened before any layer is mounted, so they lead to the host's own files.
 #[derive(Default)]
 pub struct Stored {
-    /// With the real project.
-    review: Option<(RefCell<Run>, Tree)>,
+    review: Option<RefCell<ActiveRun>>,
     throwaway: Vec<Slot>,
 }
 
@@ -30,13 +30,21 @@ fn cannot(rule: &str, reason: impl Display) -> Error {
     Error::refused(format_args!("cannot enforce {rule}\n  {reason}"))
 }
 
-/// The value of an extended attribute of overlayfs.
+/// The value of an extended attribute.
 pub fn attribute(file: &File, name: &str) -> io::Result<Option<Vec<u8>>> {
     match sys::attribute(file, name) {
         Err(Errno::ENODATA) => Ok(None),
         value => Ok(Some(value?)),
     }
 }
+
+/// Sets an extended attribute. `None` removes it.
+pub fn set_attribute(file: &File, name: &str, value: Option<&[u8]>) -> io::Result<()> {
+    Ok(sys::set_attribute(file, name, value)?)
+}
+
+const MAKE_ROOM: &str = "free some space on that disk: `sectool changes list --all` shows the runs \
+                         that are kept there, and `apply` and `discard` need no space on it";
 
 impl Stored {
     /// Makes this run's part of the store, if it needs one.
@@ -56,36 +64,45 @@ impl Stored {
                 stored.throwaway.push(slot.map_err(|e| cannot(rule, e))?);
             }
         }
-        if let Some((review, fences)) = &layers.review {
+        if let Some((review, project)) = &layers.review {
             let name = review.name.as_deref();
             let rule = name.map_or(REVIEW.into(), |name| format!("{REVIEW}={name}"));
-            let (run, project) = Run::start(&store, name, &plan.cwd, &job.command, fences)
-                .map_err(|error| cannot(&rule, error))?;
-            stored.review = Some((run.into(), project));
+            let repository = layers.repository.as_ref();
+            let run = ActiveRun::start(&store, name, project, repository, &job.command);
+            let run = run.map_err(|error| match is_disk_full(&error) {
+                true => cannot(&rule, format_args!("{error}\n  {MAKE_ROOM}")),
+                false => cannot(&rule, error),
+            })?;
+            stored.review = Some(run.into());
         }
         Ok(stored)
     }
 
-    /// The keeper calls it while the program starts, so that start-up does not depend on the project.
-    pub fn survey(&self, has_time: impl Fn() -> bool) {
-        if let Some((run, project)) = &self.review {
-            run.borrow_mut().survey(project, 5000, has_time);
+    /// Notes where the project's directories lie, for finding conflicts. It is called while the
+    /// program starts, so that start-up does not depend on the project's size.
+    pub fn note_directories(&self, has_time: impl Fn() -> bool) {
+        if let Some(run) = &self.review {
+            run.borrow_mut().note_directories(has_time);
         }
     }
 
-    /// No process of the run is left. The keeper calls it, because no mode keeps that one out.
+    /// Ends the run, once none of its processes is left. The caller must be in the run's user
+    /// namespace, where it can read the program's files whatever their modes.
     pub fn close(&self, has_started: bool) {
         // What cannot be removed is left to a sweep.
         self.throwaway.iter().for_each(|slot| drop(slot.remove()));
-        let Some((run, project)) = &self.review else {
+        let Some(run) = &self.review else {
             return;
         };
         let mut run = run.borrow_mut();
-        let name = run.slot.name.clone();
-        let summary = match run.finish(project) {
+        let name = run.name().to_owned();
+        let summary = match run.finish() {
             Ok(None) if !has_started => return,
             Ok(None) => return tell("review: no changes"),
-            Ok(Some(counts)) => counts.to_string(),
+            Ok(Some(summary)) if summary.is_disk_full => {
+                format!("{}; the disk that keeps them is full", summary.counts)
+            }
+            Ok(Some(summary)) => summary.counts.to_string(),
             Err(error) => format!("the changes are kept, but cannot be counted: {error}"),
         };
         tell(format_args!(
@@ -97,7 +114,8 @@ impl Stored {
         ));
     }
 
-    /// Nothing has run. An empty store would make other runs need the namespaces that failed.
+    /// Cleans up after a start that got no namespaces. It also removes an empty store, since hiding
+    /// that from later runs would need those namespaces.
     pub fn abandon(&self, plan: &Plan) {
         self.close(false);
         for store in &plan.layers.made_stores {
@@ -107,7 +125,7 @@ impl Stored {
 
     /// Mounts every layer, in a mount namespace of the run's own.
     pub fn mount(&self, plan: &Plan) -> Result<()> {
-        // Only what exists can be masked.
+        // A store must exist for the view to hide it.
         for store in &plan.layers.made_stores {
             create(store).step_at("create", store)?;
         }
@@ -115,34 +133,45 @@ impl Stored {
         // The kernel stacks only two overlays, and a container's root is one. So each layer lies on
         // the host's own directory, if there is one.
         let lowers: Vec<_> = throwaway.iter().map(|(dir, _)| Tree::at(dir)).collect();
-        if let Some((run, project)) = &self.review {
-            let path = run.borrow().slot.path();
-            let mounted = Tree::at(&plan.cwd).and_then(|lower| match lower.node()?.inode {
-                inode if inode == project.node()?.inode => overlay(&lower, &path, &plan.cwd),
-                _ => Err(io::Error::other("the project has just been replaced")),
-            });
-            mounted.map_err(|error| refusal(REVIEW, &plan.cwd, Some(&path), error))?;
+        if let Some(run) = &self.review {
+            let run = run.borrow();
+            let roots = plan.layers.reviewed();
+            let lowers: Vec<_> = roots.map(|root| (root, Tree::at(root))).collect();
+            for (root, lower) in lowers {
+                let (path, host) = (run.layer_on(root))
+                    .ok_or_else(|| cannot(REVIEW, "the run lacks one of its layers"))?;
+                let mounted = lower.and_then(|lower| match lower.node()?.inode {
+                    inode if inode == host.node()?.inode => overlay(&lower, path, root),
+                    _ => Err(io::Error::other("it has just been replaced")),
+                });
+                mounted.map_err(|error| refusal(REVIEW, root, Some(path), error))?;
+            }
         }
         for (index, ((dir, rule), lower)) in throwaway.iter().zip(lowers).enumerate() {
             let slot = self.throwaway.get(index);
             let mounted = create(dir).and_then(|()| {
                 let lower = lower.or_else(|_| Tree::at(dir))?;
-                let mode = lower.node()?.mode;
                 match slot {
-                    Some(slot) => slot.furnish(mode)?,
-                    None => furnish_in_memory(dir, mode)?,
-                }
+                    Some(slot) => create_overlay_dirs(&slot.tree, &lower)?,
+                    None => create_overlay_dirs(&mount_tmpfs(dir)?, &lower)?,
+                };
                 overlay(&lower, &slot.map_or(dir.clone(), Slot::path), dir)
             });
             mounted.map_err(|error| refusal(rule, dir, slot.map(Slot::path).as_deref(), error))?;
         }
-        (plan.layers.created.iter()).try_for_each(|dir| create(dir).step_at("create", dir))
+        (plan.layers.created.iter()).try_for_each(|dir| create(dir).step_at("create", dir))?;
+        if let Some(run) = &self.review {
+            run.borrow().reserve_space();
+        }
+        Ok(())
     }
 }
 
 fn refusal(rule: &str, dir: &Path, slot: Option<&Path>, error: io::Error) -> Error {
     let mut reason = format!("the kernel puts no overlayfs on {}: {error}", escape(dir));
-    if let Some(store) = slot.and_then(Path::parent) {
+    if is_disk_full(&error) {
+        reason += &format!("\n  {MAKE_ROOM}");
+    } else if let Some(store) = slot.and_then(Path::parent) {
         reason += &format!(
             "\n  {} must lie on a file system such as ext4, XFS or Btrfs; XDG_STATE_HOME moves it",
             escape(store)
@@ -171,7 +200,7 @@ fn handle(tree: &Tree) -> String {
 }
 
 /// Mounts a tmpfs on `dir`, where the overlay then covers it.
-fn furnish_in_memory(dir: &Path, mode: u32) -> io::Result<()> {
+fn mount_tmpfs(dir: &Path) -> io::Result<Tree> {
     let (at, tmpfs) = (Tree::at(dir)?, Some("tmpfs"));
     mount(
         tmpfs,
@@ -180,36 +209,32 @@ fn furnish_in_memory(dir: &Path, mode: u32) -> io::Result<()> {
         MsFlags::empty(),
         Some("mode=700"),
     )?;
-    let top = Tree::at(dir)?;
-    mkdirat(&top.0, WORK, Mode::S_IRWXU)?;
-    mkdirat(&top.0, LAYER, Mode::S_IRWXU)?;
-    let mode = Mode::from_bits_truncate(mode);
-    Ok(fchmod(top.directory(LAYER)?.0, mode)?)
+    Tree::at(dir)
 }
 
 /// Shows `lower` at `at`, with the changes going to the layer in `slot`.
 fn overlay(lower: &Tree, slot: &Path, at: &Path) -> io::Result<()> {
     let (slot, at) = (Tree::at(slot)?, Tree::at(at)?);
-    // Without attributes, overlayfs mounts all the same, and then cannot replace a directory.
+    // This fails on a file system without extended attributes. Overlayfs would mount there, and then
+    // be unable to replace a directory.
     attribute(&slot.0, "user.overlay.opaque")?;
     let mut flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
     let is_noexec = fstatvfs(&lower.0)?.flags().contains(FsFlags::ST_NOEXEC);
     flags.set(MsFlags::MS_NOEXEC, is_noexec);
-    // Unless it is volatile, each copy waits for the disk, and the exit for all of the file system.
+    // Without `volatile`, each copy-up waits for the disk, and the unmount flushes the whole file system.
     let (lower, dirs) = (handle(lower), handle(&slot));
     let options = format!(
-        "lowerdir={lower},upperdir={dirs}/{LAYER},workdir={dirs}/{WORK},\
+        "lowerdir={lower},upperdir={dirs}/{UPPER},workdir={dirs}/{WORK},\
          userxattr,index=off,xino=off,volatile"
     );
     let kind = Some("overlay");
     Ok(mount(kind, &*handle(&at), kind, flags, Some(&*options))?)
 }
 
-/// `view` is planned on the real project, of which a resumed run may have deleted a part.
+/// `view` without the paths that a resumed run has deleted. It was planned on the real project.
 pub fn without_deleted(view: &View, plan: &Plan) -> View {
     let is_there = |path: &Path| {
-        plan.layers.review.is_none()
-            || !within(path, &plan.cwd)
+        !plan.layers.reviewed().any(|dir| within(path, dir))
             || !matches!(
                 open_exact(path),
                 Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP)

@@ -173,19 +173,40 @@ pub fn pidfd_getfd(process: &OwnedFd, fd: RawFd) -> Result<OwnedFd> {
     unsafe { new_fd(syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0)) }
 }
 
-/// The value of an extended attribute. That of a file handle is the longest that is asked for.
+/// The value of an extended attribute.
 pub fn attribute(file: &impl AsRawFd, name: &str) -> Result<Vec<u8>> {
-    let mut value = [0u8; 256];
+    let read = |capacity: usize| {
+        let mut value = vec![0u8; capacity];
+        // SAFETY: the name is a C string, and `value` has the size that is given.
+        let length = Errno::result(name.with_nix_path(|name| unsafe {
+            libc::fgetxattr(
+                file.as_raw_fd(),
+                name.as_ptr(),
+                value.as_mut_ptr().cast(),
+                value.len(),
+            )
+        })?)?;
+        value.truncate(length.cast_unsigned());
+        Ok(value)
+    };
+    // Nearly every value is short, and the kernel keeps none of over 64 KiB.
+    match read(256) {
+        Err(Errno::ERANGE) => read(64 << 10),
+        value => value,
+    }
+}
+
+/// Sets an extended attribute. `None` removes it.
+pub fn set_attribute(file: &impl AsRawFd, name: &str, value: Option<&[u8]>) -> Result<()> {
+    let fd = file.as_raw_fd();
     // SAFETY: the name is a C string, and `value` has the size that is given.
-    let length = Errno::result(name.with_nix_path(|name| unsafe {
-        libc::fgetxattr(
-            file.as_raw_fd(),
-            name.as_ptr(),
-            value.as_mut_ptr().cast(),
-            value.len(),
-        )
-    })?)?;
-    Ok(value[..length.cast_unsigned()].into())
+    let status = name.with_nix_path(|name| unsafe {
+        match value {
+            Some(it) => libc::fsetxattr(fd, name.as_ptr(), it.as_ptr().cast(), it.len(), 0),
+            None => libc::fremovexattr(fd, name.as_ptr()),
+        }
+    })?;
+    Errno::result(status).map(drop)
 }
 
 // Mounts.

@@ -1,6 +1,6 @@
 //! Where and how a run starts: all that a policy's symbolic paths depend on.
 
-mod repository;
+pub(super) mod repository;
 
 use super::glob::{Atom, Glob, Part};
 use policy_format::credentials::{self, Location};

@@ -84,7 +84,7 @@ impl Fence {
 }
 
 impl Planner<'_> {
-    pub(super) fn fences(&mut self, restrictions: &[Restriction]) -> Vec<Fence> {
+    pub(super) fn fences(&mut self, top: &Path, restrictions: &[Restriction]) -> Vec<Fence> {
         let mut fences = Vec::new();
         for restriction in restrictions {
             let mut patterns = Vec::new();
@@ -102,7 +102,7 @@ impl Planner<'_> {
                     .iter()
                     .map(|name| Step::Exactly(name.as_bytes().into()));
                 let steps: Vec<_> = names.chain(parts.iter().map(Step::of)).collect();
-                for (rest, _) in follow(&steps, &self.context.cwd) {
+                for (rest, _) in follow(&steps, top) {
                     let (rule, steps) = (restriction.name.clone(), rest.into());
                     fences.push(Fence { rule, steps });
                 }

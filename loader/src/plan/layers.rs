@@ -1,5 +1,6 @@
 //! Copy-on-write layers: `--review` and `fs.throwaway`.
 
+use super::context::repository;
 use super::fences::Fence;
 use super::grants::{self, Access, Grant};
 use super::paths::within;
@@ -27,23 +28,42 @@ pub fn is_review_name(name: &str) -> bool {
         && name.chars().all(is_allowed)
 }
 
+/// A directory whose changes are kept for review.
+#[derive(Debug)]
+pub struct Reviewed {
+    pub root: PathBuf,
+    /// The paths in it that `sectool changes apply` must leave alone.
+    pub restrictions: Vec<Fence>,
+    /// Where below `root` git keeps the project's index.
+    pub git_index: Option<PathBuf>,
+}
+
 #[derive(Debug, Default)]
 pub struct Layers {
-    /// Its layer lies on the working directory.
-    pub review: Option<(Review, Vec<Fence>)>,
+    /// `--review`, with its layer on the working directory.
+    pub review: Option<(Review, Reviewed)>,
+    /// A review's second layer, on the git repository of a linked worktree or a submodule.
+    pub repository: Option<Reviewed>,
     /// Directories with their rules. None lies in another.
     pub throwaway: Vec<(PathBuf, String)>,
     /// Whether throwaway changes go to the store. Before Linux 6.6, tmpfs cannot hold a layer.
     pub is_on_disk: bool,
-    /// The store, if this run uses it.
+    /// The directory that keeps layers on disk, if this run uses it.
     pub store: Option<PathBuf>,
-    /// The stores that the loader makes if they are absent: that one, and those that the run could forge.
+    /// The stores that the loader makes if they are absent: the one in use, and any that the program
+    /// could otherwise create and fill with forged changes.
     pub made_stores: Vec<PathBuf>,
     /// The directories of `fs.create` that are made in a layer.
     pub created: Vec<PathBuf>,
 }
 
 impl Layers {
+    /// The directories under review. A bare repository can hold the project, so it comes first.
+    pub fn reviewed(&self) -> impl Iterator<Item = &PathBuf> {
+        let project = self.review.iter().map(|(_, project)| project);
+        self.repository.iter().chain(project).map(|it| &it.root)
+    }
+
     pub fn need_supervisor(&self) -> bool {
         self.review.is_some() || self.is_on_disk
     }
@@ -62,8 +82,14 @@ impl Planner<'_> {
     ) -> Layers {
         let mut layers = Layers::default();
         if let Some(review) = review {
-            layers.review = Some((review.clone(), self.fences(restrictions)));
-            restrictions.extend(self.repository_elsewhere(grants));
+            let root = self.context.cwd.clone();
+            let project = Reviewed {
+                restrictions: self.fences(&root, restrictions),
+                git_index: Some(".git/index".into()),
+                root,
+            };
+            layers.review = Some((review.clone(), project));
+            layers.repository = self.repository_outside(grants, restrictions);
         }
         let mut added = Vec::new();
         let mut existing = Vec::new();
@@ -91,11 +117,17 @@ impl Planner<'_> {
             !layers.throwaway.is_empty() && self.host.landlock().is_ok_and(|it| it < abi::TCP);
         added.extend(self.guard_stores(grants, &mut layers));
         if review.is_some() {
-            let project = Place::new(self.context.cwd.clone(), Kind::Directory);
-            self.check_review(&project, &layers);
-            existing.push(project.path.clone());
-            added.push(self.other_mounts(REVIEW, &project.path));
-            added.push(Restriction::own(REVIEW, Fs::Throwaway, vec![project]));
+            self.check_review(
+                &Place::new(self.context.cwd.clone(), Kind::Directory),
+                &layers,
+            );
+            added.extend(self.check_repository(&mut layers));
+        }
+        for root in layers.reviewed() {
+            existing.push(root.clone());
+            added.push(self.other_mounts(REVIEW, root));
+            let place = Place::new(root.clone(), Kind::Directory);
+            added.push(Restriction::own(REVIEW, Fs::Throwaway, vec![place]));
         }
         for place in grants.iter_mut().map(|grant| &mut grant.place) {
             if place.kind == Kind::Absent && existing.iter().any(|dir| within(&place.path, dir)) {
@@ -110,7 +142,7 @@ impl Planner<'_> {
     fn obstacle(&self, place: &Place) -> Option<Obstacle> {
         let path = escape(&place.path);
         if let Err(lack) = self.host.namespaces() {
-            return Some((format!("it takes {}", lack.what), lack.remedy));
+            return Some((format!("it needs {}", lack.what), lack.remedy));
         }
         if !matches!(place.kind, Kind::Directory | Kind::Absent) {
             let reason = format!("{path} is not a directory");
@@ -139,14 +171,15 @@ impl Planner<'_> {
         }
     }
 
-    /// A bind mount of the same files would lead under the layer.
+    /// Makes every other mount of `dir` read-only, since writing there would bypass the layer.
     fn other_mounts(&self, name: &str, dir: &Path) -> Restriction {
         let paths = aliases::of(dir, self.host.mounts().as_deref().unwrap_or_default());
         let places = paths.into_iter().map(|at| Place::new(at, Kind::Directory));
         Restriction::own(name, Fs::ReadOnly, places.collect())
     }
 
-    /// Nothing here can be dropped: the run would write the real project.
+    /// Refuses a review that cannot have its layer, even with `--best-effort`: the run would write the
+    /// real project.
     fn check_review(&mut self, project: &Place, layers: &Layers) {
         let above = (layers.throwaway.iter()).find(|(dir, _)| within(&project.path, dir));
         let obstacle = match (&layers.store, above) {
@@ -181,21 +214,44 @@ impl Planner<'_> {
         }
     }
 
-    /// A linked worktree's branch and index lie outside it. Written there, they would change at once.
-    fn repository_elsewhere(&mut self, grants: &[Grant]) -> Option<Restriction> {
-        let pattern = "$GIT_REPO_DIR".parse().ok()?;
-        let path = self.context.literal(&pattern)?;
-        if within(&path, &self.context.cwd) || !grants::writable(grants).covers(&path) {
+    /// The repository of a linked worktree or a submodule, if the run may write it. Without a layer
+    /// there, a commit would move the real branch at once.
+    fn repository_outside(
+        &mut self,
+        grants: &[Grant],
+        restrictions: &[Restriction],
+    ) -> Option<Reviewed> {
+        let (root, own) = repository::elsewhere(&self.context.cwd)?;
+        grants::writable(grants).covers(&root).then(|| Reviewed {
+            restrictions: self.fences(&root, restrictions),
+            git_index: own.strip_prefix(&root).ok().map(|dir| dir.join("index")),
+            root,
+        })
+    }
+
+    /// Takes the repository's layer out of the plan if it cannot be mounted. Under `--best-effort`,
+    /// the restriction that is returned then makes the repository read-only.
+    fn check_repository(&mut self, layers: &mut Layers) -> Option<Restriction> {
+        let place = Place::new(layers.repository.as_ref()?.root.clone(), Kind::Directory);
+        let name = format!("{REVIEW} on {}", escape(&place.path));
+        let mut throwaway = layers.throwaway.iter();
+        if let Some((_, rule)) = throwaway.find(|(dir, _)| within(&place.path, dir)) {
+            let reason = format!("the repository lies in {rule}, so commits vanish at exit");
+            self.unkept(Outcome::Warned, &name, reason, "remove that rule");
+            layers.repository = None;
             return None;
         }
-        let name = format!("{REVIEW} on {}", escape(&path));
-        self.unkept(
-            Outcome::Warned,
-            &name,
-            "the repository lies outside the project, so what git writes there vanishes at exit",
-            "commit after you apply the changes to the files",
-        );
-        let place = Place::new(path, Kind::Directory);
-        Some(Restriction::own(&name, Fs::Throwaway, vec![place]))
+        let (reason, remedy) = match &layers.store {
+            // `check_review` has refused the run for that already.
+            _ if self.host.namespaces().is_err() => return None,
+            Some(store) if within(store, &place.path) => (
+                format!("it holds {}, where changes are kept", escape(store)),
+                "set XDG_STATE_HOME to a directory outside it",
+            ),
+            _ => self.obstacle(&place)?,
+        };
+        self.unkept(Outcome::Droppable, &name, reason, remedy);
+        layers.repository = None;
+        Some(Restriction::own(&name, Fs::ReadOnly, vec![place]))
     }
 }

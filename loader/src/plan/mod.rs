@@ -26,11 +26,12 @@ mod stores;
 mod view;
 
 pub use context::Context;
+pub use context::repository::elsewhere as repository_outside;
 pub use environment::Environment;
 pub use fences::Fence;
 pub use grants::{Access, Grant};
 pub use host::{Host, Ideal, Lack, Mount, Namespaces, Planning, abi};
-pub use layers::{Layers, REVIEW, Review, is_review_name};
+pub use layers::{Layers, REVIEW, Review, Reviewed, is_review_name};
 pub use masks::Effect;
 pub use network::{Ip, Network};
 pub use paths::{in_process_directory, within};
@@ -183,13 +184,10 @@ impl Plan {
             grants.push(Grant::implied(devices, Access::List));
         }
         if let Some(view) = &view {
-            let project = review.map(|_| context.cwd.clone());
             let resolver = (network.ip == Ip::Private)
                 .then(|| planner.resolver.existing(RESOLV_CONF.as_ref()));
             let layered = layers.throwaway.iter().map(|(dir, _)| dir.clone());
-            let others = project
-                .into_iter()
-                .chain(resolver.flatten().map(|it| it.path));
+            let others = (layers.reviewed().cloned()).chain(resolver.flatten().map(|it| it.path));
             view.drop_stale_handles(&mut grants, layered.chain(others).collect());
         }
         let level = match view {

@@ -1,8 +1,8 @@
-//! What is known about a run, besides its layer: a magic, a version byte, then `postcard`.
+//! What is known about a layer, besides its files. It is stored as a magic, a version byte, then `postcard`.
 //!
 //! Every type that is reached from [`Record`] is part of that version.
 
-use super::survey::Survey;
+use super::directories::DirectoryInodes;
 use super::tree::{Node, Time};
 use crate::plan::Fence;
 use serde::{Deserialize, Serialize};
@@ -15,8 +15,9 @@ const VERSION: u8 = 1;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Record {
-    pub project: OsString,
-    pub(super) project_inode: u64,
+    /// The host's directory that the layer lies on.
+    pub(super) root: OsString,
+    pub(super) root_inode: u64,
     /// This and the next three are of the latest start, if the run was resumed.
     pub command: Vec<OsString>,
     pub started: Time,
@@ -25,14 +26,15 @@ pub struct Record {
     /// A host file that is not in the ledger is as the program saw it, if its ctime is earlier.
     pub(super) since: Time,
     /// The restrictions of every start.
-    pub(super) fences: Vec<Fence>,
+    pub(super) restrictions: Vec<Fence>,
     pub(super) ledger: Ledger,
-    /// Only the run itself has one, until it writes the ledger.
+    /// It is not stored: the ledger that is written from it takes its place.
     #[serde(skip)]
-    pub(super) survey: Survey,
+    pub(super) directories: DirectoryInodes,
 }
 
-/// By path in the project. It is written when a run ends, and before and after it is applied.
+/// For each path that a run has touched, what its change is based on. It is written when the run
+/// ends, and before and after it is applied.
 pub type Ledger = BTreeMap<OsString, Seen>;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -40,7 +42,7 @@ pub struct Seen {
     pub base: Base,
     /// What the layer had here.
     pub layer: Option<Node>,
-    /// The host had the same. Until the layer has something else, the run does not change this path.
+    /// The host had the same as the layer. Until the layer has something else, the run does not change this path.
     pub is_settled: bool,
     /// The program saw nothing of the host's below this path.
     pub hides: bool,
@@ -68,7 +70,7 @@ impl Record {
                 _ => Err(damaged()),
             },
             Some([version, ..]) => Err(io::Error::other(format!(
-                "its record has version {version}, which takes a later release"
+                "its record has version {version}, which needs a later release"
             ))),
             _ => Err(damaged()),
         }

@@ -9,13 +9,16 @@ use crate::platform::attribute;
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fmt::{self, Display};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 /// The name under which `apply` writes a file before it takes its place.
 pub const APPLYING: &str = ".sectool-applying";
-/// With one more name, it still fits a system call.
-const LONGEST_PATH: usize = 3800;
+/// A path of this length plus one more name is still below `PATH_MAX`.
+pub const LONGEST_PATH: usize = 3800;
+
+const ORIGIN: &str = "user.overlay.origin";
 
 pub struct Scan {
     /// A directory comes right before what it holds.
@@ -46,13 +49,13 @@ pub enum Conflict {
 /// Why a change is never applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Skip {
-    /// With the rule.
+    /// The policy restricts the path, by this rule.
     Restricted(String),
     Special,
     TooDeep,
     Reserved,
     /// It removes a directory that holds something skipped.
-    Holds,
+    HoldsSkipped,
 }
 
 impl Change {
@@ -61,6 +64,7 @@ impl Change {
     }
 }
 
+/// Added, modified and deleted.
 pub struct Counts([usize; 3]);
 
 impl Counts {
@@ -82,6 +86,14 @@ impl Counts {
     }
 }
 
+impl std::iter::Sum for Counts {
+    fn sum<I: Iterator<Item = Counts>>(all: I) -> Counts {
+        Counts(all.fold([0; 3], |sum, Counts(next)| {
+            [0, 1, 2].map(|at| sum[at] + next[at])
+        }))
+    }
+}
+
 impl Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let [added, modified, deleted] = self.0;
@@ -89,17 +101,18 @@ impl Display for Counts {
     }
 }
 
-/// A directory on at least one side.
+/// A path that is a directory in the layer, on the host, or in both.
 struct Visit {
     path: PathBuf,
     is_in_layer: bool,
     is_on_host: bool,
     /// The layer hides the host's entries.
     hides: bool,
-    /// It did so when the ledger was written, so what the ledger lacks, the program never saw.
+    /// The layer hid them when the ledger was written, so the program never saw an entry that the
+    /// ledger lacks.
     hid: bool,
     /// The host may have added or removed entries since the start.
-    is_stirred: bool,
+    has_changed_entries: bool,
     /// The host may have moved it here since the start, which leaves the ctimes below it alone.
     is_moved: bool,
 }
@@ -109,7 +122,7 @@ struct Scanner<'a> {
     layer: &'a Tree,
     host: &'a Tree,
     pending: Vec<Visit>,
-    /// Each with whether it is only the way to what lies below it.
+    /// Each with whether it is an unchanged directory, which counts only if something in it changes.
     changes: Vec<(Change, bool)>,
     ledger: Ledger,
 }
@@ -126,8 +139,8 @@ pub fn scan(record: &Record, layer: &Tree, host: &Tree) -> io::Result<Scan> {
             is_on_host: true,
             hides: false,
             hid: false,
-            is_stirred: top.has_changed_since(record.since),
-            is_moved: top.inode != record.project_inode,
+            has_changed_entries: top.has_changed_since(record.since),
+            is_moved: top.inode != record.root_inode,
         }],
         changes: Vec::new(),
         ledger: Ledger::new(),
@@ -135,8 +148,13 @@ pub fn scan(record: &Record, layer: &Tree, host: &Tree) -> io::Result<Scan> {
     while let Some(dir) = scanner.pending.pop() {
         scanner.visit(&dir)?;
     }
-    scanner.excuse_renames();
-    Ok(scanner.conclude())
+    scanner.clear_rename_conflicts();
+    Ok(scanner.into_scan())
+}
+
+/// Whether overlayfs has copied this file of a layer from the host, under this name or another.
+pub fn is_copied_up(file: &File) -> io::Result<bool> {
+    Ok(attribute(file, ORIGIN)?.is_some())
 }
 
 fn is_directory(node: Option<Node>) -> bool {
@@ -188,7 +206,7 @@ impl Scanner<'_> {
         }
         let mut base = match seen {
             Some(seen) => seen.base,
-            None => self.first_base(dir, &path, old, new)?,
+            None => self.base_from_times(dir, &path, old, new)?,
         };
         // Data that never reached the disk shows in the size.
         let size = |node: Option<Node>| node.filter(|n| n.kind == Type::File).map(|n| n.size);
@@ -200,7 +218,7 @@ impl Scanner<'_> {
         }
         let hides = dir.hides
             || !(is_directory(old) && is_directory(new))
-            || self.mark(&path, new, "user.overlay.opaque")? == Some(b"y".into());
+            || self.overlay_attribute(&path, new, "user.overlay.opaque")? == Some(b"y".into());
         // In a new directory there is no base to remember, but a file's size is still worth it.
         if dir.is_on_host || seen.is_some() || size(new).is_some() {
             let seen = Seen {
@@ -214,21 +232,24 @@ impl Scanner<'_> {
 
         let is_too_deep = path.as_os_str().len() > LONGEST_PATH;
         if (is_directory(old) || is_directory(new)) && !is_too_deep {
-            let is_stirred = old.is_some_and(|old| old.has_changed_since(self.record.since));
-            let is_same = old.is_some_and(|old| self.record.survey.get(&path) == Some(&old.inode));
+            let has_changed_entries =
+                old.is_some_and(|old| old.has_changed_since(self.record.since));
+            let is_same =
+                old.is_some_and(|old| self.record.directories.get(&path) == Some(&old.inode));
             self.pending.push(Visit {
                 path: path.clone(),
                 is_in_layer: is_directory(new),
                 is_on_host: is_directory(old),
                 hides,
                 hid: seen.map_or(dir.hid, |seen| seen.hides),
-                is_stirred,
-                is_moved: dir.is_moved || (dir.is_stirred && is_stirred && !is_same),
+                has_changed_entries,
+                is_moved: dir.is_moved
+                    || (dir.has_changed_entries && has_changed_entries && !is_same),
             });
         }
-        let is_way =
+        let is_only_parent =
             matches!((base, new), (Base::Was(b), Some(n)) if b.is_directory() && b.is_still(&n));
-        if is_settled || (is_way && is_directory(old)) {
+        if is_settled || (is_only_parent && is_directory(old)) {
             return Ok(());
         }
         let conflict = conflict(base, old, new).or(is_damaged.then_some(Conflict::Damaged));
@@ -241,12 +262,12 @@ impl Scanner<'_> {
             new,
             conflict,
         };
-        self.changes.push((change, is_way));
+        self.changes.push((change, is_only_parent));
         Ok(())
     }
 
     /// For a path that the ledger does not have.
-    fn first_base(
+    fn base_from_times(
         &self,
         dir: &Visit,
         path: &Path,
@@ -256,7 +277,9 @@ impl Scanner<'_> {
         Ok(match old {
             _ if dir.hid => Base::Absent,
             // Overlayfs marks what it has copied from the project.
-            None if dir.is_stirred && self.mark(path, new, "user.overlay.origin")?.is_some() => {
+            None if dir.has_changed_entries
+                && self.overlay_attribute(path, new, ORIGIN)?.is_some() =>
+            {
                 Base::Unknown
             }
             None => Base::Absent,
@@ -269,7 +292,12 @@ impl Scanner<'_> {
     }
 
     /// One of overlayfs's attributes. The program cannot set those through the mount.
-    fn mark(&self, path: &Path, node: Option<Node>, name: &str) -> io::Result<Option<Vec<u8>>> {
+    fn overlay_attribute(
+        &self,
+        path: &Path,
+        node: Option<Node>,
+        name: &str,
+    ) -> io::Result<Option<Vec<u8>>> {
         let file = match node.map(|node| node.kind) {
             Some(Type::Directory) => self.layer.directory(path)?.0,
             Some(Type::File) => self.layer.file(path)?,
@@ -294,9 +322,9 @@ impl Scanner<'_> {
 
     fn skip(&self, path: &Path, new: Option<Node>) -> Option<Skip> {
         let kind = new.map(|node| node.kind);
-        let mut fences = self.record.fences.iter();
-        match fences.find(|fence| fence.stops(path, kind == Some(Type::Symlink))) {
-            Some(fence) => Some(Skip::Restricted(fence.rule.clone())),
+        let mut restrictions = self.record.restrictions.iter();
+        match restrictions.find(|it| it.stops(path, kind == Some(Type::Symlink))) {
+            Some(found) => Some(Skip::Restricted(found.rule.clone())),
             None if kind == Some(Type::Special) => Some(Skip::Special),
             None => {
                 (path.iter().any(|name| name == OsStr::new(APPLYING))).then_some(Skip::Reserved)
@@ -304,9 +332,9 @@ impl Scanner<'_> {
         }
     }
 
-    /// A file that the run has renamed is marked as a copy too, of something that the host does not
-    /// have under that name. Its size and time give the original away.
-    fn excuse_renames(&mut self) {
+    /// Overlayfs marks a renamed file as a copy of one of the host's. The host has nothing under the
+    /// new name, so it looks deleted there. A changed file with the same size and time shows that it is not.
+    fn clear_rename_conflicts(&mut self) {
         let likeness = |node: Option<Node>| -> Option<(u64, Time)> {
             node.filter(|node| node.kind == Type::File)
                 .map(|node| (node.size, node.modified))
@@ -323,18 +351,18 @@ impl Scanner<'_> {
         }
     }
 
-    fn conclude(mut self) -> Scan {
+    fn into_scan(mut self) -> Scan {
         self.changes.sort_by(|a, b| b.0.path.cmp(&a.0.path));
         // Backwards, so that what a directory holds is settled before it is.
         let mut changes: Vec<Change> = Vec::with_capacity(self.changes.len());
         let mut last_skipped = None;
-        for (mut change, is_way) in self.changes {
+        for (mut change, is_only_parent) in self.changes {
             let is_below = |at: usize| changes[at].path.starts_with(&change.path);
-            if is_way && !changes.len().checked_sub(1).is_some_and(is_below) {
+            if is_only_parent && !changes.len().checked_sub(1).is_some_and(is_below) {
                 continue;
             }
             if change.removes_directory() && last_skipped.is_some_and(is_below) {
-                change.skip.get_or_insert(Skip::Holds);
+                change.skip.get_or_insert(Skip::HoldsSkipped);
             }
             if change.skip.is_some() {
                 (change.conflict, last_skipped) = (None, Some(changes.len()));

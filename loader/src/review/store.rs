@@ -1,7 +1,10 @@
 //! The directory that holds this user's runs.
 
-use super::tree::{Tree, about};
+use super::layer::{self, RECORD};
+use super::reserve;
+use super::tree::{Tree, about, is_disk_full};
 use crate::plan::is_review_name;
+use nix::errno::Errno;
 use nix::fcntl::renameat;
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
@@ -12,15 +15,15 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub const LAYER: &str = "layer";
-pub const WORK: &str = "work";
+/// In a slot: the directory of the layer on a repository outside the project.
+pub(super) const REPOSITORY: &str = "repository";
 
 pub struct Store {
     path: PathBuf,
     tree: Tree,
 }
 
-/// One directory of the store.
+/// The directory of one run, or of one throwaway layer.
 pub struct Slot {
     pub name: String,
     pub tree: Tree,
@@ -57,11 +60,13 @@ impl Store {
         Ok(Slot {
             name: name.into(),
             tree: self.tree.directory(name)?,
-            store: Store {
-                path: self.path.clone(),
-                tree: Tree(self.tree.0.try_clone()?),
-            },
+            store: self.try_clone()?,
         })
+    }
+
+    fn try_clone(&self) -> io::Result<Store> {
+        let (path, tree) = (self.path.clone(), Tree(self.tree.0.try_clone()?));
+        Ok(Store { path, tree })
     }
 
     /// The slot of this name, locked. It is made if there is none.
@@ -83,19 +88,26 @@ impl Store {
     }
 
     fn claim_new(&self, name: &str) -> io::Result<Slot> {
+        // Until the new slot is locked, `sweep` would take it for an abandoned one.
+        let store = self.tree.directory("")?;
+        store.0.lock_shared()?;
         mkdirat(&self.tree.0, name, Mode::S_IRWXU).map_err(about(&self.path))?;
         self.slot(name)?.locked()
     }
 
-    /// Finishes removals that were cut short. What cannot be removed only takes up room.
+    /// Removes what interrupted starts and removals have left. A failure only wastes disk space.
     pub fn sweep(&self) {
+        let store = self.tree.directory("").ok();
+        let start_lock = store.filter(|store| store.0.try_lock().is_ok());
+        let is_abandoned =
+            |slot: &Slot| start_lock.is_some() && (slot.name.starts_with('.') || slot.is_unused());
         let names = self.tree.names().unwrap_or_default();
-        let names = names.iter().filter_map(|name| name.to_str());
-        for name in names.filter(|name| name.starts_with('.')) {
-            if let Some(slot) = self.slot(name).ok().filter(|s| s.tree.0.try_lock().is_ok()) {
-                let _ = slot.erase(name);
-            }
-        }
+        let slots = names.iter().filter_map(|it| self.slot(it.to_str()?).ok());
+        // A run can start and end between the first look and the lock.
+        let slots = slots.filter(|it| is_abandoned(it) && it.tree.0.try_lock().is_ok());
+        let slots: Vec<_> = slots.filter(is_abandoned).collect();
+        drop(start_lock);
+        slots.iter().for_each(|slot| drop(slot.erase(&slot.name)));
     }
 }
 
@@ -129,25 +141,43 @@ impl Slot {
         Ok(self.tree.directory("")?.0.try_lock_shared().is_err())
     }
 
-    /// Makes the directories that overlayfs needs. The layer's top stands for a directory of `mode`.
-    pub fn furnish(&self, mode: u32) -> io::Result<()> {
-        if self.tree.look(LAYER.as_ref())?.is_none() {
-            mkdirat(&self.tree.0, LAYER, Mode::S_IRWXU)?;
-            let mode = Mode::from_bits_truncate(mode);
-            nix::sys::stat::fchmod(self.tree.directory(LAYER)?.0, mode)?;
-        }
-        match self.tree.directory(WORK) {
-            // Overlayfs leaves a mark there against mounting a volatile layer again.
-            Ok(work) => work.empty(),
-            Err(_) => Ok(mkdirat(&self.tree.0, WORK, Mode::S_IRWXU)?),
-        }
+    /// The copy shares the lock.
+    pub(super) fn try_clone(&self) -> io::Result<Slot> {
+        Ok(Slot {
+            name: self.name.clone(),
+            tree: Tree(self.tree.0.try_clone()?),
+            store: self.store.try_clone()?,
+        })
     }
 
-    /// The run is gone at once and whole, even if its files take long. The caller has the lock.
+    /// Whether a program has written anything to one of its layers.
+    pub fn has_files(&self) -> io::Result<bool> {
+        let has_repository = self.tree.look(REPOSITORY.as_ref())?.is_some();
+        Ok(layer::has_files(&self.tree)?
+            || (has_repository && layer::has_files(&self.tree.directory(REPOSITORY)?)?))
+    }
+
+    /// Whether it was made for a run that never began.
+    pub(super) fn is_unused(&self) -> bool {
+        is_review_name(&self.name)
+            && matches!(self.tree.look(RECORD.as_ref()), Ok(None))
+            && matches!(self.has_files(), Ok(false))
+    }
+
+    /// The run disappears in one step, even if deleting its files takes long. The caller has the lock.
     pub fn remove(&self) -> io::Result<()> {
-        let (store, waste) = (&self.store.tree.0, format!(".{}", self.tree.node()?.inode));
-        renameat(store, &*self.name, store, &*waste).map_err(about(self.path()))?;
-        self.erase(&waste)
+        let (store, hidden) = (&self.store.tree.0, format!(".{}", self.tree.node()?.inode));
+        reserve::release(&self.tree)?;
+        match renameat(store, &*self.name, store, &*hidden).map_err(about(self.path())) {
+            // Even a new name can need room. Without its record, the rest is never applied either.
+            Err(error) if is_disk_full(&error) => {
+                match unlinkat(&self.tree.0, RECORD, UnlinkatFlags::NoRemoveDir) {
+                    Ok(()) | Err(Errno::ENOENT) => self.erase(&self.name),
+                    Err(_) => Err(error),
+                }
+            }
+            renamed => renamed.and_then(|()| self.erase(&hidden)),
+        }
     }
 
     fn erase(&self, name: &str) -> io::Result<()> {

@@ -2,8 +2,10 @@
 
 use nix::dir::Dir;
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat2, readlinkat, renameat};
-use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmodat, fstat, fstatat};
+use nix::fcntl::{
+    AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, readlinkat, renameat,
+};
+use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmodat, fstat, fstatat, mkdirat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 use policy_format::text::escape;
 use serde::{Deserialize, Serialize};
@@ -62,7 +64,7 @@ impl Node {
         self.kind == Type::Directory
     }
 
-    /// Whether nothing has happened to this node by `now`. A directory's entries are not its own.
+    /// Whether `now` is this node, unchanged. A change to a directory's entries does not count.
     pub fn is_still(&self, now: &Node) -> bool {
         let file = |node: &Node| (node.inode, node.size, node.modified);
         // Replacing one name of a file changes the ctime of the others.
@@ -86,6 +88,13 @@ pub fn about<E: Into<io::Error>>(path: impl AsRef<Path>) -> impl FnOnce(E) -> io
         let error = error.into();
         io::Error::new(error.kind(), format!("{}: {error}", escape(path.as_ref())))
     }
+}
+
+pub fn is_disk_full(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+    )
 }
 
 pub struct Tree(pub File);
@@ -127,6 +136,21 @@ impl Tree {
             true => Ok(file),
             false => Err(about(path)(io::Error::other("not a regular file"))),
         }
+    }
+
+    /// Opens the subdirectory `name`, which is made if it is absent.
+    pub(super) fn create_directory(&self, name: &str) -> io::Result<Tree> {
+        match mkdirat(&self.0, name, Mode::S_IRWXU) {
+            Ok(()) | Err(Errno::EEXIST) => self.directory(name),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    /// Opens the file `name` for writing. It is made, or emptied.
+    pub(super) fn create_file(&self, name: &str) -> io::Result<File> {
+        let flags = OFlag::O_CREAT | OFlag::O_TRUNC | OFlag::O_WRONLY | OFlag::O_NOFOLLOW;
+        let mode = Mode::S_IRUSR | Mode::S_IWUSR;
+        Ok(openat(&self.0, name, flags | OFlag::O_CLOEXEC, mode)?.into())
     }
 
     pub fn target(&self, link: &Path) -> io::Result<OsString> {

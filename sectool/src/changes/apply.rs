@@ -1,4 +1,4 @@
-//! Making changes in the real project.
+//! Making a layer's changes on the host.
 //!
 //! Each step takes one path from its old state to its new one at once, and the layer is only read.
 //! So after an interruption, what is done no longer differs from the layer, and the rest still does.
@@ -7,40 +7,59 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
 use std::time::SystemTime;
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
-use sandbox_load::internal::review::{APPLYING, Change, Node, Tree, Type, about};
+use sandbox_load::internal::review::{
+    APPLYING, Change, Node, Tree, Type, about, acl, is_copied_up,
+};
+
+use super::drafts;
+use super::pending::Item;
 
 /// From this many changes on, flushing the whole file system is quicker than flushing each.
 const MANY: usize = 200;
 
 /// A directory comes before what it holds.
-pub fn all(changes: &[&Change], layer: &Tree, project: &Tree) -> io::Result<()> {
-    // A directory must have its mode from the start: no later step could tell it from the user's.
+pub fn all(changes: &[&Item], layer: &Tree, project: &Tree) -> io::Result<()> {
+    // The modes come from the layer, where the run's umask has had its effect.
     nix::sys::stat::umask(nix::sys::stat::Mode::empty());
     let is_directory = |node: Option<Node>| node.map(|node| node.is_directory());
     let is_removed = |c: &Change| c.old.is_some() && is_directory(c.old) != is_directory(c.new);
     let is_few = changes.len() < MANY;
 
-    for change in changes.iter().rev().filter(|change| is_removed(change)) {
-        remove(change, project).map_err(about(&change.path))?;
+    let remove_all = |changes: &[&Item]| {
+        (changes.iter().rev()).try_for_each(|it| remove(it, project).map_err(about(&it.name)))
+    };
+    // Deleting first makes room. But git's objects and references may have moved into new packs, so
+    // those are deleted last, unless a new file needs their name.
+    let (mut first, mut last, mut replaced) = (Vec::new(), Vec::new(), None::<&Path>);
+    for change in changes.iter().filter(|change| is_removed(change)) {
+        replaced = (replaced.filter(|dir| change.path.starts_with(dir)))
+            .or(change.new.map(|_| &*change.path));
+        match change.fits_a_patch() || replaced.is_some() {
+            true => first.push(*change),
+            false => last.push(*change),
+        }
     }
+    remove_all(&first)?;
     let mut made = Vec::from_iter(changes.iter().filter_map(|c| Some((*c, c.new?))));
     // Files go in the order in which the run wrote them, because build tools compare their times.
     made.sort_by_key(|(_, new)| (!new.is_directory()).then_some(new.modified));
     for (change, new) in made {
         let old = change.old.filter(|_| !is_removed(change));
         match new.kind {
-            Type::Directory => make_directory(change, old, new, project),
+            Type::Directory => make_directory(change, old, new, (layer, project)),
             _ => put(change, old, new, (layer, project), is_few),
         }
-        .map_err(about(&change.path))?;
+        .map_err(about(&change.name))?;
     }
+    remove_all(&last)?;
 
-    // The layer is about to be deleted.
+    // All must be on the disk before the layer is deleted.
     if !is_few {
         return Ok(fs::syncfs(&project.0)?);
     }
@@ -59,13 +78,6 @@ fn check(parent: &Tree, name: &OsStr, old: &Node) -> io::Result<()> {
     }
 }
 
-fn remove_draft(dir: &Tree) -> io::Result<()> {
-    match fs::unlinkat(&dir.0, APPLYING, AtFlags::empty()) {
-        Err(Errno::NOENT) => Ok(()),
-        removed => Ok(removed?),
-    }
-}
-
 fn remove(change: &Change, project: &Tree) -> io::Result<()> {
     let (parent, name) = project.parent(&change.path)?;
     change
@@ -75,24 +87,32 @@ fn remove(change: &Change, project: &Tree) -> io::Result<()> {
     if !change.removes_directory() {
         return Ok(fs::unlinkat(&parent.0, name, AtFlags::empty())?);
     }
-    remove_draft(&parent.directory(name)?)?;
+    drafts::remove(&parent.directory(name)?)?;
     Ok(fs::unlinkat(&parent.0, name, AtFlags::REMOVEDIR)?)
 }
 
-fn make_directory(change: &Change, old: Option<Node>, new: Node, project: &Tree) -> io::Result<()> {
+fn make_directory(
+    change: &Change,
+    old: Option<Node>,
+    new: Node,
+    (layer, project): (&Tree, &Tree),
+) -> io::Result<()> {
     let (parent, name) = project.parent(&change.path)?;
-    if old.is_none() {
-        fs::mkdirat(&parent.0, name, Mode::from_raw_mode(new.mode))?;
+    if old.is_some() {
+        return set_mode(&parent.directory(name)?.0, new.mode);
     }
-    let dir = parent.directory(name)?.0;
-    // A default ACL overrides the mode given to mkdir. The host's set-group-id and sticky bits stay.
-    match dir.metadata()?.mode() {
-        mode if mode & 0o777 == new.mode => Ok(()),
-        mode => Ok(fs::fchmod(
-            &dir,
-            Mode::from_raw_mode(mode & 0o7000 | new.mode),
-        )?),
-    }
+    let source = layer.directory(&change.path)?.0;
+    let inherits = misses_default_acl(change, &source, layer, &parent)?;
+    with_draft(&parent, name, None, || {
+        let mode = if inherits { new.mode } else { 0o700 };
+        fs::mkdirat(&parent.0, APPLYING, Mode::from_raw_mode(mode))?;
+        if !inherits {
+            let draft = parent.directory(APPLYING)?.0;
+            acl::copy(&source, &draft, acl::DEFAULT)?;
+            copy_access(&source, &draft, new.mode)?;
+        }
+        Ok(())
+    })
 }
 
 /// Puts a file or a symlink in place.
@@ -104,27 +124,45 @@ fn put(
     flushes_each: bool,
 ) -> io::Result<()> {
     let (parent, name) = project.parent(&change.path)?;
+    with_draft(&parent, name, old, || {
+        if new.kind == Type::Symlink {
+            return Ok(fs::symlinkat(
+                layer.target(&change.path)?,
+                &parent.0,
+                APPLYING,
+            )?);
+        }
+        let source = layer.file(&change.path)?;
+        let inherits = misses_default_acl(change, &source, layer, &parent)?;
+        let mode = Mode::from_raw_mode(if inherits { new.mode } else { 0o600 });
+        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+        let draft = File::from(fs::openat(&parent.0, APPLYING, flags, mode)?);
+        copy(&source, &draft, new.size)?;
+        if !inherits {
+            copy_access(&source, &draft, new.mode)?;
+        }
+        // The file system's own clock is too coarse to keep the order.
+        draft.set_modified(SystemTime::now())?;
+        if flushes_each || old.is_some() {
+            draft.sync_all()?;
+        }
+        Ok(())
+    })
+}
+
+/// Has `prepare` make the draft in `parent`, and renames that to `name`, where `old` must still be.
+fn with_draft(
+    parent: &Tree,
+    name: &OsStr,
+    old: Option<Node>,
+    prepare: impl FnOnce() -> io::Result<()>,
+) -> io::Result<()> {
     let dir = &parent.0;
     let attempt = || {
-        remove_draft(&parent)?;
-        if new.kind == Type::Symlink {
-            fs::symlinkat(layer.target(&change.path)?, dir, APPLYING)?;
-        } else {
-            let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
-            let draft = File::from(fs::openat(dir, APPLYING, flags, Mode::RUSR | Mode::WUSR)?);
-            copy(&layer.file(&change.path)?, &draft, new.size)?;
-            if old.is_some_and(|old| old.kind == Type::File) {
-                keep_acl(&parent.file(name)?, &draft)?;
-            }
-            fs::fchmod(&draft, Mode::from_raw_mode(new.mode))?;
-            // The file system's own clock is too coarse to keep the order.
-            draft.set_modified(SystemTime::now())?;
-            if flushes_each || old.is_some() {
-                draft.sync_all()?;
-            }
-        }
+        drafts::remove(parent)?;
+        prepare()?;
         if let Some(old) = &old {
-            check(&parent, name, old)?;
+            check(parent, name, old)?;
             return Ok(fs::renameat(dir, APPLYING, dir, name)?);
         }
         match fs::renameat_with(dir, APPLYING, dir, name, RenameFlags::NOREPLACE) {
@@ -135,27 +173,42 @@ fn put(
             renamed => Ok(renamed?),
         }
     };
-    attempt().inspect_err(|_| drop(remove_draft(&parent)))
+    attempt().inspect_err(|_| drop(drafts::remove(parent)))
 }
 
-/// With an ACL, a mode's group bits are only a mask. Without it, they would open the file to its group.
-fn keep_acl(old: &File, draft: &File) -> io::Result<()> {
-    const ACL: &str = "system.posix_acl_access";
-    let mut acl = vec![0; 64 << 10];
-    match fs::fgetxattr(old, ACL, &mut acl[..]) {
-        Ok(length) => Ok(fs::fsetxattr(
-            draft,
-            ACL,
-            &acl[..length],
-            fs::XattrFlags::empty(),
+/// Whether the run created `source` without the default ACL that the host's directory has now. It is
+/// then created under that ACL, which narrows its mode as it would have in a direct run.
+fn misses_default_acl(
+    change: &Change,
+    source: &File,
+    layer: &Tree,
+    host_dir: &Tree,
+) -> io::Result<bool> {
+    Ok(acl::get(&host_dir.0, acl::DEFAULT)?.is_some()
+        && acl::get(&layer.parent(&change.path)?.0.0, acl::DEFAULT)?.is_none()
+        && !is_copied_up(source)?)
+}
+
+/// Gives `draft` the access that the layer's `source` has, in place of what it has inherited. With an
+/// ACL, a mode's group bits are only a mask, so the mode alone could open the file to others.
+fn copy_access(source: &File, draft: &File, mode: u32) -> io::Result<()> {
+    // A file that is moved into a set-group-id directory keeps its group.
+    let group = source.metadata()?.gid();
+    if group != draft.metadata()?.gid() && is_copied_up(source)? {
+        fchown(draft, None, Some(group))?;
+    }
+    acl::copy(source, draft, acl::ACCESS)?;
+    set_mode(draft, mode)
+}
+
+/// The set-group-id and sticky bits that a directory has on the host stay.
+fn set_mode(file: &File, wanted: u32) -> io::Result<()> {
+    match file.metadata()?.mode() {
+        mode if mode & 0o777 == wanted => Ok(()),
+        mode => Ok(fs::fchmod(
+            file,
+            Mode::from_raw_mode(mode & 0o7000 | wanted),
         )?),
-        // The draft may have got one from its directory.
-        Err(Errno::NODATA) => match fs::fremovexattr(draft, ACL) {
-            Err(Errno::NODATA) => Ok(()),
-            removed => Ok(removed?),
-        },
-        Err(Errno::NOTSUP) => Ok(()),
-        Err(errno) => Err(errno.into()),
     }
 }
 

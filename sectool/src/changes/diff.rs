@@ -1,19 +1,21 @@
 //! `sectool changes diff`. What a patch cannot or must not carry goes into comments at its top,
-//! which `git apply` passes over.
+//! which `git apply` ignores.
 
+use std::fmt::{self, Display};
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 
-use policy_format::text::escape;
+use policy_format::text::{Escaped, JsonText, escape_json};
 use sandbox_load::internal::review::{Node, Skip, Tree, Type};
 
-use super::patch::{self, Blob, Line, Role, Style};
+use super::patch::{self, Blob, Role, Sink, Style};
 use super::pending::{Item, Pending};
-use super::{git, report};
-use crate::output;
+use super::{commits, git, names, report};
 
+/// Both versions of a file are held in memory.
 const LARGEST_FILE: u64 = 64 << 20;
 
+/// Where in the output a change goes.
 #[derive(PartialEq)]
 enum Place {
     Patch,
@@ -26,11 +28,13 @@ enum Place {
 fn place(item: &Item) -> Place {
     let is_large = |node: &Node| node.size > LARGEST_FILE;
     match &item.skip {
-        _ if item.group.is_some() && item.runner.is_none() => Place::Summary,
+        _ if item.group.is_some() && item.runner.is_none() && !item.alters_history => {
+            Place::Summary
+        }
         _ if item.old.iter().chain(&item.new).any(is_large) => Place::Nowhere,
         Some(Skip::Restricted(_)) => Place::Comment,
         Some(_) => Place::Nowhere,
-        None if git::is_internal(&item.path) => Place::Comment,
+        None if !item.fits_a_patch() => Place::Comment,
         None => Place::Patch,
     }
 }
@@ -39,7 +43,7 @@ fn place(item: &Item) -> Place {
 fn omission(item: &Item, next: Option<&Item>) -> Option<String> {
     let is_plain =
         |node: &Node| node.kind != Type::File || matches!(node.mode, 0o644 | 0o755 | 0o664 | 0o775);
-    let holds_next = next.is_some_and(|next| next.path.starts_with(&item.path));
+    let holds_next = next.is_some_and(|next| next.name.starts_with(&item.name));
     match (item.old, item.new) {
         _ if place(item) == Place::Nowhere && item.skip.is_none() => {
             Some("too large to show".into())
@@ -62,8 +66,9 @@ fn blob(tree: &Tree, item: &Item, node: Option<Node>) -> io::Result<Option<Blob>
     let (mode, bytes) = match node.map(|node| (node.kind, node.mode & 0o100)) {
         Some((Type::Symlink, _)) => (patch::SYMLINK, tree.target(&item.path)?.into_vec()),
         Some((Type::File, executable)) => {
-            let mut bytes = Vec::new();
-            let mut file = tree.file(&item.path)?.take(LARGEST_FILE);
+            let size = node.map_or(0, |node| node.size);
+            let mut bytes = Vec::with_capacity(size as usize);
+            let mut file = tree.file(&item.path)?.take(size);
             file.read_to_end(&mut bytes)?;
             (
                 if executable == 0 {
@@ -79,20 +84,29 @@ fn blob(tree: &Tree, item: &Item, node: Option<Node>) -> io::Result<Option<Blob>
     Ok(Some(Blob { mode, bytes }))
 }
 
-fn lines(pending: &Pending, item: &Item, is_unicode: bool) -> io::Result<Vec<Line>> {
-    let old = blob(&pending.project, item, item.old)?;
-    let new = blob(&pending.layer, item, item.new)?;
-    let hash = pending.repository.hash;
+/// Writes the patch for each item that it is given.
+fn patcher(pending: &Pending, is_unicode: bool) -> impl Fn(&Item, Sink) -> io::Result<()> {
+    let hash = match &pending.sides[..] {
+        [_, repository] => git::hash(repository, "".as_ref()),
+        sides => git::hash(&sides[0], ".git".as_ref()),
+    };
     let style = Style { hash, is_unicode };
-    Ok(patch::lines(&item.path, old.as_ref(), new.as_ref(), &style))
+    move |item, out| {
+        let side = &pending.sides[item.side];
+        let old = blob(&side.host, item, item.old)?;
+        let new = blob(&side.upper, item, item.new)?;
+        patch::write(&item.path, old.as_ref(), new.as_ref(), &style, out)
+    }
 }
 
 pub fn print(pending: &Pending, is_json: bool) -> io::Result<bool> {
-    // A file that cannot be read makes the command start again, so nothing is printed before that.
+    // After a permission error, `rights::as_owner` runs the command again. So every file is opened
+    // before anything is printed.
     for item in
         (pending.chosen.iter()).filter(|it| matches!(place(it), Place::Patch | Place::Comment))
     {
-        for (tree, node) in [(&pending.project, item.old), (&pending.layer, item.new)] {
+        let side = &pending.sides[item.side];
+        for (tree, node) in [(&side.host, item.old), (&side.upper, item.new)] {
             if node.is_some_and(|node| node.kind == Type::File) {
                 tree.file(&item.path)?;
             }
@@ -108,60 +122,81 @@ pub fn print(pending: &Pending, is_json: bool) -> io::Result<bool> {
     }
 }
 
+/// The JSON is written piece by piece, because one patch can be far larger than its file.
 fn json(pending: &Pending) -> io::Result<()> {
-    let mut changes = Vec::new();
-    for item in &pending.chosen {
-        let mut change = report::item_json(item);
-        change["patch"] = match place(item) {
-            Place::Patch | Place::Comment => {
-                let lines = lines(pending, item, true)?.into_iter();
-                let lines =
-                    lines.map(|(_, line)| String::from_utf8_lossy(&line).into_owned() + "\n");
-                lines.collect::<String>().into()
-            }
-            _ => serde_json::Value::Null,
-        };
-        changes.push(change);
+    let mut out = BufWriter::new(io::stdout().lock());
+    let run = escape_json(&report::run_json(&pending.run)?.to_string());
+    let history = escape_json(&commits::json(pending, &pending.histories()).to_string());
+    write!(out, r#"{{"run":{run},"history":{history},"changes":["#)?;
+    let write_patch = patcher(pending, true);
+    for (index, item) in pending.chosen.iter().enumerate() {
+        let object = escape_json(&report::item_json(item).to_string());
+        let unclosed = object.strip_suffix('}').expect("it is an object");
+        let comma = if index == 0 { "" } else { "," };
+        write!(out, r#"{comma}{unclosed},"patch":"#)?;
+        if !matches!(place(item), Place::Patch | Place::Comment) {
+            write!(out, "null}}")?;
+            continue;
+        }
+        write!(out, "\"")?;
+        write_patch(item, &mut |role, line| {
+            let line = String::from_utf8_lossy(line);
+            write!(out, "{}{}\\n", role.sign(), JsonText(&line))
+        })?;
+        write!(out, "\"}}")?;
     }
-    let run = report::run_json(&pending.run)?;
-    output::json(&serde_json::json!({ "run": run, "changes": changes }))
+    writeln!(out, "]}}")?;
+    out.flush()
 }
 
 fn text(pending: &Pending) -> io::Result<()> {
     let mut page = Page::new();
-    let items = &pending.chosen;
+    let (items, histories) = (&pending.chosen, pending.histories());
+    let write_patch = patcher(pending, false);
+    for line in commits::lines(pending, &histories) {
+        page.comment(line)?;
+    }
     for (index, item) in items.iter().enumerate() {
         let is_summarised = place(item) == Place::Summary;
         let mut notes = report::notes(item);
         notes.extend(omission(item, items.get(index + 1)).filter(|_| !is_summarised));
         if !notes.is_empty() {
-            page.comment(&format!("{}: {}", escape(&item.path), notes.join("; ")))?;
+            page.comment(format_args!(
+                "{}: {}",
+                names::show(&item.name),
+                notes.join("; ")
+            ))?;
         }
         if place(item) == Place::Comment {
-            let lines = lines(pending, item, false)?;
-            for (_, line) in lines.iter().filter(|(role, _)| *role != Role::Binary) {
-                page.comment(&format!("    {}", legible(line)))?;
-            }
+            write_patch(item, &mut |role, line| match role {
+                Role::Binary => Ok(()),
+                _ => page.comment(format_args!("    {}", legible(role, line))),
+            })?;
         }
     }
-    for summary in report::summaries(items.iter().filter(|it| place(it) == Place::Summary)) {
-        page.comment(&format!("not shown: {summary}"))?;
+    let summarised = items.iter().filter(|it| place(it) == Place::Summary);
+    let summarised = summarised.filter(|it| !commits::account_for(pending, &histories, it));
+    for summary in report::summaries(summarised) {
+        page.comment(format_args!("not shown: {summary}"))?;
     }
     for item in items.iter().filter(|item| place(item) == Place::Patch) {
-        for (role, line) in lines(pending, item, false)? {
-            page.line(role, &line)?;
-        }
+        write_patch(item, &mut |role, line| page.line(role, line))?;
     }
     page.out.flush()
 }
 
-/// Tabs stay. Anything else that a terminal would act on is spelled out.
-fn legible(line: &[u8]) -> String {
-    let pieces = line.split(|byte| *byte == b'\t');
-    let pieces: Vec<_> = pieces
-        .map(|it| escape(std::ffi::OsStr::from_bytes(it)))
-        .collect();
-    pieces.join("\t")
+/// Tabs stay. Anything else that a terminal would act on or hide is spelled out.
+fn legible(role: Role, line: &[u8]) -> impl Display {
+    fmt::from_fn(move |out| {
+        let mut pieces = line.split(|byte| *byte == b'\t').map(Escaped).enumerate();
+        pieces.try_for_each(|(index, piece)| {
+            write!(
+                out,
+                "{}{piece}",
+                if index == 0 { role.sign() } else { "\t" }
+            )
+        })
+    })
 }
 
 struct Page {
@@ -180,24 +215,28 @@ impl Page {
         }
     }
 
-    fn comment(&mut self, text: &str) -> io::Result<()> {
-        self.painted(Some("33"), &format!("# {text}"))
+    fn comment(&mut self, text: impl Display) -> io::Result<()> {
+        self.painted(Some("33"), format_args!("# {text}"))
     }
 
     fn line(&mut self, role: Role, line: &[u8]) -> io::Result<()> {
         let colour = match role {
-            _ if !self.is_terminal => return self.out.write_all(&[line, b"\n"].concat()),
+            _ if !self.is_terminal => {
+                self.out.write_all(role.sign().as_bytes())?;
+                self.out.write_all(line)?;
+                return self.out.write_all(b"\n");
+            }
             Role::Binary => return Ok(()),
             Role::Header => Some("1"),
             Role::Hunk => Some("36"),
-            Role::Same => None,
+            Role::Same | Role::Remark => None,
             Role::Removed => Some("31"),
             Role::Added => Some("32"),
         };
-        self.painted(colour, &legible(line))
+        self.painted(colour, legible(role, line))
     }
 
-    fn painted(&mut self, colour: Option<&str>, text: &str) -> io::Result<()> {
+    fn painted(&mut self, colour: Option<&str>, text: impl Display) -> io::Result<()> {
         match colour.filter(|_| self.has_colour) {
             Some(colour) => writeln!(self.out, "\x1b[{colour}m{text}\x1b[m"),
             None => writeln!(self.out, "{text}"),

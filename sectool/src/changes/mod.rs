@@ -1,21 +1,26 @@
-//! `sectool changes`: what a `--review` run wrote, and what becomes of it.
+//! `sectool changes`: what a `--review` run wrote, and applying or discarding it.
 
 mod apply;
+mod classify;
+mod commits;
 mod diff;
+mod drafts;
+mod edits;
 mod git;
-mod later;
+mod names;
 mod patch;
 mod pending;
 mod report;
 mod rights;
 mod runs;
+mod side;
 
 use std::error::Error;
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use sandbox_load::internal::review::{Counts, Run, State};
+use sandbox_load::internal::review::{Counts, Run, State, Tree, is_disk_full};
 use serde_json::json;
 
 use crate::output;
@@ -100,45 +105,67 @@ fn apply(runs: &Runs, choice: &Choice) -> io::Result<bool> {
     let slot = runs.lock(choice.target.run.as_deref())?;
     let name = slot.name.clone();
     let run = Run::open(slot).map_err(runs::naming(&name))?;
-    if run.end() == State::Cut {
+    if run.final_state() == State::Interrupted {
         return Err(runs::naming(&name)(io::Error::other(format!(
             "the machine stopped while it ran, so its files may be incomplete\n  \
              read its diff, then let it finish: sandbox-load --review={name} PROGRAM"
         ))));
     }
     // Two runs on one project are applied one after the other, so that each sees its conflicts.
-    let project = runs::project(&run)?;
-    project.0.lock()?;
+    let _locks = lock_roots(&run)?;
+    drafts::remove_all(&run)?;
     let mut pending = Pending::new(run, choice, &runs.cwd)?;
     if pending.chosen.iter().any(|item| item.conflict.is_some()) {
         return report::conflicts(&pending, choice.target.json);
     }
-    let taken = pending.chosen.iter().filter(|item| item.skip.is_none());
-    let taken: Vec<_> = taken.map(|item| &item.change).collect();
-    pending.run.remember(&pending.scan)?;
-    apply::all(&taken, &pending.layer, &pending.project).map_err(|error| {
-        let advice = format!("nothing is lost; to go on, apply {name} again");
-        io::Error::new(error.kind(), format!("cannot apply {error}\n  {advice}"))
-    })?;
-    let is_done = taken.len() == pending.scan.changes.len();
+    save_ledgers(&mut pending)?;
+    let mut is_done = !pending.is_partial();
+    for (index, side) in pending.sides.iter().enumerate() {
+        let taken: Vec<_> = pending.applicable(index).collect();
+        apply::all(&taken, &side.upper, &side.host).map_err(|error| {
+            let advice = format!("nothing is lost; to go on, apply {name} again");
+            io::Error::new(error.kind(), format!("cannot apply {error}\n  {advice}"))
+        })?;
+        is_done &= taken.len() == side.scan.changes.len();
+    }
     let mut left = None;
-    if is_done {
-        pending.run.slot.remove()?;
-    } else {
-        let rest = pending.rescan()?;
-        pending.run.remember(&rest)?;
-        left = Some(Counts::of(&rest.changes));
-        if rest.changes.is_empty() {
-            pending.run.slot.remove()?;
-            left = None;
-        }
+    if !is_done {
+        pending.rescan()?;
+        let rest = || pending.sides.iter().flat_map(|side| &side.scan.changes);
+        left = (pending.is_partial() || rest().next().is_some()).then(|| Counts::of(rest()));
+    }
+    match left {
+        Some(_) => save_ledgers(&mut pending)?,
+        None => pending.run.slot.remove()?,
     }
     report::applied(&pending, left, choice.target.json)
 }
 
+/// Waits until no other `apply` or `discard` works on the run's directories that still exist.
+fn lock_roots(run: &Run) -> io::Result<Vec<Tree>> {
+    let roots = run.layers().filter_map(|layer| Tree::at(layer.root()).ok());
+    roots.map(|root| root.0.lock().map(|()| root)).collect()
+}
+
+/// A full disk does not stop `apply`, which is the way to make room there. With an older ledger, a
+/// later scan can report a conflict where there is none, but it misses no edit of the user's.
+fn save_ledgers(pending: &mut Pending) -> io::Result<()> {
+    let scans = pending.sides.iter().map(|side| &side.scan);
+    match pending.run.save_ledgers(scans) {
+        Err(error) if is_disk_full(&error) => Ok(()),
+        saved => saved,
+    }
+}
+
 fn discard(runs: &Runs, target: &Target) -> io::Result<bool> {
-    // The record is not read, so that a damaged run can go too.
     let slot = runs.lock(target.run.as_deref())?;
+    // A run whose record is damaged is discarded all the same.
+    if let Ok(run) = runs.open(Some(&slot.name)) {
+        let clean = || lock_roots(&run).and_then(|_locks| drafts::remove_all(&run));
+        if let Err(error) = rights::as_owner(clean) {
+            eprintln!("sectool: warning: cannot look for what an interrupted apply left: {error}");
+        }
+    }
     slot.remove()?;
     match target.json {
         true => output::json(&json!({ "discarded": slot.name })),

@@ -8,9 +8,10 @@ use policy_format::text::escape;
 use sandbox_load::internal::review::{Conflict, Counts, Run, Skip, State, Type};
 use serde_json::{Value, json};
 
-use super::git;
+use super::classify::Group;
 use super::pending::{Item, Pending};
 use super::runs::{self, Runs};
+use super::{commits, names};
 use crate::output;
 
 fn verb(item: &Item) -> &'static str {
@@ -36,7 +37,7 @@ fn skip(skip: &Skip) -> String {
         Skip::Special => "a FIFO or a socket".into(),
         Skip::TooDeep => "its path is too long".into(),
         Skip::Reserved => "sectool needs that name".into(),
-        Skip::Holds => "the directory holds something that is skipped".into(),
+        Skip::HoldsSkipped => "the directory holds something that is skipped".into(),
     }
 }
 
@@ -45,7 +46,7 @@ fn state(run: &Run) -> io::Result<&'static str> {
         State::Running => "running",
         State::Finished => "finished",
         State::Killed => "killed",
-        State::Cut => "interrupted",
+        State::Interrupted => "interrupted",
     })
 }
 
@@ -54,6 +55,7 @@ pub fn notes(item: &Item) -> Vec<String> {
     let notes = [
         (item.conflict).map(|it| format!("CONFLICT: {}", conflict(it))),
         (item.runner).map(|runner| format!("RUNS OUTSIDE the sandbox later, by {runner}")),
+        (item.alters_history).then(|| commits::ALTERS_HISTORY.into()),
         (item.skip.as_ref()).map(|it| format!("skipped: {}", skip(it))),
     ];
     notes.into_iter().flatten().collect()
@@ -68,12 +70,11 @@ pub fn summaries<'p>(items: impl Iterator<Item = &'p Item>) -> Vec<String> {
         }
     }
     let summaries = groups.into_iter().map(|(group, changes)| {
-        let why = if git::is_internal(group) {
-            "git's own"
-        } else {
-            "ignored by git"
+        let (path, why) = match group {
+            Group::Git(path) => (path, "git's own"),
+            Group::Ignored(path) => (path, "ignored by git"),
         };
-        format!("{} ({why}): {}", escape(group), Counts::of(changes))
+        format!("{} ({why}): {}", names::show(&**path), Counts::of(changes))
     });
     summaries.collect()
 }
@@ -85,13 +86,18 @@ fn line(item: &Item) -> String {
         .iter()
         .map(|note| format!("  [{note}]"))
         .collect();
-    format!("  {:8} {}{slash}{notes}\n", verb(item), escape(&item.path))
+    format!(
+        "  {:8} {}{slash}{notes}\n",
+        verb(item),
+        names::show(&item.name)
+    )
 }
 
 pub fn item_json(item: &Item) -> Value {
     let node = item.new.or(item.old);
     json!({
-        "path": escape(&item.path),
+        "path": names::json(&item.name),
+        "path_bytes": names::json_bytes(&item.name),
         "change": verb(item),
         "type": match node.map(|node| node.kind) {
             Some(Type::File) => "file",
@@ -102,7 +108,8 @@ pub fn item_json(item: &Item) -> Value {
         "conflict": item.conflict.map(conflict),
         "skipped": item.skip.as_ref().map(skip),
         "runs_outside": item.runner,
-        "summarised_as": item.group.as_ref().map(escape),
+        "alters_history": item.alters_history,
+        "summarised_as": item.group.as_ref().map(|(Group::Git(path) | Group::Ignored(path))| names::json(&**path)),
     })
 }
 
@@ -113,10 +120,10 @@ fn items_json<'p>(items: impl IntoIterator<Item = &'p Item>) -> Value {
 pub fn run_json(run: &Run) -> io::Result<Value> {
     Ok(json!({
         "name": run.slot.name,
-        "project": escape(run.project()),
+        "project": names::json(run.project.root()),
         "state": state(run)?,
-        "started": run.record.started.0,
-        "command": Vec::from_iter(run.record.command.iter().map(escape)),
+        "started": run.project.record.started.0,
+        "command": Vec::from_iter(run.project.record.command.iter().map(names::json)),
     }))
 }
 
@@ -125,14 +132,14 @@ fn run_line(run: &Run) -> io::Result<String> {
         .elapsed()
         .unwrap_or_default()
         .as_secs();
-    let age = match now.saturating_sub(run.record.started.0.cast_unsigned()) {
+    let age = match now.saturating_sub(run.project.record.started.0.cast_unsigned()) {
         seconds @ ..120 => format!("{seconds} s"),
         seconds @ ..7200 => format!("{} min", seconds / 60),
         seconds @ ..172_800 => format!("{} h", seconds / 3600),
         seconds => format!("{} days", seconds / 86_400),
     };
-    let command = Vec::from_iter(run.record.command.iter().map(escape)).join(" ");
-    let (name, project) = (&run.slot.name, escape(run.project()));
+    let command = Vec::from_iter(run.project.record.command.iter().map(escape)).join(" ");
+    let (name, project) = (&run.slot.name, names::show(run.project.root()));
     let state = state(run)?;
     Ok(format!(
         "{name}  {state}, started {age} ago in {project}: {command:.60}\n"
@@ -154,19 +161,27 @@ pub fn changes(pending: Option<&Pending>, here: &[Run], is_json: bool) -> io::Re
         let report = json!({
             "run": pending.map(|it| run_json(&it.run)).transpose()?,
             "changes": items_json(pending.iter().flat_map(|it| &it.chosen)),
+            "history": pending.map_or(json!([]), |it| commits::json(it, &it.histories())),
             "runs": here.iter().map(run_json).collect::<io::Result<Value>>()?,
         });
         return output::json(&report).map(|()| true);
     }
-    let Some(Pending { run, chosen, .. }) = pending else {
+    let Some(pending @ Pending { run, chosen, .. }) = pending else {
         return output::text("no run has changes for this directory\n").map(|()| true);
     };
     let mut text = run_line(run)?;
     let is_shown = |item: &&Item| item.group.is_none() || !notes(item).is_empty();
     text.extend(chosen.iter().filter(is_shown).map(line));
-    let summaries = summaries(chosen.iter().filter(|item| !is_shown(item)));
-    text.extend(summaries.iter().map(|summary| format!("  {summary}\n")));
-    text += &format!("{}\n", Counts::of(chosen.iter().map(|item| &item.change)));
+    let histories = pending.histories();
+    let is_counted =
+        |item: &&Item| is_shown(item) || !commits::account_for(pending, &histories, item);
+    let counted: Vec<_> = chosen.iter().filter(is_counted).collect();
+    let summaries = summaries(counted.iter().copied().filter(|item| !is_shown(item)));
+    let lines = summaries
+        .into_iter()
+        .chain(commits::lines(pending, &histories));
+    text.extend(lines.map(|line| format!("  {line}\n")));
+    text += &format!("{}\n", Counts::of(counted.iter().map(|item| &item.change)));
     for other in here.iter().filter(|it| it.slot.name != run.slot.name) {
         text += &format!("also here: {}", run_line(other)?);
     }
@@ -186,15 +201,15 @@ pub fn conflicts(pending: &Pending, is_json: bool) -> io::Result<bool> {
          to keep your version:   sectool changes apply {name} --except PATH",
         conflicts.clone().map(line).collect::<String>()
     );
-    if !conflicts.clone().all(|item| git::is_internal(&item.path)) {
+    if conflicts.clone().any(Item::fits_a_patch) {
         eprintln!("to take the run's:      sectool changes diff {name} PATH | git apply");
     }
     if conflicts
         .into_iter()
-        .any(|item| item.path.ends_with(".git/index"))
+        .any(|item| !item.fits_a_patch() && item.path.ends_with("index"))
     {
         eprintln!(
-            "`git status` alone can change .git/index: keep your version, and then run `git reset`"
+            "for git's index:        keep your version; `git reset` then unstages all, and changes no file"
         );
     }
     Ok(false)

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use policy_format::text::{closest, escape};
-use sandbox_load::internal::review::{Run, Slot, State, Store, Tree, about, is_name};
+use sandbox_load::internal::review::{Run, Slot, State, Store, about, is_name};
 use sandbox_load::internal::{Context, stores};
 
 pub struct Runs {
@@ -19,15 +19,15 @@ pub fn naming(name: &str) -> impl FnOnce(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("run {}: {error}", escape(name)))
 }
 
-pub fn project(run: &Run) -> io::Result<Tree> {
-    Tree::at(run.project()).map_err(naming(&run.slot.name))
-}
-
 pub fn state(run: &Run) -> io::Result<State> {
     Ok(match run.slot.is_busy()? {
         true => State::Running,
-        false => run.end(),
+        false => run.final_state(),
     })
+}
+
+fn has_lost_record(slot: &Slot) -> bool {
+    matches!((slot.has_files(), slot.is_busy()), (Ok(true), Ok(false)))
 }
 
 impl Runs {
@@ -39,6 +39,7 @@ impl Runs {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             found => Some(Store::open(&found.map_err(about(&path))?)?),
         };
+        store.iter().for_each(Store::sweep);
         let cwd = context.cwd;
         Ok(Runs { store, cwd })
     }
@@ -50,22 +51,29 @@ impl Runs {
             for name in store.names()? {
                 match store.slot(&name).and_then(Run::open) {
                     Ok(run) => runs.push(run),
-                    // It is just starting, or has just gone.
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    Err(error) if error.kind() == ErrorKind::NotFound => {
+                        // Otherwise it is just starting, or has just gone.
+                        if store.slot(&name).is_ok_and(|slot| has_lost_record(&slot)) {
+                            eprintln!(
+                                "sectool: warning: run {name} has files but no record; \
+                                 `sectool changes discard {name}` deletes it"
+                            );
+                        }
+                    }
                     Err(error) => eprintln!("sectool: warning: {}", naming(&name)(error)),
                 }
             }
         }
-        runs.sort_by_key(|run| Reverse(run.record.started));
+        runs.sort_by_key(|run| Reverse(run.project.record.started));
         Ok(runs)
     }
 
-    /// Those on the nearest directory, from this one upwards, that has any.
+    /// The runs on this directory, or else on the nearest one above it that has any.
     pub fn of_this_project(&self) -> io::Result<Vec<Run>> {
         let mut runs = self.all()?;
-        let has_runs = |dir: &&std::path::Path| runs.iter().any(|run| run.project() == *dir);
+        let has_runs = |dir: &&std::path::Path| runs.iter().any(|run| run.project.root() == *dir);
         let project = self.cwd.ancestors().find(has_runs);
-        runs.retain(|run| Some(run.project()) == project);
+        runs.retain(|run| Some(run.project.root()) == project);
         Ok(runs)
     }
 
@@ -96,7 +104,6 @@ impl Runs {
     }
 
     pub fn lock(&self, name: Option<&str>) -> io::Result<Slot> {
-        self.store.iter().for_each(Store::sweep);
         let slot = self.slot(name)?;
         let name = slot.name.clone();
         slot.locked().map_err(naming(&name))

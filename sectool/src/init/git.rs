@@ -1,37 +1,20 @@
 //! What git knows: which files it tracks, and which others its configuration needs.
 
 use super::draft::{Draft, pattern};
-use super::tools::{Tools, answer};
+use super::tools::Tools;
+use crate::git::Git;
 use sandbox_load::internal::Context;
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const KEYS: &str = r"^(include(if\..*)?\.path|core\.(excludesfile|attributesfile|hookspath)|commit\.(template|gpgsign))$";
 
 /// Those of `paths` that are in the index. Without an answer, none is, and all are denied.
 pub fn tracked(tools: &Tools, project: &Path, paths: &[PathBuf]) -> BTreeSet<PathBuf> {
-    let Some(mut git) = tools.command("git").filter(|_| !paths.is_empty()) else {
-        return BTreeSet::new();
-    };
-    // The repository's configuration can name a monitor to run, and a remote to fetch trees from.
-    git.args([
-        "-c",
-        "core.fsmonitor=",
-        "-c",
-        "core.hooksPath=/dev/null",
-        "--literal-pathspecs",
-    ]);
-    git.env("GIT_ALLOW_PROTOCOL", "none")
-        .env("GIT_NO_LAZY_FETCH", "1");
-    git.arg("-C")
-        .arg(project)
-        .args(["ls-files", "-z", "--"])
-        .args(paths);
-    let listing = answer(&mut git).unwrap_or_default();
-    let names = listing.split(|byte| *byte == 0);
-    names.map(|name| OsStr::from_bytes(name).into()).collect()
+    match paths.is_empty() {
+        true => BTreeSet::new(),
+        false => crate::git::tracked(tools, project, paths).unwrap_or_default(),
+    }
 }
 
 /// Grants the files that the user's own configuration names, since git stops without them.
@@ -44,7 +27,8 @@ pub fn configuration(tools: &Tools, context: &Context, draft: &mut Draft) {
         "--get-regexp",
         KEYS,
     ];
-    let listing = tools.ask("git", &args).unwrap_or_default();
+    let listing = Git::new(tools).and_then(|git| git.args(args).matches());
+    let listing = String::from_utf8_lossy(listing.as_deref().unwrap_or_default());
     let fields: Vec<_> = listing.split('\0').collect();
     let home = context.home().unwrap_or_default();
     for entry in fields.chunks_exact(2) {

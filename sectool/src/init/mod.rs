@@ -8,10 +8,10 @@ mod project;
 mod providers;
 mod registries;
 mod remote;
-mod tools;
 
-use crate::output;
+use crate::{output, tools};
 use draft::Draft;
+use policy_format::autorun::{self, Guard, Root};
 use policy_format::text::escape;
 use project::Project;
 use sandbox_load::internal::{Context, Machine, Outcome, Plan, Unkept, within};
@@ -103,9 +103,23 @@ fn draft(context: &Context, agent: Option<&'static str>) -> Draft {
     {
         draft.note("Confined, Claude Code keeps its settings in ~/.claude. To start from yours: cp ~/.claude.json ~/.claude/");
     }
+    note_unguarded_files(context, &mut draft);
     git::configuration(&tools, context, &mut draft);
     registries::add(&tools, context, &project, &mut draft);
     draft
+}
+
+/// Names the project's files that run later outside the sandbox, and that `workspace` leaves writable.
+fn note_unguarded_files(context: &Context, draft: &mut Draft) {
+    let writable = autorun::entries(Root::Project).filter(|it| it.guard == Guard::Writable);
+    let paths = writable.map(|entry| entry.pattern);
+    let found: Vec<_> = paths.filter(|it| context.cwd.join(it).exists()).collect();
+    if !found.is_empty() {
+        draft.note(&format!(
+            "What a run writes to {} can run outside the sandbox later. To prevent that, use fs.guard.",
+            found.join(", ")
+        ));
+    }
 }
 
 /// The file appears whole or not at all, and never in the place of another.

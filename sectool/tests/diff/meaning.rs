@@ -141,7 +141,7 @@ fn a_limit_on_writing_matters_only_where_a_grant_may_write() {
 #[test]
 fn the_empty_policy_is_within_every_preset() {
     let load = |text: &str| policy_format::parse("test", text).unwrap().policy;
-    for (name, ..) in policy_format::presets::ALL {
+    for (name, ..) in policy_format::presets::ALL.iter() {
         let found = widenings(&load(&format!("extends = '{name}'")), &load(""));
         assert!(found.is_empty(), "{name}: {found:?}");
     }

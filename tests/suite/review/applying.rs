@@ -167,3 +167,20 @@ fn a_replaced_file_gets_no_acl_from_its_directory() {
         );
     });
 }
+
+#[test]
+fn what_an_interrupted_apply_leaves_is_removed_by_the_next_command() {
+    for next in ["discard", "apply --except dir"] {
+        check(REVIEW, |world| {
+            review(world.dir("dir"), "head -c 100000 /dev/zero >dir/big");
+            // The limit kills it in the middle of that file.
+            on_host(
+                world,
+                "ulimit -c 0; ulimit -f 64; sectool changes apply || :",
+            );
+            assert_eq!(world.tree("."), ["./dir", "./dir/.sectool-applying"]);
+            changes(world, next).assert_status(0);
+            assert_eq!(world.tree("."), ["./dir"]);
+        });
+    }
+}

@@ -56,3 +56,47 @@ fn a_terminal_gets_colour_and_none_of_the_runs_control_characters() {
         assert!(added.starts_with("\x1b[32m+a") && !added.contains("\x1b[2J"));
     });
 }
+
+#[test]
+fn the_preset_changes_why_and_init_agree_on_what_runs_outside() {
+    check(REVIEW, |world| {
+        let preset = world.sectool(&["presets", "workspace"]).stdout;
+        let guards = preset
+            .split_once("guard = [")
+            .unwrap()
+            .1
+            .split_once(']')
+            .unwrap()
+            .0;
+        let guards = guards
+            .replace("$GIT_REPO_DIR", ".git")
+            .replace("$CWD/", "")
+            .replace('*', "x");
+        let mut paths: Vec<_> = guards.split('"').skip(1).step_by(2).collect();
+        assert_eq!(paths.len(), 23);
+        paths.push(".gitlab-ci.yml");
+        let script = format!(
+            "for path in {}; do mkdir -p $(dirname $path); : >$path; done",
+            paths.join(" ")
+        );
+        review(world, &script);
+        let (list, policy) = (changes(world, "list").stdout, world.policy(WRITE));
+        let why = |path| world.sectool(&["why", &policy, "write", path]).stdout;
+        changes(world, "apply").assert_status(0);
+        for path in paths {
+            assert!(
+                list.contains(&format!(" {path}  [RUNS OUTSIDE")),
+                "{path}\n{list}"
+            );
+            assert!(
+                why(path).contains("runs outside the sandbox later"),
+                "{path}"
+            );
+        }
+        assert!(!why("main.c").contains("runs outside"));
+        on_host(world, "rm sandbox.toml");
+        world
+            .sectool(&["init"])
+            .assert_says(".gitlab-ci.yml can run outside");
+    });
+}

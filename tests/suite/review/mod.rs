@@ -1,9 +1,14 @@
 //! `--review`, `sectool changes` and `fs.throwaway`.
 
+mod acls;
 mod applying;
 mod conflicts;
 mod diffs;
 mod equivalence;
+mod full_disk;
+mod git;
+mod large;
+mod names;
 mod running;
 mod store;
 mod stored_form;

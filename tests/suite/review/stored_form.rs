@@ -1,6 +1,7 @@
 //! Pending changes outlast a reboot, and the release that stored them.
 
 use super::*;
+use std::os::unix::fs::MetadataExt;
 
 /// The record that the first release wrote for a project at `/run`, which held `edited` and `gone`:
 ///
@@ -109,4 +110,97 @@ fn a_file_that_lost_data_after_the_run_is_not_applied() {
         refused.assert_says(" dir/file  [CONFLICT: damaged");
         assert_eq!(world.contents("file"), "old");
     });
+}
+
+/// A whole pending review, `old`, as the first release's binaries left it. The archive also has its
+/// `project`, which lay at `/srv/project`, and in `stat` the inode and times of each file there.
+///
+/// ```text
+/// fs.write = "$CWD"
+/// fs.deny = "$CWD/**/.env*"
+///
+/// echo new >edited; rm gone; rm -r gone-dir refilled; mkdir refilled dir
+/// echo new | tee refilled/new dir/added dir/.env; mv renamed dir/moved; chmod 755 script; ln -s edited link
+/// ```
+const WHOLE_VERSION_1: &[u8] = include_bytes!("fixtures/v1.tar");
+
+/// As `postcard` writes a number.
+fn varint(number: u64) -> Vec<u8> {
+    match number {
+        ..128 => vec![number as u8],
+        _ => [vec![number as u8 | 128], varint(number >> 7)].concat(),
+    }
+}
+
+/// How a record identifies a file that has one name. `times` are seconds and nanoseconds, twice.
+fn identity(inode: u64, times: &[i64]) -> Vec<u8> {
+    let times = times.iter().flat_map(|it| varint(it.cast_unsigned() * 2));
+    varint(inode).into_iter().chain([0]).chain(times).collect()
+}
+
+/// Unpacks the review. No archive can restore an inode number or a ctime, so in the record those
+/// and the project's path are replaced by the present ones.
+fn unpack_version_1(world: &World) {
+    review(world.require("tar").file("~/v1.tar", WHOLE_VERSION_1), ":");
+    let unpack = "tar --xattrs --xattrs-include='user.*' --no-same-owner -xpf v1.tar";
+    on_host(world, &format!("cd; {unpack}; mv old {STORE}"));
+    let text = |path: &str| [varint(path.len() as u64), path.into()].concat();
+    let mut replacements = vec![(text("/srv/project"), text(&world.absolute(".")))];
+    for line in world
+        .contents("~/stat")
+        .lines()
+        .filter(|it| !it.starts_with("./kept"))
+    {
+        let (path, numbers) = line.split_once(' ').unwrap();
+        let old: Vec<i64> = numbers
+            .split([' ', '.'])
+            .map(|it| it.parse().unwrap())
+            .collect();
+        let now = world.path(path).metadata().unwrap();
+        let times = [now.mtime(), now.mtime_nsec(), now.ctime(), now.ctime_nsec()];
+        replacements.push((
+            identity(old[0].cast_unsigned(), &old[1..]),
+            identity(now.ino(), &times),
+        ));
+    }
+    let path = format!("{STORE}/old/record");
+    let mut record = std::fs::read(world.path(&path)).unwrap();
+    for (old, new) in replacements {
+        let at = record.windows(old.len()).position(|it| it == old).unwrap();
+        record.splice(at..at + old.len(), new);
+    }
+    world.file(&path, record);
+}
+
+#[test]
+fn a_whole_review_of_version_1_can_be_listed_diffed_resumed_and_applied() {
+    for is_resumed in [false, true] {
+        check(REVIEW, |world| {
+            unpack_version_1(world);
+            let expected = "added dir, added dir/.env, added dir/added, added dir/moved, \
+                modified edited, deleted gone, deleted gone-dir, deleted gone-dir/file, added link, \
+                added refilled/new, deleted refilled/old, deleted renamed, modified script";
+            assert_eq!(listed(world, "").join(", "), expected);
+            let diff = changes(world, "diff").stdout;
+            for part in [
+                "-old edited\n+new\n",
+                "new mode 100755",
+                "# dir/.env: skipped",
+            ] {
+                assert!(diff.contains(part), "{diff}");
+            }
+            if is_resumed {
+                let run = named(world, WRITE, "old").sh("cat link; ls refilled; echo more >>kept");
+                run.output().assert_stdout("new\nnew");
+            }
+            changes(world, "apply").assert_status(0);
+            let all = "./dir ./dir/added ./dir/moved ./edited ./kept ./link ./refilled ./refilled/new ./script";
+            assert_eq!(world.tree(".").join(" "), all);
+            assert_eq!(
+                on_host(world, "test -x script; cat link dir/moved"),
+                "new\nold renamed\n"
+            );
+            assert_eq!(world.contents("kept").ends_with("more\n"), is_resumed);
+        });
+    }
 }

@@ -118,7 +118,7 @@ impl Keeper<'_> {
         if plan.layers.review.is_some() {
             // The program gets a head start.
             wait_for(&news, None, Some(Duration::from_millis(5)))?;
-            self.stored.survey(is_quiet);
+            self.stored.note_directories(is_quiet);
         }
 
         // The signals that reached this process, and so the whole process group.

@@ -14,10 +14,11 @@ const MAX_BYTES: u64 = 1 << 16;
 
 /// `project` is canonical.
 pub fn of(project: &Path) -> PathBuf {
-    elsewhere(project).unwrap_or_else(|| project.join(".git"))
+    elsewhere(project).map_or_else(|| project.join(".git"), |(repository, _)| repository)
 }
 
-fn elsewhere(project: &Path) -> Option<PathBuf> {
+/// A repository outside the project, and the directory in it that has the project's `HEAD` and index.
+pub fn elsewhere(project: &Path) -> Option<(PathBuf, PathBuf)> {
     let pointer = project.join(".git");
     let target = follow(project, read(&pointer)?.strip_prefix(b"gitdir: ")?)?;
     let repository = match read(&target.join("gitdir")) {
@@ -31,7 +32,7 @@ fn elsewhere(project: &Path) -> Option<PathBuf> {
     };
     let is_apart = !repository.starts_with(project) && !target.starts_with(project);
     let is_repository = repository.join("HEAD").is_file() && repository.join("objects").is_dir();
-    (is_apart && is_repository).then(|| repository.into())
+    (is_apart && is_repository).then(|| (repository.into(), target.clone()))
 }
 
 /// `core.worktree`, as `git submodule` writes it.
