@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-/// What makes `ip` more than a host on the internet, if anything. `own` are this host's addresses.
+/// The kind of address, such as loopback, unless `ip` is an ordinary public one. `own` are this host's addresses.
 pub fn special(ip: IpAddr, own: &[IpAddr]) -> Option<&'static str> {
     if own.contains(&ip) {
         return Some("an address of this host");
@@ -71,7 +71,7 @@ mod tests {
     }
 
     #[test]
-    fn addresses_near_home_are_special_in_every_form() {
+    fn local_addresses_are_special_in_every_form() {
         let v4 = "127.9.9.9 10.0.0.1 172.16.0.0 172.31.255.255 192.168.1.1 169.254.1.1 100.64.0.0 \
                   100.127.0.1 0.0.0.0 224.0.0.1 255.255.255.255 198.19.0.1 203.0.113.9";
         for ip in v4.split(' ') {

@@ -32,7 +32,7 @@ fn question(query: &[u8]) -> Option<Question<'_>> {
     }
     let (mut labels, mut at) = (Vec::new(), 0);
     loop {
-        // Greater lengths are pointers, and a first name has nothing to point at.
+        // A greater length is a compression pointer, which a query's first name cannot have.
         let length = usize::from(*body.get(at).filter(|n| **n < 64 && at < 255)?);
         at += 1 + length;
         if length == 0 {

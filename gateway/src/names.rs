@@ -35,7 +35,7 @@ impl Names {
         if let Some(address) = table.by_name.get(name) {
             return *address;
         }
-        // A forgotten address lies unused for a whole round, so a stale one leads nowhere.
+        // An evicted address is reused only after all others, so a stale one matches no name.
         let (address, oldest) = (nth(table.next), nth(table.next + USABLE - KEPT));
         if let Some(forgotten) = table.by_address.remove(&oldest) {
             table.by_name.remove(&forgotten);

@@ -94,7 +94,7 @@ impl Rules {
         }
     }
 
-    /// Those of a resolver's `answers` that may be dialled. It is a denial if all are ruled out.
+    /// The addresses among a resolver's `answers` that may be dialled, or a denial if there are none.
     pub fn dialable(
         &self,
         answers: &[IpAddr],

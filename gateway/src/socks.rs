@@ -63,12 +63,12 @@ pub fn request(bytes: &[u8]) -> Parsed<(Target, usize)> {
     })
 }
 
-/// The address that the gateway dials from is none of the program's business, so it is zero.
+/// The bound address in the reply is zero, so that the program does not learn the host's.
 fn reply(code: u8) -> [u8; 10] {
     [VERSION, code, 0, IPV4, 0, 0, 0, 0, 0, 0]
 }
 
-/// Conducts the handshake. `None` means that the program has been turned away.
+/// Conducts the handshake. `None` means that the program was refused.
 pub async fn open(
     gateway: &Gateway,
     client: &mut Rewind,

@@ -14,7 +14,7 @@ const PIPE_SIZE: usize = 1 << 20;
 const MAX_PIPES: usize = 8;
 
 static IN_USE: Semaphore = Semaphore::const_new(MAX_PIPES);
-/// Each of these is empty.
+/// Empty pipes, for reuse.
 static SPARE: Mutex<Vec<(OwnedFd, OwnedFd)>> = Mutex::new(Vec::new());
 
 fn spare() -> MutexGuard<'static, Vec<(OwnedFd, OwnedFd)>> {

@@ -44,7 +44,7 @@ impl Upstream {
             });
             parsed.transpose()
         };
-        // NO_PROXY has no standard. An entry in some other dialect leaves its hosts to the proxy.
+        // NO_PROXY has no standard. An entry that cannot be parsed is ignored, so its hosts use the proxy.
         let bypass = entries.filter_map(|e| e.trim_start_matches(['*', '.']).parse().ok());
         Ok(Upstream {
             for_tunnels: proxy("HTTPS_PROXY")?,

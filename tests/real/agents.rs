@@ -229,7 +229,7 @@ fn opencode_with_googles_key() {
     agent.assert_works_wrapped(Kind::Namespaces);
 }
 
-/// GitHub's service is not scripted, so this ends at the first request that carries the token.
+/// GitHub's service is not scripted, so this ends when the agent asks whose token it has.
 #[test]
 #[ignore = "takes fetch --all"]
 fn copilot_cli_accepts_the_stand_in_for_its_token() {
@@ -248,7 +248,8 @@ fn copilot_cli_accepts_the_stand_in_for_its_token() {
         let output = day::with_model(world, kind, &variable, &agent.wrapped(world));
         let requests = day::requests(world);
         assert!(
-            requests.contains(token) && !requests.contains("stand-in"),
+            requests.contains(&format!("/copilot_internal/user Bearer {token}"))
+                && !requests.contains("stand-in"),
             "{requests}\n{output}"
         );
     });
