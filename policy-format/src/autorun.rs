@@ -4,7 +4,7 @@
 //! [`FILES`] is the only list of them. The `workspace` preset guards its `Guarded` rows, and
 //! `sectool changes`, `check`, `init` and `why` name the files in their reports.
 
-use crate::text::fits;
+use crate::wildcard;
 use Guard::{Guarded, Writable};
 use Root::{Home, Project, Repository};
 use std::ffi::OsStr;
@@ -78,7 +78,7 @@ pub fn entries(root: Root) -> impl Iterator<Item = Entry> {
 
 fn name_fits(pattern: &str, name: &OsStr) -> bool {
     match pattern.contains('*') {
-        true => fits(pattern, &name.to_string_lossy()),
+        true => wildcard::matches(pattern, &name.to_string_lossy()),
         false => name == pattern,
     }
 }
