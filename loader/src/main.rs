@@ -1,14 +1,10 @@
 //! `sandbox-load PROGRAM`
-
-// Rust's usual start-up ignores SIGPIPE and opens /dev/null for closed standard streams. The
-// program would inherit both.
+#![forbid(unsafe_code)]
 #![no_main]
 
-// SAFETY: `no_main` leaves the name free, and this is the signature that the C library calls.
-#[allow(unsafe_code)]
-#[unsafe(no_mangle)]
-extern "C" fn main(_: std::ffi::c_int, _: *const *const std::ffi::c_char) -> std::ffi::c_int {
-    // The compiler must not assume that these bytes stay as they are.
-    let role = std::hint::black_box(sandbox_load::internal::LOADER.as_bytes());
-    sandbox_load::internal::main(role).into()
+sandbox_sys::entry_point!(run);
+
+fn run() -> u8 {
+    // `sectool wrap` changes these bytes in a copy of the file, which the compiler must allow for.
+    sandbox_launch::main(std::hint::black_box(sandbox_launch::LOADER.as_bytes()))
 }

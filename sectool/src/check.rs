@@ -4,7 +4,7 @@ use crate::subject::{Failure, Subject};
 use crate::{output, risks};
 use policy_format::Rule;
 use policy_format::text::escape;
-use sandbox_load::internal::Machine;
+use sandbox_enforce::Machine;
 use serde::Serialize;
 use serde_json::json;
 use std::error::Error;

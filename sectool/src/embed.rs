@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use policy_format::Policy;
 use policy_format::text::escape;
-use sandbox_load::internal::read_policy;
+use sandbox_plan::program::read_policy;
 use serde_json::json;
 
 use crate::check;

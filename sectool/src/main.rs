@@ -1,4 +1,5 @@
 //! The author's and operator's tool.
+#![forbid(unsafe_code)]
 
 #[cfg(target_os = "linux")]
 mod changes;

@@ -7,8 +7,8 @@ use policy_format::path::TEMP_DIR;
 use policy_format::syscalls::{Class, Syscall};
 use policy_format::text::escape;
 use policy_format::{Fs, Policy, Rule};
-use sandbox_load::internal::decide::Credentials;
-use sandbox_load::internal::{Context, Plan, within};
+use sandbox_plan::decide::Credentials;
+use sandbox_plan::{Context, Plan, within};
 use std::path::{Path, PathBuf};
 
 /// Under the home directory. They count even where this PATH lacks them.

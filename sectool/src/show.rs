@@ -2,8 +2,8 @@
 
 use crate::output;
 use crate::subject::{Failure, Subject};
-use sandbox_load::internal::Plan;
-use sandbox_load::internal::seatbelt::{Mac, Run, profile};
+use sandbox_plan::Plan;
+use sandbox_plan::seatbelt::{Mac, Run, profile};
 use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -3,7 +3,8 @@
 use policy_format::executable::{self, Kind};
 use policy_format::text::escape;
 use policy_format::{Loaded, Policy, Rule, presets};
-use sandbox_load::internal::{self as loader, Context, Machine, Plan};
+use sandbox_enforce::Machine;
+use sandbox_plan::{Context, Plan};
 use std::env;
 use std::error::Error;
 use std::ffi::OsStr;
@@ -30,7 +31,8 @@ impl Subject {
     pub fn read(path: &Path) -> Result<Subject, Failure> {
         let name = escape(path);
         // A program may be named as it is to the loader.
-        let on_path = || loader::find_program(path.as_os_str(), env::var_os("PATH").as_deref());
+        let on_path =
+            || sandbox_plan::program::find(path.as_os_str(), env::var_os("PATH").as_deref());
         let found = path.symlink_metadata().is_err().then(on_path);
         let path = &found.and_then(Result::ok).unwrap_or(path.into());
         let unreadable = |error| Failure::Unreadable(format!("cannot read {name}: {error}"));
@@ -42,7 +44,7 @@ impl Subject {
         if metadata.is_file() {
             let file = File::open(path).map_err(unreadable)?;
             if executable::kind(&file).map_err(unreadable)? != Kind::Other {
-                return match loader::read_policy(&file) {
+                return match sandbox_plan::program::read_policy(&file) {
                     Ok(Some(policy)) => Ok(Subject::Stamped(path.into(), policy)),
                     Ok(None) => Err(Failure::Unstamped(format!("{name} has no stamp"))),
                     Err(error) => Err(Failure::Invalid(format!("{name}: {error}"))),
@@ -98,7 +100,7 @@ impl Subject {
             Subject::Stamped(path, policy) => {
                 // A launcher runs its command, not itself.
                 let program = match policy.command().first() {
-                    Some(name) => loader::find_command(OsStr::from_bytes(name)).ok(),
+                    Some(name) => sandbox_launch::find_command(OsStr::from_bytes(name)).ok(),
                     None => Some(path.clone()),
                 };
                 context.program = program.map(|program| context.cwd.join(program));

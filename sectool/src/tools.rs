@@ -4,7 +4,7 @@
 //! toolchain, `.mvn/jvm.config`, a module called `pip`. So these start in `/`, and without the
 //! variables and PATH entries that lead into the project, such as an active virtual environment's.
 
-use sandbox_load::internal::Context;
+use sandbox_plan::Context;
 use std::env;
 use std::ffi::OsString;
 use std::io::{Read, Seek};

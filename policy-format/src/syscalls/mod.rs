@@ -25,6 +25,14 @@ pub enum Arch {
     Aarch64,
 }
 
+impl Arch {
+    /// The one that this code is built for.
+    pub const NATIVE: Arch = match cfg!(target_arch = "aarch64") {
+        true => Arch::Aarch64,
+        false => Arch::X86_64,
+    };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Syscall(usize);
 

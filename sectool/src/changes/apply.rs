@@ -13,9 +13,7 @@ use std::time::SystemTime;
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
-use sandbox_load::internal::review::{
-    APPLYING, Change, Node, Tree, Type, about, acl, is_copied_up,
-};
+use sandbox_changes::{APPLYING, Change, Node, Tree, Type, about, acl, is_copied_up};
 
 use super::drafts;
 use super::pending::Item;

@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use policy_format::autorun::{self, GIT, Root};
-use sandbox_load::internal::review::{Change, Type};
+use sandbox_changes::{Change, Type};
 
 use super::git;
 use super::side::Side;

@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 
 use policy_format::text::{Escaped, JsonText, escape_json};
-use sandbox_load::internal::review::{Node, Skip, Tree, Type};
+use sandbox_changes::{Node, Skip, Tree, Type};
 
 use super::patch::{self, Blob, Role, Sink, Style};
 use super::pending::{Item, Pending};

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use rustix::fs::{AtFlags, unlinkat};
-use sandbox_load::internal::review::{APPLYING, LONGEST_PATH, Run, Tree, about};
+use sandbox_changes::{APPLYING, LONGEST_PATH, Run, Tree, about};
 
 /// Removes the draft in `dir`, if there is one. A directory is always empty while it is a draft.
 pub fn remove(dir: &Tree) -> io::Result<()> {

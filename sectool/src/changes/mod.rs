@@ -20,7 +20,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use sandbox_load::internal::review::{Counts, Run, State, Tree, is_disk_full};
+use sandbox_changes::{Counts, Run, State, Tree, is_disk_full};
 use serde_json::json;
 
 use crate::output;

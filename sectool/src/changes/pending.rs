@@ -4,8 +4,8 @@ use std::io::{self, ErrorKind};
 use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 
-use sandbox_load::internal::Context;
-use sandbox_load::internal::review::{Change, Run};
+use sandbox_changes::{Change, Run};
+use sandbox_plan::Context;
 
 use super::classify::{Classifier, Group};
 use super::git::{self, history::History};
@@ -51,10 +51,9 @@ impl Item {
 
 impl Pending {
     pub fn new(run: Run, choice: &Choice, cwd: &Path) -> io::Result<Pending> {
-        let tools = Tools::new(&Context {
-            cwd: run.project.root().into(),
-            ..Context::here()?
-        });
+        let mut context = Context::here()?;
+        context.cwd = run.project.root().into();
+        let tools = Tools::new(&context);
         let sides = open_sides(&tools, &run)?;
         let resolve = |path: &PathBuf| resolve(path, cwd, &sides);
         let only = choice.paths.iter().chain(&choice.after_dashes);

@@ -5,7 +5,7 @@ use std::io;
 use std::time::SystemTime;
 
 use policy_format::text::escape;
-use sandbox_load::internal::review::{Conflict, Counts, Run, Skip, State, Type};
+use sandbox_changes::{Conflict, Counts, Run, Skip, State, Type};
 use serde_json::{Value, json};
 
 use super::classify::Group;

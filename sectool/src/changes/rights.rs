@@ -1,6 +1,6 @@
 //! Reading and writing the user's own files whatever their modes. A run can leave mode 000.
 
-use sandbox_load::internal::gain_owners_rights;
+use sandbox_enforce::gain_owners_rights;
 use std::io::{self, ErrorKind};
 
 /// Runs `work`. If a mode stops it, it runs again in a user namespace, where the owner of a file

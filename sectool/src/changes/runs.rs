@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use policy_format::text::{closest, escape};
-use sandbox_load::internal::review::{Run, Slot, State, Store, about, is_name};
-use sandbox_load::internal::{Context, stores};
+use sandbox_changes::{Run, Slot, State, Store, about, is_name};
+use sandbox_plan::{Context, stores};
 
 pub struct Runs {
     /// There is none before the first run.
@@ -40,7 +40,7 @@ impl Runs {
             found => Some(Store::open(&found.map_err(about(&path))?)?),
         };
         store.iter().for_each(Store::sweep);
-        let cwd = context.cwd;
+        let cwd = context.cwd.clone();
         Ok(Runs { store, cwd })
     }
 

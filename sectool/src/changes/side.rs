@@ -3,8 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use sandbox_load::internal::repository_outside;
-use sandbox_load::internal::review::{Layer, Run, Scan, Tree};
+use sandbox_changes::{Layer, Run, Scan, Tree};
+use sandbox_plan::repository_outside;
 
 use super::git::{self, index::Winner};
 use crate::tools::Tools;

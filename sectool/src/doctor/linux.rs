@@ -3,7 +3,8 @@
 use super::{Row, State};
 use policy_format::Limit;
 use policy_format::text::escape;
-use sandbox_load::internal::{Host, Machine, abi};
+use sandbox_enforce::Machine;
+use sandbox_plan::{Host, abi};
 use std::path::Path;
 
 pub fn can_confine(machine: &Machine) -> bool {

@@ -2,7 +2,7 @@
 
 use super::Row;
 use super::State::{self, *};
-use sandbox_load::internal::Machine;
+use sandbox_enforce::Machine;
 
 /// An id, a topic, its state, the detail and the remedy.
 type Fact = (

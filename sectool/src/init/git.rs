@@ -3,7 +3,7 @@
 use super::draft::{Draft, pattern};
 use super::tools::Tools;
 use crate::git::Git;
-use sandbox_load::internal::Context;
+use sandbox_plan::Context;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

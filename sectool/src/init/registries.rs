@@ -6,7 +6,7 @@ use super::project::Project;
 use super::remote::{Remote, private_address};
 use super::tools::{Tools, answer};
 use policy_format::net::Host;
-use sandbox_load::internal::Context;
+use sandbox_plan::Context;
 use std::fs;
 use std::path::PathBuf;
 

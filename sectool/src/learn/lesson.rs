@@ -9,10 +9,10 @@ use policy_format::net::{Endpoint, Host, Hosts};
 use policy_format::syscalls::{Class, Syscall};
 use policy_format::text::{escape, quote};
 use policy_format::{Fs, Policy, Rule};
-use sandbox_load::internal::decide::{Cause, Credentials, Decider, Fix, Operation};
-use sandbox_load::internal::{
-    Context, Machine, Plan, in_process_directory, is_harmless_call, is_harmless_path, within,
-};
+use sandbox_broker::{is_harmless_call, is_harmless_path};
+use sandbox_enforce::Machine;
+use sandbox_plan::decide::{Cause, Credentials, Decider, Fix, Operation};
+use sandbox_plan::{Context, Plan, in_process_directory, within};
 use std::collections::BTreeSet;
 use std::error::Error;
 use std::ffi::OsString;

@@ -9,13 +9,16 @@ mod page;
 mod places;
 mod programs;
 mod record;
+mod trace;
 
 use crate::output;
 use lesson::Lesson;
 use page::Page;
 use policy_format::Rule;
 use policy_format::text::escape;
-use sandbox_load::internal::{Context, Host, Machine, find_command};
+use sandbox_enforce::Machine;
+use sandbox_launch::find_command;
+use sandbox_plan::{Context, Host};
 use serde_json::json;
 use std::error::Error;
 use std::ffi::OsString;

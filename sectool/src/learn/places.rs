@@ -2,8 +2,8 @@
 
 use super::record::Record;
 use policy_format::Fs;
-use sandbox_load::internal::decide::{Credentials, Operation};
-use sandbox_load::internal::{in_process_directory, within};
+use sandbox_plan::decide::{Credentials, Operation};
+use sandbox_plan::{in_process_directory, within};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 

@@ -1,12 +1,13 @@
 //! What a run did.
 
 use super::hosts::{self, Traffic};
+use super::trace::{Seen, trace};
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use policy_format::Policy;
 use policy_format::syscalls::Syscall;
-use sandbox_load::internal::decide::Operation;
-use sandbox_load::internal::observe::{Attempt, Seen, trace};
-use sandbox_load::internal::within;
+use sandbox_broker::Attempt;
+use sandbox_plan::decide::Operation;
+use sandbox_plan::within;
 use std::collections::{BTreeSet, HashSet};
 use std::error::Error;
 use std::ffi::OsString;

@@ -2,8 +2,8 @@
 //!
 //! It gets by with the system calls of the strict profile, and starts no thread.
 
-use super::sys;
 use crate::subject::DUMMY;
+use sandbox_sys::probes as sys;
 use serde::{Deserialize, Serialize};
 use std::error::Error;
 use std::ffi::OsString;

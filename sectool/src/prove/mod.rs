@@ -16,8 +16,6 @@ mod report;
 mod restrictions;
 mod runner;
 mod stage;
-#[allow(unsafe_code)]
-mod sys;
 
 use crate::output;
 use crate::subject::Subject;
@@ -25,8 +23,9 @@ use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SigSet};
 use probe::Probes;
 use report::Report;
 use runner::Runner;
-use sandbox_load::internal::decide::Decider;
-use sandbox_load::internal::{Machine, Plan};
+use sandbox_enforce::Machine;
+use sandbox_plan::Plan;
+use sandbox_plan::decide::Decider;
 use stage::Stage;
 use std::error::Error;
 use std::path::PathBuf;

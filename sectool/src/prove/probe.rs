@@ -2,8 +2,8 @@
 
 use super::attempt::Attempt;
 use super::report::{Row, State};
-use sandbox_load::internal::Plan;
-use sandbox_load::internal::decide::{Decider, Decision};
+use sandbox_plan::Plan;
+use sandbox_plan::decide::{Decider, Decision};
 use std::io;
 
 pub enum Expect {

@@ -7,7 +7,7 @@ use super::runner::Runner;
 use super::stage::CANARY_VARIABLE;
 use nix::sys::resource::{self, getrlimit};
 use policy_format::{Limit, Rule};
-use sandbox_load::internal::{Plan, abi};
+use sandbox_plan::{Plan, abi};
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read};
 use std::process::{Child, Command, Stdio};

@@ -3,7 +3,7 @@
 use super::probe::{Expect, Probes};
 use super::runner::Outcome;
 use nix::errno::Errno::{self, *};
-use sandbox_load::internal::{self as loader, Plan};
+use sandbox_plan::Plan;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -72,10 +72,10 @@ impl Report {
                 .map(|it| it.to_string())
                 .collect(),
             dropped: match best_effort {
-                true => unkept(loader::Outcome::Droppable),
+                true => unkept(sandbox_plan::Outcome::Droppable),
                 false => Vec::new(),
             },
-            warnings: unkept(loader::Outcome::Warned),
+            warnings: unkept(sandbox_plan::Outcome::Warned),
             rows: Vec::new(),
         }
     }

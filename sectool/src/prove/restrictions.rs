@@ -6,8 +6,8 @@ use super::report::State;
 use super::stage::Stage;
 use policy_format::path::{PathPattern, Token};
 use policy_format::{Fs, Rule};
-use sandbox_load::internal::decide::{Caveat, Operation};
-use sandbox_load::internal::{Context, Kind, Plan, within};
+use sandbox_plan::decide::{Caveat, Operation};
+use sandbox_plan::{Context, Kind, Plan, within};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 

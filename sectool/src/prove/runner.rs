@@ -3,14 +3,14 @@
 use super::attempt::READY;
 use super::probe::Probe;
 use super::stage::Stage;
-use super::sys;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::pty::{OpenptyResult, openpty};
 use nix::sys::signal::{SIGKILL, killpg};
 use nix::unistd::Pid;
 use policy_format::text::escape;
-use sandbox_load::internal::Context;
+use sandbox_plan::Context;
+use sandbox_sys::probes as sys;
 use std::error::Error;
 use std::ffi::OsString;
 use std::fs::{self, File};

@@ -2,8 +2,8 @@
 
 use policy_format::text::{escape, quote};
 use policy_format::{Policy, Rule};
-use sandbox_load::internal::decide::Decider;
-use sandbox_load::internal::{Context, Kind, Plan};
+use sandbox_plan::decide::Decider;
+use sandbox_plan::{Context, Kind, Plan};
 use std::error::Error;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};

@@ -5,7 +5,7 @@ pub mod watch;
 use crate::output;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use sandbox_load::internal::control::{self, Claim};
+use sandbox_events::control::{self, Claim};
 use serde_json::{Value, json};
 use std::error::Error;
 use std::io::{self, BufRead, BufReader, ErrorKind};
@@ -41,7 +41,7 @@ struct Contact {
 
 impl Contact {
     fn make(claim: &Claim, patience: Option<Duration>) -> io::Result<Contact> {
-        let (mut events, mut line) = (BufReader::new(claim.knock(patience)?), String::new());
+        let (mut events, mut line) = (BufReader::new(claim.connect(patience)?), String::new());
         events.get_ref().set_read_timeout(patience)?;
         events.read_line(&mut line)?;
         let about = serde_json::from_str(&line)?;
@@ -67,7 +67,7 @@ pub fn ps(args: Ps) -> Result<ExitCode, Box<dyn Error>> {
 fn describe(claim: &Claim) -> Option<Value> {
     let (state, about) = match Contact::make(claim, Some(PATIENCE)) {
         Ok(contact) => ("running", contact.about),
-        Err(error) if error.kind() == ErrorKind::WouldBlock && claim.is_suspended() => {
+        Err(error) if error.kind() == ErrorKind::WouldBlock && is_suspended(claim) => {
             ("suspended", Value::Null)
         }
         Err(_) => return None,
@@ -77,6 +77,11 @@ fn describe(claim: &Claim) -> Option<Value> {
         run[key] = about[key].clone();
     }
     Some(run)
+}
+
+fn is_suspended(claim: &Claim) -> bool {
+    let stat = std::fs::File::open(format!("/proc/{}/stat", claim.pid));
+    stat.is_ok_and(|stat| sandbox_sys::process_tree::is_stopped(&stat.into()))
 }
 
 fn table(runs: &[Value]) -> String {
@@ -105,7 +110,7 @@ pub fn stop(args: Stop) -> Result<ExitCode, Box<dyn Error>> {
     // A suspended run cannot call back, and its program can suspend it again at any time.
     let contact = claims.find_map(|claim| {
         (0..PATIENCE.as_millis() / 100).find_map(|_| {
-            let _ = claim.is_suspended().then(|| kill(pid, Signal::SIGCONT));
+            let _ = is_suspended(claim).then(|| kill(pid, Signal::SIGCONT));
             Contact::make(claim, Some(Duration::from_millis(100))).ok()
         })
     });
@@ -113,7 +118,7 @@ pub fn stop(args: Stop) -> Result<ExitCode, Box<dyn Error>> {
         eprintln!("sectool: no supervised run of yours is {pid}; see `sectool ps`");
         return Ok(ExitCode::FAILURE);
     };
-    // The supervisor passes the first on to the program. At the second, its keeper ends the tree.
+    // The supervisor passes the first on to the program. At the second, the run's init ends the tree.
     for signal in [Signal::SIGTERM, Signal::SIGKILL] {
         let _ = kill(pid, signal);
         if ends(&mut contact.events)? {

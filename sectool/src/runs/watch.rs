@@ -3,7 +3,7 @@
 use super::{Contact, text};
 use crate::output;
 use nix::sys::termios::{FlushArg, tcflush};
-use sandbox_load::internal::control::{self, Claim, Door};
+use sandbox_events::control::{self, Claim, ControlSocket};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::error::Error;
@@ -50,7 +50,7 @@ struct Watcher {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
-    let _known_to_runs = Door::of_watcher()?;
+    let _known_to_runs = ControlSocket::of_watcher()?;
     let ((sender, news), (read_line, orders)) = (mpsc::channel(), mpsc::channel());
     let typed = sender.clone();
     thread::spawn(move || {
@@ -81,7 +81,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             watcher.hear(news)?;
         }
         watcher.withdraw(
-            |it| it.since.elapsed() > control::TIME_TO_ANSWER,
+            |it| it.since.elapsed() > sandbox_events::TIME_TO_ANSWER,
             "no answer in time, so no",
         )?;
         watcher.ask()?;

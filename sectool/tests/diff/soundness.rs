@@ -6,7 +6,8 @@ use fastrand::Rng;
 use policy_format::compare::widenings;
 use policy_format::net::Host;
 use policy_format::{Fs, Limit, Policy};
-use sandbox_load::internal::{Access, Context, Ip, Kind, Machine, Plan, within};
+use sandbox_enforce::Machine;
+use sandbox_plan::{Access, Context, Ip, Kind, Plan, within};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -169,11 +170,8 @@ fn check(root: &Path, rounds: u32, line: fn(&mut Rng) -> Line, of: impl Fn(&Plan
             ("V".into(), value.into()),
         ];
         env.extend(["KEY", "KY", "KX", "XY", "X"].map(|name| (name.into(), name.into())));
-        let context = Context {
-            cwd: home.join("a"),
-            env,
-            ..Context::here().unwrap()
-        };
+        let mut context = Context::here().unwrap();
+        (context.cwd, context.env) = (home.join("a"), env);
         let [before, after] = [&old, &new].map(|p| Plan::new(p.clone(), &context, &machine));
         if before.refusals(false).chain(after.refusals(false)).count() == 0 {
             let (before, after) = (of(&before), of(&after));

@@ -179,7 +179,7 @@ fn mach_o(kind: u32, commands: &[(u32, &str)]) -> Vec<u8> {
 
 #[test]
 fn a_script_its_interpreter_and_its_libraries_need_no_grant() {
-    use sandbox_load::internal::{Plan, seatbelt};
+    use sandbox_plan::{Plan, seatbelt};
     const LOAD: u32 = 0xc;
     const RPATH: u32 = 0x8000_001c;
     let world = World::new();

@@ -80,7 +80,8 @@ fn a_32_bit_program_is_named_as_the_cause() {
         let old = world.executable("old", i386_program()).absolute("old");
         world.executable("script", format!("#!{old}\n"));
         let cause = format!("execute {old}: it is a 32-bit program");
-        for policy in ["fs.execute = '.'", ""] {
+        // The observer can read only the files that the policy grants.
+        for policy in ["fs.execute = '.'", "fs.read = '.'"] {
             let output = explained(world, policy).sh("./old || :").output();
             assert!(!output.assert_says(&cause).stderr.contains("fs.execute"));
         }

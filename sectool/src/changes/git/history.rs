@@ -11,7 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use sandbox_load::internal::review::{Change, Type};
+use sandbox_changes::{Change, Type};
 
 use super::scratch::Scratch;
 use super::{first_name, is_object, object_id, split};

@@ -8,7 +8,7 @@ use std::io;
 use std::path::Path;
 
 use ring::digest::{SHA256, digest};
-use sandbox_load::internal::review::{Change, Conflict, Layer};
+use sandbox_changes::{Change, Conflict, Layer};
 
 use super::scratch::Scratch;
 use crate::changes::side::Side;

@@ -11,7 +11,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use ring::digest::{Algorithm, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
-use sandbox_load::internal::review::{Change, Conflict, Tree, Type};
+use sandbox_changes::{Change, Conflict, Tree, Type};
 
 use super::side::Side;
 

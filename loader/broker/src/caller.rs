@@ -1,0 +1,213 @@
+//! A thread of the program that is waiting in a call that seccomp has reported.
+//!
+//! Its other threads can change its memory and its descriptors at any time. So each is fetched
+//! once, and the broker checks and uses that copy.
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2, readlink};
+use nix::poll::{PollFd, PollFlags};
+use nix::sys::socket::SockType;
+use nix::sys::stat::{Mode, stat};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+use policy_format::syscalls::{Arch, Syscall};
+use policy_format::text::escape;
+use sandbox_sys as sys;
+use std::ffi::OsStr;
+use std::io::IoSliceMut;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+pub enum Answer {
+    Value(RawFd),
+    /// The kernel carries the call out, with whatever its arguments have become.
+    Continue,
+}
+
+pub struct Caller {
+    pub listener: Arc<OwnedFd>,
+    pub call: libc::seccomp_notif,
+}
+
+impl Caller {
+    /// Takes a call from a `listener` that has just been `polled`. EPIPE means that no process is left.
+    pub fn after_poll(listener: &Arc<OwnedFd>, polled: &PollFd) -> nix::Result<Option<Caller>> {
+        // Before Linux 6.11, asking an empty listener waits for ever.
+        let events = polled.revents().unwrap_or(PollFlags::POLLERR);
+        if !events.contains(PollFlags::POLLIN) {
+            return events.is_empty().then_some(None).ok_or(Errno::EPIPE);
+        }
+        match sys::next_notification(listener) {
+            // The caller got a signal first, and will call again.
+            Err(Errno::ENOENT | Errno::EINTR) => Ok(None),
+            call => Ok(Some(Caller {
+                listener: listener.clone(),
+                call: call?,
+            })),
+        }
+    }
+
+    pub fn syscall(&self) -> Option<Syscall> {
+        static CALLS: LazyLock<Vec<(u16, Syscall)>> = LazyLock::new(|| {
+            let calls = Syscall::all().filter_map(|call| Some((call.number(Arch::NATIVE)?, call)));
+            let mut calls: Vec<_> = calls.collect();
+            calls.sort_unstable();
+            calls
+        });
+        let found = CALLS.binary_search_by_key(&self.call.data.nr, |(number, _)| (*number).into());
+        found.ok().map(|at| CALLS[at].1)
+    }
+
+    pub fn int(&self, argument: usize) -> i32 {
+        self.call.data.args[argument] as i32
+    }
+
+    pub fn proc(&self, rest: &str) -> String {
+        format!("/proc/{}/{rest}", self.call.pid)
+    }
+
+    /// What was fetched by pid is the caller's only if the caller is still there.
+    fn confirm<T>(&self, fetched: T) -> nix::Result<T> {
+        sys::is_waiting(&self.listener, self.call.id).map(|()| fetched)
+    }
+
+    /// Where a link in the caller's /proc directory leads.
+    pub fn link(&self, name: &str) -> nix::Result<PathBuf> {
+        readlink(self.proc(name).as_str()).map(PathBuf::from)
+    }
+
+    /// The program's name, as `ps` shows it.
+    pub fn name(&self) -> Vec<u8> {
+        let process = self.field("status", "Tgid:", 10).unwrap_or_default();
+        let name = std::fs::read(format!("/proc/{process}/comm")).unwrap_or_default();
+        name.trim_ascii_end().into()
+    }
+
+    /// That name, safe on a terminal.
+    pub fn program(&self) -> String {
+        escape(OsStr::from_bytes(&self.name()))
+    }
+
+    /// Exactly `len` bytes of the caller's memory.
+    pub fn memory(&self, base: u64, len: usize) -> nix::Result<Vec<u8>> {
+        let (mut bytes, base) = (vec![0; len], base as usize);
+        let pid = Pid::from_raw(self.call.pid.cast_signed());
+        match process_vm_readv(
+            pid,
+            &mut [IoSliceMut::new(&mut bytes)],
+            &[RemoteIoVec { base, len }],
+        )? {
+            read if read == len => Ok(bytes),
+            _ => Err(Errno::EFAULT),
+        }
+    }
+
+    /// The address of a `connect` or a `bind`.
+    pub fn address(&self) -> nix::Result<Vec<u8>> {
+        let len = usize::try_from(self.int(2))
+            .ok()
+            .filter(|len| (2..=128).contains(len))
+            .ok_or(Errno::EINVAL)?;
+        self.confirm(self.memory(self.call.data.args[1], len)?)
+    }
+
+    /// The socket in the first argument.
+    pub fn socket(&self) -> nix::Result<OwnedFd> {
+        let process = sys::pidfd_open(Pid::from_raw(self.call.pid.cast_signed()))
+            .or_else(|_| sys::pidfd_open(Pid::from_raw(self.field("status", "Tgid:", 10)?)))?;
+        self.confirm(sys::pidfd_getfd(&process, self.int(0))?)
+    }
+
+    pub fn socket_inode(&self) -> nix::Result<u32> {
+        match stat(self.proc(&format!("fd/{}", self.int(0))).as_str()).map_err(|_| Errno::EBADF)? {
+            found if found.st_mode & libc::S_IFMT == libc::S_IFSOCK => {
+                self.confirm(found.st_ino as u32)
+            }
+            _ => Err(Errno::ENOTSOCK),
+        }
+    }
+
+    /// The socket's O_NONBLOCK and O_CLOEXEC.
+    pub fn socket_flags(&self) -> nix::Result<i32> {
+        let flags = self.field(&format!("fdinfo/{}", self.int(0)), "flags:", 8)?;
+        Ok(flags & (libc::O_NONBLOCK | libc::O_CLOEXEC))
+    }
+
+    /// The kernel names a socket's protocol in an attribute of its inode.
+    pub fn socket_type(&self) -> nix::Result<SockType> {
+        let path = self.proc(&format!("fd/{}", self.int(0)));
+        match sys::socket_protocol(path.as_ref())?.as_slice() {
+            b"TCP" | b"TCPv6" | b"UNIX-STREAM" => Ok(SockType::Stream),
+            b"UDP" | b"UDPv6" => Ok(SockType::Datagram),
+            b"UNIX" => Ok(SockType::SeqPacket),
+            _ => Err(Errno::EACCES),
+        }
+    }
+
+    fn field(&self, file: &str, name: &str, radix: u32) -> nix::Result<i32> {
+        let text = std::fs::read(self.proc(file)).map_err(|_| Errno::EBADF)?;
+        let text = String::from_utf8_lossy(&text);
+        let value = text.lines().find_map(|line| line.strip_prefix(name));
+        value
+            .and_then(|value| i32::from_str_radix(value.trim(), radix).ok())
+            .ok_or(Errno::EBADF)
+    }
+
+    /// Opens `path` as the caller sees it, in its view and from its working directory.
+    pub fn open(&self, path: &Path) -> nix::Result<OwnedFd> {
+        let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
+        let root = open(self.proc("root").as_str(), flags, Mode::empty())?;
+        let path = self.link("cwd")?.join(path);
+        self.confirm(openat2(
+            root,
+            &path,
+            OpenHow::new()
+                .flags(flags)
+                .resolve(ResolveFlag::RESOLVE_IN_ROOT),
+        )?)
+    }
+
+    /// Gives the caller `socket`, as a new descriptor or `in_place_of` one.
+    pub fn give(
+        &self,
+        socket: &OwnedFd,
+        in_place_of: Option<RawFd>,
+        flags: i32,
+    ) -> nix::Result<RawFd> {
+        sys::inject_fd(
+            &self.listener,
+            libc::seccomp_notif_addfd {
+                id: self.call.id,
+                flags: in_place_of.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
+                srcfd: socket.as_raw_fd().cast_unsigned(),
+                newfd: in_place_of.unwrap_or(0).cast_unsigned(),
+                newfd_flags: (flags & libc::O_CLOEXEC).cast_unsigned(),
+            },
+        )
+    }
+
+    pub fn answer(&self, answer: nix::Result<Answer>) {
+        let (val, error, flags) = match answer {
+            Ok(Answer::Value(value)) => (value.into(), 0, 0),
+            Ok(Answer::Continue) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Err(errno) => (0, -(errno as i32), 0),
+        };
+        let id = self.call.id;
+        let answer = libc::seccomp_notif_resp {
+            id,
+            val,
+            error,
+            flags,
+        };
+        // ENOENT means that the caller has been killed. After any other error it is still waiting.
+        let is_done = |_: &u8| {
+            matches!(
+                sys::answer(&self.listener, answer),
+                Ok(()) | Err(Errno::ENOENT)
+            )
+        };
+        (0..8).find(is_done);
+    }
+}

@@ -1,0 +1,75 @@
+//! Entering the sandbox.
+
+use super::exec::Exec;
+use super::landlock::Ruleset;
+use super::seccomp;
+use crate::job::{self, Job};
+use crate::limits;
+use sandbox_plan::error::{Error, Result, Step};
+use sandbox_plan::{Environment, Plan};
+use sandbox_sys as sys;
+use std::convert::Infallible;
+use std::os::fd::{AsFd, BorrowedFd};
+
+/// What is made before any fork, after which each page that is written costs a fault.
+pub struct Prepared {
+    filter: Vec<libc::sock_filter>,
+}
+
+impl Prepared {
+    pub fn new(plan: &Plan, job: &Job) -> Prepared {
+        let filter = seccomp::filter(plan, job.confinement_marker);
+        Prepared { filter }
+    }
+}
+
+/// What a supervised run adds to the plan once its sockets exist.
+#[derive(Default)]
+pub struct Supervision<'a> {
+    pub proxy_port: Option<u16>,
+    pub listener: Option<Listener<'a>>,
+}
+
+/// The filter that reports calls to the broker, and how the broker gets to hear them.
+pub struct Listener<'a> {
+    pub filter: &'a [libc::sock_filter],
+    pub hand_over: &'a dyn Fn(BorrowedFd) -> nix::Result<()>,
+}
+
+impl Listener<'_> {
+    pub fn install(&self) -> Result<()> {
+        let step = "have seccomp report calls (one listener per process tree)";
+        let listener = sys::install_listener(self.filter).step(step)?;
+        (self.hand_over)(listener.as_fd()).step("hand over the seccomp listener")
+    }
+}
+
+/// Confines this process and execs the program. Every kind of run ends here, and any error is final.
+pub fn confine(
+    plan: &Plan,
+    job: &Job,
+    prepared: &Prepared,
+    environment: &Environment,
+    supervision: Supervision,
+) -> Result<Infallible> {
+    job::warn(plan);
+    if plan.has_listener() && supervision.listener.is_none() {
+        return Err(Error::refused("this run needs a broker, and has none"));
+    }
+    // All that allocates or opens files comes first, while no limit or filter is in the way.
+    let exec = Exec::prepare(plan, job, environment)?;
+    let ruleset = Ruleset::for_program(plan, job, supervision.proxy_port)?;
+
+    // Without this, exec would give root its capabilities back; with it, the bounding set means
+    // nothing. Landlock and seccomp require it too.
+    nix::sys::prctl::set_no_new_privs().step("forbid new privileges")?;
+    sys::keep_capabilities(&[]).step("drop capabilities")?;
+    ruleset.enter()?;
+    if let Some(listener) = &supervision.listener {
+        listener.install()?;
+    }
+    limits::set(plan)?;
+    // Last, because it may forbid any of the calls above.
+    sys::install_filter(&prepared.filter).step("install the seccomp filter")?;
+    Err(exec.run())
+}

@@ -1,0 +1,124 @@
+//! Confining the loader's own helper processes. docs/security.md says what each can still reach.
+//!
+//! Each gets a Landlock ruleset, loses its capabilities, and then gets a seccomp allow-list.
+
+use super::landlock::{Ports, Ruleset};
+use super::seccomp::{Helper, helper_filter};
+use crate::job::Job;
+use landlock::AccessNet::{BindTcp, BindUdp, ConnectSendUdp, ConnectTcp};
+use nix::unistd::geteuid;
+use sandbox_plan::error::{Result, Step};
+use sandbox_plan::{Access, Ip, Kind, Plan};
+use sandbox_sys::{self as sys, Capability};
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+
+/// What the C library reads to look up a name.
+const RESOLVER_FILES: [&str; 6] = [
+    "/etc/resolv.conf",
+    "/etc/hosts",
+    "/etc/nsswitch.conf",
+    "/etc/host.conf",
+    "/etc/gai.conf",
+    "/etc/ld.so.cache",
+];
+/// Where it loads lookup modules from. A static executable loads none.
+const LIBRARIES: [&str; 5] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/nix/store"];
+
+/// Leaves this process the network, and the system's files for name lookup.
+pub fn confine_gateway(plan: &Plan) -> Result<()> {
+    let ports = Ports {
+        denied: BindTcp.into(),
+        allowed: Vec::new(),
+    };
+    let mut ruleset = Ruleset::new(plan.landlock, ports)?;
+    for file in RESOLVER_FILES.map(Path::new) {
+        let Ok(real) = file.canonicalize() else {
+            continue;
+        };
+        // A rule on a file ends when the host replaces that, as it does when the network changes.
+        // So the directory is granted, if it holds only what every user may read or the resolver's own.
+        match real.parent() {
+            Some(dir) if is_for_resolver(dir) => {
+                ruleset.allow_at(dir, Kind::Directory, Access::Read)
+            }
+            _ => ruleset.allow_at(&real, Kind::File, Access::Read),
+        }?;
+    }
+    let is_static = cfg!(target_feature = "crt-static");
+    for dir in LIBRARIES.iter().filter(|_| !is_static) {
+        if let Ok(real) = Path::new(dir).canonicalize() {
+            ruleset.allow_at(&real, Kind::Directory, Access::Read)?;
+        }
+    }
+    enter(ruleset)?;
+    restrict_calls(plan, Helper::Gateway, &[])
+}
+
+/// Root owns the keys in /etc, so it needs no capability to read them.
+fn is_for_resolver(dir: &Path) -> bool {
+    let managers = [
+        "/run/systemd/resolve",
+        "/run/NetworkManager",
+        "/run/resolvconf",
+        "/run/netconfig",
+    ];
+    managers.map(Path::new).contains(&dir) || (dir == Path::new("/etc") && !geteuid().is_root())
+}
+
+/// The first half of the broker's confinement: the plan's grants, /proc, and the ports that it
+/// connects to for the program. The program is forked after this and adds its own layer, because
+/// Landlock lets a process look only into those that are confined at least as tightly.
+pub fn enter_broker_domain(plan: &Plan, job: &Job, proxy_port: Option<u16>) -> Result<()> {
+    let network = &plan.network;
+    let mut ports = Ports::default();
+    if network.ip == Ip::Brokered {
+        ports.denied = BindUdp | ConnectSendUdp;
+    }
+    if network.ip == Ip::Brokered && !network.local {
+        let listed = network.gateway_ports().into_iter().chain(proxy_port);
+        let reached = listed.chain(network.listen.iter().copied());
+        ports.denied |= ConnectTcp;
+        ports.allowed.extend(reached.map(|port| (port, ConnectTcp)));
+    }
+    let mut ruleset = Ruleset::new(plan.landlock, ports)?.with_grants(plan, job)?;
+    ruleset.allow_at("/proc".as_ref(), Kind::Directory, Access::Read)?;
+    if plan.is_explained {
+        // The observer looks for the names of credentials in a directory before it suggests a grant.
+        ruleset.allow_at("/".as_ref(), Kind::Directory, Access::List)?;
+    }
+    enter(ruleset)
+}
+
+/// The second half, which the program must not inherit.
+pub fn confine_broker(plan: &Plan) -> Result<()> {
+    // With it, the broker can serve a program that has made itself non-dumpable.
+    let in_namespace = plan.view.as_ref().map(|_| Capability::SysPtrace);
+    restrict_calls(plan, Helper::Broker, in_namespace.as_slice())
+}
+
+/// Leaves this process the directories to `read` and to `change`, and no network. In a user
+/// namespace it can still open what the program has closed with `chmod`.
+pub fn confine_scanner(
+    plan: &Plan,
+    read: &[BorrowedFd],
+    change: &[BorrowedFd],
+    kept: &[Capability],
+) -> Result<()> {
+    let mut ruleset = Ruleset::new(plan.landlock, Ports::default())?;
+    for (directories, access) in [(read, Access::Read), (change, Access::Write)] {
+        (directories.iter()).try_for_each(|dir| ruleset.allow_directory(*dir, access))?;
+    }
+    enter(ruleset)?;
+    restrict_calls(plan, Helper::Scanner, kept)
+}
+
+fn enter(ruleset: Ruleset) -> Result<()> {
+    nix::sys::prctl::set_no_new_privs().step("forbid a helper new privileges")?;
+    ruleset.enter()
+}
+
+fn restrict_calls(plan: &Plan, helper: Helper, kept: &[Capability]) -> Result<()> {
+    sys::keep_capabilities(kept).step("drop a helper's capabilities")?;
+    sys::install_filter(&helper_filter(plan, helper)).step("install a helper's seccomp filter")
+}

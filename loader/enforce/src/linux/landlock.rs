@@ -1,0 +1,220 @@
+//! Landlock rulesets. Each denies every right and scope that the kernel has, and then has a rule for
+//! each exception. All are hard requirements: nothing is left out in silence.
+
+use crate::job::Job;
+use landlock::AccessFs::{self, *};
+use landlock::AccessNet::{self, BindTcp, ConnectTcp};
+use landlock::{
+    ABI, Access as _, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath, RestrictSelfError,
+    RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
+};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::stat::fstat;
+use sandbox_plan::error::{Error, Result, Step};
+use sandbox_plan::platform::open_exact;
+use sandbox_plan::{Access, DNS_PORT, Grant, Ip, Kind, Plan, within};
+use sandbox_sys as sys;
+use std::io::IsTerminal;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+
+type Rights = BitFlags<AccessFs>;
+
+/// The newest version whose rights this loader has been tested with.
+const NEWEST: ABI = ABI::V10;
+
+/// Nothing grants making devices.
+fn rights(access: Access) -> Rights {
+    let make = MakeDir | MakeReg | MakeSock | MakeFifo | MakeSym;
+    let change = WriteFile | Truncate | IoctlDev | RemoveDir | RemoveFile | Refer;
+    match access {
+        Access::List => ReadDir.into(),
+        Access::Read => ReadFile | ReadDir,
+        Access::Execute => ReadFile | ReadDir | Execute,
+        Access::Write => ReadFile | ReadDir | make | change,
+        Access::Connect => ResolveUnix.into(),
+    }
+}
+
+/// The network rights that are denied, and the exceptions.
+#[derive(Default)]
+pub struct Ports {
+    pub denied: BitFlags<AccessNet>,
+    pub allowed: Vec<(u16, AccessNet)>,
+}
+
+pub struct Ruleset {
+    rules: RulesetCreated,
+    denied_on_files: Rights,
+}
+
+impl Ruleset {
+    /// A ruleset that denies all files. `version` is the kernel's.
+    pub fn new(version: u32, ports: Ports) -> Result<Ruleset> {
+        let abi = ABI::from(version.cast_signed()).min(NEWEST);
+        let files = AccessFs::from_all(abi);
+        let network = AccessNet::from_all(abi) & ports.denied;
+        let scopes = Scope::from_all(abi);
+        let create = || {
+            let strict =
+                landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+            let mut ruleset = strict.handle_access(files)?;
+            if !network.is_empty() {
+                ruleset = ruleset.handle_access(network)?;
+            }
+            if !scopes.is_empty() {
+                ruleset = ruleset.scope(scopes)?;
+            }
+            let allowed = ports
+                .allowed
+                .iter()
+                .filter(|(_, right)| network.contains(*right));
+            let rules =
+                allowed.map(|(port, right)| Ok::<_, RulesetError>(NetPort::new(*port, *right)));
+            // Each caller forbids new privileges in a step of its own.
+            ruleset.create()?.no_new_privs(false).add_rules(rules)
+        };
+        Ok(Ruleset {
+            rules: create().step("create the Landlock ruleset")?,
+            denied_on_files: files,
+        })
+    }
+
+    /// The plan's grants, as this process sees them: in the view, if there is one.
+    pub fn for_program(plan: &Plan, job: &Job, proxy_port: Option<u16>) -> Result<Ruleset> {
+        Ruleset::new(plan.landlock, program_ports(plan, proxy_port))?.with_grants(plan, job)
+    }
+
+    pub fn with_grants(mut self, plan: &Plan, job: &Job) -> Result<Ruleset> {
+        for (path, rights) in path_rules(plan) {
+            self.allow_rights_at(path, rights)?;
+        }
+        for fd in job.inherited.iter().filter_map(|fd| sys::inherited(*fd)) {
+            let rights = reopening_rights(fd).step("look at an inherited descriptor")?;
+            // Landlock takes no rule for a file that has no path, such as a memfd, and needs none.
+            let _ = self.allow_rights(fd, rights);
+        }
+        Ok(self)
+    }
+
+    /// `path` has no symlink.
+    pub fn allow_at(&mut self, path: &Path, kind: Kind, access: Access) -> Result<()> {
+        self.allow_rights_at(path, rights(access) & possible_on(kind))
+    }
+
+    pub fn allow_directory(&mut self, directory: BorrowedFd, access: Access) -> Result<()> {
+        (self.allow_rights(directory, rights(access))).step("grant a directory")
+    }
+
+    fn allow_rights_at(&mut self, path: &Path, rights: Rights) -> Result<()> {
+        match open_exact(path) {
+            // It has gone or changed since it was planned, or the view hides it: less is granted.
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP | Errno::EACCES) => Ok(()),
+            opened => {
+                (self.allow_rights(opened.step_at("grant", path)?, rights)).step_at("grant", path)
+            }
+        }
+    }
+
+    fn allow_rights(&mut self, file: impl AsFd, rights: Rights) -> Result<(), RulesetError> {
+        match rights & self.denied_on_files {
+            rights if rights.is_empty() => Ok(()),
+            rights => (&mut self.rules)
+                .add_rule(PathBeneath::new(file, rights))
+                .map(drop),
+        }
+    }
+
+    /// Confines this thread, and all that it starts, for good.
+    pub fn enter(self) -> Result<()> {
+        match self.rules.restrict_self() {
+            Ok(status) if status.ruleset == RulesetStatus::FullyEnforced => Ok(()),
+            Ok(_) => Err(Error::refused(
+                "the kernel enforces only a part of the Landlock ruleset",
+            )),
+            Err(RulesetError::RestrictSelf(RestrictSelfError::RestrictSelfCall {
+                source, ..
+            })) if source.raw_os_error() == Some(libc::E2BIG) => Err(Error::refused(
+                "cannot start inside this many sandboxes: the kernel stacks at most 16 layers of Landlock\n  \
+                     each run adds one, or two if it has a broker",
+            )),
+            Err(error) => Err(error).step("enter the Landlock domain"),
+        }
+    }
+}
+
+fn possible_on(kind: Kind) -> Rights {
+    match kind {
+        Kind::Directory | Kind::Absent => AccessFs::from_all(NEWEST),
+        Kind::File | Kind::Special => AccessFs::from_file(NEWEST),
+    }
+}
+
+/// Each place once, without those whose rights a directory above has: every rule slows start-up.
+fn path_rules(plan: &Plan) -> Vec<(&Path, Rights)> {
+    let mut rules = Vec::with_capacity(plan.grants.len() + 4);
+    for Grant { place, access, .. } in &plan.grants {
+        rules.push((
+            place.path.as_path(),
+            rights(*access) & possible_on(place.kind),
+        ));
+    }
+    let in_private = plan
+        .scratch
+        .access
+        .iter()
+        .flat_map(|it| rights(*it))
+        .collect();
+    let private = plan.view.iter().flat_map(|view| &view.private);
+    rules.extend(private.map(|dir| (Path::new(*dir), in_private)));
+    rules.sort_unstable_by_key(|(path, _)| path.as_os_str());
+    rules.dedup_by(|(path, rights), (above, held)| {
+        if path.as_os_str() == above.as_os_str() {
+            *held |= *rights;
+        }
+        within(path, above) && held.contains(*rights)
+    });
+    rules
+}
+
+fn program_ports(plan: &Plan, proxy_port: Option<u16>) -> Ports {
+    let (network, all) = (&plan.network, AccessNet::from_all(NEWEST));
+    // Port 0 is how a client binds before it connects.
+    let binds = network
+        .listen
+        .iter()
+        .chain([&0])
+        .map(|port| (*port, BindTcp));
+    let (denied, allowed) = match (network.ip, network.local) {
+        (Ip::Closed, _) => (all, Vec::new()),
+        (Ip::Unrestricted, _) | (Ip::Private, true) => return Ports::default(),
+        (Ip::Brokered, true) => (all & !BindTcp, Vec::new()),
+        (Ip::Brokered, false) => (all, binds.collect()),
+        (Ip::Private, false) => {
+            let served = network.gateway_ports().into_iter();
+            let served = served.chain(network.listen.iter().copied());
+            let served = served.chain(proxy_port).chain([DNS_PORT]);
+            let connects = served.map(|port| (port, ConnectTcp));
+            (BindTcp | ConnectTcp, binds.chain(connects).collect())
+        }
+    };
+    Ports { denied, allowed }
+}
+
+/// `/dev/stderr` opens the file or terminal behind a descriptor again. This allows what the
+/// descriptor itself allows.
+fn reopening_rights(fd: BorrowedFd) -> nix::Result<Rights> {
+    let extra = match fstat(fd)?.st_mode & libc::S_IFMT {
+        libc::S_IFREG | libc::S_IFIFO => Rights::EMPTY,
+        libc::S_IFCHR if fd.is_terminal() => IoctlDev.into(),
+        _ => return Ok(Rights::EMPTY),
+    };
+    let flags = OFlag::from_bits_retain(fcntl(fd, FcntlArg::F_GETFL)?);
+    Ok(match flags & (OFlag::O_ACCMODE | OFlag::O_PATH) {
+        OFlag::O_RDONLY => extra | ReadFile,
+        OFlag::O_WRONLY => extra | WriteFile | Truncate,
+        OFlag::O_RDWR => extra | ReadFile | WriteFile | Truncate,
+        _ => Rights::EMPTY,
+    })
+}

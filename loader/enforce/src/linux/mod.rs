@@ -1,0 +1,18 @@
+//! Enforcing a plan on Linux.
+
+pub mod cgroup;
+mod entry;
+mod exec;
+pub mod helpers;
+mod inherited;
+mod landlock;
+mod machine;
+pub mod namespaces;
+pub mod seccomp;
+pub mod view;
+
+pub use entry::{Listener, Prepared, Supervision, confine};
+pub use inherited::sanitize_inherited_fds;
+pub use machine::{Machine, apparmor_loader_path, has_one_thread, own_executable};
+pub use namespaces::gain_owners_rights;
+pub use seccomp::has_confinement_marker;

@@ -1,0 +1,88 @@
+//! The system calls that the loader's helper processes may make. None may execute or fork.
+
+use super::bpf::Decision;
+use super::compile::{ALLOW, NOT_THERE, compile, fail};
+use super::conditions::{is, is_ip, lacks};
+use super::profile::Filter;
+use libc::*;
+use policy_format::syscalls::{Arch, Syscall};
+use sandbox_plan::Plan;
+use std::collections::BTreeSet;
+
+const FORBID: Decision = fail(EPERM);
+
+/// Memory, threads, time, messages, and reading the files that Landlock allows.
+const COMMON: &str = "brk mmap munmap mremap mprotect madvise clone futex set_robust_list rseq \
+    sigaltstack rt_sigprocmask rt_sigaction rt_sigreturn restart_syscall sched_yield \
+    sched_getaffinity exit exit_group getpid gettid getuid geteuid getrandom clock_gettime \
+    gettimeofday time clock_nanosleep nanosleep poll ppoll sendmsg recvmsg recvfrom read pread64 \
+    write lseek close fcntl openat fstat newfstatat statx getdents64 readlink readlinkat";
+const GATEWAY: &str = "socket connect accept4 listen bind shutdown getsockname getpeername \
+    getsockopt setsockopt sendto sendmmsg readv writev splice pipe2 epoll_create1 epoll_ctl \
+    epoll_wait epoll_pwait eventfd2 ioctl prlimit64 prctl uname";
+const BROKER: &str = "ioctl process_vm_readv pidfd_open pidfd_getfd getxattr openat2 access \
+    faccessat faccessat2 getcwd socket connect listen getsockname getsockopt setsockopt sendto \
+    wait4 kill getpgid";
+const SCANNER: &str = "openat2 fgetxattr mkdirat unlinkat renameat renameat2 fchmod fchmodat \
+    fsync fdatasync ftruncate fallocate flock fstatfs prlimit64 copy_file_range sendfile";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Helper {
+    Gateway,
+    Broker,
+    Scanner,
+}
+
+pub fn helper_filter(plan: &Plan, helper: Helper) -> Vec<sock_filter> {
+    let own = match helper {
+        Helper::Gateway => GATEWAY,
+        Helper::Broker => BROKER,
+        Helper::Scanner => SCANNER,
+    };
+    let allowed = BTreeSet::from_iter([COMMON, own].into_iter().flat_map(str::split_whitespace));
+    let decide = |call: Syscall| match (call.name(), helper) {
+        // Its flags are out of a filter's sight, and glibc falls back to clone only on ENOSYS.
+        ("clone3", _) => NOT_THERE,
+        (name, _) if !allowed.contains(name) => FORBID,
+        ("clone", _) => lacks(0, CLONE_THREAD).then(FORBID, ALLOW),
+        ("openat", Helper::Gateway | Helper::Broker) => {
+            lacks(2, O_ACCMODE | O_CREAT | O_TRUNC).then(ALLOW, FORBID)
+        }
+        // The host's own addresses are listed over netlink.
+        ("socket", Helper::Gateway) => {
+            let netlink = is(2, &[NETLINK_ROUTE]).then(ALLOW, FORBID);
+            is_ip().then(ALLOW, is(0, &[AF_NETLINK]).then(netlink, FORBID))
+        }
+        ("socket", Helper::Broker) => Filter::of(plan).socket(),
+        ("ioctl", Helper::Gateway) => {
+            is(1, &[FIONBIO as c_int, FIONREAD as c_int]).then(ALLOW, FORBID)
+        }
+        ("ioctl", Helper::Broker) => {
+            let requests = [
+                SECCOMP_IOCTL_NOTIF_RECV,
+                SECCOMP_IOCTL_NOTIF_SEND,
+                SECCOMP_IOCTL_NOTIF_ID_VALID,
+                SECCOMP_IOCTL_NOTIF_ADDFD,
+                SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+            ];
+            is(1, &requests.map(|request| request as c_int)).then(ALLOW, FORBID)
+        }
+        ("prlimit64", _) => is(0, &[0]).then(ALLOW, FORBID),
+        ("prctl", _) => is(0, &[PR_SET_NAME]).then(ALLOW, FORBID),
+        _ => ALLOW,
+    };
+    compile(Arch::NATIVE, decide, NOT_THERE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_name_is_that_of_a_call() {
+        let lists = [COMMON, GATEWAY, BROKER, SCANNER];
+        for name in lists.into_iter().flat_map(str::split_whitespace) {
+            assert!(Syscall::named(name).is_some(), "{name}");
+        }
+    }
+}

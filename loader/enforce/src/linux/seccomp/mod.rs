@@ -1,0 +1,36 @@
+//! The seccomp filters: the program's, the one that reports its calls, and the helpers'.
+
+mod bpf;
+mod compile;
+mod conditions;
+mod helpers;
+mod marker;
+mod profile;
+mod reported;
+
+pub(super) use helpers::{Helper, helper_filter};
+pub use marker::has_confinement_marker;
+pub use reported::{Denials, Report, UNSEEN, listener_filter, tracing_filter};
+
+use compile::{NOT_THERE, compile};
+use libc::sock_filter;
+use policy_format::syscalls::{Arch, Syscall};
+use profile::Filter;
+use sandbox_plan::Plan;
+
+/// The program's main filter.
+pub(super) fn filter(plan: &Plan, marker: Option<[u8; 32]>) -> Vec<sock_filter> {
+    let filter = Filter::of(plan);
+    let decide = |call: Syscall| {
+        let decision = match plan.is_explained {
+            true => reported::left_to_filter(call, filter.decide(call)),
+            false => filter.decide(call),
+        };
+        match &marker {
+            Some(digest) if call.name() == "prctl" => marker::decision(digest, &decision),
+            _ => decision,
+        }
+    };
+    // x32 calls have bit 30 set, so they count as unknown numbers.
+    compile(Arch::NATIVE, decide, NOT_THERE)
+}

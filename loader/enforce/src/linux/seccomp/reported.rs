@@ -1,0 +1,88 @@
+//! The filter that reports calls to the broker: those that it makes for the program, and
+//! under `--explain` those that may be denied.
+//!
+//! It is separate from the main one, which may forbid sending its listener, and whose denials win.
+//! So to be seen, a denial moves here. The broker then gives the same error and never lets the
+//! call continue; without a broker, the kernel fails it with ENOSYS.
+
+use super::bpf::Decision;
+use super::compile::{ALLOW, compile};
+use super::conditions;
+use super::profile::Filter;
+use libc::{SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, sock_filter};
+use nix::errno::Errno;
+use policy_format::syscalls::{Arch, Syscall};
+use sandbox_plan::Plan;
+use std::os::fd::RawFd;
+
+const REPORT: Decision = Decision::Return(libc::SECCOMP_RET_USER_NOTIF);
+
+/// The loader makes these calls between the two filters, so their denials cannot move.
+pub const UNSEEN: [&str; 6] = ["sendmsg", "seccomp", "prlimit64", "close", "brk", "mmap"];
+
+/// The error of a denial that moves. ENOSYS and the like only make a program try another way.
+fn moved(call: Syscall, action: u32) -> Option<Errno> {
+    let is_it = |errno: &Errno| action == SECCOMP_RET_ERRNO | *errno as u32;
+    let errno = [Errno::EPERM, Errno::EACCES].into_iter().find(is_it);
+    errno.filter(|_| !UNSEEN.contains(&call.name()))
+}
+
+/// What the main filter keeps of `decision` under `--explain`.
+pub(super) fn left_to_filter(call: Syscall, decision: Decision) -> Decision {
+    decision.map(&|action| moved(call, action).map_or(Decision::Return(action), |_| ALLOW))
+}
+
+/// Which uses of an allowed call the broker hears of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Report {
+    Never,
+    /// Those of `socket` that make an IP socket.
+    IfIp,
+    Always,
+}
+
+pub fn listener_filter(plan: &Plan, report: impl Fn(Syscall) -> Report) -> Vec<sock_filter> {
+    let filter = Filter::of(plan);
+    let decide = |call: Syscall| {
+        let if_allowed = match report(call) {
+            Report::Never => ALLOW,
+            Report::IfIp => conditions::is_ip().then(REPORT, ALLOW),
+            Report::Always => REPORT,
+        };
+        match plan.is_explained {
+            true => filter
+                .decide(call)
+                .map(&|action| match moved(call, action) {
+                    Some(_) => REPORT,
+                    None if action == SECCOMP_RET_ALLOW => if_allowed.clone(),
+                    None => ALLOW,
+                }),
+            false => if_allowed,
+        }
+    };
+    compile(Arch::NATIVE, decide, ALLOW)
+}
+
+/// The denials that have moved.
+pub struct Denials<'a>(Filter<'a>);
+
+impl<'a> Denials<'a> {
+    pub fn of(plan: &'a Plan) -> Self {
+        Denials(Filter::of(plan))
+    }
+
+    /// It depends on registers alone, which the caller cannot change while it waits.
+    pub fn error(&self, call: Syscall, arguments: &[u64; 6]) -> Option<Errno> {
+        moved(call, self.0.decide(call).on(arguments))
+    }
+}
+
+/// For `sectool learn`. It denies nothing. `channel` is where its listener is sent.
+pub fn tracing_filter(channel: RawFd, is_traced: impl Fn(Syscall) -> bool) -> Vec<sock_filter> {
+    let decide = |call: Syscall| match call.name() {
+        "sendmsg" => conditions::is(0, &[channel]).then(ALLOW, REPORT),
+        _ if is_traced(call) => REPORT,
+        _ => ALLOW,
+    };
+    compile(Arch::NATIVE, decide, ALLOW)
+}

@@ -1,0 +1,74 @@
+//! What the loader hands to the gateway.
+
+use crate::Ask;
+use policy_format::net::{Endpoint, Name, Request};
+use sandbox_events::Reporter;
+use std::fmt;
+use std::io;
+use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
+use std::os::fd::OwnedFd;
+
+#[derive(Clone, Default)]
+pub struct Config {
+    pub allow: Vec<Endpoint>,
+    /// Names pinned to addresses. A pin allows nothing by itself.
+    pub resolve: Vec<(Name, IpAddr)>,
+    pub secrets: Vec<Secret>,
+    /// Decides on what is not allowed. Without it, that is refused.
+    pub ask: Option<Ask>,
+    pub reporter: Reporter,
+}
+
+#[derive(Clone)]
+pub struct Secret {
+    pub name: String,
+    pub value: Vec<u8>,
+    /// These are allowed too.
+    pub hosts: Vec<Endpoint>,
+    /// Empty means any.
+    pub requests: Vec<Request>,
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Secret")
+            .field("name", &self.name)
+            .field("hosts", &self.hosts)
+            .field("requests", &self.requests)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Makes an unconnected TCP socket in the sandbox's network namespace: IPv6 if asked, else IPv4.
+pub type Inside = Box<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;
+
+/// Says whether the connection from this peer comes from the run.
+pub type Admit = Box<dyn Fn(SocketAddr) -> bool + Send + Sync>;
+
+/// The sockets to serve, bound and listening. The gateway makes them non-blocking and deepens
+/// their backlog. Both callbacks run on the gateway's only thread, so they must be quick.
+#[derive(Default)]
+pub struct Sockets {
+    /// HTTP proxy, CONNECT and SOCKS5 on one port.
+    pub proxy: Option<TcpListener>,
+    /// The local address of a connection accepted here is where the program wants to go.
+    pub transparent: Vec<TcpListener>,
+    pub dns: Option<(UdpSocket, TcpListener)>,
+    /// On the host's loopback. Each leads to the same port on the sandbox's, through `inside`.
+    pub inbound: Vec<TcpListener>,
+    pub inside: Option<Inside>,
+    /// Guards `proxy`.
+    pub admit: Option<Admit>,
+}
+
+/// Why the gateway cannot start. The text is safe on a terminal, and holds no secret.
+#[derive(Debug)]
+pub struct Error(pub(crate) String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,38 @@
+//! Starting a planned run with the least machinery that keeps it.
+
+use sandbox_enforce::{self as enforce, Job, Stop, scratch};
+use sandbox_plan::{Level, Plan};
+
+/// Only a supervised run returns a status. Any other takes this process's place.
+#[cfg(target_os = "linux")]
+pub fn start(plan: &Plan, job: &mut Job) -> Result<u8, Stop> {
+    scratch::create_granted(plan)?;
+    let prepared = enforce::Prepared::new(plan, job);
+    if plan.level == Level::Supervised {
+        return sandbox_supervisor::run(plan, job, &prepared);
+    }
+    if plan.view.is_some() {
+        enforce::namespaces::enter()?;
+    }
+    scratch::create(&plan.scratch)?;
+    if let Some(view) = &plan.view {
+        enforce::sanitize_inherited_fds(view, plan, job)?;
+        sandbox_changes::overlay::Stored::default().mount(plan)?;
+        enforce::view::build(view, plan)?;
+    }
+    scratch::write_summary(plan, &sandbox_plan::decide::summary(plan));
+    match enforce::confine(plan, job, &prepared, &plan.environment, Default::default())? {}
+}
+
+/// Only a supervised run returns a status. Any other takes this process's place.
+#[cfg(target_os = "macos")]
+pub fn start(plan: &Plan, job: &mut Job) -> Result<u8, Stop> {
+    scratch::create_granted(plan)?;
+    let marker = enforce::markers::of_run(plan);
+    let run = enforce::prepare(plan, job, &marker);
+    if plan.level == Level::Supervised {
+        return Ok(sandbox_supervisor::run(plan, job, run, marker)?);
+    }
+    scratch::create(&plan.scratch)?;
+    match enforce::confine(plan, job, &plan.environment, &run, None)? {}
+}

@@ -1,0 +1,365 @@
+//! Decisions about paths. The view has its say first, and then Landlock.
+
+use super::index::{Right, effect};
+use super::walk::Walk;
+use super::{Cause, Caveat, Decider, Decision, Operation, Restrictor};
+use crate::program;
+use crate::{Access, Effect, Kind, TERMINALS, abi, in_process_directory, within};
+use policy_format::executable::linkage;
+use policy_format::{Fs, Rule};
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+/// Scripts may interpret one another, and the last interpreter has a dynamic linker.
+const MAX_INTERPRETERS: usize = 6;
+
+impl Operation {
+    /// Whether it changes the directory that holds the path.
+    pub fn is_on_entry(self) -> bool {
+        matches!(self, Self::Create | Self::MakeDirectory | Self::Remove)
+    }
+
+    fn changes(self) -> bool {
+        self == Self::Write || self.is_on_entry()
+    }
+
+    pub(super) fn is_given_by(self, access: Access) -> bool {
+        match self {
+            Self::List => access != Access::Connect,
+            Self::Read => !matches!(access, Access::List | Access::Connect),
+            Self::Execute => access == Access::Execute,
+            Self::Connect => access == Access::Connect,
+            _ => access == Access::Write,
+        }
+    }
+
+    fn is_stopped_by(self, effect: Effect) -> bool {
+        effect == Effect::Hide || (self.changes() && effect != Effect::Pin)
+    }
+
+    fn calls(self) -> &'static [&'static str] {
+        match self {
+            Self::List => &["getdents64", "getdents"],
+            Self::MakeDirectory => &["mkdirat", "mkdir"],
+            Self::Remove => &["unlinkat", "unlink", "rmdir"],
+            Self::Execute => &[],
+            Self::Connect => &["connect"],
+            Self::Read | Self::Write | Self::Create => &["openat", "open"],
+        }
+    }
+}
+
+impl<'a> Decider<'a> {
+    /// A relative `path` starts in the plan's directory. It is an error if no process could follow it.
+    pub fn path(&self, operation: Operation, path: &Path) -> io::Result<Decision<'a>> {
+        let (operation, walk) = self.locate(operation, path)?;
+        if let (Some(cause @ Cause::Private(_)), Some(hidden)) = (walk.stop, &walk.hidden)
+            && !within(&walk.path, hidden)
+        {
+            let direct = self.path(operation, &walk.path)?;
+            let decision = Decision {
+                is_allowed: false,
+                cause,
+                ..direct
+            };
+            return Ok(decision.but(Some(Caveat::Detour)));
+        }
+        let decision = self.taking(operation.calls(), self.judge(operation, &walk));
+        match operation {
+            Operation::Connect => Ok(self.taking(&["socket"], decision)),
+            // No grant would make a 32-bit program run, so that cause comes first.
+            Operation::Execute => match self.denied_start(walk)? {
+                Some(denied) if decision.is_allowed || denied.cause == Cause::ThirtyTwoBit => {
+                    Ok(denied)
+                }
+                _ => Ok(decision),
+            },
+            _ => Ok(decision),
+        }
+    }
+
+    pub fn rename(&self, from: &Path, to: &Path) -> io::Result<Decision<'a>> {
+        let (from, mut to) = (self.walk(from, false)?, self.walk(to, false)?);
+        self.ignore_hidden_end(&mut to);
+        let arrival = match to.kind() {
+            Kind::Absent => Operation::Create,
+            _ => Operation::Remove,
+        };
+        let mut decision = self.judge(Operation::Remove, &from);
+        if decision.is_allowed {
+            decision = self.judge(arrival, &to).but(decision.caveat);
+        }
+        let is_under_layer = from.kind() == Kind::Directory && self.is_under_layer(&from);
+        let obstacle = (self.crosses(&from, &to).then_some(Cause::Crossing))
+            .or(is_under_layer.then_some(Cause::UnderLayer));
+        if let Some(cause) = obstacle.filter(|_| decision.is_allowed) {
+            let path = decision.path;
+            decision = Decision {
+                path,
+                ..Decision::denied(cause)
+            };
+        }
+        Ok(self.taking(&["renameat2", "renameat", "rename"], decision))
+    }
+
+    /// Where `path` leads, and what `operation` comes to there.
+    fn locate(&self, operation: Operation, path: &Path) -> io::Result<(Operation, Walk<'a>)> {
+        let mut walk = self.walk(path, !operation.is_on_entry())?;
+        if matches!(operation, Operation::Create | Operation::MakeDirectory) {
+            self.ignore_hidden_end(&mut walk);
+        }
+        let operation = match (operation, walk.kind()) {
+            (Operation::Read, Kind::Directory) => Operation::List,
+            (Operation::Write, Kind::Absent) if self.terminals(&walk.path).is_none() => {
+                Operation::Create
+            }
+            _ => operation,
+        };
+        Ok((operation, walk))
+    }
+
+    fn judge(&self, operation: Operation, walk: &Walk<'a>) -> Decision<'a> {
+        let path = &walk.path;
+        if self.plan.seatbelt.is_some() {
+            return Decision {
+                path: Some(path.clone()),
+                ..super::seatbelt::path(self, operation, walk)
+            };
+        }
+        let obstacle = walk.stop.or_else(|| self.obstacle(operation, walk));
+        let right = self
+            .rights(walk, operation.is_on_entry().into())
+            .find(|right| operation.is_given_by(right.access));
+        let decision = match (obstacle, right) {
+            (Some(Cause::Descriptor), _) => Decision::allowed(Cause::Descriptor),
+            (Some(cause @ (Cause::Private(_) | Cause::Ungranted)), _) => {
+                self.ungranted(operation, walk, cause)
+            }
+            (Some(cause), _) => Decision::denied(cause),
+            (None, Some(Right { rule, .. })) => {
+                Decision::allowed(rule.map_or(Cause::OwnFile, Cause::Granted))
+                    .but(
+                        self.private(path)
+                            .or(self.terminals(path))
+                            .map(Caveat::Private),
+                    )
+                    .but((self.layer(path).filter(|_| operation.changes())).map(Caveat::Throwaway))
+                    .but(self.unkept(operation, path))
+            }
+            (None, None) => (self.own_socket(operation, walk))
+                .unwrap_or_else(|| self.ungranted(operation, walk, Cause::Ungranted)),
+        };
+        Decision {
+            path: Some(path.clone()),
+            ..decision
+        }
+    }
+
+    /// The rule of the throwaway directory that holds `path`.
+    fn layer(&self, path: &Path) -> Option<&'a str> {
+        let mut layers = self.plan.layers.throwaway.iter();
+        layers.find_map(|(dir, rule)| within(path, dir).then_some(&**rule))
+    }
+
+    fn is_under_layer(&self, walk: &Walk) -> bool {
+        let is_the_hosts = walk.kind() != Kind::Absent && walk.source() == walk.path;
+        is_the_hosts && self.layer(&walk.path).is_some()
+    }
+
+    fn terminals(&self, path: &Path) -> Option<&'static str> {
+        let view = self.plan.view.as_ref()?;
+        (view.has_own_terminals && within(path, TERMINALS)).then_some(TERMINALS)
+    }
+
+    /// What the view puts in the way.
+    fn obstacle(&self, operation: Operation, walk: &Walk) -> Option<Cause<'a>> {
+        let view = self.plan.view.as_ref()?;
+        let path = &walk.path;
+        // A read-only mount does not stop writes to a device or a FIFO.
+        let is_special = walk.kind() == Kind::Special || self.terminals(path).is_some();
+        let changes = operation.is_on_entry() || (operation.changes() && !is_special);
+        let mut masks = self.index.masks.above(path);
+        if let Some(mask) = masks.find(|mask| changes || mask.effect == Effect::Hide) {
+            return Some(Cause::Restricted(mask.by));
+        }
+        if !changes {
+            let is_cut_off = operation == Operation::Connect && self.is_under_layer(walk);
+            return is_cut_off.then_some(Cause::UnderLayer);
+        }
+        let changed = match operation.is_on_entry() {
+            true => walk.directory(),
+            false => path,
+        };
+        if let Some(dir) = self.private(changed) {
+            let is_scaffold =
+                |p: &Path| p != Path::new(dir) && self.index.scaffold.get(p).is_some();
+            return (is_scaffold(path) || is_scaffold(changed)).then_some(Cause::Private(dir));
+        }
+        let is_writable = self.index.binds.above(changed).next();
+        if !is_writable.map_or(!view.rest_is_read_only, |is_writable| *is_writable) {
+            return Some(Cause::Ungranted);
+        }
+        let pin = self.index.pins.get(path);
+        pin.filter(|_| operation == Operation::Remove)
+            .map(|by| Cause::Pinned(*by))
+    }
+
+    /// No grant reaches the path. A restriction may be why, and would beat a new grant too.
+    pub(super) fn ungranted(
+        &self,
+        operation: Operation,
+        walk: &Walk,
+        cause: Cause<'a>,
+    ) -> Decision<'a> {
+        let path = &walk.path;
+        let restrictor = self.covering(operation, path);
+        if let Some(by) = restrictor.or_else(|| self.matching(operation, path)) {
+            return Decision::denied(Cause::Restricted(by));
+        }
+        let meant = self.index.patterns.iter().find(|pattern| {
+            let access = match pattern.kind {
+                Fs::Read => Access::Read,
+                Fs::Execute => Access::Execute,
+                Fs::Write | Fs::Create | Fs::Throwaway => Access::Write,
+                _ => return false,
+            };
+            operation.is_given_by(access) && pattern.glob.covers(path)
+        });
+        if let Some(by) = self.splitting(operation, walk, meant.is_some()) {
+            return Decision::denied(Cause::Split(by));
+        }
+        if in_process_directory(path).is_some() {
+            return Decision::denied(cause).but(Some(Caveat::PerProcess));
+        }
+        let missing = meant.filter(|_| walk.kind() == Kind::Absent);
+        let grant = self.grant_for(operation, walk);
+        Decision::lacking(cause, grant.filter(|rule| !self.plan.policy.has(rule)))
+            .but(missing.map(|pattern| Caveat::Missing(pattern.rule)))
+    }
+
+    /// The denial that keeps a grant from covering a directory whole.
+    fn splitting(
+        &self,
+        operation: Operation,
+        walk: &Walk,
+        is_meant: bool,
+    ) -> Option<Restrictor<'a>> {
+        let can_mask =
+            self.plan.view.is_some() || self.plan.seatbelt.is_some() || operation.changes();
+        let dir = match walk.kind() {
+            Kind::Directory if is_meant && !can_mask => &walk.path,
+            Kind::Absent if is_meant && !can_mask => walk.directory(),
+            _ => return None,
+        };
+        let below = self.index.covered.iter().filter(|(at, _)| within(at, dir));
+        let mut covers = below.flat_map(|(_, covers)| covers);
+        covers.find(|c| c.effect == Effect::Hide).map(|c| c.by)
+    }
+
+    /// A restriction that `path` falls under, although the operation is allowed.
+    fn unkept(&self, operation: Operation, path: &Path) -> Option<Caveat<'a>> {
+        (self.covering(operation, path).map(Caveat::Unenforced))
+            .or_else(|| self.matching(operation, path).map(Caveat::Unprotected))
+    }
+
+    pub(super) fn covering(&self, operation: Operation, path: &Path) -> Option<Restrictor<'a>> {
+        let mut covers = self.index.covered.above(path).flatten();
+        let cover = covers.find(|cover| operation.is_stopped_by(cover.effect));
+        cover.map(|cover| cover.by)
+    }
+
+    pub(super) fn matching(&self, operation: Operation, path: &Path) -> Option<Restrictor<'a>> {
+        let mut restrictions = self.index.patterns.iter().filter(|pattern| {
+            pattern.kind.is_restriction() && operation.is_stopped_by(effect(pattern.kind))
+        });
+        let found = restrictions.find(|pattern| pattern.glob.covers(path));
+        found.map(|pattern| Restrictor::Rule(pattern.rule))
+    }
+
+    /// A socket that is not there yet may become the run's own.
+    fn own_socket(&self, operation: Operation, walk: &Walk<'a>) -> Option<Decision<'a>> {
+        let is_new_socket = operation == Operation::Connect && walk.kind() == Kind::Absent;
+        let local = self.stated(&Rule::Local).filter(|_| is_new_socket)?;
+        (self.plan.network.local && self.judge(Operation::Create, walk).is_allowed)
+            .then(|| Decision::allowed(Cause::Granted(local)).but(Some(Caveat::OwnServers)))
+    }
+
+    fn crosses(&self, from: &Walk, to: &Walk) -> bool {
+        let (old, new) = (from.directory(), to.directory());
+        let is_had = |access| self.rights(from, 0).any(|right| right.access == access);
+        let gains = self.rights(to, 1).any(|right| match right.access {
+            Access::Execute => !is_had(right.access),
+            Access::Connect => self.plan.landlock >= abi::UNIX && !is_had(right.access),
+            _ => false,
+        });
+        old != new
+            && self.plan.seatbelt.is_none()
+            && (gains || self.plan.landlock < abi::RENAME || self.mount(old) != self.mount(new))
+    }
+
+    /// The top of the view's mount that holds the writable `dir`.
+    fn mount<'p>(&self, dir: &'p Path) -> Option<&'p Path> {
+        let view = self.plan.view.as_ref()?;
+        dir.ancestors().find(|above| {
+            self.index.binds.get(above).is_some()
+                || (self.plan.layers.throwaway.iter()).any(|(dir, _)| dir == above)
+                || view.private.iter().any(|dir| Path::new(dir) == *above)
+                // Elsewhere a bind covers the pins.
+                || (!view.rest_is_read_only && self.index.pins.get(above).is_some())
+        })
+    }
+
+    /// What stops the program at `walk` even if it may be executed: its word size, or an interpreter.
+    fn denied_start(&self, mut walk: Walk<'a>) -> io::Result<Option<Decision<'a>>> {
+        for _ in 0..MAX_INTERPRETERS {
+            let file = (walk.kind() == Kind::File).then_some(walk.source());
+            if self.plan.seatbelt.is_none() && file.is_some_and(is_32_bit) {
+                let path = Some(walk.path);
+                return Ok(Some(Decision {
+                    path,
+                    ..Decision::denied(Cause::ThirtyTwoBit)
+                }));
+            }
+            let Some(path) = file.and_then(interpreter) else {
+                break;
+            };
+            walk = self.walk(&path, true)?;
+            let decision = self.judge(Operation::Execute, &walk);
+            if !decision.is_allowed {
+                return Ok(Some(decision));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Whether `path` is a 32-bit ELF file that this processor runs itself, with no emulator.
+fn is_32_bit(path: &Path) -> bool {
+    const EM_386: u8 = 3;
+    const EM_ARM: u8 = 40;
+    let machine = if cfg!(target_arch = "aarch64") {
+        EM_ARM
+    } else {
+        EM_386
+    };
+    let mut header = [0; 20];
+    program::open(path).is_ok_and(|file| file.read_exact_at(&mut header, 0).is_ok())
+        && header.starts_with(b"\x7fELF\x01")
+        && header[18..] == [machine, 0]
+}
+
+/// What the kernel runs in order to run `path`.
+fn interpreter(path: &Path) -> Option<PathBuf> {
+    let file = program::open(path).ok()?;
+    let mut start = [0; 256];
+    let length = file.read_at(&mut start, 0).ok()?;
+    match start[..length].strip_prefix(b"#!") {
+        Some(line) => (line.split(u8::is_ascii_whitespace))
+            .find(|word| !word.is_empty())
+            .map(|word| OsStr::from_bytes(word).into()),
+        None => linkage(&file).ok()?.interpreter,
+    }
+}

@@ -1,0 +1,250 @@
+//! What a plan does to one access: the answer, the rule behind it, and the way to change it.
+//!
+//! Nothing here enforces. It predicts the sandbox's answer, and leaves out the ordinary ones, such
+//! as a file's mode or its absence. It looks at paths as they are now, and looks up no name.
+
+mod credentials;
+mod files;
+mod index;
+mod network;
+mod seatbelt;
+mod suggest;
+mod summary;
+mod variables;
+mod walk;
+mod words;
+
+pub use credentials::{Credentials, is_git_directory};
+pub use summary::summary;
+pub use variables::variables_used;
+
+use super::{Context, Plan};
+use index::Index;
+use policy_format::Rule;
+use policy_format::syscalls::{Class, Syscall};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::Metadata;
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Operation {
+    /// Of a directory, this is `List`.
+    Read,
+    List,
+    /// Of a directory, this is creating entries in it. Of an absent path, it is `Create`.
+    Write,
+    /// Make an entry. Like the next two, it does not follow a final symlink.
+    Create,
+    /// As `Create`, but it has a smaller fix.
+    MakeDirectory,
+    Remove,
+    Execute,
+    /// Connect to a Unix socket.
+    Connect,
+}
+
+#[derive(Clone, Debug)]
+pub struct Decision<'a> {
+    pub is_allowed: bool,
+    pub cause: Cause<'a>,
+    /// What was judged: the path behind all symlinks, or the interpreter that it needs.
+    pub path: Option<PathBuf>,
+    /// There is none for what is allowed, or what no policy can allow.
+    pub fix: Option<Fix<'a>>,
+    pub caveat: Option<Caveat<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause<'a> {
+    Granted(&'a Rule),
+    /// The program, its interpreters and libraries, and the gateway's CA bundle.
+    OwnFile,
+    /// `/dev/stderr` and the like.
+    Descriptor,
+    /// The system call profile allows it without being told.
+    Profile,
+    Ungranted,
+    Restricted(Restrictor<'a>),
+    /// It is on the way to a restricted path, so it cannot be removed or renamed.
+    Pinned(Restrictor<'a>),
+    /// With no view, a grant around this restriction is given entry by entry.
+    Split(Restrictor<'a>),
+    /// The run has a directory of its own in place of this one of the host.
+    Private(&'static str),
+    /// A rename would cross a mount of the view, or gain access: EXDEV.
+    Crossing,
+    /// Overlayfs renames no directory of its lower layer, and connects to no socket there.
+    UnderLayer,
+    /// What /proc holds of a process. This is wrong for a process of the run itself.
+    OtherProcess,
+    AbstractSocket,
+    /// The seccomp filter ends a 32-bit program at its first system call.
+    ThirtyTwoBit,
+}
+
+/// A restriction of the policy, or one that the loader adds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restrictor<'a> {
+    Rule(&'a Rule),
+    Loader(&'a str),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fix<'a> {
+    Add(Rule),
+    Remove(&'a Rule),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caveat<'a> {
+    /// The restriction matches, but the path is absent at launch.
+    Unprotected(Restrictor<'a>),
+    /// The restriction covers the path, but this host cannot keep it.
+    Unenforced(Restrictor<'a>),
+    /// The grant matches, but the path is absent at launch.
+    Missing(&'a Rule),
+    /// The path is in the run's own copy of this directory.
+    Private(&'static str),
+    /// A symlink or `..` leads through what a private directory hides. The fix is for the real path.
+    Detour,
+    /// The path is in /proc/PID, so a grant of it would not apply to the next run.
+    PerProcess,
+    /// The change goes to the layer of this `fs.throwaway`.
+    Throwaway(&'a str),
+    /// Only if the server is a process of the run.
+    OwnServers,
+    /// Only if the name leads to a public or a listed address.
+    PublicAddress,
+    /// As `PublicAddress`, and only for a program that honours the proxy variables.
+    ThroughProxy,
+}
+
+impl<'a> Decision<'a> {
+    fn allowed(cause: Cause<'a>) -> Self {
+        Decision {
+            is_allowed: true,
+            ..Decision::denied(cause)
+        }
+    }
+
+    /// Where a restriction is the cause, no grant helps: the fix is to remove it.
+    fn denied(cause: Cause<'a>) -> Self {
+        Decision {
+            is_allowed: false,
+            cause,
+            path: None,
+            fix: cause.restriction().map(Fix::Remove),
+            caveat: None,
+        }
+    }
+
+    fn lacking(cause: Cause<'a>, rule: Option<Rule>) -> Self {
+        Decision {
+            fix: rule.map(Fix::Add),
+            ..Decision::denied(cause)
+        }
+    }
+
+    fn but(self, caveat: Option<Caveat<'a>>) -> Self {
+        let caveat = caveat.or(self.caveat);
+        Decision { caveat, ..self }
+    }
+}
+
+impl<'a> Cause<'a> {
+    /// The policy's rule that decides, if one does.
+    pub fn rule(self) -> Option<&'a Rule> {
+        match self {
+            Cause::Granted(rule) => Some(rule),
+            _ => self.restriction(),
+        }
+    }
+
+    fn restriction(self) -> Option<&'a Rule> {
+        match self {
+            Cause::Restricted(Restrictor::Rule(rule))
+            | Cause::Pinned(Restrictor::Rule(rule))
+            | Cause::Split(Restrictor::Rule(rule)) => Some(rule),
+            _ => None,
+        }
+    }
+}
+
+/// Make one and ask it often: an answer about a path costs one `lstat` for each of its parts.
+pub struct Decider<'a> {
+    plan: &'a Plan,
+    index: Index<'a>,
+    credentials: Credentials,
+    /// The root directory of a process that is running in the plan's view.
+    run_root: Option<PathBuf>,
+    /// The directories that have been looked at, if files are taken not to change.
+    known: Option<RefCell<HashMap<OsString, Metadata>>>,
+}
+
+impl<'a> Decider<'a> {
+    /// `context` is the one that `plan` was made from.
+    pub fn new(plan: &'a Plan, context: &Context) -> Self {
+        let index = Index::new(plan, context);
+        Decider {
+            plan,
+            index,
+            credentials: Credentials::new(context),
+            run_root: None,
+            known: None,
+        }
+    }
+
+    /// As `new`, for many questions while no file changes.
+    pub fn at_rest(plan: &'a Plan, context: &Context) -> Self {
+        Decider {
+            known: Some(RefCell::default()),
+            ..Decider::new(plan, context)
+        }
+    }
+
+    /// Makes later answers take account of the files that a running program has made in its view,
+    /// such as in its private /tmp. `root` is /proc/PID/root of one of its processes.
+    pub fn look_through(&mut self, root: PathBuf) {
+        self.run_root = self.plan.view.as_ref().and(Some(root));
+    }
+
+    /// The profile's answer, whatever the arguments are.
+    pub fn call(&self, call: Syscall) -> Decision<'a> {
+        if let Some(rule) = self.stated(&Rule::DenyCall(call)) {
+            return Decision::denied(Cause::Restricted(Restrictor::Rule(rule)));
+        }
+        match (self.stated(&Rule::AllowCall(call)), call.class()) {
+            (Some(rule), _) => Decision::allowed(Cause::Granted(rule)),
+            (None, Class::Start) => Decision::allowed(Cause::Profile),
+            (None, Class::Usual) => match self.stated(&Rule::Strict) {
+                Some(strict) => Decision::lacking(
+                    Cause::Restricted(Restrictor::Rule(strict)),
+                    Some(Rule::AllowCall(call)),
+                ),
+                None => Decision::allowed(Cause::Profile),
+            },
+            (None, _) => Decision::lacking(Cause::Ungranted, Some(Rule::AllowCall(call))),
+        }
+    }
+
+    /// `decision`, unless the profile forbids all of the `calls` that could carry it out.
+    fn taking(&self, calls: &[&str], decision: Decision<'a>) -> Decision<'a> {
+        let calls = calls.iter().filter_map(|name| Syscall::named(name));
+        let mut answers = calls.map(|call| self.call(call));
+        match answers.next().filter(|first| !first.is_allowed) {
+            Some(first) if decision.is_allowed && answers.all(|other| !other.is_allowed) => {
+                let path = decision.path;
+                Decision { path, ..first }
+            }
+            _ => decision,
+        }
+    }
+
+    /// The policy's own copy of `rule`.
+    fn stated(&self, rule: &Rule) -> Option<&'a Rule> {
+        let rules = self.plan.policy.rules();
+        rules.binary_search(rule).ok().map(|at| &rules[at])
+    }
+}

@@ -1,0 +1,152 @@
+//! A plan's limits in plain text, for the confined program to read.
+
+use crate::{Access, Ip, Outcome, Plan};
+use policy_format::text::escape;
+use policy_format::{Fs, Rule};
+use std::collections::BTreeSet;
+
+/// The most entries in one list, so that the text fits in an agent's prompt.
+const MAX_ENTRIES: usize = 60;
+
+const OPENING: &str = "\
+You are running in a sandbox. The kernel enforces these limits on you and on everything that you
+start. Whatever is not listed is denied. A directory includes all that lies below it.
+";
+
+const ADVICE: &str = "
+A denial looks like \"Permission denied\", \"Operation not permitted\", \"Read-only file system\", a name
+that does not resolve, or HTTP 403 from the proxy. Retrying, sudo and chmod do not change it.
+
+The user chose these limits. Do not try to work around them. If your task needs more, stop and ask
+the user: say which path or host you need, and why. They can find the line that allows it with
+`sectool why POLICY read|write|execute|connect TARGET`.
+";
+
+/// It holds no value of a variable or a secret.
+pub fn summary(plan: &Plan) -> String {
+    let rules = plan.policy.rules();
+    let lines = |wanted: fn(&Rule) -> bool| rules.iter().filter(move |r| wanted(r));
+    let lines = |wanted| lines(wanted).map(Rule::to_string).collect();
+    let mut writable = granted(plan, Access::Write);
+    if plan.scratch.access.contains(&Access::Write) {
+        let private = plan.view.iter().flat_map(|view| &view.private);
+        writable.retain(|path| private.clone().all(|dir| dir != path));
+        writable.extend(private.map(|dir| format!("{dir} (this run's own)")));
+    }
+    let secrets = plan.network.secrets.iter().map(|secret| {
+        let hosts: Vec<_> = secret.hosts.iter().map(ToString::to_string).collect();
+        format!("${} works toward {}", secret.name, hosts.join(", "))
+    });
+    let sections: [(&str, Vec<String>); 9] = [
+        ("You may read and write", writable),
+        ("You may read and run", granted(plan, Access::Execute)),
+        ("You may read", granted(plan, Access::Read)),
+        ("Even there, do not change", restricted(plan, false)),
+        ("Even there, do not open", restricted(plan, true)),
+        ("Network", network(plan)),
+        ("Unix sockets", granted(plan, Access::Connect)),
+        ("Keys that are stand-ins", secrets.collect()),
+        (
+            "Other limits",
+            lines(|rule| {
+                use Rule::*;
+                matches!(
+                    rule,
+                    Limit(..) | Strict | DenyCall(_) | Kill | ProtectMetadata
+                )
+            }),
+        ),
+    ];
+    let mut text = String::from(OPENING);
+    for (title, entries) in sections.iter().filter(|(_, entries)| !entries.is_empty()) {
+        text.extend(["\n", title, ":\n"]);
+        for entry in entries.iter().take(MAX_ENTRIES) {
+            text.extend(["  ", entry, "\n"]);
+        }
+        if entries.len() > MAX_ENTRIES {
+            text += &format!("  and {} more\n", entries.len() - MAX_ENTRIES);
+        }
+    }
+    text + ADVICE
+}
+
+/// The project and other deep paths come before the system's, which are many and of little interest.
+fn granted(plan: &Plan, access: Access) -> Vec<String> {
+    let is_stated = |at: Option<usize>, path| at.is_some() || plan.scratch.temp.as_ref() == path;
+    let grants = plan.grants.iter().filter(|grant| grant.access == access);
+    let grants = grants.filter(|grant| is_stated(grant.rule, Some(&grant.place.path)));
+    let is_system = |at: usize| matches!(&plan.policy.rules()[at], Rule::Fs(_, p) | Rule::MacFs(_, p) if p.as_literal().is_some());
+    let mut paths: Vec<_> = grants
+        .map(|it| (it.place.path.as_os_str(), it.rule.is_some_and(is_system)))
+        .collect();
+    paths.sort();
+    paths.dedup_by_key(|(path, _)| *path);
+    let part = |is_system| paths.iter().filter(move |it| it.1 == is_system);
+    let paths = part(false).chain(part(true));
+    paths.map(|(path, _)| escape(path)).collect()
+}
+
+fn restricted(plan: &Plan, is_denied: bool) -> Vec<String> {
+    let is_dropped = |name: &str| {
+        (plan.unkept.iter()).any(|u| u.rule == name && u.outcome == Outcome::Droppable)
+    };
+    let restrictions = (plan.restrictions.iter())
+        .filter(|r| r.glob.is_some() && (r.kind == Fs::Deny) == is_denied && !is_dropped(&r.name));
+    let places = restrictions.flat_map(|restriction| &restriction.places);
+    let present = places.filter(|place| plan.covers(place));
+    let paths: BTreeSet<_> = present.map(|place| escape(&place.path)).collect();
+    paths.into_iter().collect()
+}
+
+fn network(plan: &Plan) -> Vec<String> {
+    let network = &plan.network;
+    match network.ip {
+        Ip::Closed => return vec!["none".into()],
+        Ip::Unrestricted => return vec!["any host".into()],
+        Ip::Private | Ip::Brokered => {}
+    }
+    let mut lines = Vec::new();
+    if network.ip == Ip::Brokered && network.has_gateway() {
+        lines.push("names work only through the proxy in $HTTPS_PROXY and $ALL_PROXY".into());
+    }
+    if network.local && plan.seatbelt.is_some() && !plan.policy.has(&Rule::MacLoopback) {
+        lines.push("you may serve, but reach your servers only by Unix sockets in $TMPDIR".into());
+    } else if network.local {
+        lines.push("your own processes may serve and reach each other on loopback".into());
+    }
+    let ports = network.listen.iter();
+    lines.extend(ports.map(|port| format!("the user can reach your server on port {port}")));
+    let endpoints = BTreeSet::from_iter(network.endpoints());
+    lines.extend(endpoints.iter().map(|entry| match entry.port {
+        Some(_) => entry.to_string(),
+        None => format!("{entry}, ports 80 and 443"),
+    }));
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Context;
+    use crate::Ideal;
+
+    #[test]
+    fn it_names_places_hosts_and_limits_but_no_value() {
+        let policy = "fs.read = '/usr'\nfs.deny = '/usr/bin'\nnet.allow = 'a.test:22'\n\
+                      env.set.A = 'one-value'\nsecrets.KEY.hosts = 'b.test'\nlimits.open_files = 9";
+        let policy = policy_format::parse("test", policy).unwrap().policy;
+        let mut context = Context::here().unwrap();
+        context.env.push(("KEY".into(), "other-value".into()));
+        let text = summary(&Plan::new(policy, &context, &Ideal::default()));
+        for part in [
+            "do not open:\n  /usr/bin\n",
+            "  a.test:22\n",
+            "$KEY works toward b.test",
+            "limits.open_files = 9",
+            "stop and ask",
+        ] {
+            assert!(text.contains(part), "{part}\n{text}");
+        }
+        assert!(!text.contains("-value"));
+    }
+}

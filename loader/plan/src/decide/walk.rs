@@ -1,0 +1,238 @@
+//! Following a path as the program would, through the view's masks and private directories.
+
+use super::index::{Identity, Right};
+use super::{Cause, Decider};
+use crate::{Effect, Kind, in_process_directory, within};
+use std::cell::RefCell;
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+/// The entries of /proc/PID that the kernel shows only to a process that may trace it.
+const TRACED: &str = "auxv cwd environ exe fd fdinfo io map_files maps mem ns numa_maps pagemap \
+                      personality root smaps smaps_rollup stack syscall";
+
+struct Step {
+    kind: Kind,
+    /// There is none for what is absent, or is not the host's.
+    identity: Option<Identity>,
+    /// Where this process can open an entry that exists only in the running program's view.
+    in_run: Option<PathBuf>,
+}
+
+pub struct Walk<'a> {
+    /// Absolute, with no `.` or `..`. Only its last part can be a symlink.
+    pub path: PathBuf,
+    /// One for `path` and each of its ancestors, the root first.
+    steps: Vec<Step>,
+    /// What settles the matter before any grant does.
+    pub stop: Option<Cause<'a>>,
+    /// The first entry on the way that a private directory hides.
+    pub hidden: Option<PathBuf>,
+    links: usize,
+}
+
+impl Walk<'_> {
+    pub fn kind(&self) -> Kind {
+        self.steps.last().map_or(Kind::Directory, |step| step.kind)
+    }
+
+    /// The path by which this process can open the end of the walk.
+    pub fn source(&self) -> &Path {
+        let in_run = self.steps.last().and_then(|step| step.in_run.as_ref());
+        in_run.unwrap_or(&self.path)
+    }
+
+    /// The nearest ancestor that is a directory.
+    pub fn directory(&self) -> &Path {
+        let mut above = self.path.ancestors().zip(self.steps.iter().rev()).skip(1);
+        let found = above.find(|(_, step)| step.kind == Kind::Directory);
+        found.map_or(Path::new("/"), |(dir, _)| dir)
+    }
+
+    fn pop(&mut self) {
+        if self.path.pop() {
+            self.steps.pop();
+        }
+    }
+}
+
+impl<'a> Decider<'a> {
+    pub(super) fn walk(&self, path: &Path, follows_last: bool) -> io::Result<Walk<'a>> {
+        let root = self.metadata(Path::new("/"))?;
+        let mut walk = Walk {
+            path: "/".into(),
+            steps: vec![Step {
+                kind: Kind::Directory,
+                identity: Some((root.dev(), root.ino())),
+                in_run: None,
+            }],
+            stop: None,
+            hidden: None,
+            links: 0,
+        };
+        self.follow(&mut walk, &self.plan.cwd.join(path), follows_last)?;
+        crate::platform::respell(&mut walk.path);
+        Ok(walk)
+    }
+
+    /// The rights that hold at the end of `walk`, nearest first, without its last `skipped` parts.
+    pub(super) fn rights(&self, walk: &Walk, skipped: usize) -> impl Iterator<Item = Right<'a>> {
+        let steps = walk.path.ancestors().zip(walk.steps.iter().rev());
+        steps
+            .enumerate()
+            .skip(skipped)
+            .flat_map(|(up, (path, step))| {
+                let by_inode = step.identity.and_then(|id| self.index.by_inode.get(&id));
+                // A rule on a file says nothing about what could take its place.
+                let by_inode = by_inode.filter(|_| up == 0 || step.kind == Kind::Directory);
+                let rights = by_inode.into_iter().chain(self.index.by_path.get(path));
+                rights.flatten().copied()
+            })
+    }
+
+    /// The private directory that takes the place of the host's `path`.
+    pub(super) fn private(&self, path: &Path) -> Option<&'static str> {
+        let view = self.plan.view.as_ref()?;
+        let dir = *view.private.iter().find(|dir| within(path, dir))?;
+        let mut inside = path.ancestors().take_while(|above| within(above, dir));
+        (inside.all(|above| self.index.binds.get(above).is_none())).then_some(dir)
+    }
+
+    fn follow(&self, walk: &mut Walk<'a>, path: &Path, follows_last: bool) -> io::Result<()> {
+        let mut components = path.components().peekable();
+        while let Some(component) = components.next() {
+            if let Some(mask) = self.index.masks.get(&walk.path)
+                && mask.effect == Effect::Hide
+            {
+                walk.stop.get_or_insert(Cause::Restricted(mask.by));
+            }
+            match component {
+                Component::Normal(name) => {
+                    walk.path.push(name);
+                    self.look(walk, follows_last || components.peek().is_some())?;
+                }
+                Component::ParentDir if walk.kind() != Kind::Directory && walk.stop.is_none() => {
+                    return Err(ErrorKind::NotFound.into());
+                }
+                Component::ParentDir => walk.pop(),
+                Component::RootDir => {
+                    walk.path.push("/");
+                    walk.steps.truncate(1);
+                }
+                Component::CurDir | Component::Prefix(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the step for the last part of `walk.path`.
+    fn look(&self, walk: &mut Walk<'a>, follows: bool) -> io::Result<()> {
+        let found = match self.metadata(&walk.path) {
+            Ok(found) => Some(found),
+            Err(error) => match error.kind() {
+                ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied => {
+                    None
+                }
+                _ => return Err(error),
+            },
+        };
+        let private = self.private(&walk.path);
+        let may_be_own = walk.stop.is_none() && (private.is_some() || found.is_none());
+        let (in_run, own) = may_be_own
+            .then(|| self.in_run(&walk.path))
+            .flatten()
+            .unzip();
+        let found = own.or(found);
+        let is_hidden = in_run.is_none()
+            && private.is_some_and(|dir| walk.path != Path::new(dir))
+            && self.index.scaffold.get(&walk.path).is_none();
+        if walk.stop.is_none() && follows {
+            walk.stop = self.in_proc(&walk.path);
+        }
+        let kind = match &found {
+            None if self.index.made.get(&walk.path).is_some() => Kind::Directory,
+            None => Kind::Absent,
+            Some(found) if found.is_dir() => Kind::Directory,
+            Some(found) if found.is_file() => Kind::File,
+            Some(_) => Kind::Special,
+        };
+        if let Some(dir) = private.filter(|_| is_hidden && found.is_some()) {
+            walk.stop.get_or_insert(Cause::Private(dir));
+            walk.hidden.get_or_insert_with(|| walk.path.clone());
+        }
+        let identity = found
+            .as_ref()
+            .filter(|_| private.is_none() && in_run.is_none());
+        let identity = identity.map(|found| (found.dev(), found.ino()));
+        walk.steps.push(Step {
+            kind,
+            identity,
+            in_run,
+        });
+        // Behind a hidden symlink lies the path that a grant would have to name.
+        let goes_on = matches!(walk.stop, None | Some(Cause::Private(_)));
+        if follows && goes_on && found.is_some_and(|found| found.is_symlink()) {
+            walk.links += 1;
+            if walk.links > MAX_LINKS {
+                return Err(io::Error::other("too many levels of symbolic links"));
+            }
+            let target = walk.source().read_link()?;
+            walk.pop();
+            self.follow(walk, &target, true)?;
+        }
+        Ok(())
+    }
+
+    /// The entry at `path` in the running program's view, and the path by which it was found.
+    fn in_run(&self, path: &Path) -> Option<(PathBuf, Metadata)> {
+        // The program's /proc numbers processes differently.
+        let relative = path
+            .strip_prefix("/")
+            .ok()
+            .filter(|_| !within(path, "/proc"))?;
+        let path = self.run_root.as_ref()?.join(relative);
+        let found = path.symlink_metadata().ok()?;
+        Some((path, found))
+    }
+
+    /// A running program can create an entry in its private directory although the host has one of
+    /// that name.
+    pub(super) fn ignore_hidden_end(&self, walk: &mut Walk) {
+        if self.run_root.is_some() && walk.hidden.as_ref() == Some(&walk.path) {
+            (walk.stop, walk.hidden) = (None, None);
+        }
+    }
+
+    /// It follows no final symlink.
+    fn metadata(&self, path: &Path) -> io::Result<Metadata> {
+        let Some(mut known) = self.known.as_ref().map(RefCell::borrow_mut) else {
+            return path.symlink_metadata();
+        };
+        if let Some(found) = known.get(path.as_os_str()) {
+            return Ok(found.clone());
+        }
+        let found = path.symlink_metadata()?;
+        if found.is_dir() {
+            known.insert(path.into(), found.clone());
+        }
+        Ok(found)
+    }
+
+    /// This process stands for the program, so that /proc/self means the program's own.
+    fn in_proc(&self, path: &Path) -> Option<Cause<'a>> {
+        let (process, rest) = in_process_directory(path)?;
+        let mut names = rest.iter().map(|name| name.to_str().unwrap_or_default());
+        let is_own = process == std::process::id();
+        let is_out_of_sight = (self.plan.view.as_ref()).is_some_and(|view| view.has_pid_namespace);
+        match (is_own, names.next(), names.next()) {
+            (true, Some("fd"), Some(_)) => Some(Cause::Descriptor),
+            (true, ..) => None,
+            (false, name, _) => (is_out_of_sight || TRACED.split(' ').any(|t| Some(t) == name))
+                .then_some(Cause::OtherProcess),
+        }
+    }
+}

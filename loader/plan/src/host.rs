@@ -1,0 +1,85 @@
+//! What a plan needs to know about the machine. Each fact is found out when it is first asked for.
+
+use policy_format::Limit;
+use std::path::PathBuf;
+
+pub trait Host {
+    fn is_mac(&self) -> bool {
+        false
+    }
+    /// The version of Landlock's interface.
+    fn landlock(&self) -> Result<u32, Lack>;
+    fn namespaces(&self) -> &Result<Namespaces, Lack>;
+    /// A cgroup in which this user can make one with `limits`.
+    fn cgroup(&self, limits: &[Limit]) -> Result<PathBuf, Lack>;
+    fn mounts(&self) -> &Result<Vec<Mount>, String>;
+}
+
+/// A user namespace in which mounts work, and which others it can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Namespaces {
+    pub pid: bool,
+    pub net: bool,
+}
+
+/// Something that the host does not offer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lack {
+    /// Reads on from "it takes".
+    pub what: String,
+    pub remedy: &'static str,
+}
+
+#[derive(Debug)]
+pub struct Mount {
+    /// The file system's major and minor number.
+    pub device: (u32, u32),
+    /// The directory of the file system that is shown.
+    pub root: PathBuf,
+    pub point: PathBuf,
+    pub is_cgroup2: bool,
+}
+
+/// The version of Landlock that brought each feature.
+pub mod abi {
+    pub const RENAME: u32 = 2;
+    pub const TRUNCATE: u32 = 3;
+    pub const TCP: u32 = 4;
+    pub const IOCTL: u32 = 5;
+    pub const SCOPES: u32 = 6;
+    pub const UNIX: u32 = 9;
+    pub const UDP: u32 = 10;
+}
+
+/// A host that keeps every rule, so that a plan for it says what the policy means.
+pub struct Ideal(Result<Namespaces, Lack>, Result<Vec<Mount>, String>);
+
+impl Default for Ideal {
+    fn default() -> Ideal {
+        Ideal(
+            Ok(Namespaces {
+                pid: true,
+                net: true,
+            }),
+            Ok(Vec::new()),
+        )
+    }
+}
+
+impl Host for Ideal {
+    fn landlock(&self) -> Result<u32, Lack> {
+        Ok(abi::UNIX)
+    }
+
+    fn namespaces(&self) -> &Result<Namespaces, Lack> {
+        &self.0
+    }
+
+    fn cgroup(&self, _: &[Limit]) -> Result<PathBuf, Lack> {
+        Ok(PathBuf::new())
+    }
+
+    fn mounts(&self) -> &Result<Vec<Mount>, String> {
+        &self.1
+    }
+}

@@ -1,0 +1,178 @@
+//! How `[net]` and `[secrets]` are kept on this host.
+
+use super::grants::{Access, Grant};
+use super::host::abi;
+use super::{Outcome, Planner};
+use policy_format::Rule;
+use policy_format::env::Variable;
+use policy_format::net::{Endpoint, Name, Request};
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+pub const DNS_PORT: u16 = 53;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ip {
+    /// No IP socket can be made.
+    #[default]
+    Closed,
+    Unrestricted,
+    /// A network namespace, whose only way out is the gateway.
+    Private,
+    /// The host's network. Landlock denies every connect, and the broker makes the allowed ones.
+    /// On macOS, Seatbelt allows only the gateway and some ports on loopback.
+    Brokered,
+}
+
+#[derive(Debug, Default)]
+pub struct Network {
+    pub ip: Ip,
+    pub allow: Vec<Endpoint>,
+    pub resolve: Vec<(Name, IpAddr)>,
+    pub secrets: Vec<Secret>,
+    /// Whether the user is asked about what `allow` lacks.
+    pub asks: bool,
+    /// Whether there is a gateway only so that it can say what it refuses.
+    shows_targets: bool,
+    pub local: bool,
+    pub listen: Vec<u16>,
+    /// Whether Unix sockets other than pairs can be made.
+    pub has_unix: bool,
+    /// Whether the supervisor makes the program's connections.
+    pub has_broker: bool,
+}
+
+/// A plan holds no secret's value.
+#[derive(Debug)]
+pub struct Secret {
+    pub name: String,
+    pub hosts: Vec<Endpoint>,
+    pub requests: Vec<Request>,
+}
+
+impl Network {
+    /// All that can be reached through the gateway.
+    pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        self.allow
+            .iter()
+            .chain(self.secrets.iter().flat_map(|s| &s.hosts))
+    }
+
+    pub fn has_gateway(&self) -> bool {
+        self.endpoints().next().is_some() || self.asks || self.shows_targets
+    }
+
+    /// The ports that lead to the gateway in a network namespace, whatever the address.
+    pub fn gateway_ports(&self) -> BTreeSet<u16> {
+        let listed = self.endpoints().flat_map(|endpoint| endpoint.ports());
+        let asked = [80, 443].into_iter().filter(|_| self.asks);
+        listed.copied().chain(asked).collect()
+    }
+
+    /// A program that is refused a socket never says where it wanted to go. So this lets it have
+    /// one, as a policy with an empty `allow` and `unix` would, and the connection is refused instead.
+    pub(super) fn show_targets(&mut self, has_namespace: bool, landlock: u32) {
+        self.ip = match self.ip {
+            Ip::Closed if has_namespace => Ip::Private,
+            Ip::Closed if landlock >= abi::TCP => Ip::Brokered,
+            ip => ip,
+        };
+        self.shows_targets = matches!(self.ip, Ip::Private | Ip::Brokered);
+        self.has_unix = true;
+        self.choose_broker(landlock);
+    }
+
+    fn choose_broker(&mut self, landlock: u32) {
+        self.has_broker = self.ip == Ip::Brokered || (self.has_unix && landlock < abi::UNIX);
+    }
+
+    pub fn may_serve(&self) -> bool {
+        self.local || !self.listen.is_empty() || self.ip == Ip::Unrestricted
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn network(&mut self, grants: &[Grant], landlock: u32) -> Network {
+        let mut network = Network::default();
+        let mut needs_ip = Vec::new();
+        for rule in self.policy.rules() {
+            match rule {
+                Rule::Resolve(name, ip) => network.resolve.push((name.clone(), *ip)),
+                Rule::Allow(endpoint) => network.allow.push(endpoint.clone()),
+                Rule::Ask => network.asks = true,
+                Rule::Local => network.local = true,
+                Rule::Listen(port) => network.listen.push(*port),
+                Rule::SecretHost(name, host) if self.is_left_out(name) => {
+                    network.allow.push(host.clone())
+                }
+                Rule::SecretHost(name, _)
+                    if network
+                        .secrets
+                        .last()
+                        .is_none_or(|s| s.name != name.as_str()) =>
+                {
+                    network.secrets.push(self.secret(name.as_str()));
+                }
+                _ => continue,
+            }
+            if !matches!(rule, Rule::Resolve(..)) {
+                needs_ip.push(rule);
+            }
+        }
+        self.check_providers();
+        self.unbind_redirected_keys(&mut network);
+        if self.policy.has(&Rule::Unrestricted) {
+            network.ip = Ip::Unrestricted;
+        } else if !needs_ip.is_empty() {
+            match self.host.namespaces() {
+                Ok(namespaces) if namespaces.net => network.ip = Ip::Private,
+                _ if landlock >= abi::TCP => network.ip = Ip::Brokered,
+                _ => {
+                    for rule in needs_ip {
+                        let reason = "it takes a network namespace or Landlock's TCP rules, and this host has neither";
+                        let remedy = "use Linux 6.7 or later, or allow user namespaces: see `sectool doctor`";
+                        self.unkept(Outcome::Droppable, rule, reason, remedy);
+                    }
+                    network = Network::default();
+                }
+            }
+        }
+        network.has_unix = network.local || grants.iter().any(|g| g.access == Access::Connect);
+        network.choose_broker(landlock);
+        network
+    }
+
+    fn is_left_out(&self, secret: &Variable) -> bool {
+        self.context.variable(secret.as_str()).is_none()
+            && self.policy.has(&Rule::SecretOptional(secret.clone()))
+    }
+
+    fn secret(&mut self, name: &str) -> Secret {
+        let mut secret = Secret {
+            name: name.into(),
+            hosts: Vec::new(),
+            requests: Vec::new(),
+        };
+        for rule in self.policy.rules() {
+            match rule {
+                Rule::SecretHost(of, host) if of.as_str() == name => {
+                    secret.hosts.push(host.clone())
+                }
+                Rule::SecretRequest(of, r) if of.as_str() == name => {
+                    secret.requests.push(r.clone())
+                }
+                _ => {}
+            }
+        }
+        if self.context.variable(name).is_none() {
+            let (subject, reason) = (format!("secrets.{name}"), format!("${name} is not set"));
+            self.unkept(
+                Outcome::Refused,
+                &subject,
+                reason,
+                "set it in the loader's environment",
+            );
+        }
+        secret
+    }
+}

@@ -1,0 +1,11 @@
+//! What planning asks of the operating system that it runs on.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+
+#[cfg(target_os = "linux")]
+pub use linux::{home_of_account, open_exact, respell};
+#[cfg(target_os = "macos")]
+pub use macos::{home_of_account, open_exact, respell};

@@ -1,0 +1,161 @@
+//! Following a path to where it really leads, noting each symlink on the way.
+
+use crate::platform;
+use nix::errno::Errno;
+use nix::sys::stat::fstat;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Directory,
+    File,
+    /// A device, socket or FIFO.
+    Special,
+    Absent,
+}
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// Absolute, with no symlink, `.` or `..`.
+    pub path: PathBuf,
+    pub kind: Kind,
+    pub has_other_names: bool,
+    /// The symlinks that led here. A restriction keeps them in place.
+    pub links: Vec<PathBuf>,
+    /// `path` is a directory on the way, which this user cannot enter.
+    pub is_blocked: bool,
+}
+
+impl Place {
+    pub fn new(path: PathBuf, kind: Kind) -> Place {
+        Place {
+            path,
+            kind,
+            has_other_names: false,
+            links: Vec::new(),
+            is_blocked: false,
+        }
+    }
+}
+
+/// Remembers the real directories that it has seen, and does not look at them again.
+#[derive(Default)]
+pub struct Resolver(BTreeSet<OsString>);
+
+impl Resolver {
+    /// `path` is absolute.
+    pub fn resolve(&mut self, path: &Path) -> io::Result<Place> {
+        let mut place = match self.open(path) {
+            Some(place) => place,
+            None => {
+                let mut place = Place::new(PathBuf::with_capacity(64), Kind::Directory);
+                self.follow(&mut place, path)?;
+                place
+            }
+        };
+        platform::respell(&mut place.path);
+        place.links.iter_mut().for_each(platform::respell);
+        Ok(place)
+    }
+
+    /// The place, if it exists and can be reached.
+    pub fn existing(&mut self, path: &Path) -> Option<Place> {
+        let place = self.resolve(path).ok()?;
+        (place.kind != Kind::Absent && !place.is_blocked).then_some(place)
+    }
+
+    /// Resolves a path that has no symlink in one step, which is most of start-up saved.
+    fn open(&mut self, path: &Path) -> Option<Place> {
+        let bytes = path.as_os_str().as_bytes();
+        let bytes = bytes
+            .strip_suffix(b"/")
+            .filter(|it| !it.is_empty())
+            .unwrap_or(bytes);
+        let (path, mut names) = (
+            Path::new(OsStr::from_bytes(bytes)),
+            bytes.split(|byte| *byte == b'/'),
+        );
+        if names.next() != Some(b"") || names.any(|name| matches!(name, b"" | b"." | b"..")) {
+            return None;
+        }
+        let handle = match platform::open_exact(path) {
+            Err(Errno::ENOENT) => return Some(Place::new(path.into(), Kind::Absent)),
+            opened => opened.ok()?,
+        };
+        let found = fstat(&handle).ok()?;
+        let kind = match found.st_mode & libc::S_IFMT {
+            libc::S_IFLNK => return None,
+            libc::S_IFDIR => Kind::Directory,
+            libc::S_IFREG => Kind::File,
+            _ => Kind::Special,
+        };
+        Some(Place {
+            has_other_names: kind != Kind::Directory && found.st_nlink > 1,
+            ..Place::new(path.into(), kind)
+        })
+    }
+
+    fn follow(&mut self, place: &mut Place, path: &Path) -> io::Result<()> {
+        for component in path.components() {
+            match component {
+                _ if place.is_blocked => break,
+                Component::Normal(name) => {
+                    place.path.push(name);
+                    self.look(place)?;
+                }
+                // The kernel finds nothing behind an absent directory, not even its parent.
+                Component::ParentDir if place.kind != Kind::Directory => {
+                    return Err(ErrorKind::NotFound.into());
+                }
+                Component::ParentDir => drop(place.path.pop()),
+                Component::RootDir => place.path.push("/"),
+                Component::CurDir | Component::Prefix(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn look(&mut self, place: &mut Place) -> io::Result<()> {
+        if place.kind != Kind::Directory {
+            (place.kind, place.has_other_names) = (Kind::Absent, false);
+            return Ok(());
+        }
+        if self.0.contains(place.path.as_os_str()) {
+            return Ok(());
+        }
+        match place.path.symlink_metadata() {
+            Ok(found) if found.is_dir() => drop(self.0.insert(place.path.clone().into())),
+            Ok(found) if found.is_symlink() => {
+                if place.links.len() == MAX_LINKS {
+                    return Err(io::Error::other("too many levels of symbolic links"));
+                }
+                let target = place.path.read_link()?;
+                place.links.push(place.path.clone());
+                place.path.pop();
+                self.follow(place, &target)?;
+            }
+            Ok(found) => {
+                place.kind = if found.is_file() {
+                    Kind::File
+                } else {
+                    Kind::Special
+                };
+                place.has_other_names = found.nlink() > 1;
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => place.kind = Kind::Absent,
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                place.is_blocked = place.path.pop();
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}

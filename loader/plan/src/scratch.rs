@@ -1,0 +1,106 @@
+//! Where the run keeps its own files: its temporary directory and the gateway's CA bundle.
+
+use super::grants::{Access, Grant};
+use super::resolve::{Kind, Place};
+use super::view::{self, TMP};
+use super::{Environment, Network, Planner};
+use nix::unistd::geteuid;
+use policy_format::path::TEMP_DIR;
+use policy_format::{Fs, Rule};
+use std::hash::{BuildHasher, RandomState};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// The places that the loader makes on the host. They share a parent, and their names start with
+/// the loader's pid.
+#[derive(Debug, Default)]
+pub struct Scratch {
+    /// There is none if the run has a private /tmp, or is granted no temporary directory.
+    pub temp: Option<PathBuf>,
+    pub ca_bundle: Option<PathBuf>,
+    /// `$SANDBOX_POLICY`. It lies in the temporary directory, so it takes no grant or clean-up.
+    pub summary: Option<PathBuf>,
+    /// What the program may do in its temporary directory, and in a view's private ones.
+    pub access: Vec<Access>,
+}
+
+impl Scratch {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.temp
+            .iter()
+            .chain(&self.ca_bundle)
+            .map(PathBuf::as_path)
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn scratch(
+        &mut self,
+        grants: &mut Vec<Grant>,
+        environment: &mut Environment,
+        network: &Network,
+        has_view: bool,
+    ) -> Scratch {
+        let temp_access = self.policy.rules().iter().filter_map(|rule| match rule {
+            Rule::Fs(Fs::Execute, path) if path.as_str() == TEMP_DIR => Some(Access::Execute),
+            Rule::Fs(Fs::Write, path) if path.as_str() == TEMP_DIR => Some(Access::Write),
+            _ => None,
+        });
+        let temp_access: Vec<_> = temp_access.collect();
+        let has_private_tmp = has_view && !view::shares_tmp(grants);
+        let mut grant = |path: &Path, kind, access: &[Access]| {
+            let place = Place::new(path.into(), kind);
+            grants.extend(
+                access
+                    .iter()
+                    .map(|access| Grant::implied(place.clone(), *access)),
+            );
+        };
+        let mut scratch = Scratch::default();
+        if !temp_access.is_empty() {
+            scratch.temp = (!has_private_tmp).then(|| self.fresh_path());
+            let temp = scratch.temp.as_deref().unwrap_or(Path::new(TMP));
+            environment.set_temp(self.policy, self.context, temp);
+            let summary = temp.join(".sandbox-policy");
+            environment.set("SANDBOX_POLICY", &summary);
+            scratch.summary = Some(summary);
+        }
+        if let Some(temp) = &scratch.temp {
+            grant(temp, Kind::Directory, &temp_access);
+        }
+        if !network.secrets.is_empty() {
+            let path = scratch.temp.clone().unwrap_or_else(|| self.fresh_path());
+            let bundle = scratch.ca_bundle.insert(path.with_extension("pem"));
+            grant(bundle, Kind::File, &[Access::Read]);
+        }
+        scratch.access = temp_access;
+        scratch
+    }
+
+    /// A path that nobody can guess, in a directory of this user's own.
+    fn fresh_path(&mut self) -> PathBuf {
+        let named = self
+            .context
+            .variable("TMPDIR")
+            .map(|dir| self.context.cwd.join(dir));
+        // The usual one of macOS is so long that no socket's name would fit below the run's own.
+        let named = named.filter(|dir| !self.host.is_mac() || !dir.starts_with("/var/folders"));
+        let candidates = named
+            .into_iter()
+            .chain([TMP, "/var/tmp"].map(PathBuf::from));
+        let mut places = candidates.filter_map(|dir| self.resolver.existing(&dir));
+        let found = places.find(|place| place.kind == Kind::Directory);
+        let base = found.map_or(TMP.into(), |place| place.path);
+        let uid = geteuid().as_raw();
+        let random = RandomState::new().hash_one(()) >> 24;
+        let name = format!("{}-{random:x}", std::process::id());
+        let parent = base.join(format!("sandbox-load-{uid}"));
+        match parent.symlink_metadata() {
+            // Another user got there first.
+            Ok(found) if !found.is_dir() || found.uid() != uid => {
+                base.join(format!("sandbox-load-{name}")).join(name)
+            }
+            _ => parent.join(name),
+        }
+    }
+}

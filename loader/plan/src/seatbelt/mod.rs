@@ -1,0 +1,226 @@
+//! Planning for macOS. It works on any host, and docs/macos.md describes the result.
+
+mod dylibs;
+mod pins;
+mod profile;
+mod syntax;
+
+pub use pins::Pin;
+pub use profile::{Run, profile};
+
+use super::grants::{Access, Grant};
+use super::host::{Host, Lack, Mount, Namespaces, abi};
+use super::resolve::{Kind, Place, Resolver};
+use super::restrictions::Restriction;
+use super::{Context, Environment, Ip, Layers, Level, Outcome, Plan, Planner};
+use super::{REVIEW, Review, masks};
+use policy_format::text::escape;
+use policy_format::{Fs, Limit, Policy, Rule};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::{Path, PathBuf};
+
+/// What no program starts without: the dynamic linker, and the cache that holds the system's libraries.
+const LINKER: [&str; 3] = [
+    "/usr/lib",
+    "/System/Library/dyld",
+    "/System/Volumes/Preboot/Cryptexes/OS",
+];
+
+/// What a plan for macOS has beyond any other.
+pub struct Seatbelt {
+    pub pins: Vec<Pin>,
+}
+
+/// Any Mac: they all offer the same.
+pub struct Mac {
+    namespaces: Result<Namespaces, Lack>,
+    mounts: Result<Vec<Mount>, String>,
+}
+
+impl Default for Mac {
+    fn default() -> Mac {
+        Mac {
+            namespaces: Err(only_linux_has("namespaces")),
+            mounts: Ok(Vec::new()),
+        }
+    }
+}
+
+fn only_linux_has(what: &str) -> Lack {
+    Lack {
+        what: format!("{what}, which macOS lacks"),
+        remedy: "remove the rule; --best-effort runs without it",
+    }
+}
+
+impl Host for Mac {
+    fn is_mac(&self) -> bool {
+        true
+    }
+
+    fn landlock(&self) -> Result<u32, Lack> {
+        Err(only_linux_has("Landlock"))
+    }
+
+    fn namespaces(&self) -> &Result<Namespaces, Lack> {
+        &self.namespaces
+    }
+
+    fn cgroup(&self, _: &[Limit]) -> Result<PathBuf, Lack> {
+        Err(only_linux_has("a cgroup"))
+    }
+
+    fn mounts(&self) -> &Result<Vec<Mount>, String> {
+        &self.mounts
+    }
+}
+
+pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -> Plan {
+    let mut planner = Planner {
+        policy: &policy,
+        context,
+        host: &Mac::default(),
+        resolver: Resolver::default(),
+        unkept: Vec::new(),
+    };
+    planner.refuse_what_takes_linux(review);
+    let mut environment = Environment::new(&policy, context);
+
+    let mut grants = planner.grants();
+    let linker = LINKER.map(|dir| Place::new(dir.into(), Kind::Directory));
+    grants.extend(linker.map(|place| Grant::implied(place, Access::Read)));
+    grants.extend(planner.mach_o_files(&environment));
+    let mut restrictions = planner.restrictions();
+    restrictions.extend(planner.own_restrictions(&grants));
+    planner.keep_throwaway_unchanged(&mut restrictions);
+    masks::shrink(&mut grants, &restrictions);
+
+    // Seatbelt has rules for ports and for Unix sockets, as the latest Landlock does, and needs no broker.
+    let mut network = planner.network(&grants, abi::UNIX);
+    network.has_broker = false;
+    let scratch = planner.scratch(&mut grants, &mut environment, &network, false);
+    let ways = planner.resolve_patterns(&mut restrictions);
+    planner.leave_out_unnameable(&mut grants, &mut restrictions);
+    let pins = planner.pins(&grants, &restrictions, &ways);
+
+    let is_supervised =
+        network.has_gateway() || policy.limit(Limit::WallTime).is_some() || context.log.is_some();
+    let unkept = planner.unkept;
+    Plan {
+        policy,
+        level: match is_supervised {
+            true => Level::Supervised,
+            false => Level::Direct,
+        },
+        is_explained: false,
+        landlock: 0,
+        cwd: context.cwd.clone(),
+        grants,
+        restrictions,
+        layers: Layers::default(),
+        view: None,
+        network,
+        environment,
+        scratch,
+        cgroup: None,
+        seatbelt: Some(Seatbelt { pins }),
+        unkept,
+    }
+}
+
+impl Planner<'_> {
+    fn refuse_what_takes_linux(&mut self, review: Option<&Review>) {
+        let (policy, context) = (self.policy, self.context);
+        let mut refuse = |rule: &dyn std::fmt::Display, what: &str| {
+            let reason = format!("it takes {}", only_linux_has(what).what);
+            self.unkept(Outcome::Refused, rule, reason, "leave it out on a Mac");
+        };
+        if review.is_some() {
+            refuse(&REVIEW, "copy-on-write layers");
+        }
+        if context.is_explained {
+            refuse(&"--explain", "seccomp");
+        }
+        for rule in policy.rules() {
+            match rule {
+                Rule::Strict | Rule::DenyCall(_) | Rule::Kill => refuse(rule, "seccomp"),
+                Rule::Ask => refuse(rule, "`sectool watch`"),
+                _ => {}
+            }
+        }
+        self.cgroup();
+    }
+
+    /// With `--best-effort`, a place whose changes should vanish takes none.
+    fn keep_throwaway_unchanged(&mut self, restrictions: &mut [Restriction]) {
+        for restriction in restrictions.iter_mut().filter(|r| r.kind == Fs::Throwaway) {
+            let lack = Lack {
+                remedy: "use `write`; with --best-effort the place is read-only",
+                ..only_linux_has("copy-on-write layers")
+            };
+            self.lacks(Outcome::Droppable, &restriction.name, &lack);
+            restriction.kind = Fs::ReadOnly;
+        }
+    }
+
+    /// Seatbelt sees a path behind all its symlinks. Returns the way to each pattern's root.
+    fn resolve_patterns(&mut self, restrictions: &mut [Restriction]) -> Vec<Option<Place>> {
+        let resolve = |restriction: &mut Restriction| {
+            let glob = restriction.glob.as_mut()?;
+            let root = self.resolver.resolve(&glob.root).ok();
+            let root = root.filter(|root| !root.is_blocked);
+            glob.root = match &root {
+                Some(root) => root.path.clone(),
+                None => glob.root.components().collect(),
+            };
+            root
+        };
+        restrictions.iter_mut().map(resolve).collect()
+    }
+
+    fn leave_out_unnameable(&mut self, grants: &mut Vec<Grant>, restrictions: &mut [Restriction]) {
+        grants.retain(|grant| {
+            let path = &grant.place.path;
+            let rule = match grant.rule {
+                Some(at) => self.policy.rules()[at].to_string(),
+                None => format!("the grant of {}", escape(path)),
+            };
+            self.can_name(path, Outcome::Droppable, &rule)
+        });
+        for restriction in restrictions {
+            let (outcome, name) = (restriction.outcome(), &restriction.name);
+            (restriction.places).retain(|place| self.can_name(&place.path, outcome, name));
+            if let Some(glob) = &restriction.glob
+                && !glob.parts.is_empty()
+                && let Err(why) = syntax::pattern(glob)
+            {
+                self.cannot_name(&glob.root, why, outcome, name);
+            }
+        }
+    }
+
+    fn can_name(&mut self, path: &Path, outcome: Outcome, rule: &str) -> bool {
+        let spelled = syntax::path(path);
+        (spelled.map_err(|why| self.cannot_name(path, why, outcome, rule))).is_ok()
+    }
+
+    fn cannot_name(&mut self, path: &Path, why: &str, outcome: Outcome, rule: &str) {
+        let reason = format!("a Seatbelt profile cannot name {}: {why}", escape(path));
+        self.unkept(outcome, &rule, reason, "rename it");
+    }
+}
+
+/// The ports on loopback that `rule` lets the program connect to without the gateway. Seatbelt
+/// knows no address but "localhost".
+pub(super) fn direct_ports(rule: &Rule, ip: Ip) -> Vec<u16> {
+    let loopback: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+    let loopback = loopback.map(policy_format::net::Host::Ip);
+    match rule {
+        _ if ip == Ip::Unrestricted => Vec::new(),
+        Rule::Listen(port) => vec![*port],
+        Rule::Allow(entry) if loopback.iter().any(|host| entry.hosts.contains(host)) => {
+            entry.port.map_or(vec![80, 443], |port| vec![port])
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,22 @@
+//! Starts, confines and ends the processes of a supervised run.
+//!
+//! The supervisor is the process that the user started. It passes on signals, prints what its
+//! helpers report, and parses nothing that the program wrote.
+#![forbid(unsafe_code)]
+
+mod gateway;
+#[cfg(target_os = "linux")]
+mod linux;
+mod log;
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(target_os = "linux")]
+mod output;
+mod variables;
+
+pub use gateway::stand_ins;
+#[cfg(target_os = "linux")]
+pub use linux::run;
+pub use log::open as open_log;
+#[cfg(target_os = "macos")]
+pub use macos::run;

@@ -1,0 +1,195 @@
+//! The broker's process: the program's parent, which also serves the calls that seccomp reports.
+//!
+//! It must be the program's ancestor, or Yama and Landlock would keep it from reading a call's
+//! arguments. Its main thread is the [`Parent`], and a second one serves the calls.
+
+use super::helper;
+use super::messages::{Ending, Proceed, Reported, channel};
+use super::parent::{Parent, Program, SupervisorChannel};
+use policy_format::syscalls::Syscall;
+use sandbox_broker::{
+    Brokering, Connector, GatewayLink, Listeners, Observer, OpenFile, Surroundings, names_a_target,
+};
+use sandbox_enforce::seccomp::{self, Denials, Report};
+use sandbox_enforce::view::HostTree;
+use sandbox_enforce::{Listener, helpers};
+use sandbox_events::{Event, Reporter};
+use sandbox_plan::error::{Result, Step};
+use sandbox_plan::{Context, Plan};
+use sandbox_sys::channel::Channel;
+use sandbox_sys::{self as sys, wait_for};
+use std::convert::Infallible;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+
+pub type InitChannel = Channel<Ending, Proceed>;
+
+/// What the broker needs to serve calls.
+pub struct CallService {
+    pub events: Channel<Event, Reported>,
+    pub gateway: Option<GatewayLink>,
+    pub brokering: Brokering,
+    /// The observer explains a run by what the host has, and the run's namespaces hide.
+    pub host_listeners: Option<Listeners>,
+    pub host_tree: Option<HostTree>,
+}
+
+impl CallService {
+    pub fn descriptors(&self) -> impl Iterator<Item = RawFd> {
+        let gateway = self.gateway.iter().map(|link| link.0.as_raw_fd());
+        gateway
+            .chain([self.events.as_raw_fd()])
+            .chain(self.host_listeners.iter().map(AsRawFd::as_raw_fd))
+    }
+}
+
+/// Without `calls` this process is only the parent. It then reads nothing of the program's.
+pub fn run(
+    program: &Program,
+    init: InitChannel,
+    supervisor: SupervisorChannel,
+    calls: Option<CallService>,
+) -> ! {
+    let Err(error) = serve(program, &init, supervisor, calls);
+    end(&init, Err(error))
+}
+
+/// The program dies with this process, and init ends the rest.
+fn end(init: &InitChannel, ending: Result<Ending>) -> ! {
+    let _ = init.send(&ending.into());
+    sys::exit(0)
+}
+
+fn serve(
+    program: &Program,
+    init: &InitChannel,
+    supervisor: SupervisorChannel,
+    calls: Option<CallService>,
+) -> Result<Infallible> {
+    helper::identify_as(if calls.is_some() {
+        c"sandbox-broker"
+    } else {
+        c"sandbox-parent"
+    })?;
+    helper::die_with_parent()?;
+    nix::sys::prctl::set_child_subreaper(true).step("adopt orphans")?;
+    if init.receive().step("hear from the run's init")?.is_none() {
+        sys::exit(0)
+    }
+    let own = |parent: &Parent| {
+        parent
+            .descriptors()
+            .map(|fd| fd.as_raw_fd())
+            .into_iter()
+            .chain([init.as_raw_fd()])
+    };
+    let Some(calls) = calls else {
+        let parent = Parent::start(program, None, supervisor)?;
+        helper::close_all_but(own(&parent))?;
+        sys::keep_capabilities(&[]).step("drop capabilities")?;
+        follow(parent, init)
+    };
+
+    let (plan, job) = (program.plan, program.job);
+    let filter = &seccomp::listener_filter(plan, |call| report(plan, &calls.brokering, call));
+    let inherited = job
+        .inherited
+        .iter()
+        .filter_map(|fd| OpenFile::behind(*fd))
+        .collect();
+    let mut kept = Vec::from_iter(calls.descriptors());
+    let CallService {
+        events,
+        gateway,
+        brokering,
+        host_listeners,
+        host_tree,
+    } = calls;
+    let is_explained = plan.is_explained;
+    let reporter = Reporter::new(job.log.is_some(), move |event| {
+        // A supervisor that has gone is noticed by the main thread.
+        if events.send(&event).is_ok() && is_explained {
+            let _ = events.receive();
+        }
+    });
+    let proxy = program.proxy_port.zip(gateway.clone());
+    let connector =
+        (plan.network.has_broker).then(|| Connector::new(plan, brokering, proxy, reporter.clone()));
+    let connector = connector.transpose()?;
+    kept.extend(connector.as_ref().and_then(Connector::descriptor));
+
+    helpers::enter_broker_domain(plan, job, program.proxy_port)?;
+    let (listeners, programs_end) = channel::<(), ()>()?;
+    let hand_over = &|listener: BorrowedFd| programs_end.send_with(&(), Some(listener));
+    let parent = Parent::start(program, Some(Listener { filter, hand_over }), supervisor)?;
+    drop(programs_end);
+    kept.extend(host_tree.as_ref().map(HostTree::enter).transpose()?);
+    helper::close_all_but(own(&parent).chain(kept).chain([listeners.as_raw_fd()]))?;
+    helpers::confine_broker(plan)?;
+
+    let (context, proxy_port) = (&job.context, program.proxy_port);
+    let serve_calls = move || {
+        // Without a listener the program has not started, and its exit status says so.
+        let Some((_, listener)) = listeners.receive_with().step("get the seccomp listener")? else {
+            return Ok(());
+        };
+        let listener = listener
+            .ok_or(nix::errno::Errno::EMFILE)
+            .step("get the seccomp listener")?;
+        let surroundings = Surroundings {
+            gateway,
+            proxy_port,
+            host_listeners,
+            inherited,
+        };
+        serve_calls(listener, plan, context, connector, reporter, surroundings)
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, || {
+            if let Err(error) = serve_calls() {
+                end(init, Err(error))
+            }
+        });
+        thread.step("start the broker's thread")?;
+        follow(parent, init)
+    })
+}
+
+fn report(plan: &Plan, brokering: &Brokering, call: Syscall) -> Report {
+    match brokering.makes(call) {
+        true if call.name() == "socket" => Report::IfIp,
+        true => Report::Always,
+        false if plan.is_explained && names_a_target(call) => Report::Always,
+        false => Report::Never,
+    }
+}
+
+fn serve_calls(
+    listener: OwnedFd,
+    plan: &Plan,
+    context: &Context,
+    connector: Option<Connector>,
+    reporter: Reporter,
+    surroundings: Surroundings,
+) -> Result<()> {
+    let denials = Denials::of(plan);
+    let profile = sandbox_broker::Profile {
+        error: &|call, arguments| denials.error(call, arguments),
+        unseen: &seccomp::UNSEEN,
+    };
+    let observer =
+        (plan.is_explained).then(|| Observer::new(plan, context, reporter, profile, surroundings));
+    sandbox_broker::serve(listener, observer, connector).step("hear of the program's calls")
+}
+
+fn follow(mut parent: Parent, init: &InitChannel) -> ! {
+    loop {
+        let waited = wait_for(parent.descriptors().map(Some), parent.timeout());
+        if let Some(ending) = waited
+            .step("wait for the program")
+            .and_then(|_| parent.step())
+            .transpose()
+        {
+            end(init, ending)
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! The gateway's process. It alone holds the secrets, and it parses the program's traffic.
+//!
+//! Its main thread serves the network. A second one hears the supervisor and the broker.
+
+use super::helper;
+use super::messages::{FromGateway, GatewayToInit, InsideSocket, ToGateway};
+use policy_format::net::{Host, Name};
+use sandbox_broker::GatewayRequest;
+use sandbox_enforce::{Job, helpers};
+use sandbox_events::Reporter;
+use sandbox_gateway::{Ask, InFlight, Names, Sockets, Waiting};
+use sandbox_plan::error::{Error, REFUSED, Result, Step};
+use sandbox_plan::{Ip, Plan};
+use sandbox_sys::channel::Channel;
+use sandbox_sys::{self as sys, is_readable, wait_for};
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::fs::File;
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// How long the gateway tries to deliver what the program sent just before it exited.
+pub const TIME_TO_FINISH: Duration = Duration::from_secs(2);
+
+type ToSupervisor = Channel<FromGateway, ToGateway>;
+type ToInit = Channel<GatewayToInit, InsideSocket>;
+
+/// What the gateway takes with it. Its other descriptors are closed.
+pub struct GatewayArgs {
+    pub supervisor: ToSupervisor,
+    pub init: ToInit,
+    pub broker: Option<Channel<Option<Name>, GatewayRequest>>,
+    /// On the host's loopback, if the run has no network namespace.
+    pub proxy: Option<TcpListener>,
+    /// The host's ends of the `net.listen` ports.
+    pub inbound: Vec<TcpListener>,
+    pub ca_bundle: Option<File>,
+}
+
+pub fn run(plan: &Plan, job: &mut Job, args: GatewayArgs) -> ! {
+    let GatewayArgs {
+        supervisor,
+        init,
+        broker,
+        proxy,
+        inbound,
+        ca_bundle,
+    } = args;
+    let shared = Arc::new(Shared {
+        supervisor,
+        questions: Mutex::default(),
+        broker,
+        sources: Mutex::default(),
+        names: Default::default(),
+        listeners: Mutex::default(),
+    });
+    let sockets = Sockets {
+        proxy,
+        inbound,
+        ..Sockets::default()
+    };
+    let Err(error) = serve(plan, job, &shared, init, sockets, ca_bundle);
+    shared.fail(error)
+}
+
+fn serve(
+    plan: &Plan,
+    job: &mut Job,
+    shared: &Arc<Shared>,
+    init: ToInit,
+    mut sockets: Sockets,
+    ca_bundle: Option<File>,
+) -> Result<Infallible> {
+    helper::identify_as(c"sandbox-gateway")?;
+    helper::die_with_parent()?;
+    let (reporting, asking) = (shared.clone(), shared.clone());
+    let reporter = Reporter::new(job.log.is_some(), move |event| {
+        reporting.send(FromGateway::Event(event))
+    });
+    let ask: Ask = Arc::new(move |entry, waiting| asking.ask(entry, waiting));
+    let gateway =
+        crate::gateway::prepare(plan, reporter, plan.network.asks.then_some(ask), ca_bundle)?;
+    sys::use_builtin_name_lookup();
+    helper::erase_variables(&mut job.context, |_| false);
+    let listeners = sockets
+        .proxy
+        .iter()
+        .chain(&sockets.inbound)
+        .map(AsRawFd::as_raw_fd);
+    let channels = [shared.supervisor.as_raw_fd(), init.as_raw_fd()].into_iter();
+    helper::close_all_but(
+        listeners
+            .chain(channels)
+            .chain(shared.broker.iter().map(AsRawFd::as_raw_fd)),
+    )?;
+    helpers::confine_gateway(plan)?;
+
+    // The thread comes before the program, which may use up the user's allowance of processes.
+    let _ = shared.names.set(gateway.names());
+    let (control, in_flight) = (shared.clone(), gateway.in_flight());
+    let thread = std::thread::Builder::new().spawn(move || {
+        let Err(error) = control.serve(&in_flight);
+        control.fail(error)
+    });
+    thread.step("start the gateway's thread")?;
+    let mut listeners = lock(&shared.listeners);
+    init.send(&GatewayToInit::Ready)
+        .step("reach the run's init")?;
+    if plan.network.ip == Ip::Private {
+        receive_inside_sockets(&init, &mut sockets)?;
+        sockets.inside = Some(Box::new(move |is_ipv6| {
+            init.send(&GatewayToInit::WantsSocket { is_ipv6 })?;
+            let socket = init.receive_with()?.and_then(|(_, socket)| socket);
+            socket.ok_or_else(|| io::Error::other("the sandbox gave no socket"))
+        }));
+    } else {
+        // Any process on the host can reach this port, and must not get to use the secrets.
+        let shared = shared.clone();
+        sockets.admit = Some(Box::new(move |peer| shared.admit(peer)));
+    }
+    let copies = sockets
+        .proxy
+        .iter()
+        .chain(&sockets.transparent)
+        .map(TcpListener::try_clone);
+    *listeners = copies.collect::<io::Result<_>>().step("copy a socket")?;
+    drop(listeners);
+    gateway.serve(sockets).step("serve the gateway")
+}
+
+fn receive_inside_sockets(init: &ToInit, sockets: &mut Sockets) -> Result<()> {
+    let mut dns_udp = None;
+    loop {
+        match init.receive_with().step("hear from the run's init")? {
+            Some((InsideSocket::NoMore, _)) => return Ok(()),
+            Some((InsideSocket::Proxy, Some(it))) => sockets.proxy = Some(it.into()),
+            Some((InsideSocket::Transparent, Some(it))) => sockets.transparent.push(it.into()),
+            Some((InsideSocket::DnsUdp, Some(it))) => dns_udp = Some(it.into()),
+            Some((InsideSocket::DnsTcp, Some(it))) => {
+                sockets.dns = dns_udp.take().zip(Some(it.into()))
+            }
+            Some(_) => return Err(Error::refused("the gateway has no room for its sockets")),
+            // Init has given up, and tells the supervisor why.
+            None => loop {
+                std::thread::park()
+            },
+        }
+    }
+}
+
+/// What both threads use.
+struct Shared {
+    supervisor: ToSupervisor,
+    questions: Mutex<Questions>,
+    broker: Option<Channel<Option<Name>, GatewayRequest>>,
+    /// Of the connections that the broker has made to the proxy, and that are yet to be accepted.
+    /// Whoever reads the broker's channel holds this lock.
+    sources: Mutex<BTreeSet<SocketAddr>>,
+    names: std::sync::OnceLock<Names>,
+    /// Copies of the sockets on which the program calls.
+    listeners: Mutex<Vec<TcpListener>>,
+}
+
+#[derive(Default)]
+struct Questions {
+    waiting: BTreeMap<u64, Waiting>,
+    asked: u64,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Shared {
+    /// A supervisor that has gone is noticed by the second thread.
+    fn send(&self, message: FromGateway) {
+        let _ = self.supervisor.send(&message);
+    }
+
+    fn fail(&self, error: Error) -> ! {
+        self.send(FromGateway::Failed(error.message));
+        sys::exit(REFUSED)
+    }
+
+    fn ask(&self, entry: policy_format::net::Endpoint, connection: Waiting) {
+        let mut questions = lock(&self.questions);
+        let lapsed = questions.waiting.extract_if(.., |_, it| it.has_given_up());
+        let lapsed = Vec::from_iter(lapsed.map(|(number, _)| FromGateway::Withdrawn(number)));
+        questions.asked += 1;
+        let number = questions.asked;
+        questions.waiting.insert(number, connection);
+        drop(questions);
+        lapsed.into_iter().for_each(|message| self.send(message));
+        self.send(FromGateway::Question(number, entry));
+    }
+
+    fn admit(&self, peer: SocketAddr) -> bool {
+        let mut sources = lock(&self.sources);
+        self.hear_broker(&mut sources);
+        sources.remove(&peer)
+    }
+
+    /// Takes what the broker has sent, and waits for the source of a connection that it is making.
+    /// Says whether more can come.
+    fn hear_broker(&self, sources: &mut BTreeSet<SocketAddr>) -> bool {
+        let Some(broker) = &self.broker else {
+            return false;
+        };
+        let mut is_connecting = false;
+        while is_connecting || is_readable(broker.as_fd()) {
+            let Ok(Some(request)) = broker.receive() else {
+                return false;
+            };
+            is_connecting = matches!(request, GatewayRequest::Connecting);
+            match request {
+                GatewayRequest::Connecting => {}
+                GatewayRequest::Connected(source) => sources.extend(source),
+                GatewayRequest::NameAt(ip) => {
+                    let name = match self.names.get().map(|names| names.host_at(ip)) {
+                        Some(Host::Name(name)) => Some(name),
+                        _ => None,
+                    };
+                    let _ = broker.send(&name);
+                }
+            }
+        }
+        true
+    }
+
+    /// The second thread.
+    fn serve(&self, in_flight: &InFlight) -> Result<Infallible> {
+        let mut broker = self.broker.as_ref().map(AsFd::as_fd);
+        loop {
+            let ready = wait_for([Some(self.supervisor.as_fd()), broker], None);
+            let [from_supervisor, from_broker] = ready.step("wait for the supervisor")?;
+            if from_broker && !self.hear_broker(&mut lock(&self.sources)) {
+                broker = None;
+            }
+            if !from_supervisor {
+                continue;
+            }
+            match self.supervisor.receive().step("hear from the supervisor")? {
+                Some(ToGateway::Answer(number, is_allowed)) => {
+                    let connection = lock(&self.questions).waiting.remove(&number);
+                    connection
+                        .filter(|_| is_allowed)
+                        .into_iter()
+                        .for_each(Waiting::allow);
+                }
+                Some(ToGateway::Finish) => self.finish(in_flight),
+                None => sys::exit(0),
+            }
+        }
+    }
+
+    fn finish(&self, in_flight: &InFlight) -> ! {
+        let (deadline, listeners) = (Instant::now() + TIME_TO_FINISH, lock(&self.listeners));
+        while (listeners.iter().any(|it| is_readable(it.as_fd())) || !in_flight.is_empty())
+            && Instant::now() < deadline
+        {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        sys::exit(0)
+    }
+}

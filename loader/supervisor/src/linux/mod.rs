@@ -1,0 +1,105 @@
+//! A supervised run on Linux. docs/architecture.md has a diagram of its processes.
+//!
+//! `start` forks the gateway and init, and init the broker and the program. `supervise` is the
+//! supervisor's loop. The supervisor and init each clean up if the other dies.
+
+mod approvals;
+mod broker;
+mod cleanup;
+mod gateway;
+mod helper;
+mod init;
+mod masks;
+mod messages;
+mod network;
+mod parent;
+mod scanner;
+mod signals;
+mod start;
+mod supervise;
+
+use crate::output::Output;
+use cleanup::Cleanup;
+use messages::Ending;
+use policy_format::Limit;
+use policy_format::text::escape;
+use sandbox_changes::overlay::Stored;
+use sandbox_enforce::{Job, Prepared, Stop};
+use sandbox_events::Journal;
+use sandbox_plan::Plan;
+use sandbox_plan::error::tell;
+use sandbox_sys::{self as sys, process_tree};
+use signals::Signals;
+use std::time::{Duration, Instant};
+
+/// The status of timeout(1).
+const OUT_OF_TIME: u8 = 124;
+
+/// Returns the status to exit with.
+pub fn run(plan: &Plan, job: &mut Job, prepared: &Prepared) -> Result<u8, Stop> {
+    let started = Instant::now();
+    let deadline =
+        (plan.policy.limit(Limit::WallTime)).map(|ms| started + Duration::from_millis(ms));
+    let signals = Signals::hold()?;
+    let mut stored = Stored::open(plan, &job.command)?;
+    let (mut cleanup, mut journal) = (Cleanup::default(), Journal::new(plan.is_explained));
+    let mut output = None;
+    let outcome = start::start(
+        plan,
+        job,
+        prepared,
+        &signals,
+        &mut stored,
+        &mut cleanup,
+        deadline,
+    )
+    .and_then(|helpers| {
+        let output = output.insert(Output::new(job.log.as_ref(), deadline)?);
+        supervise::supervise(plan, job, helpers, &signals, output, &mut journal, started)
+    });
+    // If init was killed, its processes have come to this one.
+    process_tree::end();
+    cleanup.remove();
+    let (ending, review, output) = match (outcome, output) {
+        (Ok((ending, review)), Some(output)) => (ending, review, output),
+        (Err(Stop::Failed(error)), Some(output)) => (Err(error).into(), None, output),
+        (outcome, output) => {
+            // Nothing has run.
+            output.into_iter().for_each(Output::finish);
+            scanner::close(plan, job, &mut stored, false, &[])
+                .into_iter()
+                .for_each(tell);
+            Stored::remove_empty_stores(plan);
+            signals.restore()?;
+            return outcome.map(|_| unreachable!("a run that has ended has an output"));
+        }
+    };
+    signals::reclaim_terminal();
+    let status = match ending {
+        Ending::Program(status) => status,
+        Ending::OutOfTime => {
+            output.tell("limits.wall_time ran out, so the run was ended");
+            libc::W_EXITCODE(OUT_OF_TIME.into(), 0)
+        }
+        Ending::Failed(status, message) => {
+            output.tell(message);
+            libc::W_EXITCODE(status.into(), 0)
+        }
+    };
+    review.into_iter().for_each(|message| output.tell(message));
+    if plan.is_explained {
+        output.tell(journal.report(status, job.confinement_marker.is_some()));
+    }
+    for (path, rule) in plan.appeared() {
+        let path = escape(path);
+        output.tell(format_args!(
+            "{path} appeared during the run, so {rule} did not protect it"
+        ));
+    }
+    output.finish();
+    if libc::WIFSIGNALED(status) {
+        sys::reraise_signal(libc::WTERMSIG(status));
+        return Ok(128 + libc::WTERMSIG(status) as u8);
+    }
+    Ok(libc::WEXITSTATUS(status) as u8)
+}

@@ -1,0 +1,194 @@
+//! The sockets that the gateway serves, and the routes that lead to them in a network namespace.
+
+use super::messages::{GatewayToInit, InsideSocket};
+use nix::errno::Errno;
+use nix::sys::socket::{
+    AddressFamily, Backlog, SockFlag, SockProtocol, SockType, SockaddrStorage, bind, listen,
+    setsockopt, socket, sockopt,
+};
+use policy_format::net::{Hosts, Range};
+use sandbox_plan::error::{Result, Step, tell};
+use sandbox_plan::{DNS_PORT, Network};
+use sandbox_sys::channel::Channel;
+use sandbox_sys::netlink::{LOOPBACK_INDEX, Netlink, attribute};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+/// Init's end.
+pub type GatewayChannel = Channel<InsideSocket, GatewayToInit>;
+
+/// In a new network namespace, whatever the host has set.
+const FIRST_UNPRIVILEGED: u16 = 1024;
+const CREATE: i32 = libc::NLM_F_ACK | libc::NLM_F_CREATE | libc::NLM_F_REPLACE;
+
+/// Sends the gateway its sockets in this process's network namespace, and returns the proxy's port.
+pub fn open_inside(network: &Network, gateway: &GatewayChannel) -> Result<Option<u16>> {
+    let mut sockets = Vec::new();
+    let proxy_port = network
+        .has_gateway()
+        .then(|| open_gateway(network, &mut sockets));
+    let proxy_port = proxy_port.transpose()?;
+    // Sent back to back, they wake the gateway once.
+    (sockets.iter())
+        .try_for_each(|(role, socket)| gateway.send_with(role, Some(socket.as_fd())))
+        .and_then(|()| gateway.send(&InsideSocket::NoMore))
+        .step("reach the gateway")?;
+    Ok(proxy_port)
+}
+
+fn open_gateway(network: &Network, sockets: &mut Vec<(InsideSocket, OwnedFd)>) -> Result<u16> {
+    add_routes(network).step("route to the gateway")?;
+    let dns = (Ipv4Addr::LOCALHOST, DNS_PORT);
+    sockets.push((
+        InsideSocket::DnsUdp,
+        UdpSocket::bind(dns).step("serve DNS")?.into(),
+    ));
+    sockets.push((
+        InsideSocket::DnsTcp,
+        TcpListener::bind(dns).step("serve DNS")?.into(),
+    ));
+    // Hosts on a port that has another use here are reached through the proxy only.
+    for port in (network.gateway_ports())
+        .into_iter()
+        .filter(|port| *port != DNS_PORT && !network.listen.contains(port))
+    {
+        let listener = match listen_on((Ipv6Addr::UNSPECIFIED, port).into()) {
+            Err(Errno::EAFNOSUPPORT) => listen_on((Ipv4Addr::UNSPECIFIED, port).into()),
+            listener => listener,
+        };
+        let listener = listener.step(&format!("serve port {port}"))?;
+        sockets.push((InsideSocket::Transparent, listener.into()));
+    }
+    let port = proxy_port(network).ok_or(Errno::EADDRINUSE);
+    let port = port.step("serve the proxy")?;
+    let proxy = listen_on((Ipv4Addr::LOCALHOST, port).into()).step("serve the proxy")?;
+    sockets.push((InsideSocket::Proxy, proxy.into()));
+    Ok(port)
+}
+
+/// A port that the policy does not name and, if one is left, that the program cannot bind. On a
+/// `net.listen` port, the proxy would serve the host.
+fn proxy_port(network: &Network) -> Option<u16> {
+    let mut named = network.gateway_ports();
+    named.extend(network.listen.iter().chain([&DNS_PORT]));
+    let mut ports = (1..FIRST_UNPRIVILEGED)
+        .rev()
+        .chain(FIRST_UNPRIVILEGED..=u16::MAX);
+    ports.find(|port| !named.contains(port))
+}
+
+/// Makes the addresses of listed names, and the listed addresses, local to the namespace.
+fn add_routes(network: &Network) -> nix::Result<()> {
+    let routes = Netlink::open(SockProtocol::NetlinkRoute)?;
+    // An address rather than a route, because getaddrinfo looks for one before it asks for IPv4.
+    let mut own = octets(sandbox_gateway::NAMED.first);
+    own[3] = 1;
+    let head = [
+        libc::AF_INET as u8,
+        sandbox_gateway::NAMED.prefix,
+        0,
+        libc::RT_SCOPE_UNIVERSE,
+    ];
+    routes.request(
+        libc::RTM_NEWADDR,
+        CREATE,
+        &[
+            &head,
+            &LOOPBACK_INDEX,
+            &attribute(libc::IFA_LOCAL, &own)[..],
+        ]
+        .concat(),
+        |_| {},
+    )?;
+    for endpoint in network.endpoints() {
+        let Hosts::Range(Range { first, prefix }) = endpoint.hosts else {
+            continue;
+        };
+        let family = if first.is_ipv4() {
+            libc::AF_INET
+        } else {
+            libc::AF_INET6
+        } as u8;
+        let head = [
+            family,
+            prefix,
+            0,
+            0,
+            libc::RT_TABLE_LOCAL,
+            libc::RTPROT_BOOT,
+            libc::RT_SCOPE_HOST,
+            libc::RTN_LOCAL,
+            0,
+            0,
+            0,
+            0,
+        ];
+        let route = [
+            &head[..],
+            &attribute(libc::RTA_DST, &octets(first)),
+            &attribute(libc::RTA_OIF, &LOOPBACK_INDEX),
+        ];
+        match first.is_loopback() {
+            true => {}
+            // A kernel without IPv6 has no use for the route.
+            false => routes
+                .request(libc::RTM_NEWROUTE, CREATE, &route.concat(), |_| {})
+                .or_else(|errno| if first.is_ipv6() { Ok(()) } else { Err(errno) })?,
+        }
+    }
+    Ok(())
+}
+
+fn octets(ip: IpAddr) -> Vec<u8> {
+    match ip {
+        IpAddr::V4(ip) => ip.octets().into(),
+        IpAddr::V6(ip) => ip.octets().into(),
+    }
+}
+
+fn tcp_socket(is_ipv6: bool) -> nix::Result<OwnedFd> {
+    let family = if is_ipv6 {
+        AddressFamily::Inet6
+    } else {
+        AddressFamily::Inet
+    };
+    socket(family, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)
+}
+
+/// Its queue is long, because connections wait in it until the gateway has started.
+pub fn listen_on(address: SocketAddr) -> nix::Result<TcpListener> {
+    let socket = tcp_socket(address.is_ipv6())?;
+    setsockopt(&socket, sockopt::ReuseAddr, &true)?;
+    bind(socket.as_raw_fd(), &SockaddrStorage::from(address))?;
+    listen(&socket, Backlog::MAXCONN)?;
+    Ok(socket.into())
+}
+
+/// Answers the gateway's request for a socket in this network namespace. Says whether more can come.
+pub fn serve_socket_request(gateway: &GatewayChannel) -> bool {
+    let Ok(Some(GatewayToInit::WantsSocket { is_ipv6 })) = gateway.receive() else {
+        return false;
+    };
+    let socket = tcp_socket(is_ipv6).ok();
+    let socket = socket.as_ref().map(AsFd::as_fd);
+    gateway
+        .send_with(&InsideSocket::Unconnected, socket)
+        .is_ok()
+}
+
+/// The host's end of a `net.listen` port. A port that is taken means less access, so the run goes on.
+pub fn inbound(port: u16) -> Vec<TcpListener> {
+    match listen_on((Ipv4Addr::LOCALHOST, port).into()) {
+        Ok(v4) => Vec::from_iter(
+            [v4].into_iter()
+                .chain(listen_on((Ipv6Addr::LOCALHOST, port).into())),
+        ),
+        Err(errno) => {
+            let why = errno.desc();
+            tell(format_args!(
+                "warning: the host cannot reach net.listen = {port}: {why}"
+            ));
+            Vec::new()
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Forking the gateway and init, each with its ends of the channels.
+
+use super::broker::CallService;
+use super::cleanup::Cleanup;
+use super::gateway::{self, GatewayArgs};
+use super::init::Init;
+use super::messages::{
+    FromGateway, FromInit, FromParent, Proceed, Reported, ToGateway, ToParent, channel,
+};
+use super::network::{self, GatewayChannel};
+use super::signals::Signals;
+use nix::sched::CloneFlags;
+use nix::sys::prctl;
+use nix::unistd::Pid;
+use sandbox_broker::{Brokering, GatewayLink, Listeners};
+use sandbox_changes::overlay::Stored;
+use sandbox_enforce::cgroup::{self, Cgroup};
+use sandbox_enforce::namespaces::{self, Identity};
+use sandbox_enforce::{Job, Prepared, Stop, scratch};
+use sandbox_events::Event;
+use sandbox_plan::error::{Result, Step};
+use sandbox_plan::{Ip, Plan};
+use sandbox_sys as sys;
+use sandbox_sys::channel::Channel;
+use std::fs::File;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Instant;
+
+/// The supervisor's ends of the channels.
+pub struct Helpers {
+    pub init: Channel<Proceed, FromInit>,
+    pub parent: Channel<ToParent, FromParent>,
+    pub broker: Option<Channel<Reported, Event>>,
+    pub gateway: Option<Gateway>,
+    pub init_pid: Pid,
+}
+
+pub struct Gateway {
+    pub pid: Pid,
+    pub channel: Arc<Channel<ToGateway, FromGateway>>,
+}
+
+/// The ways to the gateway that init takes with it.
+#[derive(Default)]
+struct GatewayAccess {
+    init: Option<GatewayChannel>,
+    broker: Option<GatewayLink>,
+    proxy_port: Option<u16>,
+}
+
+pub fn start(
+    plan: &Plan,
+    job: &mut Job,
+    prepared: &Prepared,
+    signals: &Signals,
+    stored: &mut Stored,
+    cleanup: &mut Cleanup,
+    deadline: Option<Instant>,
+) -> Result<Helpers, Stop> {
+    let ca_bundle = scratch::create(&plan.scratch);
+    plan.scratch.paths().for_each(|path| cleanup.add(path));
+    prctl::set_child_subreaper(true).step("adopt orphans")?;
+    // It comes first, and sets itself up while the kernel makes the namespaces.
+    let (gateway, access) = start_gateway(plan, job, ca_bundle?)?.unzip();
+    let access = access.unwrap_or_default();
+    let cgroup = plan.cgroup.as_deref().map(|parent| {
+        let dir = cgroup::path_in(parent);
+        cleanup.add(&dir);
+        Cgroup::create(&dir, &plan.policy)
+    });
+    let cgroup = cgroup.transpose()?;
+    let ((init, inits_end), (parent, parents_end)) = (channel()?, channel()?);
+    let (broker, calls) = match plan.has_listener() {
+        true => {
+            let (broker, events) = channel()?;
+            let calls = CallService {
+                events,
+                gateway: access.broker,
+                brokering: Brokering::of(&plan.network)?,
+                // Inside another sandbox, only the report of a server on the host's loopback is lost.
+                host_listeners: (plan.is_explained && plan.network.ip == Ip::Private)
+                    .then(|| Listeners::open().ok())
+                    .flatten(),
+                host_tree: None,
+            };
+            (Some(broker), Some(calls))
+        }
+        false => (None, None),
+    };
+
+    let (identity, namespaces) = (Identity::current(), namespaces_for(plan));
+    let Some(init_pid) = namespaces::fork_into(namespaces)? else {
+        drop((init, parent, broker, gateway));
+        let init = Init {
+            plan,
+            job,
+            prepared,
+            signals,
+            stored,
+            cleanup,
+            supervisor: inits_end,
+            gateway: access.init,
+            cgroup,
+            proxy_port: access.proxy_port,
+            deadline,
+        };
+        init.run(identity, namespaces, parents_end, calls)
+    };
+    Ok(Helpers {
+        init,
+        parent,
+        broker,
+        gateway,
+        init_pid,
+    })
+}
+
+/// A run that reaches no host and that no host reaches has none.
+fn start_gateway(
+    plan: &Plan,
+    job: &mut Job,
+    ca_bundle: Option<File>,
+) -> Result<Option<(Gateway, GatewayAccess)>> {
+    let network = &plan.network;
+    let inbound = network.listen.iter().filter(|_| network.ip == Ip::Private);
+    let inbound = Vec::from_iter(inbound.flat_map(|port| network::inbound(*port)));
+    if !network.has_gateway() && inbound.is_empty() {
+        return Ok(None);
+    }
+    let proxy =
+        (network.ip == Ip::Brokered).then(|| network::listen_on((Ipv4Addr::LOCALHOST, 0).into()));
+    let proxy = proxy.transpose().step("serve the proxy")?;
+    let address = proxy.as_ref().map(|it| it.local_addr()).transpose();
+    let proxy_port = address.step("serve the proxy")?.map(|it| it.port());
+    let ((own_end, supervisor), (inits_end, init)) = (channel()?, channel()?);
+    let (brokers_end, broker) = plan.has_listener().then(channel).transpose()?.unzip();
+    let Some(pid) = sys::fork(CloneFlags::empty()).step("start the gateway")? else {
+        gateway::run(
+            plan,
+            job,
+            GatewayArgs {
+                supervisor,
+                init,
+                broker,
+                proxy,
+                inbound,
+                ca_bundle,
+            },
+        )
+    };
+    let access = GatewayAccess {
+        init: Some(inits_end),
+        broker: brokers_end.map(|it| GatewayLink(it.into())),
+        proxy_port,
+    };
+    Ok(Some((
+        Gateway {
+            pid,
+            channel: own_end.into(),
+        },
+        access,
+    )))
+}
+
+fn namespaces_for(plan: &Plan) -> CloneFlags {
+    let Some(view) = &plan.view else {
+        return CloneFlags::empty();
+    };
+    let mut flags = namespaces::VIEW;
+    flags.set(CloneFlags::CLONE_NEWPID, view.has_pid_namespace);
+    flags.set(CloneFlags::CLONE_NEWNET, plan.network.ip == Ip::Private);
+    flags
+}

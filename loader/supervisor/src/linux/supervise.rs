@@ -1,0 +1,251 @@
+//! The supervisor's loop: from the helpers' messages to the user, and the user's signals to the program.
+
+use super::approvals::{ApprovalQueue, Waiting};
+use super::gateway::TIME_TO_FINISH;
+use super::helper;
+use super::messages::{
+    Ending, FromGateway, FromInit, FromParent, Proceed, Reported, ToGateway, ToParent,
+};
+use super::signals::{self, Signals};
+use super::start::{Gateway, Helpers};
+use crate::output::Output;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use sandbox_enforce::{Job, Stop, descriptors};
+use sandbox_events::control::ControlSocket;
+use sandbox_events::{Journal, Outputs};
+use sandbox_plan::Plan;
+use sandbox_plan::error::{Error, Result, Step};
+use sandbox_sys::{self as sys, is_readable, process_tree, wait_for};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+struct Supervisor<'a> {
+    plan: &'a Plan,
+    helpers: Helpers,
+    journal: &'a mut Journal,
+    audience: Audience<'a>,
+}
+
+struct Audience<'a> {
+    output: &'a Output,
+    approvals: ApprovalQueue,
+}
+
+impl Outputs for Audience<'_> {
+    fn log(&self, line: &str) {
+        self.output.log(line)
+    }
+
+    fn broadcast(&self, line: &str) {
+        self.approvals.broadcast(line)
+    }
+
+    fn tell(&self, message: &str) {
+        self.output.tell(message)
+    }
+}
+
+/// Returns how the run has ended, and the scanner's message.
+pub fn supervise(
+    plan: &Plan,
+    job: &mut Job,
+    helpers: Helpers,
+    signals: &Signals,
+    output: &Output,
+    journal: &mut Journal,
+    started: Instant,
+) -> Result<(Ending, Option<String>), Stop> {
+    // Only now, because init inherits this, and needs its own /proc files until its ids are mapped.
+    nix::sys::prctl::set_dumpable(false).step("protect the supervisor")?;
+    // Inside another sandbox there may be no Unix socket. Then nobody can be asked, which means no.
+    let control = ControlSocket::of_run().ok();
+    // An init that has gone is noticed below.
+    let _ = helpers.init.send(&Proceed);
+    let audience = Audience {
+        output,
+        approvals: ApprovalQueue::default(),
+    };
+    let mut run = Supervisor {
+        plan,
+        helpers,
+        journal,
+        audience,
+    };
+
+    // Signals wait for the program, so that they are not lost if another plan must be tried.
+    match run.hear_init()? {
+        FromInit::NoNamespaces(why) => return Err(Stop::NoNamespaces(Error::refused(why))),
+        FromInit::Ended(ending, review) => return Ok((run.finish(ending), review)),
+        FromInit::Started => {}
+    }
+    helper::erase_variables(&mut job.context, |_| false);
+    descriptors::release(job.inherited.iter().copied().filter(|fd| *fd != 2))?;
+    sys::keep_capabilities(&[]).step("drop capabilities")?;
+
+    let mut has_parent = true;
+    loop {
+        let Helpers {
+            init,
+            parent,
+            broker,
+            gateway,
+            ..
+        } = &run.helpers;
+        let fds = [
+            Some(init.as_fd()),
+            has_parent.then(|| parent.as_fd()),
+            broker.as_ref().map(AsFd::as_fd),
+            gateway.as_ref().map(|it| it.channel.as_fd()),
+            Some(signals.as_fd()),
+            control.as_ref().map(AsFd::as_fd),
+        ];
+        let [
+            from_init,
+            from_parent,
+            from_broker,
+            from_gateway,
+            has_signal,
+            has_caller,
+        ] = wait_for(fds, None).step("wait for the run")?;
+        while has_signal && let Some(signal) = signals.next()? {
+            // A parent that has gone is init's to report.
+            let _ = parent.send(&ToParent::Signal(signal));
+        }
+        if from_broker {
+            run.hear_broker()?;
+        }
+        if from_gateway && let Err(error) = run.hear_gateway() {
+            return Ok(run.abort(error)?);
+        }
+        if has_caller && let Some(stream) = control.as_ref().and_then(ControlSocket::call_back) {
+            run.audience.approvals.admit(stream, plan, job, started);
+        }
+        if from_init && let FromInit::Ended(ending, review) = run.hear_init()? {
+            return Ok((run.finish(ending), review));
+        }
+        if from_parent {
+            has_parent = run.mirror_job_control()?;
+        }
+    }
+}
+
+impl Supervisor<'_> {
+    fn hear_init(&self) -> Result<FromInit> {
+        let message = self
+            .helpers
+            .init
+            .receive()
+            .step("hear from the run's init")?;
+        message.ok_or_else(|| Error::refused("the run's init was killed, so the run was ended"))
+    }
+
+    /// Says whether the program's parent is still there.
+    fn mirror_job_control(&self) -> Result<bool> {
+        let Helpers { init, parent, .. } = &self.helpers;
+        match parent
+            .receive_with()
+            .step("hear from the program's parent")?
+        {
+            None => return Ok(false),
+            Some((FromParent::Stopping(signal), _)) => _ = parent.send(&ToParent::Stopping(signal)),
+            // A second Ctrl-Z can stop this process by itself, and the report is then out of date.
+            Some((FromParent::Stopped(_), Some(state))) if !process_tree::is_stopped(&state) => {}
+            Some((FromParent::Stopped(signal), _)) => {
+                signals::stop_like(signal, [parent.as_fd(), init.as_fd()])?
+            }
+            Some((FromParent::Continued, _)) => {}
+        }
+        Ok(true)
+    }
+
+    /// The death of the broker is init's to report.
+    fn hear_broker(&mut self) -> Result<()> {
+        let Some(broker) = &self.helpers.broker else {
+            return Ok(());
+        };
+        match broker.receive().step("hear from the broker")? {
+            Some(event) => {
+                self.journal.add(event, &self.audience);
+                if self.plan.is_explained {
+                    let _ = broker.send(&Reported);
+                }
+            }
+            None => self.helpers.broker = None,
+        }
+        Ok(())
+    }
+
+    /// It is an error if the gateway has gone.
+    fn hear_gateway(&mut self) -> Result<()> {
+        let Some(Gateway { channel, .. }) = &self.helpers.gateway else {
+            return Ok(());
+        };
+        let approvals = &self.audience.approvals;
+        match channel.receive().step("hear from the gateway")? {
+            Some(FromGateway::Event(event)) => self.journal.add(event, &self.audience),
+            Some(FromGateway::Question(number, entry)) => {
+                approvals.ask(entry, Waiting::new(channel.clone(), number))
+            }
+            Some(FromGateway::Withdrawn(number)) => approvals.withdraw(number),
+            Some(FromGateway::Failed(why)) => return Err(Error::refused(why)),
+            None => {
+                return Err(Error::refused(
+                    "the gateway was killed, so the run was ended",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Has init end the run, which keeps a review's changes in order.
+    fn abort(mut self, error: Error) -> Result<(Ending, Option<String>)> {
+        // To init, any message after the start means the end.
+        let _ = self.helpers.init.send(&Proceed);
+        let FromInit::Ended(_, review) = self.hear_init()? else {
+            return Err(error);
+        };
+        let ending = Ending::Failed(error.status, error.message);
+        self.finish(Ending::OutOfTime);
+        Ok((ending, review))
+    }
+
+    /// Takes the helpers' last events, and collects the helpers. No process of the program is left.
+    fn finish(&mut self, mut ending: Ending) -> Ending {
+        while self
+            .helpers
+            .broker
+            .as_ref()
+            .is_some_and(|it| is_readable(it.as_fd()))
+            && self.hear_broker().is_ok()
+        {}
+        if let Some(Gateway { pid, channel }) = &self.helpers.gateway {
+            let (pid, channel) = (*pid, channel.clone());
+            let has_exited = matches!(ending, Ending::Program(status) if libc::WIFEXITED(status));
+            let time = match has_exited && channel.send(&ToGateway::Finish).is_ok() {
+                true => TIME_TO_FINISH * 2,
+                false => Duration::ZERO,
+            };
+            let deadline = Instant::now() + time;
+            let error = loop {
+                let left = deadline.saturating_duration_since(Instant::now());
+                if left.is_zero() || wait_for([Some(channel.as_fd())], Some(left)) != Ok([true]) {
+                    let _ = kill(pid, Signal::SIGKILL);
+                }
+                if let Err(error) = self.hear_gateway() {
+                    break error;
+                }
+            };
+            let _ = kill(pid, Signal::SIGKILL);
+            let status = waitpid(pid, None);
+            // Init knows only that the gateway did not start.
+            if matches!(status, Ok(nix::sys::wait::WaitStatus::Exited(_, 1..)))
+                && matches!(ending, Ending::Failed(..))
+            {
+                ending = Err(error).into();
+            }
+        }
+        let _ = waitpid(self.helpers.init_pid, None);
+        ending
+    }
+}

@@ -1,0 +1,58 @@
+//! The variables that lead programs to the gateway.
+
+use sandbox_plan::{Environment, Ip, Network};
+use std::path::Path;
+
+const CA_VARIABLES: [&str; 10] = [
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "CARGO_HTTP_CAINFO",
+    "PIP_CERT",
+    "AWS_CA_BUNDLE",
+    "DENO_CERT",
+    "NIX_SSL_CERT_FILE",
+];
+
+pub fn point_at_proxy(environment: &mut Environment, network: &Network, port: u16) {
+    let proxy = format!("http://127.0.0.1:{port}");
+    // The gateway's loopback is the host's, so the run's own servers are reached directly.
+    let direct = if network.may_serve() {
+        "localhost,127.0.0.1,::1"
+    } else {
+        ""
+    };
+    for (name, value) in [
+        ("HTTP_PROXY", &*proxy),
+        ("HTTPS_PROXY", &proxy),
+        ("ALL_PROXY", &proxy),
+        ("NO_PROXY", direct),
+    ] {
+        environment.set(name, value);
+        environment.set(&name.to_lowercase(), value);
+    }
+    // In a network namespace Node needs no proxy, and Node 22 warns of this variable at every start.
+    if network.ip != Ip::Private {
+        environment.set("NODE_USE_ENV_PROXY", "1");
+    }
+    // Java reads no proxy variable. It announces this one at every start, so it is only added to.
+    let mut variables = environment.0.iter_mut();
+    if let Some((_, options)) = variables.find(|(name, _)| name == "JAVA_TOOL_OPTIONS") {
+        // Seatbelt's `localhost` does not cover the IPv6 form in which Java dials 127.0.0.1.
+        if cfg!(target_os = "macos") {
+            options.push(" -Djava.net.preferIPv4Stack=true");
+        }
+        for scheme in ["http", "https"] {
+            options.push(format!(
+                " -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"
+            ));
+        }
+    }
+}
+
+/// Has programs trust the certificates that the gateway makes for the hosts of secrets.
+pub fn point_at_ca_bundle(environment: &mut Environment, bundle: &Path) {
+    (CA_VARIABLES.iter()).for_each(|name| environment.set(name, bundle));
+}
