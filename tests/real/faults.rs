@@ -62,7 +62,8 @@ fn assert_survives(fault: &str, assert_stopped: fn(&Output)) {
         for (call, number) in points {
             let point = format!("inject={call}:{fault}:when={number}");
             review(world);
-            assert_stopped(&apply_traced(world, &point));
+            let faulty = apply_traced(world, &point);
+            assert_stopped(&faulty);
 
             let between = sh(
                 world,
@@ -72,6 +73,7 @@ fn assert_survives(fault: &str, assert_stopped: fn(&Output)) {
                 between.lines().all(|it| whole.contains(it)),
                 "{point}\n{between}"
             );
+            assert!(!faulty.status.success() || between == after, "{point}");
             assert!(between.contains("./edited f"), "{point}\n{between}");
             let again = world.sectool(&["changes", "apply", "one"]);
             // The fault came after the last change, while the run was being deleted.
@@ -96,6 +98,9 @@ fn apply_can_be_killed_at_any_point() {
 #[test]
 fn apply_can_run_out_of_disk_at_any_point() {
     assert_survives("error=ENOSPC", |output| {
-        output.assert_status(2).assert_says("No space left");
+        // A full state disk does not stop it. The caller then checks that it has done everything.
+        if !output.status.success() {
+            output.assert_status(2).assert_says("No space left");
+        }
     });
 }

@@ -208,7 +208,7 @@ fn mount_tmpfs(dir: &Path) -> io::Result<Tree> {
 
 /// Shows `lower` at `at`, with the changes going to the layer in `slot`.
 fn overlay(lower: &Tree, slot: &Path, at: &Path) -> io::Result<()> {
-    let (slot, at) = (Tree::at(slot)?, Tree::at(at)?);
+    let (slot, point) = (Tree::at(slot)?, Tree::at(at)?);
     // This fails on a file system without extended attributes. Overlayfs would mount there, and then
     // be unable to replace a directory.
     attribute(&slot.0, "user.overlay.opaque")?;
@@ -222,7 +222,19 @@ fn overlay(lower: &Tree, slot: &Path, at: &Path) -> io::Result<()> {
          userxattr,index=off,xino=off,volatile"
     );
     let kind = Some("overlay");
-    Ok(mount(kind, &*handle(&at), kind, flags, Some(&*options))?)
+    mount(kind, &*handle(&point), kind, flags, Some(&*options))?;
+    // If overlayfs cannot create its files in the work directory, it mounts read-only, and says so
+    // only in the kernel's log.
+    match fstatvfs(&Tree::at(at)?.0)?
+        .flags()
+        .contains(FsFlags::ST_RDONLY)
+    {
+        true => Err(io::Error::new(
+            io::ErrorKind::StorageFull,
+            "it has no room for its own files",
+        )),
+        false => Ok(()),
+    }
 }
 
 /// `view` without the paths that a resumed run has deleted. It was planned on the real project.

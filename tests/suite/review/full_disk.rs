@@ -94,3 +94,22 @@ fn a_directory_without_a_record_is_removed_or_shown() {
         assert!(world.tree(STORE).is_empty());
     });
 }
+
+#[test]
+fn a_start_with_few_inodes_left_works_or_is_refused_and_leaves_nothing() {
+    check(REVIEW, |world| {
+        // Each round has one more inode, so each step of the start fails once.
+        let script = format!(
+            "run :; n=0; while touch ~/.local/state/$n 2>/dev/null; do n=$((n + 1)); done
+            until run 'echo started >file'; do
+                ls -A {STORE}; n=$((n - 1)); rm ~/.local/state/$n
+            done
+            sectool changes apply >/dev/null; cat file"
+        );
+        let output = on_small_disk(world, "size=1m,nr_inodes=60", &script);
+        assert!(
+            !output.assert_stdout("started").stderr.contains("Read-only"),
+            "{output}"
+        );
+    });
+}

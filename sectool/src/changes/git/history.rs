@@ -69,6 +69,7 @@ pub fn read<'c>(
     }
     let histories = repositories
         .into_iter()
+        .take(MAX_REPOSITORIES + 1)
         .enumerate()
         .map(|(number, (dir, changes))| {
             let updates = match number < MAX_REPOSITORIES {
@@ -169,6 +170,7 @@ fn before_and_after<'t>(
     for (name, change) in changes {
         match change.new.map(|node| node.kind) {
             Some(Type::File) => after.copy(name, side.upper.file(&change.path)?)?,
+            _ if *name == "HEAD" => return Err(io::Error::other("the run removes HEAD")),
             Some(Type::Directory) | None => {}
             Some(_) => return Err(io::Error::other("a reference is not a regular file")),
         }
