@@ -16,10 +16,10 @@ const USER_BINS: &[&str] = &[".local/bin", "bin", ".cargo/bin"];
 const SYSTEM_BINS: &[&str] = &["/usr/local/bin", "/usr/bin", "/bin"];
 
 pub fn find<'a>(plan: &'a Plan, context: &Context) -> Vec<(&'a Rule, String)> {
-    let places = Places::new(plan, context);
+    let sensitive = SensitivePaths::new(plan, context);
     let mut risks = Vec::new();
     for (index, rule) in plan.policy.rules().iter().enumerate() {
-        // A policy travels, so a path counts as written even if this machine lacks it.
+        // A policy is used on other machines too, so a path counts even if this one lacks it.
         let written = match rule {
             Rule::Fs(kind, path) if !kind.is_restriction() && path.as_str() != TEMP_DIR => {
                 context.literal(path)
@@ -31,7 +31,7 @@ pub fn find<'a>(plan: &'a Plan, context: &Context) -> Vec<(&'a Rule, String)> {
         let mut paths = written
             .into_iter()
             .chain(resolved.map(|grant| grant.place.path.clone()));
-        let risk = paths.find_map(|path| places.risk(rule, &path));
+        let risk = paths.find_map(|path| sensitive.risk(rule, &path));
         risks.extend(
             risk.or_else(|| other_risk(rule, &plan.policy))
                 .map(|risk| (rule, risk)),
@@ -40,15 +40,15 @@ pub fn find<'a>(plan: &'a Plan, context: &Context) -> Vec<(&'a Rule, String)> {
     risks
 }
 
-struct Places {
+struct SensitivePaths {
     home: PathBuf,
     keys: Vec<PathBuf>,
     bins: Vec<PathBuf>,
     start_up: Vec<PathBuf>,
 }
 
-impl Places {
-    fn new(plan: &Plan, context: &Context) -> Places {
+impl SensitivePaths {
+    fn new(plan: &Plan, context: &Context) -> SensitivePaths {
         let home = context.home().unwrap_or_else(|| "/root".into());
         let list = |in_home: &[&str], system: &[&str]| -> Vec<PathBuf> {
             in_home
@@ -79,7 +79,7 @@ impl Places {
             bins.retain(is_open);
             start_up.retain(is_open);
         }
-        Places {
+        SensitivePaths {
             home,
             keys,
             bins,

@@ -103,8 +103,9 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         let source = origin.or(preset.map(|name| format!("preset {name}")));
         let named = [Path::new(&args.target)].into_iter();
         let mut named = named.chain(args.destination.as_deref());
-        let is_news = |path: &&PathBuf| named.all(|named| context.cwd.join(named) != **path);
-        let path = decision.path.as_ref().filter(is_news);
+        let is_not_as_named =
+            |path: &&PathBuf| named.all(|named| context.cwd.join(named) != **path);
+        let path = decision.path.as_ref().filter(is_not_as_named);
         output::text(&describe(verb, &target, &decision, path, source, exposed))?;
         if let Some(runner) = runner {
             output::text(&format!(

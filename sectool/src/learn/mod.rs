@@ -1,19 +1,20 @@
 //! `sectool learn`: a policy from one unconfined run.
 //!
-//! `record` runs the command. `lesson` finds what the policy so far would deny of that, with `places`,
-//! `hosts` and `programs` to put it as a person would. `page` adds the lines to the file.
+//! `record` runs the command and notes its accesses. `missing` finds those that the policy so far
+//! would deny, and `generalize`, `hosts` and `programs` turn them into the rules that a person would
+//! write. `policy_file` adds those rules to the file.
 
+mod generalize;
 mod hosts;
-mod lesson;
-mod page;
-mod places;
+mod missing;
+mod policy_file;
 mod programs;
 mod record;
 mod trace;
 
 use crate::output;
-use lesson::Lesson;
-use page::Page;
+use missing::MissingRules;
+use policy_file::PolicyFile;
 use policy_format::Rule;
 use policy_format::text::escape;
 use sandbox_enforce::Machine;
@@ -47,18 +48,19 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let mut context = Context::here()?;
     let program = find_command(&args.command[0]).map_err(|e| format!("cannot run {name}: {e}"))?;
     context.program = Some(context.cwd.join(&program));
-    // A file that cannot be added to must not cost a whole run.
-    let so_far = Page::open(&args.output)?.policy()?;
+    // The policy is read before the run too, so that an error in it does not waste the run.
+    let so_far = PolicyFile::open(&args.output)?.policy()?;
     let is_strict = so_far.has(&Rule::Strict) || args.strict_syscalls;
-    // Trying namespaces out takes a process with one thread.
+    // The test for namespaces needs a single-threaded process, and recording starts threads.
     let machine = Machine::tried();
     machine.namespaces();
 
     eprintln!("sectool: this run of {name} is NOT CONFINED: it can do all that you can");
     let record = record::run(&program, &args.command, &so_far, is_strict)?;
-    let mut lesson = Lesson::new(Page::open(&args.output)?, &record, context, &machine)?;
-    lesson.learn(&args.command, is_strict)?;
-    let (added, warnings, mut notes) = lesson.save()?;
+    let mut missing =
+        MissingRules::new(PolicyFile::open(&args.output)?, &record, context, &machine)?;
+    missing.find(&args.command, is_strict)?;
+    let (added, warnings, mut notes) = missing.save()?;
     if record.status != 0 {
         let status = record.status;
         notes.push(format!(

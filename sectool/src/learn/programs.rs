@@ -28,9 +28,9 @@ const FAMILIES: [(&str, &str, &str); 14] = [
     ("chromium", "chromium chrome", "CHROME_"),
 ];
 
-/// What a program uses in the home directory, and its preset moves or shows it to do without.
-/// A new file there would take all of its directory, keys included.
-const SPARED: [(&str, &str); 2] = [
+/// Paths that a program uses when it is unconfined, and does not need under its preset. They get no
+/// grant, because creating one of them would need its whole directory, which holds keys.
+const UNNEEDED: [(&str, &str); 2] = [
     (
         "claude-code",
         "~/ ~/.claude.json* ~/.claude/plugins* ~/.cache/claude-cli-nodejs*",
@@ -38,10 +38,10 @@ const SPARED: [(&str, &str); 2] = [
     ("rust", "~/.cargo/.global-cache* ~/.cargo/.package-cache*"),
 ];
 
-pub fn is_spared(in_home: &Path, programs: &BTreeSet<String>) -> bool {
+pub fn is_unneeded(in_home: &Path, programs: &BTreeSet<String>) -> bool {
     let is_covered = |pattern| wildcard::matches(pattern, &format!("~/{}", in_home.display()));
     let has_run = |preset| presets(programs).any(|(it, _)| it == preset);
-    (SPARED.iter()).any(|(preset, paths)| paths.split(' ').any(is_covered) && has_run(*preset))
+    (UNNEEDED.iter()).any(|(preset, paths)| paths.split(' ').any(is_covered) && has_run(*preset))
 }
 
 fn families(
@@ -65,7 +65,8 @@ pub fn presets(programs: &BTreeSet<String>) -> impl Iterator<Item = (&'static st
     families(programs).map(|(preset, program, _)| (preset, program))
 }
 
-/// No one can see a program read a variable, so this goes by names: its own, and those in the command.
+/// Whether the run may have read `variable`. No system call shows that, so this guesses from the
+/// names of the programs that ran, and from the variables that the command mentions.
 pub fn may_read(variable: &str, programs: &BTreeSet<String>, command: &[OsString]) -> bool {
     let (stem, _) = variable.split_once('_').unwrap_or_default();
     let mut starts = families(programs).flat_map(|(.., starts)| starts.split(' '));

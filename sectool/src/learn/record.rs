@@ -1,4 +1,4 @@
-//! What a run did.
+//! Runs a command unconfined, and records its accesses.
 
 use super::hosts::{self, Traffic};
 use super::trace::{Seen, trace};
@@ -19,11 +19,11 @@ use std::process::Command;
 #[derive(Default)]
 pub struct Record {
     pub status: i32,
-    /// Behind all symlinks, and without the run's temporary directory.
+    /// With symlinks resolved, and without the run's temporary directory.
     pub accesses: BTreeSet<(PathBuf, Operation)>,
     /// The directories whose entries were read.
     listed: HashSet<OsString>,
-    /// The others that were opened.
+    /// The directories that were opened and not read.
     unlisted: HashSet<OsString>,
     /// The entries that did not exist before.
     pub made: BTreeSet<PathBuf>,
@@ -34,7 +34,7 @@ pub struct Record {
     /// The programs whose accesses could not be seen.
     pub hidden: BTreeSet<String>,
     temp: PathBuf,
-    /// As the program named them. Most accesses repeat.
+    /// The accesses as the program named them, to skip the many that repeat.
     seen: HashSet<(OsString, Operation)>,
 }
 
@@ -44,7 +44,7 @@ pub fn run(
     so_far: &Policy,
     every_call: bool,
 ) -> Result<Record, Box<dyn Error>> {
-    // A confined run has a temporary directory of its own too, so nothing in this one takes a rule.
+    // A confined run has a temporary directory of its own too, so nothing in this one needs a rule.
     let temp = tempfile::Builder::new()
         .prefix("sectool-learn-")
         .tempdir()?;
@@ -136,8 +136,8 @@ impl Record {
     }
 }
 
-/// As `canonicalize`, which takes a call for each part, while the program waits. Most paths have no
-/// symlink, and one call tells that.
+/// A faster `canonicalize`, since the program waits meanwhile. Most paths have no symlink, which one
+/// system call confirms; `canonicalize` makes one for each component.
 fn real_path(absolute: &Path) -> io::Result<PathBuf> {
     let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
     let is_real = !absolute.iter().any(|part| part == "..")

@@ -1,7 +1,7 @@
-//! The policy file that is being added to. What it holds stays as it is, comments and all.
+//! Adds entries to a policy file, and keeps its other content and its comments as they are.
 
-use policy_format::Policy;
 use policy_format::text::escape;
+use policy_format::{Line, Policy};
 use std::error::Error;
 use std::fs;
 use std::io::{ErrorKind, Write};
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 use toml_edit::{Array, DocumentMut, Item, RawString, Value};
 
-const OPENING: &str =
+const HEADER: &str =
     "# Learned from what a run did. Another run may need more: learn again to add that.\n";
 const WARNING: &str = "# !! WARNING";
 const WIDTH: usize = 100;
@@ -18,23 +18,23 @@ const WIDTH: usize = 100;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 #[derive(Clone)]
-pub struct Page {
+pub struct PolicyFile {
     path: PathBuf,
     document: DocumentMut,
     /// The comments of a file that has no key yet. They stay at its top.
-    opening: String,
+    header: String,
 }
 
 /// One setting or one item of a list, such as `fs.read = "~/notes"`.
 #[derive(Clone)]
-pub struct Line {
-    pub toml: String,
+pub struct Entry {
+    pub line: Line,
     pub comment: String,
     pub warning: Option<String>,
 }
 
-impl Page {
-    pub fn open(named: &Path) -> Result<Page> {
+impl PolicyFile {
+    pub fn open(named: &Path) -> Result<PolicyFile> {
         let failed = |error: &dyn Error| format!("cannot add to {}: {error}", escape(named));
         let (path, text) = match named.canonicalize() {
             Ok(path) if !path.is_file() => Err(format!("{} is not a file", escape(named)))?,
@@ -43,26 +43,30 @@ impl Page {
                 (path, fs::read_to_string(named).map_err(|e| failed(&e))?)
             }
             Err(e) if e.kind() == ErrorKind::NotFound => {
-                (std::path::absolute(named)?, OPENING.into())
+                (std::path::absolute(named)?, HEADER.into())
             }
             Err(error) => Err(failed(&error))?,
         };
         let mut document: DocumentMut = text.parse().map_err(|e| failed(&e))?;
-        let mut opening = String::new();
+        let mut header = String::new();
         if document.is_empty() {
-            opening = format!("{}\n", std::mem::take(&mut document).to_string().trim_end());
+            header = format!("{}\n", std::mem::take(&mut document).to_string().trim_end());
         }
-        Ok(Page {
+        Ok(PolicyFile {
             path,
             document,
-            opening,
+            header,
         })
     }
 
-    pub fn add(&mut self, line: &Line) -> Result<()> {
-        let (keys, value) = line.toml.split_once(" = ").ok_or("a line has a key")?;
+    pub fn add(&mut self, entry: &Entry) -> Result<()> {
+        let Line {
+            table,
+            key,
+            value,
+            in_list,
+        } = &entry.line;
         let (mut value, mut item): (Value, _) = (value.parse()?, self.document.as_item_mut());
-        let (table, key) = keys.split_once('.').unwrap_or(("", keys));
         if !table.is_empty() {
             item = item[table].or_insert(toml_edit::table());
         }
@@ -74,11 +78,11 @@ impl Page {
             *item = table.into();
         }
         let item = &mut item[key];
-        let comment = match line.comment.as_str() {
+        let comment = match entry.comment.as_str() {
             "" => String::new(),
             comment => format!("  # {comment}"),
         };
-        if value.is_bool() || key == "profile" {
+        if !in_list {
             let before = item.as_value().and_then(|old| old.decor().suffix());
             *item = value
                 .decorated(" ", text(before).to_owned() + &comment)
@@ -90,8 +94,8 @@ impl Page {
             list.iter().last().map(Value::to_string),
             text(Some(list.trailing())),
         );
-        // Calls are many and have no comment, so they share lines.
-        let is_plain = comment.is_empty() && line.warning.is_none() && !before.contains('#');
+        // Entries without a comment share lines, since a strict profile lists many system calls.
+        let is_plain = comment.is_empty() && entry.warning.is_none() && !before.contains('#');
         let follows_plain = last.is_some_and(|last| !last.contains(WARNING));
         let width = list
             .to_string()
@@ -99,7 +103,7 @@ impl Page {
             .lines()
             .last()
             .map_or(0, str::len);
-        let prefix = match &line.warning {
+        let prefix = match &entry.warning {
             _ if is_plain && follows_plain && width + value.to_string().len() + 2 <= WIDTH => {
                 " ".into()
             }
@@ -114,7 +118,7 @@ impl Page {
         Ok(())
     }
 
-    /// The policy that the page holds now.
+    /// The policy that the file would hold if it were saved now.
     pub fn policy(&self) -> Result<Policy> {
         Ok(policy_format::load(self.draft()?.path())?.policy)
     }
@@ -125,7 +129,7 @@ impl Page {
         Ok(draft.persist(&self.path).map(drop)?)
     }
 
-    /// It lies beside the file, because `extends` names other files from there.
+    /// Writes a temporary copy. It lies beside the file, because `extends` takes relative paths from there.
     fn draft(&self) -> Result<NamedTempFile> {
         let write = || {
             let mut builder = tempfile::Builder::new();
@@ -136,7 +140,7 @@ impl Page {
             if let Ok(old) = self.path.metadata() {
                 draft.as_file().set_permissions(old.permissions())?;
             }
-            write!(draft, "{}{}", self.opening, self.document).map(|()| draft)
+            write!(draft, "{}{}", self.header, self.document).map(|()| draft)
         };
         Ok(write().map_err(|error| format!("cannot write {}: {error}", escape(&self.path)))?)
     }
@@ -146,7 +150,7 @@ fn text(raw: Option<&RawString>) -> &str {
     raw.and_then(RawString::as_str).unwrap_or_default()
 }
 
-/// The list at `item`, with whatever follows its last value behind the comma that will come.
+/// Takes `item` as a list to append to. A comment after its last value moves behind the new comma.
 fn take_list(item: &mut Item) -> Array {
     let mut list = match std::mem::take(item).into_value() {
         Ok(Value::Array(list)) => list,
@@ -171,20 +175,24 @@ fn take_list(item: &mut Item) -> Array {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use policy_format::{Fs, Rule};
 
     #[test]
     fn a_line_under_a_warning_holds_only_what_the_warning_is_about() {
         let dir = tempfile::tempdir().unwrap();
-        let mut page = Page::open(&dir.path().join("policy.toml")).unwrap();
+        let mut file = PolicyFile::open(&dir.path().join("policy.toml")).unwrap();
         for (path, warning) in [("/a", Some("a key")), ("/b", None), ("/c", None)] {
-            let line = Line {
-                toml: format!("fs.read = '{path}'"),
+            let entry = Entry {
+                line: Rule::Fs(Fs::Read, path.parse().unwrap()).line(),
                 comment: String::new(),
                 warning: warning.map(String::from),
             };
-            page.add(&line).unwrap();
+            file.add(&entry).unwrap();
         }
-        let text = page.document.to_string();
-        assert!(text.contains("a key\n  '/a',\n  '/b', '/c',\n"), "{text}");
+        let text = file.document.to_string();
+        assert!(
+            text.contains("a key\n  \"/a\",\n  \"/b\", \"/c\",\n"),
+            "{text}"
+        );
     }
 }

@@ -1,14 +1,14 @@
-//! What a policy lacks for a recorded run. The loader's own plan says what is still denied.
+//! The rules that a policy lacks for a recorded run. The loader's own plan decides what is denied.
 
-use super::page::{Line, Page};
-use super::places::Places;
+use super::generalize::Generalizer;
+use super::policy_file::{Entry, PolicyFile};
 use super::programs;
 use super::record::Record;
 use crate::risks;
 use policy_format::net::{Endpoint, Host, Hosts};
 use policy_format::syscalls::{Class, Syscall};
 use policy_format::text::{escape, quote};
-use policy_format::{Fs, Policy, Rule};
+use policy_format::{Fs, Line, Policy, Rule};
 use sandbox_broker::{is_harmless_call, is_harmless_path};
 use sandbox_enforce::Machine;
 use sandbox_plan::decide::{Cause, Credentials, Decider, Fix, Operation};
@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 type Access = (PathBuf, Operation);
 
-/// Accesses that the run needs.
+/// The recorded accesses that the run needs and the policy denies.
 #[derive(Default)]
 struct Denied<'a> {
     ungranted: Vec<&'a Access>,
@@ -32,24 +32,24 @@ fn is_reading((_, operation): &Access) -> bool {
     matches!(operation, Operation::Read | Operation::List)
 }
 
-/// A run makes these or not, as its timing falls.
-const NOW_AND_THEN: [&str; 2] = ["sched_yield", "clock_nanosleep"];
+/// System calls that a program makes or not depending on timing, so one run may miss them.
+const TIMING_DEPENDENT: [&str; 2] = ["sched_yield", "clock_nanosleep"];
 
-pub struct Lesson<'a> {
-    page: Page,
+pub struct MissingRules<'a> {
+    file: PolicyFile,
     before: Policy,
     record: &'a Record,
     context: Context,
     machine: &'a Machine,
     credentials: Credentials,
-    /// Each with its rule; a preset has none.
-    lines: Vec<(Line, Option<Rule>)>,
+    /// The entries to add, each with its rule. An entry of `extends` has none.
+    entries: Vec<(Entry, Option<Rule>)>,
     notes: BTreeSet<String>,
 }
 
-impl<'a> Lesson<'a> {
+impl<'a> MissingRules<'a> {
     pub fn new(
-        page: Page,
+        file: PolicyFile,
         record: &'a Record,
         context: Context,
         machine: &'a Machine,
@@ -57,20 +57,20 @@ impl<'a> Lesson<'a> {
         let hidden = record.hidden.iter();
         let hidden =
             hidden.map(|it| format!("cannot see what {it} used: it forbids looking at its memory"));
-        Ok(Lesson {
-            before: page.policy()?,
-            page,
+        Ok(MissingRules {
+            before: file.policy()?,
+            file,
             record,
             credentials: Credentials::new(&context),
             context,
             machine,
-            lines: Vec::new(),
+            entries: Vec::new(),
             notes: hidden.collect(),
         })
     }
 
-    pub fn learn(&mut self, command: &[OsString], is_strict: bool) -> Result<()> {
-        // First, because a profile that denies a call would make each file seem denied.
+    pub fn find(&mut self, command: &[OsString], is_strict: bool) -> Result<()> {
+        // System calls come first: while `openat` is denied, every file would seem denied too.
         self.calls(is_strict)?;
         let denied = self.presets()?;
         self.network()?;
@@ -88,43 +88,53 @@ impl<'a> Lesson<'a> {
             risk.map(|(_, risk)| risk.clone())
                 .or_else(|| self.credential_in(rule, &decider))
         };
-        let mut lines = self.lines.clone();
-        for (line, rule) in &mut lines {
+        let mut entries = self.entries.clone();
+        for (entry, rule) in &mut entries {
             let rules = match rule {
                 Some(rule) => vec![rule.clone()],
-                None => policy_format::parse("a preset", &line.toml)?
+                None => policy_format::parse("a preset", &entry.line.to_string())?
                     .policy
                     .rules()
                     .to_vec(),
             };
             let mut new = rules.iter().filter(|rule| !self.before.has(rule));
-            line.warning = line.warning.take().or_else(|| new.find_map(warning));
+            entry.warning = entry.warning.take().or_else(|| new.find_map(warning));
         }
-        lines.sort_by_key(|(_, rule)| rule.clone());
+        entries.sort_by_key(|(_, rule)| rule.clone());
         self.notes.extend(
             plan.refusals(false)
                 .map(|it| format!("here the loader cannot enforce {it}")),
         );
-        lines.iter().try_for_each(|(line, _)| self.page.add(line))?;
-        self.page.policy()?;
-        self.page.save()?;
+        entries
+            .iter()
+            .try_for_each(|(entry, _)| self.file.add(entry))?;
+        self.file.policy()?;
+        self.file.save()?;
         let warned =
-            |(line, _): &(Line, _)| Some(format!("{}: {}", line.toml, line.warning.as_ref()?));
-        let warnings = lines.iter().filter_map(warned).collect();
-        let added = lines.into_iter().map(|(line, _)| line.toml).collect();
+            |(entry, _): &(Entry, _)| Some(format!("{}: {}", entry.line, entry.warning.as_ref()?));
+        let warnings = entries.iter().filter_map(warned).collect();
+        let added = entries
+            .into_iter()
+            .map(|(entry, _)| entry.line.to_string())
+            .collect();
         Ok((added, warnings, self.notes.into_iter().collect()))
     }
 
     fn plan(&self) -> Result<Plan> {
-        let mut page = self.page.clone();
-        self.lines.iter().try_for_each(|(line, _)| page.add(line))?;
-        Ok(Plan::new(page.policy()?, &self.context, self.machine))
+        let mut file = self.file.clone();
+        self.entries
+            .iter()
+            .try_for_each(|(entry, _)| file.add(entry))?;
+        Ok(Plan::new(file.policy()?, &self.context, self.machine))
     }
 
     fn add(&mut self, rule: Rule, comment: &str) {
-        let line = line(rule.to_string(), comment);
-        if !self.lines.iter().any(|(other, _)| other.toml == line.toml) {
-            self.lines.push((line, Some(rule)));
+        if !self
+            .entries
+            .iter()
+            .any(|(_, other)| other.as_ref() == Some(&rule))
+        {
+            self.entries.push((entry(rule.line(), comment), Some(rule)));
         }
     }
 
@@ -137,7 +147,7 @@ impl<'a> Lesson<'a> {
         let is_passed_through = |dir: &Path| match is_listed(dir) {
             true => has_walked && is_above(dir),
             // SQLite opens a directory only to flush it.
-            false => self.places().is_shared(dir) || self.credentials.is_exposed_by(dir),
+            false => self.generalizer().is_shared(dir) || self.credentials.is_exposed_by(dir),
         };
         let created = plan.policy.rules().iter().filter_map(|rule| match rule {
             Rule::Fs(Fs::Create, path) => self.context.literal(path),
@@ -149,7 +159,7 @@ impl<'a> Lesson<'a> {
         for access @ (path, operation) in among {
             let is_needless = is_harmless_path(*operation, path)
                 || (path.strip_prefix(&self.credentials.home))
-                    .is_ok_and(|it| programs::is_spared(it, &record.programs))
+                    .is_ok_and(|it| programs::is_unneeded(it, &record.programs))
                 || (*operation == Operation::List && is_passed_through(path))
                 || (*operation == Operation::MakeDirectory && is_made_by_loader(path))
                 || (*operation == Operation::Connect && record.made_above(path).is_some());
@@ -164,24 +174,25 @@ impl<'a> Lesson<'a> {
         denied
     }
 
-    fn places(&self) -> Places<'_> {
-        Places {
+    fn generalizer(&self) -> Generalizer<'_> {
+        Generalizer {
             record: self.record,
             project: &self.context.cwd,
             credentials: &self.credentials,
         }
     }
 
-    /// A preset fits if its program ran, it allows some of what is denied, and it forbids none of the run.
+    /// Adds each preset whose program ran, if it allows some denied access and forbids no recorded one.
+    /// Returns what is still denied.
     fn presets(&mut self) -> Result<Denied<'a>> {
         let all = &self.record.accesses;
         let mut denied = self.denied(&self.plan()?, all);
-        let doings = denied
+        let changes = denied
             .ungranted
             .iter()
             .copied()
             .filter(|it| !is_reading(it));
-        let grants = self.places().grants(doings);
+        let grants = self.generalizer().grants(changes);
         let in_project = |kind| grants.contains(&(self.context.cwd.clone(), kind));
         let is_work = in_project(Fs::Write)
             && (in_project(Fs::Execute) || self.record.programs.contains("git"));
@@ -189,9 +200,14 @@ impl<'a> Lesson<'a> {
         let presets = programs::presets(&self.record.programs);
         let presets = presets.map(|(preset, program)| (preset, format!("it runs {program}")));
         for (preset, why) in workspace.into_iter().chain(presets) {
-            self.lines
-                .push((line(format!("extends = {}", quote(preset)), &why), None));
-            // It may clash with what the file has, as a host does with `net.unrestricted`.
+            let extends = Line {
+                table: String::new(),
+                key: "extends".into(),
+                value: quote(preset),
+                in_list: true,
+            };
+            self.entries.push((entry(extends, &why), None));
+            // A preset may conflict with the file: its `net.allow` does with `net.unrestricted`.
             let plan = self
                 .plan()
                 .ok()
@@ -202,7 +218,7 @@ impl<'a> Lesson<'a> {
             };
             match plan.map(|plan| self.denied(&plan, all)).filter(is_better) {
                 Some(left) => denied = left,
-                None => _ = self.lines.pop(),
+                None => _ = self.entries.pop(),
             }
         }
         Ok(denied)
@@ -211,12 +227,13 @@ impl<'a> Lesson<'a> {
     fn files(&mut self, denied: Denied<'a>) -> Result<()> {
         let plan = self.plan()?;
         let decider = Decider::new(&plan, &self.context);
-        for (path, kind) in self.places().grants(denied.ungranted.iter().copied()) {
+        for (path, kind) in self.generalizer().grants(denied.ungranted.iter().copied()) {
             if let Some(pattern) = decider.pattern(&path) {
                 self.add(Rule::Fs(kind, pattern), &self.use_of(&path, kind));
             }
         }
-        // What is left takes a line of its own: sockets, and interpreters, which the kernel opens unseen.
+        // Sockets are still denied now, and so are interpreters, which the kernel opens without a
+        // system call. Each gets a rule of its own.
         let plan = self.plan()?;
         let decider = Decider::new(&plan, &self.context);
         let agent = self.context.variable("SSH_AUTH_SOCK").map(Path::new);
@@ -244,23 +261,23 @@ impl<'a> Lesson<'a> {
         Ok(())
     }
 
-    /// What the run did below `place`, for a comment.
-    fn use_of(&self, place: &Path, kind: Fs) -> String {
+    /// The comment for a grant of `dir`: what the run used below it.
+    fn use_of(&self, dir: &Path, kind: Fs) -> String {
         let below = self.record.accesses.iter().filter(|(path, operation)| {
             let is_of_kind = match operation {
                 Operation::Read | Operation::List => kind == Fs::Read,
                 Operation::Execute => kind == Fs::Execute,
                 _ => matches!(kind, Fs::Write | Fs::Create),
             };
-            is_of_kind && within(path, place) && path != place
+            is_of_kind && within(path, dir) && path != dir
         });
         let paths: BTreeSet<_> = below.map(|(path, _)| path).collect();
         let example = paths.iter().find(|path| path.is_file());
         let example = example
-            .and_then(|path| path.strip_prefix(place).ok())
+            .and_then(|path| path.strip_prefix(dir).ok())
             .map(escape);
         match (example, paths.len()) {
-            (_, 0) if kind == Fs::Read && place.is_dir() => "to list it".into(),
+            (_, 0) if kind == Fs::Read && dir.is_dir() => "to list it".into(),
             (_, 0) => String::new(),
             (Some(example), 1) => example,
             (Some(example), count) => format!("{example} and {} more", count - 1),
@@ -304,7 +321,7 @@ impl<'a> Lesson<'a> {
         }
         let plan = self.plan()?;
         let decider = Decider::new(&plan, &self.context);
-        let timed = NOW_AND_THEN.into_iter().filter_map(Syscall::named);
+        let timed = TIMING_DEPENDENT.into_iter().filter_map(Syscall::named);
         for call in self
             .record
             .calls
@@ -357,9 +374,9 @@ impl<'a> Lesson<'a> {
     }
 }
 
-fn line(toml: String, comment: &str) -> Line {
-    Line {
-        toml,
+fn entry(line: Line, comment: &str) -> Entry {
+    Entry {
+        line,
         comment: comment.into(),
         warning: None,
     }

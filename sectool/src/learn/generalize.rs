@@ -1,4 +1,4 @@
-//! From accesses to the few grants that a person would write for them.
+//! Turns recorded accesses into the few grants that a person would write for them.
 
 use super::record::Record;
 use policy_format::Fs;
@@ -7,34 +7,36 @@ use sandbox_plan::{in_process_directory, within};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-/// A directory stands for its entries once this many of them are needed.
+/// A whole directory is granted once this many of its entries are needed.
 const MANY: usize = 4;
-/// Where unrelated programs keep their things side by side.
+/// Directories that unrelated programs share, which are never granted for having many entries used.
+/// The relative ones are in the home directory.
 const SHARED: &str = "/ /etc /opt /var /var/lib /var/tmp /tmp /run /srv /mnt /dev /sys /home \
     .cache .config .local .local/bin .local/share .local/state";
 
 pub type Grants = BTreeSet<(PathBuf, Fs)>;
 
-pub struct Places<'a> {
+pub struct Generalizer<'a> {
     pub record: &'a Record,
     pub project: &'a Path,
     pub credentials: &'a Credentials,
 }
 
-impl Places<'_> {
+impl Generalizer<'_> {
     pub fn grants<'p>(&self, accesses: impl Iterator<Item = &'p (PathBuf, Operation)>) -> Grants {
         let needs = accesses.flat_map(|(path, operation)| self.needs(path, *operation));
         let mut grants: Grants = needs.collect();
         for kind in [Fs::Write, Fs::Execute, Fs::Read] {
             drop_covered(&mut grants);
-            let crowded = self.crowded(&grants, kind);
-            grants.extend(crowded.into_iter().map(|dir| (dir, kind)));
+            let much_used = self.much_used(&grants, kind);
+            grants.extend(much_used.into_iter().map(|dir| (dir, kind)));
         }
         drop_covered(&mut grants);
         grants
     }
 
-    /// What the run made has a name of the moment, so the grant is for a place that lasts.
+    /// The grants for one access. What the run created may have another name in the next run, so the
+    /// grant is then for a directory above it.
     fn needs(&self, path: &Path, operation: Operation) -> Vec<(PathBuf, Fs)> {
         let is_made = self.record.made_above(path).is_some();
         let kind = match operation {
@@ -46,50 +48,52 @@ impl Places<'_> {
                     .map(|it| (it.into(), Fs::Write))
                     .into();
             }
-            // The loader makes it on the way to what lies inside.
+            // `fs.create` for a directory inside makes this parent too.
             Operation::MakeDirectory if self.is_shared(path) => return Vec::new(),
             Operation::Read | Operation::List if is_made => return Vec::new(),
             Operation::Read | Operation::List => Fs::Read,
             Operation::Execute => Fs::Execute,
             _ => Fs::Write,
         };
-        let place = match path.parent() {
-            _ if is_made => return self.lasting(path, kind).into_iter().collect(),
+        let granted = match path.parent() {
+            _ if is_made => return self.grant_for_created(path, kind).into_iter().collect(),
             Some(dir) if operation == Operation::Remove => dir,
             _ => path,
         };
-        vec![(place.into(), kind)]
+        vec![(granted.into(), kind)]
     }
 
-    fn lasting(&self, path: &Path, kind: Fs) -> Option<(PathBuf, Fs)> {
+    /// The grant for a `path` that the run created: a new directory of the program's own in a shared
+    /// one, such as `~/.cache/tool`, or else the directory in which it was created.
+    fn grant_for_created(&self, path: &Path, kind: Fs) -> Option<(PathBuf, Fs)> {
         let outermost = self.record.made_above(path)?;
         let made = path.ancestors().take_while(|it| within(it, outermost));
         let own = made.filter(|it| !self.is_shared(it)).last()?;
         let above = own.parent()?;
-        let has_a_home_there = self.is_shared(above) && !above.ends_with("tmp");
-        let (place, is_made) = match has_a_home_there && own.is_dir() && !looks_random(own) {
+        let is_in_shared = self.is_shared(above) && !above.ends_with("tmp");
+        let (granted, is_made) = match is_in_shared && own.is_dir() && !looks_random(own) {
             true => (own, true),
             false => (above, own != outermost),
         };
         match kind {
-            Fs::Write if is_made => Some((place.into(), Fs::Create)),
-            kind => Some((place.into(), kind)),
+            Fs::Write if is_made => Some((granted.into(), Fs::Create)),
+            kind => Some((granted.into(), kind)),
         }
     }
 
     /// The directories of which many entries lead to a grant of this kind.
-    fn crowded(&self, grants: &Grants, kind: Fs) -> Vec<PathBuf> {
+    fn much_used(&self, grants: &Grants, kind: Fs) -> Vec<PathBuf> {
         let mut entries = BTreeMap::<&Path, BTreeSet<&Path>>::new();
         for (path, _) in grants.iter().filter(|grant| grant.1 == kind) {
             for (entry, dir) in path.ancestors().zip(path.ancestors().skip(1)) {
                 entries.entry(dir).or_default().insert(entry);
             }
         }
-        let is_crowded = |(dir, entries): &(&Path, BTreeSet<&Path>)| {
+        let is_much_used = |(dir, entries): &(&Path, BTreeSet<&Path>)| {
             entries.len() >= MANY && !self.is_shared(dir) && !self.credentials.is_exposed_by(dir)
         };
-        let crowded = entries.into_iter().filter(is_crowded);
-        crowded.map(|(dir, _)| dir.into()).collect()
+        let much_used = entries.into_iter().filter(is_much_used);
+        much_used.map(|(dir, _)| dir.into()).collect()
     }
 
     pub fn is_shared(&self, dir: &Path) -> bool {
@@ -101,7 +105,7 @@ impl Places<'_> {
     }
 }
 
-/// Grants are in order, so a directory comes right before what lies in it.
+/// Removes each grant that another includes. In sorted order, a directory comes right before its content.
 fn drop_covered(grants: &mut Grants) {
     let mut above: Vec<(PathBuf, Fs)> = Vec::new();
     let mut sorted = Vec::from_iter(std::mem::take(grants));
