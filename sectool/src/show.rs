@@ -47,8 +47,8 @@ fn show_profile(subject: &Subject) -> Result<ExitCode, Box<dyn Error>> {
     let mut context = subject.context()?;
     subject.supply_secrets(&mut context);
     let plan = Plan::new(subject.policy().clone(), &context, &Mac::default());
-    for unkept in &plan.unkept {
-        eprintln!("sectool: on macOS, the loader cannot enforce {unkept}");
+    for unenforced in &plan.unenforced {
+        eprintln!("sectool: on macOS, the loader cannot enforce {unenforced}");
     }
     if plan.refusals(false).next().is_some() {
         return Ok(ExitCode::FAILURE);

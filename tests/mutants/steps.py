@@ -65,7 +65,7 @@ STEPS = [
     Step("planted symlinks", "paths::", f"{PLAN}/grants.rs", "self.without_planted_links(grants)", "grants"),
     Step("home from a variable", "paths::", f"{PLAN}/grants.rs", "home.is_some_and(|home| within(home, &place.path))", "false"),
     Step("grants inside restrictions", "deny", f"{PLAN}/mod.rs", "masks::shrink(&mut grants, &restrictions);"),
-    Step("splitting a grant", "deny_in_read", f"{PLAN}/mod.rs", "planner.split(&mut grants, &restrictions, &masks, lack);", host="no-userns"),
+    Step("splitting a grant", "deny_in_read", f"{PLAN}/mod.rs", "planner.split(&mut grants, &restrictions, &masks, missing);", host="no-userns"),
     Step("hard links", "deny::", f"{PLAN}/restrictions.rs", "self.check_hard_links(&restriction);"),
     Step("second mounts", "deny::", f"{PLAN}/masks.rs", "paths.extend(aliases::of(&place.path, mounts))", "{}"),
     Step("guarding its own files", "guard::", f"{PLAN}/mod.rs", "restrictions.extend(planner.own_restrictions(&grants));"),

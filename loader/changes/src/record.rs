@@ -4,7 +4,7 @@
 
 use super::directories::DirectoryInodes;
 use super::tree::{Node, Time};
-use sandbox_plan::Fence;
+use sandbox_plan::StoredRestriction;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -26,7 +26,7 @@ pub struct Record {
     /// A host file that is not in the ledger is as the program saw it, if its ctime is earlier.
     pub(super) since: Time,
     /// The restrictions of every start.
-    pub(super) restrictions: Vec<Fence>,
+    pub(super) restrictions: Vec<StoredRestriction>,
     pub(super) ledger: Ledger,
     /// It is not stored: the ledger that is written from it takes its place.
     #[serde(skip)]

@@ -47,10 +47,10 @@ impl From<Error> for Stop {
 
 /// Says what `plan` leaves out. It is called once it is certain that this is the plan that runs.
 pub(crate) fn warn(plan: &Plan) {
-    for unkept in &plan.unkept {
-        match unkept.outcome {
-            Outcome::Warned => tell(format_args!("warning: cannot enforce {unkept}")),
-            _ => tell(format_args!("warning: --best-effort dropped {unkept}")),
+    for unenforced in &plan.unenforced {
+        match unenforced.outcome {
+            Outcome::Warned => tell(format_args!("warning: cannot enforce {unenforced}")),
+            _ => tell(format_args!("warning: --best-effort dropped {unenforced}")),
         }
     }
 }

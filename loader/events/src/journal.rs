@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-/// A program can be denied without end, and the supervisor must stay small.
+/// The most denials that are remembered, since a program can cause any number of them.
 const MAX_KEPT: usize = 5000;
 
 /// Where events go.
@@ -30,7 +30,7 @@ pub struct Journal {
     seen: BTreeSet<(Option<String>, String, String)>,
     /// What the observer cannot see in this run.
     blind_spots: BTreeSet<String>,
-    /// The gateway does not know who calls it. This program did so last.
+    /// The program that connected last. The gateway's refusals are attributed to it.
     latest_client: Option<Program>,
 }
 

@@ -9,7 +9,7 @@ use std::process::ExitStatus;
 pub const MAX_SHOWN: usize = 10;
 /// The most items in the lines that are suggested.
 const MAX_SUGGESTED: usize = 40;
-/// No seccomp filter can tell these from the allowed ones at a bearable cost.
+/// Denials that seccomp cannot report, or only by slowing every allowed use too.
 const NEVER_SEEN: &str = "signals, device ioctls, limits, a 32-bit system call of a 64-bit program, \
     or a stat inside a denied directory or the host's /tmp";
 

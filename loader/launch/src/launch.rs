@@ -57,8 +57,8 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
             return Err(Error::refused(error));
         }
         let mut is_refused = false;
-        for unkept in plan.refusals(options.best_effort) {
-            tell(format_args!("cannot enforce {unkept}"));
+        for unenforced in plan.refusals(options.best_effort) {
+            tell(format_args!("cannot enforce {unenforced}"));
             is_refused = true;
         }
         if is_refused {

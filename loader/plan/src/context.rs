@@ -1,4 +1,4 @@
-//! Where and how a run starts: all that a policy's symbolic paths depend on.
+//! The working directory, environment and options of a run, on which a policy's symbolic paths depend.
 
 pub(super) mod repository;
 
@@ -16,7 +16,7 @@ use zeroize::Zeroize;
 pub struct Context {
     pub cwd: PathBuf,
     pub env: Vec<(OsString, OsString)>,
-    /// Absolute, as it was named. There is none when a policy is only being looked at.
+    /// The program's absolute path, with symlinks unresolved. There is none if no program is to run.
     pub program: Option<PathBuf>,
     /// The stamped file or the policy files that the run starts from.
     pub sources: Vec<PathBuf>,

@@ -51,7 +51,7 @@ impl Planner<'_> {
                     "start in a project's directory, or add the path of those credentials to fs.deny; to expose them, add it to fs.write or fs.read",
                 ),
             };
-            self.unkept(Outcome::Refused, rule, reason, remedy);
+            self.cannot_enforce(Outcome::Refused, rule, reason, remedy);
         }
     }
 

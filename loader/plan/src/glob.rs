@@ -20,7 +20,7 @@ pub struct Glob {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Part {
     Name(Vec<Atom>),
-    /// Never last.
+    /// `**`, which is never the last part.
     AnyDepth,
 }
 
@@ -69,7 +69,7 @@ pub struct Matches {
     pub unlisted: Vec<(PathBuf, io::Error)>,
 }
 
-/// A glob, and the next of its parts to match.
+/// The index of a glob, and of the next of its parts to match.
 type State = (usize, usize);
 
 /// The matches of each glob. One without wildcards matches its root, whether or not that exists.

@@ -1,4 +1,4 @@
-//! What the policy's grants come to on this machine.
+//! Resolves the policy's grants to paths on this machine.
 
 use super::glob;
 use super::paths::{Tree, within};
@@ -26,7 +26,7 @@ pub enum Access {
 pub struct Grant {
     pub place: Place,
     pub access: Access,
-    /// The position of the policy's rule. There is none for what every run gets.
+    /// The index of the rule in the policy. There is none for what every run gets.
     pub rule: Option<usize>,
 }
 
@@ -57,7 +57,7 @@ pub(super) fn writable(grants: &[Grant]) -> Tree<()> {
 }
 
 impl Planner<'_> {
-    /// Only a `create` grant can be for a place that is absent.
+    /// The grants of the policy. Absent paths are left out, except those of `fs.create`.
     pub(super) fn grants(&mut self) -> Vec<Grant> {
         let mut wanted = Vec::with_capacity(self.policy.rules().len());
         let is_mac = self.host.is_mac();
@@ -89,7 +89,7 @@ impl Planner<'_> {
                     Ok(place) if place.is_blocked => continue,
                     Ok(place) if place.kind != Kind::Absent => place,
                     Ok(place) if matches!(rule, Rule::Fs(Fs::Create, _)) => place,
-                    // So a profile that is printed on Linux shows these too.
+                    // These are kept although absent, so that a profile printed on Linux shows them.
                     Ok(place) if matches!(rule, Rule::MacFs(..)) => Place {
                         kind: Kind::Directory,
                         ..place
@@ -101,7 +101,12 @@ impl Planner<'_> {
                     Err(why) => {
                         let reason =
                             format!("cannot tell whether it holds the home directory: {why}");
-                        self.unkept(Outcome::Refused, rule, reason, "set HOME to that directory");
+                        self.cannot_enforce(
+                            Outcome::Refused,
+                            rule,
+                            reason,
+                            "set HOME to that directory",
+                        );
                         continue;
                     }
                 };
@@ -110,7 +115,7 @@ impl Planner<'_> {
                     let reason =
                         format!("it comes out as {path}, which is or holds the home directory");
                     let remedy = "start in a project's directory, or write `~` to mean all of home";
-                    self.unkept(Outcome::Refused, rule, reason, remedy);
+                    self.cannot_enforce(Outcome::Refused, rule, reason, remedy);
                     continue;
                 }
                 grants.push(Grant {
@@ -128,7 +133,8 @@ impl Planner<'_> {
         grants
     }
 
-    /// An earlier run may have left a symlink where a grant looks, to widen this one.
+    /// Drops each grant that follows a symlink in a writable directory, since an earlier run may have
+    /// left that link to widen this one.
     fn without_planted_links(&mut self, grants: Vec<Grant>) -> Vec<Grant> {
         let writable = writable(&grants);
         let planted = |g: &Grant| {
@@ -151,7 +157,7 @@ impl Planner<'_> {
                 let reason =
                     format!("{link} is a symlink in a writable place, and leads to {target}");
                 let remedy = "grant that place by its own name, if you mean it";
-                self.unkept(Outcome::Warned, &self.policy.rules()[index], reason, remedy);
+                self.cannot_enforce(Outcome::Warned, &self.policy.rules()[index], reason, remedy);
             }
         }
         sound

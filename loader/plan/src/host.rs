@@ -8,24 +8,24 @@ pub trait Host {
         false
     }
     /// The version of Landlock's interface.
-    fn landlock(&self) -> Result<u32, Lack>;
-    fn namespaces(&self) -> &Result<Namespaces, Lack>;
+    fn landlock(&self) -> Result<u32, MissingFeature>;
+    fn namespaces(&self) -> &Result<Namespaces, MissingFeature>;
     /// A cgroup in which this user can make one with `limits`.
-    fn cgroup(&self, limits: &[Limit]) -> Result<PathBuf, Lack>;
+    fn cgroup(&self, limits: &[Limit]) -> Result<PathBuf, MissingFeature>;
     fn mounts(&self) -> &Result<Vec<Mount>, String>;
 }
 
-/// A user namespace in which mounts work, and which others it can have.
+/// The host allows a user namespace in which mounts work. These are the further namespaces it allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Namespaces {
     pub pid: bool,
     pub net: bool,
 }
 
-/// Something that the host does not offer.
+/// A kernel feature that the host does not offer.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lack {
-    /// Reads on from "it takes".
+pub struct MissingFeature {
+    /// Completes the sentence "it takes …".
     pub what: String,
     pub remedy: &'static str,
 }
@@ -51,12 +51,15 @@ pub mod abi {
     pub const UDP: u32 = 10;
 }
 
-/// A host that keeps every rule, so that a plan for it says what the policy means.
-pub struct Ideal(Result<Namespaces, Lack>, Result<Vec<Mount>, String>);
+/// An imaginary host that can enforce every rule, so that a plan for it shows what the policy means.
+pub struct IdealHost(
+    Result<Namespaces, MissingFeature>,
+    Result<Vec<Mount>, String>,
+);
 
-impl Default for Ideal {
-    fn default() -> Ideal {
-        Ideal(
+impl Default for IdealHost {
+    fn default() -> IdealHost {
+        IdealHost(
             Ok(Namespaces {
                 pid: true,
                 net: true,
@@ -66,16 +69,16 @@ impl Default for Ideal {
     }
 }
 
-impl Host for Ideal {
-    fn landlock(&self) -> Result<u32, Lack> {
+impl Host for IdealHost {
+    fn landlock(&self) -> Result<u32, MissingFeature> {
         Ok(abi::UNIX)
     }
 
-    fn namespaces(&self) -> &Result<Namespaces, Lack> {
+    fn namespaces(&self) -> &Result<Namespaces, MissingFeature> {
         &self.0
     }
 
-    fn cgroup(&self, _: &[Limit]) -> Result<PathBuf, Lack> {
+    fn cgroup(&self, _: &[Limit]) -> Result<PathBuf, MissingFeature> {
         Ok(PathBuf::new())
     }
 

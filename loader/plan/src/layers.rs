@@ -1,11 +1,11 @@
 //! Copy-on-write layers: `--review` and `fs.throwaway`.
 
 use super::context::repository;
-use super::fences::Fence;
 use super::grants::{self, Access, Grant};
 use super::paths::within;
 use super::resolve::{Kind, Place};
 use super::restrictions::Restriction;
+use super::stored_restrictions::StoredRestriction;
 use super::{Outcome, Planner, abi, aliases};
 use nix::unistd::{getegid, geteuid};
 use policy_format::Fs;
@@ -33,7 +33,7 @@ pub fn is_review_name(name: &str) -> bool {
 pub struct Reviewed {
     pub root: PathBuf,
     /// The paths in it that `sectool changes apply` must leave alone.
-    pub restrictions: Vec<Fence>,
+    pub restrictions: Vec<StoredRestriction>,
     /// Where below `root` git keeps the project's index.
     pub git_index: Option<PathBuf>,
 }
@@ -44,7 +44,7 @@ pub struct Layers {
     pub review: Option<(Review, Reviewed)>,
     /// A review's second layer, on the git repository of a linked worktree or a submodule.
     pub repository: Option<Reviewed>,
-    /// Directories with their rules. None lies in another.
+    /// The directories of `fs.throwaway`, each with its rule. None lies in another.
     pub throwaway: Vec<(PathBuf, String)>,
     /// Whether throwaway changes go to the store. Before Linux 6.6, tmpfs cannot hold a layer.
     pub is_on_disk: bool,
@@ -73,7 +73,7 @@ impl Layers {
 type Obstacle = (String, &'static str);
 
 impl Planner<'_> {
-    /// Afterwards, each place of a `Throwaway` restriction is absent or gets a layer.
+    /// Plans the layers. Afterwards, each path of a `Throwaway` restriction is absent or gets a layer.
     pub(super) fn layers(
         &mut self,
         review: Option<&Review>,
@@ -84,7 +84,7 @@ impl Planner<'_> {
         if let Some(review) = review {
             let root = self.context.cwd.clone();
             let project = Reviewed {
-                restrictions: self.fences(&root, restrictions),
+                restrictions: self.stored_restrictions(&root, restrictions),
                 git_index: Some(".git/index".into()),
                 root,
             };
@@ -99,9 +99,13 @@ impl Planner<'_> {
                 if place.kind == Kind::Absent && !grants.iter().any(is_made) {
                     wanted.places.push(place);
                 } else if let Some((reason, remedy)) = self.obstacle(&place) {
-                    self.unkept(Outcome::Droppable, &wanted.name, reason, remedy);
+                    self.cannot_enforce(Outcome::Droppable, &wanted.name, reason, remedy);
                     self.withhold_writing(grants, &place.path);
-                    added.push(Restriction::own(&wanted.name, Fs::ReadOnly, vec![place]));
+                    added.push(Restriction::by_loader(
+                        &wanted.name,
+                        Fs::ReadOnly,
+                        vec![place],
+                    ));
                 } else {
                     added.push(self.other_mounts(&wanted.name, &place.path));
                     existing.extend((place.kind != Kind::Absent).then(|| place.path.clone()));
@@ -127,7 +131,7 @@ impl Planner<'_> {
             existing.push(root.clone());
             added.push(self.other_mounts(REVIEW, root));
             let place = Place::new(root.clone(), Kind::Directory);
-            added.push(Restriction::own(REVIEW, Fs::Throwaway, vec![place]));
+            added.push(Restriction::by_loader(REVIEW, Fs::Throwaway, vec![place]));
         }
         for place in grants.iter_mut().map(|grant| &mut grant.place) {
             if place.kind == Kind::Absent && existing.iter().any(|dir| within(&place.path, dir)) {
@@ -141,8 +145,8 @@ impl Planner<'_> {
 
     fn obstacle(&self, place: &Place) -> Option<Obstacle> {
         let path = escape(&place.path);
-        if let Err(lack) = self.host.namespaces() {
-            return Some((format!("it needs {}", lack.what), lack.remedy));
+        if let Err(missing) = self.host.namespaces() {
+            return Some((format!("it needs {}", missing.what), missing.remedy));
         }
         if !matches!(place.kind, Kind::Directory | Kind::Absent) {
             let reason = format!("{path} is not a directory");
@@ -162,7 +166,8 @@ impl Planner<'_> {
         ))
     }
 
-    /// Without a view, only the loss of a whole grant keeps a path inside it from being written.
+    /// Makes each write grant above `path` read-only if there is no view, since nothing narrower can then
+    /// keep `path` from being written.
     fn withhold_writing(&self, grants: &mut [Grant], path: &Path) {
         for grant in grants.iter_mut().filter(|g| g.access == Access::Write) {
             if self.host.namespaces().is_err() && within(path, &grant.place.path) {
@@ -175,7 +180,7 @@ impl Planner<'_> {
     fn other_mounts(&self, name: &str, dir: &Path) -> Restriction {
         let paths = aliases::of(dir, self.host.mounts().as_deref().unwrap_or_default());
         let places = paths.into_iter().map(|at| Place::new(at, Kind::Directory));
-        Restriction::own(name, Fs::ReadOnly, places.collect())
+        Restriction::by_loader(name, Fs::ReadOnly, places.collect())
     }
 
     /// Refuses a review that cannot have its layer, even with `--best-effort`: the run would write the
@@ -201,11 +206,11 @@ impl Planner<'_> {
                 Ok(_) => remedy,
                 Err(_) => "see `sectool doctor` for how to allow them",
             };
-            return self.unkept(Outcome::Refused, &REVIEW, reason, remedy);
+            return self.cannot_enforce(Outcome::Refused, &REVIEW, reason, remedy);
         }
         let own = (geteuid().as_raw(), getegid().as_raw());
         if (project.path.metadata()).is_ok_and(|found| (found.uid(), found.gid()) != own) {
-            self.unkept(
+            self.cannot_enforce(
                 Outcome::Warned,
                 &format_args!("{REVIEW} on files of another owner or group"),
                 "the kernel cannot copy them to a layer, so changing one fails with EOVERFLOW",
@@ -223,7 +228,7 @@ impl Planner<'_> {
     ) -> Option<Reviewed> {
         let (root, own) = repository::elsewhere(&self.context.cwd)?;
         grants::writable(grants).covers(&root).then(|| Reviewed {
-            restrictions: self.fences(&root, restrictions),
+            restrictions: self.stored_restrictions(&root, restrictions),
             git_index: own.strip_prefix(&root).ok().map(|dir| dir.join("index")),
             root,
         })
@@ -237,7 +242,7 @@ impl Planner<'_> {
         let mut throwaway = layers.throwaway.iter();
         if let Some((_, rule)) = throwaway.find(|(dir, _)| within(&place.path, dir)) {
             let reason = format!("the repository lies in {rule}, so commits vanish at exit");
-            self.unkept(Outcome::Warned, &name, reason, "remove that rule");
+            self.cannot_enforce(Outcome::Warned, &name, reason, "remove that rule");
             layers.repository = None;
             return None;
         }
@@ -250,8 +255,8 @@ impl Planner<'_> {
             ),
             _ => self.obstacle(&place)?,
         };
-        self.unkept(Outcome::Droppable, &name, reason, remedy);
+        self.cannot_enforce(Outcome::Droppable, &name, reason, remedy);
         layers.repository = None;
-        Some(Restriction::own(&name, Fs::ReadOnly, vec![place]))
+        Some(Restriction::by_loader(&name, Fs::ReadOnly, vec![place]))
     }
 }

@@ -10,7 +10,6 @@ mod credentials;
 pub mod decide;
 mod environment;
 pub mod error;
-mod fences;
 mod glob;
 mod grants;
 mod host;
@@ -27,15 +26,15 @@ mod restrictions;
 mod scratch;
 pub mod seatbelt;
 mod stand_ins;
+mod stored_restrictions;
 mod stores;
 mod view;
 
 pub use context::Context;
 pub use context::repository::elsewhere as repository_outside;
 pub use environment::Environment;
-pub use fences::Fence;
 pub use grants::{Access, Grant};
-pub use host::{Host, Ideal, Lack, Mount, Namespaces, abi};
+pub use host::{Host, IdealHost, MissingFeature, Mount, Namespaces, abi};
 pub use layers::{Layers, REVIEW, Review, Reviewed, is_review_name};
 pub use masks::Effect;
 pub use network::{DNS_PORT, Ip, Network};
@@ -43,6 +42,7 @@ pub use paths::{in_process_directory, within};
 pub use resolve::Kind;
 pub use restrictions::Restriction;
 pub use scratch::Scratch;
+pub use stored_restrictions::StoredRestriction;
 pub use stores::stores;
 pub use view::{Bind, RESOLV_CONF, TERMINALS, TMP, View};
 
@@ -54,7 +54,7 @@ use std::path::PathBuf;
 pub struct Plan {
     pub policy: Policy,
     pub level: Level,
-    /// The supervisor hears of each access, to report the denied ones.
+    /// Whether seccomp reports each access, so that `--explain` can name the denied ones.
     pub is_explained: bool,
     /// The version of Landlock, or 0.
     pub landlock: u32,
@@ -68,10 +68,10 @@ pub struct Plan {
     pub scratch: Scratch,
     /// The cgroup in which the run gets its own.
     pub cgroup: Option<PathBuf>,
-    /// Only a plan for macOS has it.
+    /// The part that only a plan for macOS has.
     pub seatbelt: Option<seatbelt::Seatbelt>,
-    /// What the rest of the plan leaves out.
-    pub unkept: Vec<Unkept>,
+    /// The rules that this plan does not enforce. Most are a reason to refuse the run.
+    pub unenforced: Vec<UnenforcedRule>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,12 +80,12 @@ pub enum Level {
     Direct,
     /// A user and a mount namespace first, in the same process.
     View,
-    /// A parent stays.
+    /// A process of the loader stays outside the sandbox for as long as the program runs.
     Supervised,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Unkept {
+pub struct UnenforcedRule {
     pub outcome: Outcome,
     pub rule: String,
     pub reason: String,
@@ -94,14 +94,14 @@ pub struct Unkept {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// The run goes ahead.
+    /// The run starts, with a warning.
     Warned,
-    /// The run goes ahead only with `--best-effort`.
+    /// The run starts only with `--best-effort`, which drops the rule.
     Droppable,
     Refused,
 }
 
-impl Display for Unkept {
+impl Display for UnenforcedRule {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{}\n  {}\n  {}", self.rule, self.reason, self.remedy)
     }
@@ -112,7 +112,7 @@ struct Planner<'a> {
     context: &'a Context,
     host: &'a dyn Host,
     resolver: Resolver,
-    unkept: Vec<Unkept>,
+    unenforced: Vec<UnenforcedRule>,
 }
 
 impl Plan {
@@ -129,16 +129,16 @@ impl Plan {
         if host.is_mac() {
             return seatbelt::plan(policy, context, review);
         }
-        let (resolver, unkept) = (Resolver::default(), Vec::new());
+        let (resolver, unenforced) = (Resolver::default(), Vec::new());
         let mut planner = Planner {
             policy: &policy,
             context,
             host,
             resolver,
-            unkept,
+            unenforced,
         };
-        let landlock = host.landlock().unwrap_or_else(|lack| {
-            planner.lacks(Outcome::Refused, &"any policy", &lack);
+        let landlock = host.landlock().unwrap_or_else(|missing| {
+            planner.needs_feature(Outcome::Refused, &"any policy", &missing);
             0
         });
         let mut environment = Environment::new(&policy, context);
@@ -146,7 +146,7 @@ impl Plan {
         let mut grants = planner.grants();
         grants.extend(planner.program_files(&grants, &environment.0));
         let mut restrictions = planner.restrictions();
-        restrictions.extend(planner.own_restrictions(&grants));
+        restrictions.extend(planner.loader_restrictions(&grants));
         let layers = planner.layers(review, &mut grants, &mut restrictions);
         masks::shrink(&mut grants, &restrictions);
         let masks = planner.masks(&grants, &restrictions, &layers.made_stores);
@@ -164,14 +164,14 @@ impl Plan {
         let wants_view =
             is_supervised || protects_metadata || !masks.is_empty() || !layers.throwaway.is_empty();
         let namespaces = wants_view.then(|| host.namespaces().as_ref());
-        if let Some(Err(lack)) = namespaces {
-            planner.split(&mut grants, &restrictions, &masks, lack);
+        if let Some(Err(missing)) = namespaces {
+            planner.split(&mut grants, &restrictions, &masks, missing);
             if protects_metadata {
-                planner.lacks(Outcome::Droppable, &Rule::ProtectMetadata, lack);
+                planner.needs_feature(Outcome::Droppable, &Rule::ProtectMetadata, missing);
             }
         }
         let namespaces = namespaces.and_then(Result::ok);
-        // Only now, so that a run is explained in the view that it has without `--explain`, or in none.
+        // `--explain` counts only after the view is chosen, so that it does not change the run's files.
         let is_supervised = is_supervised || context.is_explained;
         if context.is_explained {
             network.show_targets(namespaces.is_some_and(|have| have.net), landlock);
@@ -193,7 +193,7 @@ impl Plan {
             Some(_) => Level::View,
             None => Level::Direct,
         };
-        let (cwd, unkept) = (context.cwd.clone(), planner.unkept);
+        let (cwd, unenforced) = (context.cwd.clone(), planner.unenforced);
         Plan {
             policy,
             level,
@@ -209,7 +209,7 @@ impl Plan {
             scratch,
             cgroup,
             seatbelt: None,
-            unkept,
+            unenforced,
         }
     }
 
@@ -218,11 +218,11 @@ impl Plan {
         self.network.has_broker || self.is_explained
     }
 
-    /// What keeps the program from starting.
-    pub fn refusals(&self, best_effort: bool) -> impl Iterator<Item = &Unkept> {
-        self.unkept
+    /// The unenforced rules for which the loader refuses to start the program.
+    pub fn refusals(&self, best_effort: bool) -> impl Iterator<Item = &UnenforcedRule> {
+        self.unenforced
             .iter()
-            .filter(move |unkept| match unkept.outcome {
+            .filter(move |unenforced| match unenforced.outcome {
                 Outcome::Warned => false,
                 Outcome::Droppable => !best_effort,
                 Outcome::Refused => true,
@@ -239,23 +239,24 @@ impl Planner<'_> {
         }
         let found = self.host.cgroup(&limits);
         for rule in self.policy.rules() {
-            if let (Rule::Limit(Limit::Memory | Limit::Processes, _), Err(lack)) = (rule, &found) {
-                self.lacks(Outcome::Droppable, rule, lack);
+            if let (Rule::Limit(Limit::Memory | Limit::Processes, _), Err(missing)) = (rule, &found)
+            {
+                self.needs_feature(Outcome::Droppable, rule, missing);
             }
         }
         found.ok()
     }
 
-    fn lacks(&mut self, outcome: Outcome, rule: &dyn Display, lack: &Lack) {
-        self.unkept(
+    fn needs_feature(&mut self, outcome: Outcome, rule: &dyn Display, missing: &MissingFeature) {
+        self.cannot_enforce(
             outcome,
             rule,
-            format!("it takes {}", lack.what),
-            lack.remedy,
+            format!("it takes {}", missing.what),
+            missing.remedy,
         );
     }
 
-    fn unkept(
+    fn cannot_enforce(
         &mut self,
         outcome: Outcome,
         rule: &dyn Display,
@@ -263,14 +264,14 @@ impl Planner<'_> {
         remedy: &'static str,
     ) {
         let (rule, reason) = (rule.to_string(), reason.into());
-        let unkept = Unkept {
+        let unenforced = UnenforcedRule {
             outcome,
             rule,
             reason,
             remedy,
         };
-        if self.unkept.last() != Some(&unkept) {
-            self.unkept.push(unkept);
+        if self.unenforced.last() != Some(&unenforced) {
+            self.unenforced.push(unenforced);
         }
     }
 }

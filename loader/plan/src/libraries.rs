@@ -1,4 +1,4 @@
-//! The files that starting the program takes: itself, its interpreters and its libraries.
+//! The files that the program needs in order to start: itself, its interpreters and its libraries.
 //!
 //! The program names them, and the program is not trusted. So each must be an ELF executable or
 //! library, and is granted alone.
@@ -56,7 +56,7 @@ impl Planner<'_> {
             found: Vec::new(),
         };
         search.program(&program, variable("PATH"), 0);
-        // The command may call itself by a name that leads to its launcher.
+        // A wrapped command may run itself by its own name, which leads to its launcher.
         if !search.planner.policy.command().is_empty()
             && let Some(launcher) = search.planner.context.sources.first()
         {
@@ -143,7 +143,7 @@ impl Search<'_, '_> {
             {
                 continue;
             }
-            // The system's libraries need only each other, so a grant for them ends the search.
+            // System libraries depend only on each other, so the search stops at one that is granted.
             let system = SYSTEM.iter().map(|dir| Path::new(dir).join(name));
             if system
                 .clone()

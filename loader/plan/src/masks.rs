@@ -1,5 +1,5 @@
-//! Making restrictions beat grants. A grant within a restriction shrinks; a restriction within a
-//! grant takes a mask, or else the grant is split around it.
+//! Makes restrictions override grants. A grant within a restriction shrinks. A restriction within a
+//! grant needs a mask (a mount over the path in the view), or else the grant is split around it.
 
 use super::grants::{self, Access, Grant};
 use super::paths::{Tree, within};
@@ -11,7 +11,7 @@ use policy_format::text::escape;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// What a view does to a path. Each includes the one before.
+/// What a mask does to its path. Each effect includes the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
     /// It cannot be renamed, replaced or removed.
@@ -24,14 +24,14 @@ pub enum Effect {
 pub struct Mask {
     pub path: PathBuf,
     pub effect: Effect,
-    /// The position of its restriction.
+    /// The index of its restriction in `Plan::restrictions`.
     pub restriction: usize,
 }
 
 fn effect(restriction: &Restriction) -> Effect {
     match restriction.kind {
         Fs::Deny => Effect::Hide,
-        // The layer does the rest.
+        // The layer takes the writes; the directory only has to stay where it is.
         Fs::Throwaway => Effect::Pin,
         _ => Effect::ReadOnly,
     }
@@ -57,7 +57,8 @@ pub(super) fn shrink(grants: &mut Vec<Grant>, restrictions: &[Restriction]) {
 }
 
 impl Planner<'_> {
-    /// What Landlock alone would leave open. `made` will exist by then.
+    /// The masks for the restricted paths that Landlock alone would leave open. The loader creates the
+    /// directories in `made` before it mounts these.
     pub(super) fn masks(
         &mut self,
         grants: &[Grant],
@@ -91,7 +92,7 @@ impl Planner<'_> {
                         Ok(mounts) => paths.extend(aliases::of(&place.path, mounts)),
                         Err(reason) => {
                             let (outcome, name) = (restriction.outcome(), &restriction.name);
-                            self.unkept(outcome, name, reason.clone(), "mount /proc");
+                            self.cannot_enforce(outcome, name, reason.clone(), "mount /proc");
                         }
                     }
                 }
@@ -104,13 +105,14 @@ impl Planner<'_> {
         masks
     }
 
-    /// Keeps what can be kept of `masks` on a host that has no view to put them in.
+    /// Enforces `masks` on a host without a view, by replacing each read grant above a denied path with
+    /// grants for its other entries. A mask inside a write grant cannot be enforced that way.
     pub(super) fn split(
         &mut self,
         grants: &mut Vec<Grant>,
         restrictions: &[Restriction],
         masks: &[Mask],
-        why_no_view: &super::Lack,
+        why_no_view: &super::MissingFeature,
     ) {
         let mut hidden = Tree::new();
         for mask in masks {
@@ -126,7 +128,7 @@ impl Planner<'_> {
                     };
                     let reason =
                         format!("it lies inside {grant}, which takes {}", why_no_view.what);
-                    self.unkept(
+                    self.cannot_enforce(
                         restriction.outcome(),
                         &restriction.name,
                         reason,

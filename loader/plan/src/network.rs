@@ -1,4 +1,4 @@
-//! How `[net]` and `[secrets]` are kept on this host.
+//! Chooses how `[net]` and `[secrets]` are enforced on this host.
 
 use super::grants::{Access, Grant};
 use super::host::abi;
@@ -30,7 +30,7 @@ pub struct Network {
     pub allow: Vec<Endpoint>,
     pub resolve: Vec<(Name, IpAddr)>,
     pub secrets: Vec<Secret>,
-    /// Whether the user is asked about what `allow` lacks.
+    /// Whether the user is asked about hosts that are not in `allow`.
     pub asks: bool,
     /// Whether there is a gateway only so that it can say what it refuses.
     shows_targets: bool,
@@ -42,7 +42,7 @@ pub struct Network {
     pub has_broker: bool,
 }
 
-/// A plan holds no secret's value.
+/// Where a secret may be sent. A plan never contains its value.
 #[derive(Debug)]
 pub struct Secret {
     pub name: String,
@@ -131,7 +131,7 @@ impl Planner<'_> {
                     for rule in needs_ip {
                         let reason = "it takes a network namespace or Landlock's TCP rules, and this host has neither";
                         let remedy = "use Linux 6.7 or later, or allow user namespaces: see `sectool doctor`";
-                        self.unkept(Outcome::Droppable, rule, reason, remedy);
+                        self.cannot_enforce(Outcome::Droppable, rule, reason, remedy);
                     }
                     network = Network::default();
                 }
@@ -166,7 +166,7 @@ impl Planner<'_> {
         }
         if self.context.variable(name).is_none() {
             let (subject, reason) = (format!("secrets.{name}"), format!("${name} is not set"));
-            self.unkept(
+            self.cannot_enforce(
                 Outcome::Refused,
                 &subject,
                 reason,

@@ -1,4 +1,4 @@
-//! Following a path to where it really leads, noting each symlink on the way.
+//! Resolves a path on the host, and notes each symlink on the way.
 
 use crate::platform;
 use nix::errno::Errno;
@@ -28,9 +28,9 @@ pub struct Place {
     pub path: PathBuf,
     pub kind: Kind,
     pub has_other_names: bool,
-    /// The symlinks that led here. A restriction keeps them in place.
+    /// The symlinks that led here. A restriction prevents their replacement.
     pub links: Vec<PathBuf>,
-    /// `path` is a directory on the way, which this user cannot enter.
+    /// Resolution stopped early, at `path`: a directory that this user cannot enter.
     pub is_blocked: bool,
 }
 
@@ -66,13 +66,13 @@ impl Resolver {
         Ok(place)
     }
 
-    /// The place, if it exists and can be reached.
+    /// Resolves `path`, if it exists and can be reached.
     pub fn existing(&mut self, path: &Path) -> Option<Place> {
         let place = self.resolve(path).ok()?;
         (place.kind != Kind::Absent && !place.is_blocked).then_some(place)
     }
 
-    /// Resolves a path that has no symlink in one step, which is most of start-up saved.
+    /// Resolves a path that has no symlink with one system call, which saves much of the start-up time.
     fn open(&mut self, path: &Path) -> Option<Place> {
         let bytes = path.as_os_str().as_bytes();
         let bytes = bytes

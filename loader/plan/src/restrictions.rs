@@ -1,4 +1,4 @@
-//! What `deny`, `read_only`, `guard` and `throwaway` cover at launch.
+//! Finds the paths that `deny`, `read_only`, `guard` and `throwaway` cover at launch.
 
 use super::glob::{self, Glob};
 use super::grants::{Access, Grant};
@@ -18,15 +18,15 @@ pub struct Restriction {
     pub name: String,
     /// `Deny`, `ReadOnly`, `Guard` or `Throwaway`.
     pub kind: Fs,
-    /// Those that are absent are not protected.
+    /// The paths that it covers. On Linux, those that are absent are not protected.
     pub places: Vec<Place>,
-    /// There is none for what the loader protects by itself.
+    /// The rule's pattern. There is none for what the loader protects by itself.
     pub(super) glob: Option<Glob>,
 }
 
 impl Restriction {
-    /// One that has no pattern of the policy's.
-    pub(super) fn own(name: &str, kind: Fs, places: Vec<Place>) -> Restriction {
+    /// A restriction on fixed paths, which the loader adds.
+    pub(super) fn by_loader(name: &str, kind: Fs, places: Vec<Place>) -> Restriction {
         Restriction {
             name: name.into(),
             kind,
@@ -35,7 +35,7 @@ impl Restriction {
         }
     }
 
-    /// What it means that this restriction cannot be kept.
+    /// What happens to the run if this restriction cannot be enforced.
     pub(super) fn outcome(&self) -> Outcome {
         if self.kind == Fs::Guard {
             Outcome::Warned
@@ -55,9 +55,12 @@ impl Planner<'_> {
             if kind.is_restriction() || *kind == Fs::Throwaway {
                 match self.context.expand(pattern) {
                     Ok(glob) => wanted.push((rule, *kind, glob)),
-                    Err(unset) => {
-                        self.unkept(Outcome::Refused, rule, unset, "set it, or remove the rule")
-                    }
+                    Err(unset) => self.cannot_enforce(
+                        Outcome::Refused,
+                        rule,
+                        unset,
+                        "set it, or remove the rule",
+                    ),
                 }
             }
         }
@@ -91,8 +94,9 @@ impl Planner<'_> {
         restrictions
     }
 
-    /// The files from which a later run would take its limits, and this run's log.
-    pub(super) fn own_restrictions(&mut self, grants: &[Grant]) -> Vec<Restriction> {
+    /// Protects this run's log, and the files that would set a later run's limits: the policy, the
+    /// loader and the host's configuration.
+    pub(super) fn loader_restrictions(&mut self, grants: &[Grant]) -> Vec<Restriction> {
         let context = self.context;
         let user_configuration = context.home().map(|home| home.join(".config/sandbox-load"));
         let loader = std::env::current_exe().inspect_err(|error| {
@@ -100,7 +104,7 @@ impl Planner<'_> {
                 "the guard on the loader",
                 format!("cannot find it: {error}"),
             );
-            self.unkept(Outcome::Warned, &name, reason, "mount /proc")
+            self.cannot_enforce(Outcome::Warned, &name, reason, "mount /proc")
         });
         let guarded = (context.sources.iter().cloned())
             .chain(loader)
@@ -110,7 +114,7 @@ impl Planner<'_> {
         let log = context.log.clone();
         let log = log.map(|path| (Fs::Deny, format!("--log {}", escape(&path)), path));
         let restriction = |(kind, name, path): (_, String, PathBuf)| {
-            let mut restriction = Restriction::own(&name, kind, Vec::new());
+            let mut restriction = Restriction::by_loader(&name, kind, Vec::new());
             let place = self.look(&restriction, &context.cwd.join(path))?;
             // A log may be a terminal or a pipe, which holds nothing to protect.
             let is_there = matches!(place.kind, Kind::File | Kind::Directory) && !place.is_blocked;
@@ -132,7 +136,7 @@ impl Planner<'_> {
         (restriction.places).extend(place.filter(|it| !it.is_blocked || could_enter(&it.path)));
     }
 
-    /// Where `path` leads. If that cannot be told, `restriction` is unkept.
+    /// Where `path` leads. If that cannot be determined, reports `restriction` as unenforced.
     pub(super) fn look(&mut self, restriction: &Restriction, path: &Path) -> Option<Place> {
         let place = self.resolver.resolve(path);
         if let Err(error) = &place
@@ -145,7 +149,7 @@ impl Planner<'_> {
 
     fn unreadable(&mut self, restriction: &Restriction, path: &Path, error: &io::Error) {
         let reason = format!("cannot look at {}: {error}", escape(path));
-        self.unkept(
+        self.cannot_enforce(
             restriction.outcome(),
             &restriction.name,
             reason,
@@ -164,7 +168,7 @@ impl Planner<'_> {
                 escape(&place.path)
             );
             let remedy = "replace the file with a copy of itself";
-            self.unkept(restriction.outcome(), &restriction.name, reason, remedy);
+            self.cannot_enforce(restriction.outcome(), &restriction.name, reason, remedy);
         }
     }
 }
@@ -195,14 +199,14 @@ pub(super) fn could_enter(dir: &Path) -> bool {
 }
 
 impl Plan {
-    /// Whether a restriction on `place` holds. On Linux, that takes it to exist when the program starts.
+    /// Whether a restriction on `place` is in effect. On Linux, the path must exist when the program starts.
     pub(super) fn covers(&self, place: &Place) -> bool {
         place.kind != Kind::Absent
             || self.seatbelt.is_some()
             || self.layers.made_stores.contains(&place.path)
     }
 
-    /// The paths that the policy restricts in vain, because they are absent.
+    /// The paths that the policy restricts to no effect, because they are absent.
     pub fn unprotected(&self) -> impl Iterator<Item = &Path> {
         let stated = self.restrictions.iter().filter(|it| it.glob.is_some());
         let places = stated.flat_map(|restriction| &restriction.places);

@@ -11,14 +11,14 @@ use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// The places that the loader makes on the host. They share a parent, and their names start with
+/// The temporary files that the loader makes on the host. They share a parent, and their names start with
 /// the loader's pid.
 #[derive(Debug, Default)]
 pub struct Scratch {
     /// There is none if the run has a private /tmp, or is granted no temporary directory.
     pub temp: Option<PathBuf>,
     pub ca_bundle: Option<PathBuf>,
-    /// `$SANDBOX_POLICY`. It lies in the temporary directory, so it takes no grant or clean-up.
+    /// `$SANDBOX_POLICY`. It lies in the temporary directory, so it needs no grant or clean-up.
     pub summary: Option<PathBuf>,
     /// What the program may do in its temporary directory, and in a view's private ones.
     pub access: Vec<Access>,
@@ -83,7 +83,7 @@ impl Planner<'_> {
             .context
             .variable("TMPDIR")
             .map(|dir| self.context.cwd.join(dir));
-        // The usual one of macOS is so long that no socket's name would fit below the run's own.
+        // The default TMPDIR of macOS is so long that no socket's name would fit below the run's own.
         let named = named.filter(|dir| !self.host.is_mac() || !dir.starts_with("/var/folders"));
         let candidates = named
             .into_iter()
@@ -96,7 +96,7 @@ impl Planner<'_> {
         let name = format!("{}-{random:x}", std::process::id());
         let parent = base.join(format!("sandbox-load-{uid}"));
         match parent.symlink_metadata() {
-            // Another user got there first.
+            // Another user has taken that name.
             Ok(found) if !found.is_dir() || found.uid() != uid => {
                 base.join(format!("sandbox-load-{name}")).join(name)
             }

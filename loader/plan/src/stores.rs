@@ -1,4 +1,5 @@
-//! Keeping pending changes out of a run's reach: it can neither open a store nor plant one.
+//! Protects the stores, the directories in which `--review` keeps pending changes. A run can neither
+//! open a store nor create one with forged changes.
 
 use super::grants::{self, Access, Grant};
 use super::layers::{Layers, REVIEW};
@@ -30,7 +31,7 @@ pub fn stores(context: &Context) -> impl Iterator<Item = PathBuf> {
 }
 
 impl Planner<'_> {
-    /// That costs a run a view only if one of its grants leads to a store.
+    /// Denies the run access to the stores. This needs a view only if a grant covers one.
     pub(super) fn guard_stores(
         &mut self,
         grants: &[Grant],
@@ -45,7 +46,7 @@ impl Planner<'_> {
             let place = self.guarded(path, index < named, is_used, grants, layers);
             guards.extend(place.map(|place| {
                 let name = format!("{STORE_GUARD} in {}", escape(&place.path));
-                Restriction::own(&name, Fs::Deny, vec![place])
+                Restriction::by_loader(&name, Fs::Deny, vec![place])
             }));
         }
         if layers.need_supervisor() && layers.store.is_none() {
@@ -55,12 +56,12 @@ impl Planner<'_> {
             };
             let reason = "it takes a directory to keep changes in";
             let remedy = "set HOME or XDG_STATE_HOME to a directory of your own";
-            self.unkept(Outcome::Refused, &rule, reason, remedy);
+            self.cannot_enforce(Outcome::Refused, &rule, reason, remedy);
         }
         guards
     }
 
-    /// What to deny for the store at `path`. Notes in `layers` whether it is used, or has to be made.
+    /// The path to deny for the store at `path`. Notes in `layers` whether it is used, or must be created.
     fn guarded(
         &mut self,
         path: PathBuf,
@@ -69,14 +70,14 @@ impl Planner<'_> {
         grants: &[Grant],
         layers: &mut Layers,
     ) -> Option<Place> {
-        let guard = Restriction::own(STORE_GUARD, Fs::Deny, Vec::new());
+        let guard = Restriction::by_loader(STORE_GUARD, Fs::Deny, Vec::new());
         let mut place = self.look(&guard, &path)?;
         let is_reached = is_reached(&place, grants);
         if !is_reached && !is_used {
             return None;
         }
         let is_closed = std::mem::take(&mut place.is_blocked);
-        // An earlier run may have closed a directory on the way, for this one to open again.
+        // An earlier run may have removed a parent's permissions, which this one could restore with `chmod`.
         let is_there = place.kind == Kind::Directory && (!is_closed || could_enter(&place.path));
         let is_used = is_used && !is_closed;
         let forgery = match is_used || is_there {
@@ -94,7 +95,7 @@ impl Planner<'_> {
         let is_denied = match forgery {
             _ if is_there || is_made => is_reached && !is_masked(&place),
             Some(Forgery::Replacing(obstacle)) => {
-                // There is nothing to mask, but what leads to a restriction is kept in place.
+                // An absent store cannot be masked. Restricting it still pins the entries that lead to it.
                 place.links.push(obstacle);
                 place.path = if is_closed { path } else { place.path };
                 place.kind = Kind::Absent;
@@ -110,7 +111,7 @@ impl Planner<'_> {
     fn accounts_store(&mut self) -> Option<PathBuf> {
         let home = platform::home_of_account().inspect_err(|error| {
             let remedy = "let the loader read that file";
-            self.unkept(Outcome::Droppable, &STORE_GUARD, &error.message, remedy)
+            self.cannot_enforce(Outcome::Droppable, &STORE_GUARD, &error.message, remedy)
         });
         let home = home.ok()?;
         let home = home.filter(|it| Some(it) != self.context.home().as_ref())?;
@@ -133,14 +134,15 @@ fn forgery(store: &Place, is_closed: bool, grants: &[Grant], cwd: &Path) -> Opti
     if !is_closed && could(nearest, CHANGE) {
         return Some(Forgery::Making);
     }
-    // Root's capabilities do not reach into a view, which can neither pin nor start behind such a directory.
-    let is_shut = |dir: &&Path| dir.is_dir() && !could(dir, ENTER);
-    if cwd.ancestors().any(|dir| is_shut(&dir)) {
+    // In a view, root has no capability over another user's directory. If one above the working
+    // directory is closed, no view could start there, so nothing can be pinned.
+    let is_unenterable = |dir: &&Path| dir.is_dir() && !could(dir, ENTER);
+    if cwd.ancestors().any(|dir| is_unenterable(&dir)) {
         return None;
     }
     let nearest = nearest
         .ancestors()
-        .filter(is_shut)
+        .filter(is_unenterable)
         .last()
         .unwrap_or(nearest);
     let entries = store.links.iter().map(PathBuf::as_path).chain([nearest]);
@@ -149,7 +151,8 @@ fn forgery(store: &Place, is_closed: bool, grants: &[Grant], cwd: &Path) -> Opti
     Some(Forgery::Replacing(nearest.into()))
 }
 
-/// Whether the program could: it may `chmod` what it owns, and has none of root's capabilities.
+/// Whether the program could get `wanted` access to `dir`. It may `chmod` what it owns, and has none
+/// of root's capabilities.
 fn could(dir: &Path, wanted: AccessFlags) -> bool {
     let Some(found) = dir.metadata().ok().filter(|found| found.is_dir()) else {
         return false;
@@ -175,7 +178,7 @@ fn is_in_group(group: u32) -> bool {
 /// Whether a grant lies above or in `store`, by its path or as a bind mount of a directory above.
 fn is_reached(store: &Place, grants: &[Grant]) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    // The usual run has no store, and is spared these calls.
+    // Most users have no store, so their runs skip these `stat` calls.
     let above = store
         .path
         .ancestors()

@@ -1,4 +1,5 @@
-//! The mounts of a view: what stays writable, what is private and what is masked.
+//! A view is the run's mount namespace. This plans its mounts: what stays writable, what is private
+//! to the run, and what is masked.
 
 use super::grants::{self, Access, Grant};
 use super::masks::{Effect, Mask};

@@ -26,11 +26,15 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
     };
     let landlock = match machine.landlock() {
         Ok(version) => version,
-        Err(lack) => {
+        Err(missing) => {
             row(
                 "grants",
                 "every policy",
-                (Refused, &format!("it takes {}", lack.what), lack.remedy),
+                (
+                    Refused,
+                    &format!("it takes {}", missing.what),
+                    missing.remedy,
+                ),
             );
             return rows;
         }
@@ -59,12 +63,12 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
     let topic = "deny and read_only in a write grant, protect_metadata";
     match namespaces {
         Ok(_) => row("view", topic, (Enforced, "user and mount namespaces", "")),
-        Err(lack) => row(
+        Err(missing) => row(
             "view",
             topic,
             (
                 Refused,
-                &format!("they take {}; guard only warns", lack.what),
+                &format!("they take {}; guard only warns", missing.what),
                 allow_namespaces,
             ),
         ),
@@ -197,10 +201,14 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
                 topic,
                 (Enforced, &format!("cgroup v2, in {}", escape(dir)), ""),
             ),
-            Err(lack) => row(
+            Err(missing) => row(
                 id,
                 topic,
-                (Refused, &format!("it takes {}", lack.what), lack.remedy),
+                (
+                    Refused,
+                    &format!("it takes {}", missing.what),
+                    missing.remedy,
+                ),
             ),
         }
     }

@@ -9,7 +9,7 @@ use crate::subject::Subject;
 use policy_format::text::escape;
 use sandbox_enforce::Machine;
 use sandbox_launch::admit;
-use sandbox_plan::{Host, Level, Outcome, Plan, Unkept};
+use sandbox_plan::{Host, Level, Outcome, Plan, UnenforcedRule};
 use serde::Serialize;
 use serde_json::json;
 use std::error::Error;
@@ -62,11 +62,11 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             .all(|plan| plan.refusals(false).next().is_none());
     if args.json {
         let file = plan.as_ref().map(|plan| {
-            let unkept = plan.unkept.iter().map(|u| {
+            let unenforced = plan.unenforced.iter().map(|u| {
                 json!({ "rule": u.rule, "outcome": outcome(u), "reason": u.reason, "remedy": u.remedy })
             });
-            let (unkept, absent): (Vec<_>, Vec<_>) = (unkept.collect(), plan.unprotected().map(escape).collect());
-            json!({ "runs": runs, "level": level(plan), "unkept": unkept, "unprotected": absent, "refusal": refusal })
+            let (unenforced, absent): (Vec<_>, Vec<_>) = (unenforced.collect(), plan.unprotected().map(escape).collect());
+            json!({ "runs": runs, "level": level(plan), "unkept": unenforced, "unprotected": absent, "refusal": refusal })
         });
         output::json(
             &json!({ "ok": runs, "landlock": machine.landlock().ok(), "host": rows, "file": file }),
@@ -134,8 +134,8 @@ fn describe(
         (false, true) => writeln!(text, "\n{file} does not run here")?,
     }
     refusal.iter().try_for_each(|why| writeln!(text, "{why}"))?;
-    for unkept in &plan.unkept {
-        writeln!(text, "{}: cannot enforce {unkept}", outcome(unkept))?;
+    for unenforced in &plan.unenforced {
+        writeln!(text, "{}: cannot enforce {unenforced}", outcome(unenforced))?;
     }
     (plan.unprotected().map(escape))
         .try_for_each(|path| writeln!(text, "unprotected, because it does not exist yet: {path}"))
@@ -149,8 +149,8 @@ fn level(plan: &Plan) -> &'static str {
     }
 }
 
-fn outcome(unkept: &Unkept) -> &'static str {
-    match unkept.outcome {
+fn outcome(unenforced: &UnenforcedRule) -> &'static str {
+    match unenforced.outcome {
         Outcome::Warned => "warning",
         Outcome::Droppable => "droppable",
         Outcome::Refused => "refused",

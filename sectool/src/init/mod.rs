@@ -15,7 +15,7 @@ use policy_format::autorun::{self, Guard, Root};
 use policy_format::text::escape;
 use project::Project;
 use sandbox_enforce::Machine;
-use sandbox_plan::{Context, Outcome, Plan, Unkept, within};
+use sandbox_plan::{Context, Outcome, Plan, UnenforcedRule, within};
 use serde_json::json;
 use std::error::Error;
 use std::fs::Permissions;
@@ -66,10 +66,10 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let policy = policy_format::parse(FILE, &toml)?.policy;
     write_new(&toml).map_err(|error| format!("cannot write {FILE}: {error}"))?;
 
-    let unkept = Plan::new(policy, &context, &Machine::tried()).unkept;
+    let unenforced = Plan::new(policy, &context, &Machine::tried()).unenforced;
     match args.json {
-        true => report_json(&draft, &unkept)?,
-        false => report(&draft, &unkept, agent.map(|agent| agent.1))?,
+        true => report_json(&draft, &unenforced)?,
+        false => report(&draft, &unenforced, agent.map(|agent| agent.1))?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -133,16 +133,16 @@ fn write_new(toml: &str) -> io::Result<()> {
     file.persist_noclobber(FILE).map(drop).map_err(|e| e.error)
 }
 
-fn report(draft: &Draft, unkept: &[Unkept], command: Option<&str>) -> io::Result<()> {
+fn report(draft: &Draft, unenforced: &[UnenforcedRule], command: Option<&str>) -> io::Result<()> {
     for note in &draft.notes {
         eprintln!("note: {note}");
     }
-    for unkept in unkept {
-        eprintln!("warning: this host cannot keep {unkept}");
+    for unenforced in unenforced {
+        eprintln!("warning: this host cannot keep {unenforced}");
     }
-    if unkept
+    if unenforced
         .iter()
-        .any(|unkept| unkept.outcome != Outcome::Warned)
+        .any(|unenforced| unenforced.outcome != Outcome::Warned)
     {
         eprintln!("warning: the loader refuses {FILE} here until that is put right");
     }
@@ -159,17 +159,17 @@ fn report(draft: &Draft, unkept: &[Unkept], command: Option<&str>) -> io::Result
     ))
 }
 
-fn report_json(draft: &Draft, unkept: &[Unkept]) -> io::Result<()> {
-    let unkept = unkept.iter().map(|unkept| {
+fn report_json(draft: &Draft, unenforced: &[UnenforcedRule]) -> io::Result<()> {
+    let unenforced = unenforced.iter().map(|unenforced| {
         json!({
-            "rule": unkept.rule,
-            "reason": unkept.reason,
-            "remedy": unkept.remedy,
-            "refused": unkept.outcome != Outcome::Warned,
+            "rule": unenforced.rule,
+            "reason": unenforced.reason,
+            "remedy": unenforced.remedy,
+            "refused": unenforced.outcome != Outcome::Warned,
         })
     });
-    let unkept: Vec<_> = unkept.collect();
+    let unenforced: Vec<_> = unenforced.collect();
     output::json(
-        &json!({ "file": FILE, "extends": draft.presets, "notes": draft.notes, "unkept": unkept }),
+        &json!({ "file": FILE, "extends": draft.presets, "notes": draft.notes, "unkept": unenforced }),
     )
 }

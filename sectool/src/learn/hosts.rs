@@ -12,7 +12,7 @@ use std::sync::{Arc, mpsc};
 
 const DNS_PORT: u16 = 53;
 
-/// The gateway of a confined run, but it allows all that it is asked for.
+/// The same gateway as a confined run has, set to allow and record every host.
 pub struct Proxy {
     address: SocketAddr,
     unstarted: Option<(Gateway, Sockets)>,
@@ -93,7 +93,7 @@ pub struct Traffic {
     pub lookups: BTreeSet<Name>,
     /// The inodes of the sockets on which the run listened.
     pub listeners: BTreeSet<u32>,
-    /// Without the run's own servers.
+    /// The addresses that the run connected to, except its own servers.
     dialled: BTreeSet<SocketAddr>,
 }
 
@@ -108,7 +108,7 @@ impl Traffic {
         }
     }
 
-    /// The entries of `net.allow` that all of it takes.
+    /// The entries of `net.allow` that the recorded traffic needs.
     pub fn entries(&self) -> BTreeSet<Endpoint> {
         let resolve = |name: &Name| {
             let found = (name.as_str(), 0).to_socket_addrs().into_iter().flatten();
@@ -153,7 +153,7 @@ impl Traffic {
     }
 }
 
-/// The gateway takes a name to any other address only if that is listed too.
+/// Whether `ip` is public. The gateway connects a name to any other address only if that is listed too.
 fn is_public(ip: IpAddr) -> bool {
     sandbox_gateway::special(ip, &[]).is_none()
 }

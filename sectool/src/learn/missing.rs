@@ -139,7 +139,7 @@ impl<'a> MissingRules<'a> {
     }
 
     fn denied(&self, plan: &Plan, among: impl IntoIterator<Item = &'a Access>) -> Denied<'a> {
-        let (record, decider) = (self.record, Decider::at_rest(plan, &self.context));
+        let (record, decider) = (self.record, Decider::with_cache(plan, &self.context));
         let is_above = |dir: &Path| within(&plan.cwd, dir) && dir != plan.cwd;
         let is_listed = |dir: &Path| record.is_listed(dir);
         // Bun and esbuild open each directory from the root to the project, and go on if they cannot.

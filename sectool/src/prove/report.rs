@@ -62,9 +62,9 @@ pub struct Report {
 
 impl Report {
     pub fn new(plan: &Plan, best_effort: bool) -> Report {
-        let unkept = |outcome| {
-            let unkept = plan.unkept.iter().filter(|it| it.outcome == outcome);
-            unkept.map(ToString::to_string).collect()
+        let unenforced = |outcome| {
+            let unenforced = plan.unenforced.iter().filter(|it| it.outcome == outcome);
+            unenforced.map(ToString::to_string).collect()
         };
         Report {
             refusals: plan
@@ -72,10 +72,10 @@ impl Report {
                 .map(|it| it.to_string())
                 .collect(),
             dropped: match best_effort {
-                true => unkept(sandbox_plan::Outcome::Droppable),
+                true => unenforced(sandbox_plan::Outcome::Droppable),
                 false => Vec::new(),
             },
-            warnings: unkept(sandbox_plan::Outcome::Warned),
+            warnings: unenforced(sandbox_plan::Outcome::Warned),
             rows: Vec::new(),
         }
     }

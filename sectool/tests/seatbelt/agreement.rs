@@ -7,7 +7,7 @@ use policy_format::Policy;
 use policy_format::net::Host as Target;
 use sandbox_plan::decide::{Caveat, Decider, Operation};
 use sandbox_plan::seatbelt::{self, Mac, Run};
-use sandbox_plan::{Context, Ideal, Plan};
+use sandbox_plan::{Context, IdealHost, Plan};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
@@ -102,7 +102,7 @@ fn questions(operation: Operation, path: &Path) -> Option<&'static [&'static str
 #[test]
 fn the_profile_agrees_with_why_about_files() {
     use Operation::*;
-    let linux = Ideal::default();
+    let linux = IdealHost::default();
     let mut seen = BTreeMap::new();
     for seed in 0..CASES {
         let (mut rng, world) = (Rng::with_seed(seed), World::new());

@@ -1,4 +1,4 @@
-//! What programs try unasked, and go on without.
+//! Accesses that programs try by themselves and do without, so that their denial is rarely a cause.
 
 use sandbox_plan::decide::Operation;
 use sandbox_plan::{in_process_directory, within};
@@ -16,7 +16,7 @@ const NAMES: &str = "__pycache__ .bash_history .python_history .node_repl_histor
 /// The files in /proc/PID by which a process tunes how the kernel treats it.
 const TUNING: &str =
     "coredump_filter oom_score_adj oom_adj comm timerslack_ns autogroup clear_refs";
-/// Faster ways to the same end, and questions about the machine.
+/// System calls that have a slower fallback, or that only ask about the machine.
 const CALLS: &str = "io_uring_setup io_uring_enter io_uring_register io_setup perf_event_open bpf \
     userfaultfd keyctl name_to_handle_at get_mempolicy set_mempolicy mbind move_pages kcmp";
 

@@ -5,7 +5,7 @@ use crate::job::Stop;
 use nix::errno::Errno;
 use policy_format::Limit;
 use sandbox_plan::error::Error;
-use sandbox_plan::{Host, Lack, Mount, Namespaces};
+use sandbox_plan::{Host, MissingFeature, Mount, Namespaces};
 use sandbox_sys as sys;
 use std::cell::OnceCell;
 use std::ffi::OsString;
@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 #[derive(Default)]
 pub struct Machine {
     assumes_namespaces: bool,
-    namespaces: OnceCell<Result<Namespaces, Lack>>,
+    namespaces: OnceCell<Result<Namespaces, MissingFeature>>,
     /// Why trying namespaces out gave no answer.
     probe_error: OnceCell<Error>,
     mounts: OnceCell<Result<Vec<Mount>, String>>,
@@ -44,7 +44,7 @@ impl Machine {
         self.probe_error.get()
     }
 
-    fn missing_namespaces(&self, why: Stop) -> Lack {
+    fn missing_namespaces(&self, why: Stop) -> MissingFeature {
         let (what, remedy) = match why {
             Stop::Failed(error) => (
                 format!(
@@ -62,7 +62,7 @@ impl Machine {
                 "see `sectool doctor` for how to allow them; --best-effort runs without the rule",
             ),
         };
-        Lack { what, remedy }
+        MissingFeature { what, remedy }
     }
 
     pub fn has_seccomp(&self) -> bool {
@@ -101,7 +101,7 @@ fn looks_confined() -> bool {
 }
 
 impl Host for Machine {
-    fn landlock(&self) -> Result<u32, Lack> {
+    fn landlock(&self) -> Result<u32, MissingFeature> {
         sys::landlock_version().map_err(|errno| {
             let (why, remedy) = match errno {
                 Errno::EOPNOTSUPP => ("is turned off in this kernel", "add `landlock` to the `lsm=` boot parameter"),
@@ -110,11 +110,11 @@ impl Host for Machine {
                     "use Linux 6.1 or later with CONFIG_SECURITY_LANDLOCK, and allow the landlock_* calls",
                 ),
             };
-            Lack { what: format!("Landlock, which {why}"), remedy }
+            MissingFeature { what: format!("Landlock, which {why}"), remedy }
         })
     }
 
-    fn namespaces(&self) -> &Result<Namespaces, Lack> {
+    fn namespaces(&self) -> &Result<Namespaces, MissingFeature> {
         self.namespaces
             .get_or_init(|| match self.assumes_namespaces && !looks_confined() {
                 true => Ok(Namespaces {
@@ -125,9 +125,9 @@ impl Host for Machine {
             })
     }
 
-    fn cgroup(&self, limits: &[Limit]) -> Result<PathBuf, Lack> {
+    fn cgroup(&self, limits: &[Limit]) -> Result<PathBuf, MissingFeature> {
         let mounts = self.mounts().as_deref().unwrap_or_default();
-        cgroup::delegated(mounts, limits).ok_or(Lack {
+        cgroup::delegated(mounts, limits).ok_or(MissingFeature {
             what: "a delegated cgroup v2 with that controller, and this process has none".into(),
             remedy: "start it with `systemd-run --user --scope sandbox-load …`; --best-effort runs without the limit",
         })

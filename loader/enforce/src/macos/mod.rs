@@ -12,7 +12,7 @@ use policy_format::Limit;
 use policy_format::text::escape;
 use sandbox_plan::error::{Error, Result, Step, tell};
 use sandbox_plan::seatbelt::{self, Mac, Run};
-use sandbox_plan::{Environment, Host, Lack, Mount, Namespaces, Plan, decide};
+use sandbox_plan::{Environment, Host, MissingFeature, Mount, Namespaces, Plan, decide};
 use sandbox_sys as sys;
 use std::convert::Infallible;
 use std::ffi::CString;
@@ -29,15 +29,15 @@ impl Host for Machine {
         true
     }
 
-    fn landlock(&self) -> Result<u32, Lack> {
+    fn landlock(&self) -> Result<u32, MissingFeature> {
         self.0.landlock()
     }
 
-    fn namespaces(&self) -> &Result<Namespaces, Lack> {
+    fn namespaces(&self) -> &Result<Namespaces, MissingFeature> {
         self.0.namespaces()
     }
 
-    fn cgroup(&self, limits: &[Limit]) -> Result<PathBuf, Lack> {
+    fn cgroup(&self, limits: &[Limit]) -> Result<PathBuf, MissingFeature> {
         self.0.cgroup(limits)
     }
 

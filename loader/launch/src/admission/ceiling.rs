@@ -9,7 +9,7 @@ use policy_format::text::escape;
 use policy_format::{Fs, Policy, Rule, compare};
 use sandbox_plan::error::Result;
 use sandbox_plan::seatbelt::Mac;
-use sandbox_plan::{Access, Context, Grant, Ideal, Kind, Plan, within};
+use sandbox_plan::{Access, Context, Grant, IdealHost, Kind, Plan, within};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -49,7 +49,7 @@ impl Ceiling {
         }
         let top = match &plan.seatbelt {
             Some(_) => Plan::new(self.policy.clone(), &here, &Mac::default()),
-            None => Plan::new(self.policy.clone(), &here, &Ideal::default()),
+            None => Plan::new(self.policy.clone(), &here, &IdealHost::default()),
         };
         let mut reasons = Vec::new();
         for (grant, rule) in stated(plan) {

@@ -1,4 +1,4 @@
-//! Decisions about paths. The view has its say first, and then Landlock.
+//! Decisions about paths. The view's mounts are checked first, and then Landlock's rules.
 
 use super::index::{Right, effect};
 use super::walk::Walk;
@@ -65,11 +65,11 @@ impl<'a> Decider<'a> {
                 cause,
                 ..direct
             };
-            return Ok(decision.but(Some(Caveat::Detour)));
+            return Ok(decision.with_caveat(Some(Caveat::ThroughHiddenPath)));
         }
-        let decision = self.taking(operation.calls(), self.judge(operation, &walk));
+        let decision = self.unless_calls_denied(operation.calls(), self.judge(operation, &walk));
         match operation {
-            Operation::Connect => Ok(self.taking(&["socket"], decision)),
+            Operation::Connect => Ok(self.unless_calls_denied(&["socket"], decision)),
             // No grant would make a 32-bit program run, so that cause comes first.
             Operation::Execute => match self.denied_start(walk)? {
                 Some(denied) if decision.is_allowed || denied.cause == Cause::ThirtyTwoBit => {
@@ -90,7 +90,7 @@ impl<'a> Decider<'a> {
         };
         let mut decision = self.judge(Operation::Remove, &from);
         if decision.is_allowed {
-            decision = self.judge(arrival, &to).but(decision.caveat);
+            decision = self.judge(arrival, &to).with_caveat(decision.caveat);
         }
         let is_under_layer = from.kind() == Kind::Directory && self.is_under_layer(&from);
         let obstacle = (self.crosses(&from, &to).then_some(Cause::Crossing))
@@ -102,10 +102,10 @@ impl<'a> Decider<'a> {
                 ..Decision::denied(cause)
             };
         }
-        Ok(self.taking(&["renameat2", "renameat", "rename"], decision))
+        Ok(self.unless_calls_denied(&["renameat2", "renameat", "rename"], decision))
     }
 
-    /// Where `path` leads, and what `operation` comes to there.
+    /// Where `path` leads, and what `operation` means there: reading a directory is listing it.
     fn locate(&self, operation: Operation, path: &Path) -> io::Result<(Operation, Walk<'a>)> {
         let mut walk = self.walk(path, !operation.is_on_entry())?;
         if matches!(operation, Operation::Create | Operation::MakeDirectory) {
@@ -141,13 +141,15 @@ impl<'a> Decider<'a> {
             (Some(cause), _) => Decision::denied(cause),
             (None, Some(Right { rule, .. })) => {
                 Decision::allowed(rule.map_or(Cause::OwnFile, Cause::Granted))
-                    .but(
+                    .with_caveat(
                         self.private(path)
                             .or(self.terminals(path))
                             .map(Caveat::Private),
                     )
-                    .but((self.layer(path).filter(|_| operation.changes())).map(Caveat::Throwaway))
-                    .but(self.unkept(operation, path))
+                    .with_caveat(
+                        (self.layer(path).filter(|_| operation.changes())).map(Caveat::Throwaway),
+                    )
+                    .with_caveat(self.ineffective_restriction(operation, path))
             }
             (None, None) => (self.own_socket(operation, walk))
                 .unwrap_or_else(|| self.ungranted(operation, walk, Cause::Ungranted)),
@@ -174,7 +176,7 @@ impl<'a> Decider<'a> {
         (view.has_own_terminals && within(path, TERMINALS)).then_some(TERMINALS)
     }
 
-    /// What the view puts in the way.
+    /// Why the view's mounts deny the operation, if they do.
     fn obstacle(&self, operation: Operation, walk: &Walk) -> Option<Cause<'a>> {
         let view = self.plan.view.as_ref()?;
         let path = &walk.path;
@@ -194,9 +196,10 @@ impl<'a> Decider<'a> {
             false => path,
         };
         if let Some(dir) = self.private(changed) {
-            let is_scaffold =
-                |p: &Path| p != Path::new(dir) && self.index.scaffold.get(p).is_some();
-            return (is_scaffold(path) || is_scaffold(changed)).then_some(Cause::Private(dir));
+            let is_made_by_loader =
+                |p: &Path| p != Path::new(dir) && self.index.private_parents.get(p).is_some();
+            return (is_made_by_loader(path) || is_made_by_loader(changed))
+                .then_some(Cause::Private(dir));
         }
         let is_writable = self.index.binds.above(changed).next();
         if !is_writable.map_or(!view.rest_is_read_only, |is_writable| *is_writable) {
@@ -207,7 +210,8 @@ impl<'a> Decider<'a> {
             .map(|by| Cause::Pinned(*by))
     }
 
-    /// No grant reaches the path. A restriction may be why, and would beat a new grant too.
+    /// The decision for a path that no grant covers. If a restriction matches it, that is the cause,
+    /// because it would override a new grant too.
     pub(super) fn ungranted(
         &self,
         operation: Operation,
@@ -232,15 +236,15 @@ impl<'a> Decider<'a> {
             return Decision::denied(Cause::Split(by));
         }
         if in_process_directory(path).is_some() {
-            return Decision::denied(cause).but(Some(Caveat::PerProcess));
+            return Decision::denied(cause).with_caveat(Some(Caveat::PerProcess));
         }
         let missing = meant.filter(|_| walk.kind() == Kind::Absent);
         let grant = self.grant_for(operation, walk);
-        Decision::lacking(cause, grant.filter(|rule| !self.plan.policy.has(rule)))
-            .but(missing.map(|pattern| Caveat::Missing(pattern.rule)))
+        Decision::denied_without(cause, grant.filter(|rule| !self.plan.policy.has(rule)))
+            .with_caveat(missing.map(|pattern| Caveat::Missing(pattern.rule)))
     }
 
-    /// The denial that keeps a grant from covering a directory whole.
+    /// The `deny` because of which a grant was split into the entries of a directory.
     fn splitting(
         &self,
         operation: Operation,
@@ -260,7 +264,7 @@ impl<'a> Decider<'a> {
     }
 
     /// A restriction that `path` falls under, although the operation is allowed.
-    fn unkept(&self, operation: Operation, path: &Path) -> Option<Caveat<'a>> {
+    fn ineffective_restriction(&self, operation: Operation, path: &Path) -> Option<Caveat<'a>> {
         (self.covering(operation, path).map(Caveat::Unenforced))
             .or_else(|| self.matching(operation, path).map(Caveat::Unprotected))
     }
@@ -279,12 +283,12 @@ impl<'a> Decider<'a> {
         found.map(|pattern| Restrictor::Rule(pattern.rule))
     }
 
-    /// A socket that is not there yet may become the run's own.
+    /// Allows a connection to an absent socket that the run could create itself, under `net.local`.
     fn own_socket(&self, operation: Operation, walk: &Walk<'a>) -> Option<Decision<'a>> {
         let is_new_socket = operation == Operation::Connect && walk.kind() == Kind::Absent;
         let local = self.stated(&Rule::Local).filter(|_| is_new_socket)?;
         (self.plan.network.local && self.judge(Operation::Create, walk).is_allowed)
-            .then(|| Decision::allowed(Cause::Granted(local)).but(Some(Caveat::OwnServers)))
+            .then(|| Decision::allowed(Cause::Granted(local)).with_caveat(Some(Caveat::OwnServers)))
     }
 
     fn crosses(&self, from: &Walk, to: &Walk) -> bool {
@@ -307,7 +311,7 @@ impl<'a> Decider<'a> {
             self.index.binds.get(above).is_some()
                 || (self.plan.layers.throwaway.iter()).any(|(dir, _)| dir == above)
                 || view.private.iter().any(|dir| Path::new(dir) == *above)
-                // Elsewhere a bind covers the pins.
+                // A pin is a mount of its own only here; otherwise a bind mount lies on top of it.
                 || (!view.rest_is_read_only && self.index.pins.get(above).is_some())
         })
     }

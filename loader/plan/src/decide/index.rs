@@ -40,14 +40,14 @@ pub struct Index<'a> {
     pub by_path: Tree<Vec<Right<'a>>>,
     /// The directories that the loader makes on the host.
     pub made: Tree<()>,
-    /// What restrictions cover at launch, whether or not the host can keep them.
+    /// What restrictions cover at launch, whether or not the host can enforce them.
     pub covered: Tree<Vec<Cover<'a>>>,
     pub masks: Tree<Cover<'a>>,
     pub pins: Tree<Restrictor<'a>>,
     /// The view's binds, and whether each is writable.
     pub binds: Tree<bool>,
-    /// What a private directory holds at launch, on the way to what is granted below it.
-    pub scaffold: Tree<()>,
+    /// The directories that the loader creates in a private one, as parents of what is granted there.
+    pub private_parents: Tree<()>,
     pub patterns: Vec<Pattern<'a>>,
     pub home: Option<PathBuf>,
 }
@@ -64,7 +64,7 @@ impl<'a> Index<'a> {
             masks: Tree::new(),
             pins: Tree::new(),
             binds: Tree::new(),
-            scaffold: Tree::new(),
+            private_parents: Tree::new(),
             patterns: patterns(plan, context, &mut resolver),
             home: home.map(|place| place.path),
         };
@@ -121,9 +121,10 @@ impl<'a> Index<'a> {
         let ends = view.binds.iter().map(|bind| &bind.path);
         for end in ends.chain(&view.links).chain([&plan.cwd]) {
             let way = end.ancestors().filter(|dir| view.is_private(dir));
-            way.for_each(|dir| *self.scaffold.entry(dir, ()));
+            way.for_each(|dir| *self.private_parents.entry(dir, ()));
         }
-        // A view does not record whose mask is whose. Only one on a bind mount's copy is not found.
+        // A view does not record which restriction a mask is for, so that is looked up by path. The
+        // lookup fails only for a mask on another bind mount of the restricted path.
         let unknown = Restrictor::Loader("a restriction on another mount of this path");
         let mut on_the_way = Tree::new();
         for (restriction, &by) in plan.restrictions.iter().zip(restrictors) {
@@ -159,7 +160,7 @@ pub fn effect(restriction: Fs) -> Effect {
     }
 }
 
-/// One for each of the plan's restrictions.
+/// The restrictor of each of the plan's restrictions, in their order.
 pub fn restrictors(plan: &Plan) -> Vec<Restrictor<'_>> {
     let rules = plan.policy.rules().iter();
     let rules = rules.filter(|rule| matches!(rule, Rule::Fs(kind, _) if kind.is_restriction()));

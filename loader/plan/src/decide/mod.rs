@@ -6,13 +6,13 @@
 mod credentials;
 mod files;
 mod index;
+mod messages;
 mod network;
 mod seatbelt;
 mod suggest;
 mod summary;
 mod variables;
 mod walk;
-mod words;
 
 pub use credentials::{Credentials, is_git_directory};
 pub use summary::summary;
@@ -37,7 +37,7 @@ pub enum Operation {
     Write,
     /// Make an entry. Like the next two, it does not follow a final symlink.
     Create,
-    /// As `Create`, but it has a smaller fix.
+    /// As `Create`, but `fs.create` can grant just that directory.
     MakeDirectory,
     Remove,
     Execute,
@@ -51,7 +51,7 @@ pub struct Decision<'a> {
     pub cause: Cause<'a>,
     /// What was judged: the path behind all symlinks, or the interpreter that it needs.
     pub path: Option<PathBuf>,
-    /// There is none for what is allowed, or what no policy can allow.
+    /// The change of policy that would allow it, if it is denied and one would.
     pub fix: Option<Fix<'a>>,
     pub caveat: Option<Caveat<'a>>,
 }
@@ -77,7 +77,7 @@ pub enum Cause<'a> {
     Crossing,
     /// Overlayfs renames no directory of its lower layer, and connects to no socket there.
     UnderLayer,
-    /// What /proc holds of a process. This is wrong for a process of the run itself.
+    /// Another process's entry in /proc. The caller must rule out the processes of the run itself.
     OtherProcess,
     AbstractSocket,
     /// The seccomp filter ends a 32-bit program at its first system call.
@@ -108,7 +108,7 @@ pub enum Caveat<'a> {
     /// The path is in the run's own copy of this directory.
     Private(&'static str),
     /// A symlink or `..` leads through what a private directory hides. The fix is for the real path.
-    Detour,
+    ThroughHiddenPath,
     /// The path is in /proc/PID, so a grant of it would not apply to the next run.
     PerProcess,
     /// The change goes to the layer of this `fs.throwaway`.
@@ -140,14 +140,14 @@ impl<'a> Decision<'a> {
         }
     }
 
-    fn lacking(cause: Cause<'a>, rule: Option<Rule>) -> Self {
+    fn denied_without(cause: Cause<'a>, rule: Option<Rule>) -> Self {
         Decision {
             fix: rule.map(Fix::Add),
             ..Decision::denied(cause)
         }
     }
 
-    fn but(self, caveat: Option<Caveat<'a>>) -> Self {
+    fn with_caveat(self, caveat: Option<Caveat<'a>>) -> Self {
         let caveat = caveat.or(self.caveat);
         Decision { caveat, ..self }
     }
@@ -172,7 +172,7 @@ impl<'a> Cause<'a> {
     }
 }
 
-/// Make one and ask it often: an answer about a path costs one `lstat` for each of its parts.
+/// Judges accesses against a plan. It is slow to build; each path then costs one `lstat` per component.
 pub struct Decider<'a> {
     plan: &'a Plan,
     index: Index<'a>,
@@ -197,7 +197,7 @@ impl<'a> Decider<'a> {
     }
 
     /// As `new`, for many questions while no file changes.
-    pub fn at_rest(plan: &'a Plan, context: &Context) -> Self {
+    pub fn with_cache(plan: &'a Plan, context: &Context) -> Self {
         Decider {
             known: Some(RefCell::default()),
             ..Decider::new(plan, context)
@@ -210,7 +210,7 @@ impl<'a> Decider<'a> {
         self.run_root = self.plan.view.as_ref().and(Some(root));
     }
 
-    /// The profile's answer, whatever the arguments are.
+    /// Whether the system call profile allows `call`. Conditions on its arguments are not checked.
     pub fn call(&self, call: Syscall) -> Decision<'a> {
         if let Some(rule) = self.stated(&Rule::DenyCall(call)) {
             return Decision::denied(Cause::Restricted(Restrictor::Rule(rule)));
@@ -219,18 +219,18 @@ impl<'a> Decider<'a> {
             (Some(rule), _) => Decision::allowed(Cause::Granted(rule)),
             (None, Class::Start) => Decision::allowed(Cause::Profile),
             (None, Class::Usual) => match self.stated(&Rule::Strict) {
-                Some(strict) => Decision::lacking(
+                Some(strict) => Decision::denied_without(
                     Cause::Restricted(Restrictor::Rule(strict)),
                     Some(Rule::AllowCall(call)),
                 ),
                 None => Decision::allowed(Cause::Profile),
             },
-            (None, _) => Decision::lacking(Cause::Ungranted, Some(Rule::AllowCall(call))),
+            (None, _) => Decision::denied_without(Cause::Ungranted, Some(Rule::AllowCall(call))),
         }
     }
 
     /// `decision`, unless the profile forbids all of the `calls` that could carry it out.
-    fn taking(&self, calls: &[&str], decision: Decision<'a>) -> Decision<'a> {
+    fn unless_calls_denied(&self, calls: &[&str], decision: Decision<'a>) -> Decision<'a> {
         let calls = calls.iter().filter_map(|name| Syscall::named(name));
         let mut answers = calls.map(|call| self.call(call));
         match answers.next().filter(|first| !first.is_allowed) {

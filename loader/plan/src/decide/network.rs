@@ -21,7 +21,10 @@ impl<'a> Decider<'a> {
         if self.plan.seatbelt.is_some() {
             decision = super::seatbelt::host(self, host, port, decision);
         }
-        self.taking(&["connect"], self.taking(&["socket"], decision))
+        self.unless_calls_denied(
+            &["connect"],
+            self.unless_calls_denied(&["socket"], decision),
+        )
     }
 
     /// A connection to an abstract Unix socket of the host.
@@ -38,7 +41,7 @@ impl<'a> Decider<'a> {
             rule => **rule == Rule::Unrestricted,
         });
         if let Some(rule) = listed {
-            return Decision::allowed(Cause::Granted(rule)).but(match (host, ip) {
+            return Decision::allowed(Cause::Granted(rule)).with_caveat(match (host, ip) {
                 (Host::Name(_), Ip::Brokered) => Some(Caveat::ThroughProxy),
                 (Host::Name(_), Ip::Private) if !is_pinned => Some(Caveat::PublicAddress),
                 _ => None,
@@ -47,12 +50,12 @@ impl<'a> Decider<'a> {
         let is_loopback = matches!(host, Host::Ip(ip) if ip.is_loopback());
         let mut serving = rules.filter(|rule| [Rule::Local, Rule::Listen(port)].contains(rule));
         if let Some(rule) = serving.next().filter(|_| is_loopback) {
-            return Decision::allowed(Cause::Granted(rule)).but(Some(Caveat::OwnServers));
+            return Decision::allowed(Cause::Granted(rule)).with_caveat(Some(Caveat::OwnServers));
         }
         let entry = match (host, port) {
             (Host::Name(name), 80 | 443) => name.to_string(),
             _ => format!("{host}:{port}"),
         };
-        Decision::lacking(Cause::Ungranted, entry.parse().ok().map(Rule::Allow))
+        Decision::denied_without(Cause::Ungranted, entry.parse().ok().map(Rule::Allow))
     }
 }

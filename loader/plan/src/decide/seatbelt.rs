@@ -1,4 +1,4 @@
-//! Decisions for macOS, where rules hold for names, whether or not they exist at launch.
+//! Decisions for macOS, where rules apply to names, whether or not they exist at launch.
 
 use super::index::restrictors;
 use super::walk::Walk;
@@ -59,7 +59,7 @@ pub(super) fn host<'a>(
             fix: is_localhost.then_some(Fix::Add(Rule::MacLoopback)),
             ..Decision::denied(Cause::Ungranted)
         },
-        None if usual.is_allowed => usual.but(Some(Caveat::ThroughProxy)),
+        None if usual.is_allowed => usual.with_caveat(Some(Caveat::ThroughProxy)),
         None => usual,
     }
 }

@@ -22,7 +22,7 @@ the user: say which path or host you need, and why. They can find the line that 
 `sectool why POLICY read|write|execute|connect TARGET`.
 ";
 
-/// It holds no value of a variable or a secret.
+/// The text of `$SANDBOX_POLICY`. It contains no value of a variable or a secret.
 pub fn summary(plan: &Plan) -> String {
     let rules = plan.policy.rules();
     let lines = |wanted: fn(&Rule) -> bool| rules.iter().filter(move |r| wanted(r));
@@ -70,7 +70,7 @@ pub fn summary(plan: &Plan) -> String {
     text + ADVICE
 }
 
-/// The project and other deep paths come before the system's, which are many and of little interest.
+/// The paths granted for `access`. The system's come last, as they are many and of little interest.
 fn granted(plan: &Plan, access: Access) -> Vec<String> {
     let is_stated = |at: Option<usize>, path| at.is_some() || plan.scratch.temp.as_ref() == path;
     let grants = plan.grants.iter().filter(|grant| grant.access == access);
@@ -88,7 +88,7 @@ fn granted(plan: &Plan, access: Access) -> Vec<String> {
 
 fn restricted(plan: &Plan, is_denied: bool) -> Vec<String> {
     let is_dropped = |name: &str| {
-        (plan.unkept.iter()).any(|u| u.rule == name && u.outcome == Outcome::Droppable)
+        (plan.unenforced.iter()).any(|u| u.rule == name && u.outcome == Outcome::Droppable)
     };
     let restrictions = (plan.restrictions.iter())
         .filter(|r| r.glob.is_some() && (r.kind == Fs::Deny) == is_denied && !is_dropped(&r.name));
@@ -128,7 +128,7 @@ fn network(plan: &Plan) -> Vec<String> {
 mod tests {
     use super::*;
     use crate::Context;
-    use crate::Ideal;
+    use crate::IdealHost;
 
     #[test]
     fn it_names_places_hosts_and_limits_but_no_value() {
@@ -137,7 +137,7 @@ mod tests {
         let policy = policy_format::parse("test", policy).unwrap().policy;
         let mut context = Context::here().unwrap();
         context.env.push(("KEY".into(), "other-value".into()));
-        let text = summary(&Plan::new(policy, &context, &Ideal::default()));
+        let text = summary(&Plan::new(policy, &context, &IdealHost::default()));
         for part in [
             "do not open:\n  /usr/bin\n",
             "  a.test:22\n",

@@ -17,7 +17,7 @@ const TRACED: &str = "auxv cwd environ exe fd fdinfo io map_files maps mem ns nu
 
 struct Step {
     kind: Kind,
-    /// There is none for what is absent, or is not the host's.
+    /// The device and inode. There is none for an absent entry, or one that is not the host's.
     identity: Option<Identity>,
     /// Where this process can open an entry that exists only in the running program's view.
     in_run: Option<PathBuf>,
@@ -26,9 +26,9 @@ struct Step {
 pub struct Walk<'a> {
     /// Absolute, with no `.` or `..`. Only its last part can be a symlink.
     pub path: PathBuf,
-    /// One for `path` and each of its ancestors, the root first.
+    /// One step for `path` and each of its ancestors, the root first.
     steps: Vec<Step>,
-    /// What settles the matter before any grant does.
+    /// A cause found on the way that decides the access, whatever the grants are.
     pub stop: Option<Cause<'a>>,
     /// The first entry on the way that a private directory hides.
     pub hidden: Option<PathBuf>,
@@ -149,7 +149,7 @@ impl<'a> Decider<'a> {
         let found = own.or(found);
         let is_hidden = in_run.is_none()
             && private.is_some_and(|dir| walk.path != Path::new(dir))
-            && self.index.scaffold.get(&walk.path).is_none();
+            && self.index.private_parents.get(&walk.path).is_none();
         if walk.stop.is_none() && follows {
             walk.stop = self.in_proc(&walk.path);
         }
@@ -207,7 +207,7 @@ impl<'a> Decider<'a> {
         }
     }
 
-    /// It follows no final symlink.
+    /// `lstat`, from the cache if there is one.
     fn metadata(&self, path: &Path) -> io::Result<Metadata> {
         let Some(mut known) = self.known.as_ref().map(RefCell::borrow_mut) else {
             return path.symlink_metadata();
@@ -222,16 +222,18 @@ impl<'a> Decider<'a> {
         Ok(found)
     }
 
-    /// This process stands for the program, so that /proc/self means the program's own.
+    /// The cause that decides a path in /proc/PID. /proc/self resolves to this process, so its
+    /// directory is treated as the program's own.
     fn in_proc(&self, path: &Path) -> Option<Cause<'a>> {
         let (process, rest) = in_process_directory(path)?;
         let mut names = rest.iter().map(|name| name.to_str().unwrap_or_default());
         let is_own = process == std::process::id();
-        let is_out_of_sight = (self.plan.view.as_ref()).is_some_and(|view| view.has_pid_namespace);
+        let has_pid_namespace =
+            (self.plan.view.as_ref()).is_some_and(|view| view.has_pid_namespace);
         match (is_own, names.next(), names.next()) {
             (true, Some("fd"), Some(_)) => Some(Cause::Descriptor),
             (true, ..) => None,
-            (false, name, _) => (is_out_of_sight || TRACED.split(' ').any(|t| Some(t) == name))
+            (false, name, _) => (has_pid_namespace || TRACED.split(' ').any(|t| Some(t) == name))
                 .then_some(Cause::OtherProcess),
         }
     }

@@ -1,4 +1,4 @@
-//! The files that starting the program takes on macOS: itself, its interpreters and its libraries.
+//! The files that the program needs in order to start on macOS: itself, its interpreters and its libraries.
 //!
 //! The program names them, and the program is not trusted. So each must be a Mach-O file, and is
 //! granted alone. The system's libraries are no files: they lie in the dynamic linker's cache.
@@ -32,7 +32,7 @@ impl Planner<'_> {
             search_path: search_path.map(|(_, value)| value.as_os_str()),
             found: Vec::new(),
         };
-        // The command may call itself by a name that leads to its launcher.
+        // A wrapped command may run itself by its own name, which leads to its launcher.
         let launcher = context.sources.first().filter(|_| is_launcher);
         for program in context.program.iter().chain(launcher) {
             search.program(program, 0);

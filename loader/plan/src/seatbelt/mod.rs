@@ -9,7 +9,7 @@ pub use pins::Pin;
 pub use profile::{Run, profile};
 
 use super::grants::{Access, Grant};
-use super::host::{Host, Lack, Mount, Namespaces, abi};
+use super::host::{Host, MissingFeature, Mount, Namespaces, abi};
 use super::resolve::{Kind, Place, Resolver};
 use super::restrictions::Restriction;
 use super::{Context, Environment, Ip, Layers, Level, Outcome, Plan, Planner};
@@ -19,21 +19,21 @@ use policy_format::{Fs, Limit, Policy, Rule};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 
-/// What no program starts without: the dynamic linker, and the cache that holds the system's libraries.
+/// What every program needs to start: the dynamic linker, and the cache that holds the system's libraries.
 const LINKER: [&str; 3] = [
     "/usr/lib",
     "/System/Library/dyld",
     "/System/Volumes/Preboot/Cryptexes/OS",
 ];
 
-/// What a plan for macOS has beyond any other.
+/// The part of a plan that is specific to macOS.
 pub struct Seatbelt {
     pub pins: Vec<Pin>,
 }
 
-/// Any Mac: they all offer the same.
+/// The host for planning on macOS, where every machine offers the same features.
 pub struct Mac {
-    namespaces: Result<Namespaces, Lack>,
+    namespaces: Result<Namespaces, MissingFeature>,
     mounts: Result<Vec<Mount>, String>,
 }
 
@@ -46,8 +46,8 @@ impl Default for Mac {
     }
 }
 
-fn only_linux_has(what: &str) -> Lack {
-    Lack {
+fn only_linux_has(what: &str) -> MissingFeature {
+    MissingFeature {
         what: format!("{what}, which macOS lacks"),
         remedy: "remove the rule; --best-effort runs without it",
     }
@@ -58,15 +58,15 @@ impl Host for Mac {
         true
     }
 
-    fn landlock(&self) -> Result<u32, Lack> {
+    fn landlock(&self) -> Result<u32, MissingFeature> {
         Err(only_linux_has("Landlock"))
     }
 
-    fn namespaces(&self) -> &Result<Namespaces, Lack> {
+    fn namespaces(&self) -> &Result<Namespaces, MissingFeature> {
         &self.namespaces
     }
 
-    fn cgroup(&self, _: &[Limit]) -> Result<PathBuf, Lack> {
+    fn cgroup(&self, _: &[Limit]) -> Result<PathBuf, MissingFeature> {
         Err(only_linux_has("a cgroup"))
     }
 
@@ -81,9 +81,9 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
         context,
         host: &Mac::default(),
         resolver: Resolver::default(),
-        unkept: Vec::new(),
+        unenforced: Vec::new(),
     };
-    planner.refuse_what_takes_linux(review);
+    planner.refuse_linux_only_rules(review);
     let mut environment = Environment::new(&policy, context);
 
     let mut grants = planner.grants();
@@ -91,7 +91,7 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
     grants.extend(linker.map(|place| Grant::implied(place, Access::Read)));
     grants.extend(planner.mach_o_files(&environment));
     let mut restrictions = planner.restrictions();
-    restrictions.extend(planner.own_restrictions(&grants));
+    restrictions.extend(planner.loader_restrictions(&grants));
     planner.keep_throwaway_unchanged(&mut restrictions);
     masks::shrink(&mut grants, &restrictions);
 
@@ -105,7 +105,7 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
 
     let is_supervised =
         network.has_gateway() || policy.limit(Limit::WallTime).is_some() || context.log.is_some();
-    let unkept = planner.unkept;
+    let unenforced = planner.unenforced;
     Plan {
         policy,
         level: match is_supervised {
@@ -124,16 +124,16 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
         scratch,
         cgroup: None,
         seatbelt: Some(Seatbelt { pins }),
-        unkept,
+        unenforced,
     }
 }
 
 impl Planner<'_> {
-    fn refuse_what_takes_linux(&mut self, review: Option<&Review>) {
+    fn refuse_linux_only_rules(&mut self, review: Option<&Review>) {
         let (policy, context) = (self.policy, self.context);
         let mut refuse = |rule: &dyn std::fmt::Display, what: &str| {
             let reason = format!("it takes {}", only_linux_has(what).what);
-            self.unkept(Outcome::Refused, rule, reason, "leave it out on a Mac");
+            self.cannot_enforce(Outcome::Refused, rule, reason, "leave it out on a Mac");
         };
         if review.is_some() {
             refuse(&REVIEW, "copy-on-write layers");
@@ -151,19 +151,19 @@ impl Planner<'_> {
         self.cgroup();
     }
 
-    /// With `--best-effort`, a place whose changes should vanish takes none.
+    /// macOS has no layers, so under `--best-effort` a directory of `fs.throwaway` is read-only.
     fn keep_throwaway_unchanged(&mut self, restrictions: &mut [Restriction]) {
         for restriction in restrictions.iter_mut().filter(|r| r.kind == Fs::Throwaway) {
-            let lack = Lack {
+            let missing = MissingFeature {
                 remedy: "use `write`; with --best-effort the place is read-only",
                 ..only_linux_has("copy-on-write layers")
             };
-            self.lacks(Outcome::Droppable, &restriction.name, &lack);
+            self.needs_feature(Outcome::Droppable, &restriction.name, &missing);
             restriction.kind = Fs::ReadOnly;
         }
     }
 
-    /// Seatbelt sees a path behind all its symlinks. Returns the way to each pattern's root.
+    /// Resolves the symlinks in each pattern's root, since Seatbelt matches real paths. Returns those roots.
     fn resolve_patterns(&mut self, restrictions: &mut [Restriction]) -> Vec<Option<Place>> {
         let resolve = |restriction: &mut Restriction| {
             let glob = restriction.glob.as_mut()?;
@@ -206,7 +206,7 @@ impl Planner<'_> {
 
     fn cannot_name(&mut self, path: &Path, why: &str, outcome: Outcome, rule: &str) {
         let reason = format!("a Seatbelt profile cannot name {}: {why}", escape(path));
-        self.unkept(outcome, &rule, reason, "rename it");
+        self.cannot_enforce(outcome, &rule, reason, "rename it");
     }
 }
 

@@ -1,4 +1,4 @@
-//! Seatbelt's rules hold for names. So the names on the way to a restricted path must stay put.
+//! Seatbelt's rules apply to path names, so the directories above a restricted path must not be renamed.
 
 use crate::grants::{self, Grant};
 use crate::resolve::{Kind, Place};
@@ -11,9 +11,9 @@ use std::path::PathBuf;
 #[derive(Clone, Debug)]
 pub struct Pin {
     pub path: PathBuf,
-    /// It cannot be made at all, because a directory that is renamed into place brings its content.
+    /// Whether creating it is denied too, because a directory that is renamed into place brings its content.
     pub is_sealed: bool,
-    /// The position of its restriction.
+    /// The index of its restriction in `Plan::restrictions`.
     pub restriction: usize,
 }
 

@@ -85,13 +85,13 @@ pub fn profile(plan: &Plan, run: &Run) -> String {
     profile.text + END
 }
 
-/// The plan holds no path that has no spelling, and names the rules that had one.
+/// Planning has removed each path that a profile cannot spell, and reported its rule.
 fn filter(kind: &str, path: &Path) -> Option<String> {
     Some(format!("({kind} {})", syntax::path(path).ok()?))
 }
 
 impl Profile<'_> {
-    /// With no filter, a rule would hold everywhere. So there is none.
+    /// Writes nothing if `filters` is empty, because a rule without a filter would apply to every path.
     fn rule(&mut self, about: &str, head: impl Display, filters: impl IntoIterator<Item = String>) {
         let filters = BTreeSet::from_iter(filters);
         if !filters.is_empty() {

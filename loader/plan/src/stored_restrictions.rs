@@ -1,4 +1,4 @@
-//! A run's restrictions in a form that can be stored, for `sectool changes apply` to keep to.
+//! A run's restrictions in a form that can be stored, for `sectool changes apply` to obey.
 
 use super::Planner;
 use super::glob::{Atom, Part, fits};
@@ -10,7 +10,7 @@ use std::path::Path;
 
 /// A pattern that starts in the project. Unlike a mask, it also covers what did not exist at launch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fence {
+pub struct StoredRestriction {
     pub rule: String,
     steps: Vec<Step>,
 }
@@ -73,8 +73,9 @@ fn follow<'s>(steps: &'s [Step], path: &Path) -> Vec<(&'s [Step], bool)> {
     rests
 }
 
-impl Fence {
-    /// A symlink on the way to a restricted path would decide what lies there.
+impl StoredRestriction {
+    /// Whether a change to `path` is restricted. A new symlink above a restricted path is, because it
+    /// would decide what lies there.
     pub fn stops(&self, path: &Path, is_symlink: bool) -> bool {
         let is_ruled_out = matches!(self.steps.first(), Some(first @ Step::Exactly(_)) if !path.iter().take(1).any(|name| first.takes(name)));
         let stops =
@@ -84,8 +85,12 @@ impl Fence {
 }
 
 impl Planner<'_> {
-    pub(super) fn fences(&mut self, top: &Path, restrictions: &[Restriction]) -> Vec<Fence> {
-        let mut fences = Vec::new();
+    pub(super) fn stored_restrictions(
+        &mut self,
+        top: &Path,
+        restrictions: &[Restriction],
+    ) -> Vec<StoredRestriction> {
+        let mut stored = Vec::new();
         for restriction in restrictions {
             let mut patterns = Vec::new();
             if let Some(glob) = &restriction.glob {
@@ -104,11 +109,11 @@ impl Planner<'_> {
                 let steps: Vec<_> = names.chain(parts.iter().map(Step::of)).collect();
                 for (rest, _) in follow(&steps, top) {
                     let (rule, steps) = (restriction.name.clone(), rest.into());
-                    fences.push(Fence { rule, steps });
+                    stored.push(StoredRestriction { rule, steps });
                 }
             }
-            fences.dedup();
+            stored.dedup();
         }
-        fences
+        stored
     }
 }

@@ -1,4 +1,4 @@
-//! A decision's parts in words. All of them are safe on a terminal.
+//! The messages for a decision's parts. All of them are safe to print on a terminal.
 
 use super::{Cause, Caveat, Fix, Restrictor};
 use std::fmt::{Display, Formatter, Result};
@@ -62,7 +62,7 @@ impl Display for Caveat<'_> {
             Caveat::Unenforced(by) => write!(f, "unprotected: this host cannot enforce {by} here"),
             Caveat::Missing(rule) => write!(f, "{rule} grants only what exists at launch"),
             Caveat::Private(dir) => write!(f, "this is the run's own {dir}, not the host's"),
-            Caveat::Detour => f.write_str("the way there is hidden, so use the real path"),
+            Caveat::ThroughHiddenPath => f.write_str("the way there is hidden, so use the real path"),
             Caveat::PerProcess => f.write_str(
                 "the path has a process id, which differs in each run, so only a grant of all of /proc covers it",
             ),
