@@ -10,6 +10,12 @@ const MAX_LENGTH: usize = 127;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Service(String);
 
+impl Service {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 impl FromStr for Service {
     type Err = String;
 

@@ -27,7 +27,7 @@ pub struct Stored {
     throwaway: Vec<Slot>,
 }
 
-fn cannot(rule: &str, reason: impl Display) -> Error {
+fn cannot(rule: impl Display, reason: impl Display) -> Error {
     Error::refused(format_args!("cannot enforce {rule}\n  {reason}"))
 }
 
@@ -161,7 +161,7 @@ impl Stored {
     }
 }
 
-fn refusal(rule: &str, dir: &Path, slot: Option<&Path>, error: io::Error) -> Error {
+fn refusal(rule: impl Display, dir: &Path, slot: Option<&Path>, error: io::Error) -> Error {
     let mut reason = format!("the kernel puts no overlayfs on {}: {error}", escape(dir));
     if is_disk_full(&error) {
         reason += &format!("\n  {MAKE_ROOM}");

@@ -2,6 +2,7 @@
 
 use super::paths::within;
 use super::resolve::Resolver;
+use policy_format::wildcard;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
@@ -41,25 +42,14 @@ impl Glob {
 
     /// Whether it matches `path` or one of its ancestors, present or not.
     pub fn covers(&self, path: &Path) -> bool {
-        let names = || Vec::from_iter(path.iter().skip(self.root.iter().count()));
-        within(path, &self.root) && starts_with(&names(), &self.parts)
+        if !within(path, &self.root) {
+            return false;
+        }
+        let names = Vec::from_iter(path.iter().skip(self.root.iter().count()));
+        let and_below = Vec::from_iter(self.parts.iter().chain([&Part::AnyDepth]));
+        let accepts = |part: &&Part, name: &&OsStr| matches!(part, Part::Name(atoms) if matches_name(atoms, name.as_bytes()));
+        wildcard::matches_each(&and_below, &names, |it| **it == Part::AnyDepth, accepts)
     }
-}
-
-fn starts_with(names: &[&OsStr], parts: &[Part]) -> bool {
-    // How many of the names the parts so far can have taken.
-    let mut taken = vec![0];
-    for part in parts {
-        taken = match (part, taken.first()) {
-            (_, None) => break,
-            (Part::AnyDepth, Some(&least)) => (least..names.len()).collect(),
-            (Part::Name(atoms), _) => (taken.iter())
-                .filter(|at| names.get(**at).is_some_and(|n| fits(atoms, n.as_bytes())))
-                .map(|at| at + 1)
-                .collect(),
-        };
-    }
-    !taken.is_empty()
 }
 
 #[derive(Default)]
@@ -132,7 +122,7 @@ fn visit(
             let parts = &globs[glob].parts;
             match &parts[part] {
                 Part::AnyDepth if kind.is_dir() => next.push((glob, part)),
-                Part::Name(atoms) if fits(atoms, name.as_bytes()) => {
+                Part::Name(atoms) if matches_name(atoms, name.as_bytes()) => {
                     if part + 1 == parts.len() {
                         found[glob].paths.push(entry.path());
                     } else if kind.is_dir() || kind.is_symlink() {
@@ -149,28 +139,13 @@ fn visit(
     Ok(())
 }
 
-/// Only the latest `*` is ever tried again, which keeps this quadratic at worst.
-pub(super) fn fits(atoms: &[Atom], name: &[u8]) -> bool {
-    let (mut atom, mut at) = (0, 0);
-    let mut retry = None;
-    while at < name.len() {
-        match atoms.get(atom) {
-            Some(Atom::AnyRun) => retry = Some((atom, at)),
-            Some(Atom::Byte(byte)) if *byte == name[at] => at += 1,
-            Some(Atom::AnyOne) => {
-                let continuation = name[at + 1..].iter().take_while(|b| *b & 0xc0 == 0x80);
-                at += 1 + continuation.count();
-            }
-            _ => {
-                let Some((star, from)) = retry else {
-                    return false;
-                };
-                (atom, at, retry) = (star, from + 1, Some((star, from + 1)));
-            }
-        }
-        atom += 1;
-    }
-    atoms[atom..].iter().all(|atom| *atom == Atom::AnyRun)
+pub(super) fn matches_name(atoms: &[Atom], name: &[u8]) -> bool {
+    let take = |atom: &Atom, rest: &[u8]| match atom {
+        Atom::Byte(byte) => (*byte == rest[0]).then_some(1),
+        // `?` takes a whole UTF-8 character.
+        _ => Some(1 + rest[1..].iter().take_while(|b| *b & 0xc0 == 0x80).count()),
+    };
+    wildcard::matches_with(atoms, name, |atom| *atom == Atom::AnyRun, take)
 }
 
 #[cfg(test)]
@@ -185,7 +160,7 @@ mod tests {
                 b'?' => Atom::AnyOne,
                 byte => Atom::Byte(byte),
             };
-            fits(
+            matches_name(
                 &pattern.bytes().map(atom).collect::<Vec<_>>(),
                 name.as_bytes(),
             )

@@ -6,7 +6,7 @@ use super::paths::within;
 use super::resolve::{Kind, Place};
 use super::restrictions::Restriction;
 use super::stored_restrictions::StoredRestriction;
-use super::{Outcome, Planner, abi, aliases};
+use super::{Outcome, Planner, Requirement, abi, aliases};
 use nix::unistd::{getegid, geteuid};
 use policy_format::Fs;
 use policy_format::text::escape;
@@ -45,7 +45,7 @@ pub struct Layers {
     /// A review's second layer, on the git repository of a linked worktree or a submodule.
     pub repository: Option<Reviewed>,
     /// The directories of `fs.throwaway`, each with its rule. None lies in another.
-    pub throwaway: Vec<(PathBuf, String)>,
+    pub throwaway: Vec<(PathBuf, Requirement)>,
     /// Whether throwaway changes go to the store. Before Linux 6.6, tmpfs cannot hold a layer.
     pub is_on_disk: bool,
     /// The directory that keeps layers on disk, if this run uses it.
@@ -99,17 +99,17 @@ impl Planner<'_> {
                 if place.kind == Kind::Absent && !grants.iter().any(is_made) {
                     wanted.places.push(place);
                 } else if let Some((reason, remedy)) = self.obstacle(&place) {
-                    self.cannot_enforce(Outcome::Droppable, &wanted.name, reason, remedy);
+                    self.cannot_enforce(Outcome::Droppable, &wanted.requirement, reason, remedy);
                     self.withhold_writing(grants, &place.path);
                     added.push(Restriction::by_loader(
-                        &wanted.name,
+                        &wanted.requirement,
                         Fs::ReadOnly,
                         vec![place],
                     ));
                 } else {
-                    added.push(self.other_mounts(&wanted.name, &place.path));
+                    added.push(self.other_mounts(&wanted.requirement, &place.path));
                     existing.extend((place.kind != Kind::Absent).then(|| place.path.clone()));
-                    (layers.throwaway).push((place.path.clone(), wanted.name.clone()));
+                    (layers.throwaway).push((place.path.clone(), wanted.requirement.clone()));
                     let kind = Kind::Directory;
                     wanted.places.push(Place { kind, ..place });
                 }
@@ -129,9 +129,13 @@ impl Planner<'_> {
         }
         for root in layers.reviewed() {
             existing.push(root.clone());
-            added.push(self.other_mounts(REVIEW, root));
+            added.push(self.other_mounts(&Requirement::Review, root));
             let place = Place::new(root.clone(), Kind::Directory);
-            added.push(Restriction::by_loader(REVIEW, Fs::Throwaway, vec![place]));
+            added.push(Restriction::by_loader(
+                Requirement::Review,
+                Fs::Throwaway,
+                vec![place],
+            ));
         }
         for place in grants.iter_mut().map(|grant| &mut grant.place) {
             if place.kind == Kind::Absent && existing.iter().any(|dir| within(&place.path, dir)) {
@@ -177,10 +181,10 @@ impl Planner<'_> {
     }
 
     /// Makes every other mount of `dir` read-only, since writing there would bypass the layer.
-    fn other_mounts(&self, name: &str, dir: &Path) -> Restriction {
+    fn other_mounts(&self, requirement: &Requirement, dir: &Path) -> Restriction {
         let paths = aliases::of(dir, self.host.mounts().as_deref().unwrap_or_default());
         let places = paths.into_iter().map(|at| Place::new(at, Kind::Directory));
-        Restriction::by_loader(name, Fs::ReadOnly, places.collect())
+        Restriction::by_loader(requirement, Fs::ReadOnly, places.collect())
     }
 
     /// Refuses a review that cannot have its layer, even with `--best-effort`: the run would write the
@@ -206,13 +210,13 @@ impl Planner<'_> {
                 Ok(_) => remedy,
                 Err(_) => "see `sectool doctor` for how to allow them",
             };
-            return self.cannot_enforce(Outcome::Refused, &REVIEW, reason, remedy);
+            return self.cannot_enforce(Outcome::Refused, Requirement::Review, reason, remedy);
         }
         let own = (geteuid().as_raw(), getegid().as_raw());
         if (project.path.metadata()).is_ok_and(|found| (found.uid(), found.gid()) != own) {
             self.cannot_enforce(
                 Outcome::Warned,
-                &format_args!("{REVIEW} on files of another owner or group"),
+                &*format!("{REVIEW} on files of another owner or group"),
                 "the kernel cannot copy them to a layer, so changing one fails with EOVERFLOW",
                 "run as the project's owner and, with `sg`, its group",
             );
@@ -242,7 +246,7 @@ impl Planner<'_> {
         let mut throwaway = layers.throwaway.iter();
         if let Some((_, rule)) = throwaway.find(|(dir, _)| within(&place.path, dir)) {
             let reason = format!("the repository lies in {rule}, so commits vanish at exit");
-            self.cannot_enforce(Outcome::Warned, &name, reason, "remove that rule");
+            self.cannot_enforce(Outcome::Warned, &*name, reason, "remove that rule");
             layers.repository = None;
             return None;
         }
@@ -255,8 +259,8 @@ impl Planner<'_> {
             ),
             _ => self.obstacle(&place)?,
         };
-        self.cannot_enforce(Outcome::Droppable, &name, reason, remedy);
+        self.cannot_enforce(Outcome::Droppable, &*name, reason, remedy);
         layers.repository = None;
-        Some(Restriction::by_loader(&name, Fs::ReadOnly, vec![place]))
+        Some(Restriction::by_loader(&*name, Fs::ReadOnly, vec![place]))
     }
 }

@@ -21,6 +21,7 @@ mod paths;
 pub mod platform;
 pub mod program;
 mod providers;
+mod requirement;
 mod resolve;
 mod restrictions;
 mod scratch;
@@ -28,6 +29,7 @@ pub mod seatbelt;
 mod stand_ins;
 mod stored_restrictions;
 mod stores;
+mod symlinks;
 mod view;
 
 pub use context::Context;
@@ -39,6 +41,7 @@ pub use layers::{Layers, REVIEW, Review, Reviewed, is_review_name};
 pub use masks::Effect;
 pub use network::{DNS_PORT, Ip, Network};
 pub use paths::{in_process_directory, within};
+pub use requirement::Requirement;
 pub use resolve::Kind;
 pub use restrictions::Restriction;
 pub use scratch::Scratch;
@@ -84,10 +87,11 @@ pub enum Level {
     Supervised,
 }
 
+/// A rule or an option that this host cannot enforce.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnenforcedRule {
     pub outcome: Outcome,
-    pub rule: String,
+    pub requirement: Requirement,
     pub reason: String,
     pub remedy: &'static str,
 }
@@ -103,7 +107,11 @@ pub enum Outcome {
 
 impl Display for UnenforcedRule {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}\n  {}\n  {}", self.rule, self.reason, self.remedy)
+        write!(
+            f,
+            "{}\n  {}\n  {}",
+            self.requirement, self.reason, self.remedy
+        )
     }
 }
 
@@ -138,7 +146,7 @@ impl Plan {
             unenforced,
         };
         let landlock = host.landlock().unwrap_or_else(|missing| {
-            planner.needs_feature(Outcome::Refused, &"any policy", &missing);
+            planner.needs_feature(Outcome::Refused, "any policy", &missing);
             0
         });
         let mut environment = Environment::new(&policy, context);
@@ -247,10 +255,15 @@ impl Planner<'_> {
         found.ok()
     }
 
-    fn needs_feature(&mut self, outcome: Outcome, rule: &dyn Display, missing: &MissingFeature) {
+    fn needs_feature(
+        &mut self,
+        outcome: Outcome,
+        requirement: impl Into<Requirement>,
+        missing: &MissingFeature,
+    ) {
         self.cannot_enforce(
             outcome,
-            rule,
+            requirement,
             format!("it takes {}", missing.what),
             missing.remedy,
         );
@@ -259,14 +272,14 @@ impl Planner<'_> {
     fn cannot_enforce(
         &mut self,
         outcome: Outcome,
-        rule: &dyn Display,
+        requirement: impl Into<Requirement>,
         reason: impl Into<String>,
         remedy: &'static str,
     ) {
-        let (rule, reason) = (rule.to_string(), reason.into());
+        let (requirement, reason) = (requirement.into(), reason.into());
         let unenforced = UnenforcedRule {
             outcome,
-            rule,
+            requirement,
             reason,
             remedy,
         };

@@ -91,7 +91,7 @@ impl Planner<'_> {
                     match self.host.mounts() {
                         Ok(mounts) => paths.extend(aliases::of(&place.path, mounts)),
                         Err(reason) => {
-                            let (outcome, name) = (restriction.outcome(), &restriction.name);
+                            let (outcome, name) = (restriction.outcome(), &restriction.requirement);
                             self.cannot_enforce(outcome, name, reason.clone(), "mount /proc");
                         }
                     }
@@ -130,7 +130,7 @@ impl Planner<'_> {
                         format!("it lies inside {grant}, which takes {}", why_no_view.what);
                     self.cannot_enforce(
                         restriction.outcome(),
-                        &restriction.name,
+                        &restriction.requirement,
                         reason,
                         why_no_view.remedy,
                     );

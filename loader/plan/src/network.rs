@@ -168,7 +168,7 @@ impl Planner<'_> {
             let (subject, reason) = (format!("secrets.{name}"), format!("${name} is not set"));
             self.cannot_enforce(
                 Outcome::Refused,
-                &subject,
+                &*subject,
                 reason,
                 "set it in the loader's environment",
             );

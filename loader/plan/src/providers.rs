@@ -23,7 +23,7 @@ impl Planner<'_> {
             true => Outcome::Refused,
             false => Outcome::Warned,
         };
-        self.cannot_enforce(outcome, &subject, reason, remedy);
+        self.cannot_enforce(outcome, &*subject, reason, remedy);
     }
 
     /// Keeps a key that is for another provider from the vendor. The vendor's host stays allowed.

@@ -1,6 +1,7 @@
 //! Resolves a path on the host, and notes each symlink on the way.
 
 use crate::platform;
+use crate::symlinks::{self, Cursor};
 use nix::errno::Errno;
 use nix::sys::stat::fstat;
 use std::collections::BTreeSet;
@@ -8,10 +9,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
-
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -22,11 +20,13 @@ pub enum Kind {
     Absent,
 }
 
+/// A resolved path, and what is there.
 #[derive(Clone, Debug)]
 pub struct Place {
     /// Absolute, with no symlink, `.` or `..`.
     pub path: PathBuf,
     pub kind: Kind,
+    /// Whether the file has other hard links.
     pub has_other_names: bool,
     /// The symlinks that led here. A restriction prevents their replacement.
     pub links: Vec<PathBuf>,
@@ -56,9 +56,12 @@ impl Resolver {
         let mut place = match self.open(path) {
             Some(place) => place,
             None => {
-                let mut place = Place::new(PathBuf::with_capacity(64), Kind::Directory);
-                self.follow(&mut place, path)?;
-                place
+                let mut position = Position {
+                    place: Place::new(PathBuf::with_capacity(64), Kind::Directory),
+                    known_directories: &mut self.0,
+                };
+                symlinks::follow(&mut position, path, true)?;
+                position.place
             }
         };
         platform::respell(&mut place.path);
@@ -102,45 +105,37 @@ impl Resolver {
             ..Place::new(path.into(), kind)
         })
     }
+}
 
-    fn follow(&mut self, place: &mut Place, path: &Path) -> io::Result<()> {
-        for component in path.components() {
-            match component {
-                _ if place.is_blocked => break,
-                Component::Normal(name) => {
-                    place.path.push(name);
-                    self.look(place)?;
-                }
-                // The kernel finds nothing behind an absent directory, not even its parent.
-                Component::ParentDir if place.kind != Kind::Directory => {
-                    return Err(ErrorKind::NotFound.into());
-                }
-                Component::ParentDir => drop(place.path.pop()),
-                Component::RootDir => place.path.push("/"),
-                Component::CurDir | Component::Prefix(_) => {}
-            }
+/// A resolution in progress on the host.
+struct Position<'a> {
+    place: Place,
+    known_directories: &'a mut BTreeSet<OsString>,
+}
+
+impl Cursor for Position<'_> {
+    fn enter(&mut self, name: &OsStr, _: bool) -> io::Result<Option<PathBuf>> {
+        let place = &mut self.place;
+        if place.is_blocked {
+            return Ok(None);
         }
-        Ok(())
-    }
-
-    fn look(&mut self, place: &mut Place) -> io::Result<()> {
+        place.path.push(name);
         if place.kind != Kind::Directory {
             (place.kind, place.has_other_names) = (Kind::Absent, false);
-            return Ok(());
+            return Ok(None);
         }
-        if self.0.contains(place.path.as_os_str()) {
-            return Ok(());
+        if self.known_directories.contains(place.path.as_os_str()) {
+            return Ok(None);
         }
         match place.path.symlink_metadata() {
-            Ok(found) if found.is_dir() => drop(self.0.insert(place.path.clone().into())),
+            Ok(found) if found.is_dir() => {
+                self.known_directories.insert(place.path.clone().into());
+            }
             Ok(found) if found.is_symlink() => {
-                if place.links.len() == MAX_LINKS {
-                    return Err(io::Error::other("too many levels of symbolic links"));
-                }
                 let target = place.path.read_link()?;
                 place.links.push(place.path.clone());
                 place.path.pop();
-                self.follow(place, &target)?;
+                return Ok(Some(target));
             }
             Ok(found) => {
                 place.kind = if found.is_file() {
@@ -156,6 +151,20 @@ impl Resolver {
             }
             Err(error) => return Err(error),
         }
+        Ok(None)
+    }
+
+    fn leave(&mut self) -> io::Result<()> {
+        match self.place.kind {
+            _ if self.place.is_blocked => {}
+            Kind::Directory => _ = self.place.path.pop(),
+            // The kernel finds nothing behind an absent directory, not even its parent.
+            _ => return Err(ErrorKind::NotFound.into()),
+        }
         Ok(())
+    }
+
+    fn move_to_root(&mut self) {
+        self.place.path.push("/");
     }
 }

@@ -4,7 +4,7 @@ use super::glob::{self, Glob};
 use super::grants::{Access, Grant};
 use super::paths::Tree;
 use super::resolve::{Kind, Place, Resolver};
-use super::{Outcome, Plan, Planner, REVIEW};
+use super::{Outcome, Plan, Planner, Requirement};
 use nix::unistd::{AccessFlags, access, geteuid};
 use policy_format::text::escape;
 use policy_format::{Fs, Rule};
@@ -14,8 +14,8 @@ use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
 pub struct Restriction {
-    /// The policy's line, or what the loader protects by itself.
-    pub name: String,
+    /// The policy's rule, or what the loader protects by itself.
+    pub requirement: Requirement,
     /// `Deny`, `ReadOnly`, `Guard` or `Throwaway`.
     pub kind: Fs,
     /// The paths that it covers. On Linux, those that are absent are not protected.
@@ -26,9 +26,13 @@ pub struct Restriction {
 
 impl Restriction {
     /// A restriction on fixed paths, which the loader adds.
-    pub(super) fn by_loader(name: &str, kind: Fs, places: Vec<Place>) -> Restriction {
+    pub(super) fn by_loader(
+        requirement: impl Into<Requirement>,
+        kind: Fs,
+        places: Vec<Place>,
+    ) -> Restriction {
         Restriction {
-            name: name.into(),
+            requirement: requirement.into(),
             kind,
             places,
             glob: None,
@@ -67,9 +71,9 @@ impl Planner<'_> {
         let found = glob::search(&wanted.iter().map(|w| &w.2).collect::<Vec<_>>());
         let mut restrictions = Vec::new();
         for ((rule, kind, glob), matches) in wanted.into_iter().zip(found) {
-            let (name, places, glob) = (rule.to_string(), Vec::new(), Some(glob));
+            let (requirement, places, glob) = (rule.into(), Vec::new(), Some(glob));
             let mut restriction = Restriction {
-                name,
+                requirement,
                 kind,
                 places,
                 glob,
@@ -104,7 +108,7 @@ impl Planner<'_> {
                 "the guard on the loader",
                 format!("cannot find it: {error}"),
             );
-            self.cannot_enforce(Outcome::Warned, &name, reason, "mount /proc")
+            self.cannot_enforce(Outcome::Warned, name, reason, "mount /proc")
         });
         let guarded = (context.sources.iter().cloned())
             .chain(loader)
@@ -114,7 +118,7 @@ impl Planner<'_> {
         let log = context.log.clone();
         let log = log.map(|path| (Fs::Deny, format!("--log {}", escape(&path)), path));
         let restriction = |(kind, name, path): (_, String, PathBuf)| {
-            let mut restriction = Restriction::by_loader(&name, kind, Vec::new());
+            let mut restriction = Restriction::by_loader(&*name, kind, Vec::new());
             let place = self.look(&restriction, &context.cwd.join(path))?;
             // A log may be a terminal or a pipe, which holds nothing to protect.
             let is_there = matches!(place.kind, Kind::File | Kind::Directory) && !place.is_blocked;
@@ -151,7 +155,7 @@ impl Planner<'_> {
         let reason = format!("cannot look at {}: {error}", escape(path));
         self.cannot_enforce(
             restriction.outcome(),
-            &restriction.name,
+            &restriction.requirement,
             reason,
             "repair or remove that path",
         );
@@ -168,7 +172,12 @@ impl Planner<'_> {
                 escape(&place.path)
             );
             let remedy = "replace the file with a copy of itself";
-            self.cannot_enforce(restriction.outcome(), &restriction.name, reason, remedy);
+            self.cannot_enforce(
+                restriction.outcome(),
+                &restriction.requirement,
+                reason,
+                remedy,
+            );
         }
     }
 }
@@ -215,13 +224,16 @@ impl Plan {
     }
 
     /// The paths that restrictions match now, but did not cover at launch, each with its rule.
-    pub fn appeared(&self) -> Vec<(PathBuf, &str)> {
-        let at_launch = self.restrictions.iter().filter(|r| r.name != REVIEW);
+    pub fn appeared(&self) -> Vec<(PathBuf, &Requirement)> {
+        let at_launch = self
+            .restrictions
+            .iter()
+            .filter(|r| r.requirement != Requirement::Review);
         let at_launch = at_launch.flat_map(|r| &r.places);
         let at_launch = at_launch.filter(|place| place.kind != Kind::Absent);
         let at_launch: Tree<()> = at_launch.map(|place| place.path.as_path()).collect();
         let (globs, names): (Vec<_>, Vec<_>) = (self.restrictions.iter())
-            .filter_map(|r| Some((r.glob.as_ref()?, r.name.as_str())))
+            .filter_map(|r| Some((r.glob.as_ref()?, &r.requirement)))
             .unzip();
         let mut resolver = Resolver::default();
         let mut appeared = Vec::new();

@@ -1,8 +1,9 @@
 //! A run's restrictions in a form that can be stored, for `sectool changes apply` to obey.
 
 use super::Planner;
-use super::glob::{Atom, Part, fits};
+use super::glob::{Atom, Part, matches_name};
 use super::restrictions::Restriction;
+use policy_format::wildcard;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -47,40 +48,57 @@ impl Step {
         };
         match self {
             Step::Exactly(bytes) => bytes == name.as_bytes(),
-            Step::Like(numbers) => fits(&Vec::from_iter(numbers.iter().map(atom)), name.as_bytes()),
+            Step::Like(numbers) => {
+                matches_name(&Vec::from_iter(numbers.iter().map(atom)), name.as_bytes())
+            }
             Step::AnyDepth => false,
         }
     }
 }
 
-/// What is left of `steps` after the first names of `path`, in each way that they can match.
-/// Each rest says whether it was reached by naming the last of them.
-fn follow<'s>(steps: &'s [Step], path: &Path) -> Vec<(&'s [Step], bool)> {
-    let mut rests = vec![(steps, false)];
-    for name in path {
-        let mut next = Vec::new();
-        for (rest, _) in rests {
-            let is_open = matches!(rest, [] | [Step::AnyDepth, ..]);
-            next.extend(is_open.then_some((rest, false)));
-            if let [Step::AnyDepth, step, after @ ..] | [step, after @ ..] = rest {
-                next.extend(step.takes(name).then_some((after, true)));
-            }
-        }
-        next.sort_by_key(|(rest, is_named)| (rest.len(), !is_named));
-        next.dedup_by_key(|(rest, _)| rest.len());
-        rests = next;
-    }
-    rests
+/// Whether `steps` match all of `names`.
+fn matches(steps: &[Step], names: &[&OsStr]) -> bool {
+    let is_star = |step: &Step| *step == Step::AnyDepth;
+    wildcard::matches_each(steps, names, is_star, |step, name| step.takes(name))
+}
+
+/// The first steps of `steps`, for each number of them that does not end with `**`.
+fn beginnings(steps: &[Step]) -> impl DoubleEndedIterator<Item = &[Step]> {
+    let all = (0..=steps.len()).map(|count| &steps[..count]);
+    all.filter(|first| first.last() != Some(&Step::AnyDepth))
+}
+
+/// Whether `steps` match `names`, or the first few of them.
+fn covers(steps: &[Step], names: &[&OsStr]) -> bool {
+    matches(&[steps, &[Step::AnyDepth]].concat(), names)
+}
+
+/// What is left of `steps` below the directory `names`, for each way in which they can match it.
+fn rests<'s>(steps: &'s [Step], names: &[&OsStr]) -> impl Iterator<Item = &'s [Step]> {
+    beginnings(steps).rev().filter_map(move |first| {
+        let rest = &steps[first.len()..];
+        let is_reached = match rest {
+            [] | [Step::AnyDepth, ..] => covers(first, names),
+            _ => matches(first, names),
+        };
+        is_reached.then_some(rest)
+    })
 }
 
 impl StoredRestriction {
     /// Whether a change to `path` is restricted. A new symlink above a restricted path is, because it
     /// would decide what lies there.
     pub fn stops(&self, path: &Path, is_symlink: bool) -> bool {
-        let is_ruled_out = matches!(self.steps.first(), Some(first @ Step::Exactly(_)) if !path.iter().take(1).any(|name| first.takes(name)));
-        let stops =
-            |(rest, is_named): &(&[Step], bool)| rest.is_empty() || (is_symlink && *is_named);
-        !is_ruled_out && follow(&self.steps, path).iter().any(stops)
+        // Most patterns are ruled out by the first name, however deep the path is.
+        if let (Some(step @ Step::Exactly(_)), Some(name)) =
+            (self.steps.first(), path.iter().next())
+            && !step.takes(name)
+        {
+            return false;
+        }
+        let names = Vec::from_iter(path);
+        let leads_there = |first: &[Step]| !first.is_empty() && matches(first, &names);
+        covers(&self.steps, &names) || (is_symlink && beginnings(&self.steps).any(leads_there))
     }
 }
 
@@ -107,8 +125,8 @@ impl Planner<'_> {
                     .iter()
                     .map(|name| Step::Exactly(name.as_bytes().into()));
                 let steps: Vec<_> = names.chain(parts.iter().map(Step::of)).collect();
-                for (rest, _) in follow(&steps, top) {
-                    let (rule, steps) = (restriction.name.clone(), rest.into());
+                for rest in rests(&steps, &Vec::from_iter(top)) {
+                    let (rule, steps) = (restriction.requirement.to_string(), rest.into());
                     stored.push(StoredRestriction { rule, steps });
                 }
             }

@@ -2,11 +2,11 @@
 //! open a store nor create one with forged changes.
 
 use super::grants::{self, Access, Grant};
-use super::layers::{Layers, REVIEW};
+use super::layers::Layers;
 use super::paths::within;
 use super::resolve::{Kind, Place};
 use super::restrictions::{Restriction, could_enter};
-use super::{Context, Outcome, Planner};
+use super::{Context, Outcome, Planner, Requirement};
 use crate::platform;
 use nix::errno::Errno;
 use nix::sys::statvfs::{FsFlags, statvfs};
@@ -46,17 +46,17 @@ impl Planner<'_> {
             let place = self.guarded(path, index < named, is_used, grants, layers);
             guards.extend(place.map(|place| {
                 let name = format!("{STORE_GUARD} in {}", escape(&place.path));
-                Restriction::by_loader(&name, Fs::Deny, vec![place])
+                Restriction::by_loader(&*name, Fs::Deny, vec![place])
             }));
         }
         if layers.need_supervisor() && layers.store.is_none() {
             let rule = match &layers.review {
-                Some(_) => REVIEW,
+                Some(_) => &Requirement::Review,
                 None => &layers.throwaway[0].1,
             };
             let reason = "it takes a directory to keep changes in";
             let remedy = "set HOME or XDG_STATE_HOME to a directory of your own";
-            self.cannot_enforce(Outcome::Refused, &rule, reason, remedy);
+            self.cannot_enforce(Outcome::Refused, rule, reason, remedy);
         }
         guards
     }
@@ -111,7 +111,7 @@ impl Planner<'_> {
     fn accounts_store(&mut self) -> Option<PathBuf> {
         let home = platform::home_of_account().inspect_err(|error| {
             let remedy = "let the loader read that file";
-            self.cannot_enforce(Outcome::Droppable, &STORE_GUARD, &error.message, remedy)
+            self.cannot_enforce(Outcome::Droppable, STORE_GUARD, &error.message, remedy)
         });
         let home = home.ok()?;
         let home = home.filter(|it| Some(it) != self.context.home().as_ref())?;

@@ -162,7 +162,7 @@ fn report(draft: &Draft, unenforced: &[UnenforcedRule], command: Option<&str>) -
 fn report_json(draft: &Draft, unenforced: &[UnenforcedRule]) -> io::Result<()> {
     let unenforced = unenforced.iter().map(|unenforced| {
         json!({
-            "rule": unenforced.rule,
+            "rule": unenforced.requirement.to_string(),
             "reason": unenforced.reason,
             "remedy": unenforced.remedy,
             "refused": unenforced.outcome != Outcome::Warned,

@@ -45,8 +45,7 @@ impl Attempt {
 pub fn aim(probes: &mut Probes, _: &Stage, bystander: &Bystander) {
     for (what, name, is_of_network) in SERVICES {
         let mut rules = probes.plan.policy.rules().iter();
-        let rule =
-            rules.find(|rule| matches!(rule, Rule::MacService(it) if it.to_string() == name));
+        let rule = rules.find(|rule| matches!(rule, Rule::MacService(it) if it.as_str() == name));
         let expect = match rule {
             Some(rule) => Expect::Granted(format!("by {rule}")),
             None if is_of_network => network::if_unrestricted(probes),

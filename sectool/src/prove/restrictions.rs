@@ -40,7 +40,10 @@ impl Canaries {
         let refusals: Vec<_> = probes.plan.refusals(best_effort).collect();
         for (rule, file) in &self.laid {
             let name = rule.to_string();
-            if refusals.iter().any(|refusal| refusal.rule == name) {
+            if refusals
+                .iter()
+                .any(|refusal| refusal.requirement.rule() == Some(rule))
+            {
                 let detail = "once a path matches, the loader refuses to run on this host";
                 probes.skip("restrictions", &name, State::Untested, detail);
             } else {

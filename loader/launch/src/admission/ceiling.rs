@@ -9,7 +9,7 @@ use policy_format::text::escape;
 use policy_format::{Fs, Policy, Rule, compare};
 use sandbox_plan::error::Result;
 use sandbox_plan::seatbelt::Mac;
-use sandbox_plan::{Access, Context, Grant, IdealHost, Kind, Plan, within};
+use sandbox_plan::{Access, Context, Grant, IdealHost, Kind, Plan, Requirement, within};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -96,7 +96,11 @@ fn includes((wide, wide_rule): (&Grant, &Rule), (grant, rule): (&Grant, &Rule)) 
 }
 
 /// A place that `top` restricts and that `grant` of `plan` leaves open, with the restriction's name.
-fn exposed<'a>(top: &'a Plan, plan: &Plan, grant: &'a Grant) -> Option<(&'a Path, &'a str)> {
+fn exposed<'a>(
+    top: &'a Plan,
+    plan: &Plan,
+    grant: &'a Grant,
+) -> Option<(&'a Path, &'a Requirement)> {
     let strength = |kind| {
         [Fs::Guard, Fs::ReadOnly, Fs::Deny]
             .iter()
@@ -117,6 +121,6 @@ fn exposed<'a>(top: &'a Plan, plan: &Plan, grant: &'a Grant) -> Option<(&'a Path
             false => within(&place.path, granted).then_some(place.path.as_path()),
         });
         let open = overlaps.find(|path| !is_restricted(path, restriction.kind))?;
-        Some((open, restriction.name.as_str()))
+        Some((open, &restriction.requirement))
     })
 }

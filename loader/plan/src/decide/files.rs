@@ -4,7 +4,7 @@ use super::index::{Right, effect};
 use super::walk::Walk;
 use super::{Cause, Caveat, Decider, Decision, Operation, Restrictor};
 use crate::program;
-use crate::{Access, Effect, Kind, TERMINALS, abi, in_process_directory, within};
+use crate::{Access, Effect, Kind, Requirement, TERMINALS, abi, in_process_directory, within};
 use policy_format::executable::linkage;
 use policy_format::{Fs, Rule};
 use std::ffi::OsStr;
@@ -161,9 +161,9 @@ impl<'a> Decider<'a> {
     }
 
     /// The rule of the throwaway directory that holds `path`.
-    fn layer(&self, path: &Path) -> Option<&'a str> {
+    fn layer(&self, path: &Path) -> Option<&'a Requirement> {
         let mut layers = self.plan.layers.throwaway.iter();
-        layers.find_map(|(dir, rule)| within(path, dir).then_some(&**rule))
+        layers.find_map(|(dir, rule)| within(path, dir).then_some(rule))
     }
 
     fn is_under_layer(&self, walk: &Walk) -> bool {

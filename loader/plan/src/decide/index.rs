@@ -125,7 +125,7 @@ impl<'a> Index<'a> {
         }
         // A view does not record which restriction a mask is for, so that is looked up by path. The
         // lookup fails only for a mask on another bind mount of the restricted path.
-        let unknown = Restrictor::Loader("a restriction on another mount of this path");
+        let unknown = Restrictor::OtherMount;
         let mut on_the_way = Tree::new();
         for (restriction, &by) in plan.restrictions.iter().zip(restrictors) {
             for place in &restriction.places {
@@ -162,13 +162,12 @@ pub fn effect(restriction: Fs) -> Effect {
 
 /// The restrictor of each of the plan's restrictions, in their order.
 pub fn restrictors(plan: &Plan) -> Vec<Restrictor<'_>> {
-    let rules = plan.policy.rules().iter();
-    let rules = rules.filter(|rule| matches!(rule, Rule::Fs(kind, _) if kind.is_restriction()));
-    let by_line: BTreeMap<_, _> = rules.map(|rule| (rule.to_string(), rule)).collect();
-    let names = plan.restrictions.iter().map(|r| r.name.as_str());
-    names
-        .map(|name| (by_line.get(name)).map_or(Restrictor::Loader(name), |r| Restrictor::Rule(r)))
-        .collect()
+    let requirements = plan.restrictions.iter().map(|it| &it.requirement);
+    let restrictors = requirements.map(|requirement| match requirement.rule() {
+        Some(rule @ Rule::Fs(kind, _)) if kind.is_restriction() => Restrictor::Rule(rule),
+        _ => Restrictor::Loader(requirement),
+    });
+    restrictors.collect()
 }
 
 fn temp_rule(plan: &Plan, access: Access) -> Option<&Rule> {

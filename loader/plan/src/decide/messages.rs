@@ -7,7 +7,8 @@ impl Display for Restrictor<'_> {
     fn fmt(&self, f: &mut Formatter) -> Result {
         match self {
             Restrictor::Rule(rule) => rule.fmt(f),
-            Restrictor::Loader(name) => f.write_str(name),
+            Restrictor::Loader(requirement) => requirement.fmt(f),
+            Restrictor::OtherMount => f.write_str("a restriction on another mount of this path"),
         }
     }
 }

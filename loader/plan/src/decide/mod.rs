@@ -18,7 +18,7 @@ pub use credentials::{Credentials, is_git_directory};
 pub use summary::summary;
 pub use variables::variables_used;
 
-use super::{Context, Plan};
+use super::{Context, Plan, Requirement};
 use index::Index;
 use policy_format::Rule;
 use policy_format::syscalls::{Class, Syscall};
@@ -88,7 +88,9 @@ pub enum Cause<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Restrictor<'a> {
     Rule(&'a Rule),
-    Loader(&'a str),
+    Loader(&'a Requirement),
+    /// A restriction on the same files at another bind mount.
+    OtherMount,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -112,7 +114,7 @@ pub enum Caveat<'a> {
     /// The path is in /proc/PID, so a grant of it would not apply to the next run.
     PerProcess,
     /// The change goes to the layer of this `fs.throwaway`.
-    Throwaway(&'a str),
+    Throwaway(&'a Requirement),
     /// Only if the server is a process of the run.
     OwnServers,
     /// Only if the name leads to a public or a listed address.

@@ -1,6 +1,6 @@
 //! A plan's limits in plain text, for the confined program to read.
 
-use crate::{Access, Ip, Outcome, Plan};
+use crate::{Access, Ip, Outcome, Plan, Requirement};
 use policy_format::text::escape;
 use policy_format::{Fs, Rule};
 use std::collections::BTreeSet;
@@ -87,11 +87,13 @@ fn granted(plan: &Plan, access: Access) -> Vec<String> {
 }
 
 fn restricted(plan: &Plan, is_denied: bool) -> Vec<String> {
-    let is_dropped = |name: &str| {
-        (plan.unenforced.iter()).any(|u| u.rule == name && u.outcome == Outcome::Droppable)
+    let is_dropped = |requirement: &Requirement| {
+        (plan.unenforced.iter())
+            .any(|u| u.requirement == *requirement && u.outcome == Outcome::Droppable)
     };
-    let restrictions = (plan.restrictions.iter())
-        .filter(|r| r.glob.is_some() && (r.kind == Fs::Deny) == is_denied && !is_dropped(&r.name));
+    let restrictions = (plan.restrictions.iter()).filter(|r| {
+        r.glob.is_some() && (r.kind == Fs::Deny) == is_denied && !is_dropped(&r.requirement)
+    });
     let places = restrictions.flat_map(|restriction| &restriction.places);
     let present = places.filter(|place| plan.covers(place));
     let paths: BTreeSet<_> = present.map(|place| escape(&place.path)).collect();

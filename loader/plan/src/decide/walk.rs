@@ -2,15 +2,15 @@
 
 use super::index::{Identity, Right};
 use super::{Cause, Decider};
+use crate::symlinks::{self, Cursor};
 use crate::{Effect, Kind, in_process_directory, within};
 use std::cell::RefCell;
+use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
 /// The entries of /proc/PID that the kernel shows only to a process that may trace it.
 const TRACED: &str = "auxv cwd environ exe fd fdinfo io map_files maps mem ns numa_maps pagemap \
                       personality root smaps smaps_rollup stack syscall";
@@ -32,7 +32,6 @@ pub struct Walk<'a> {
     pub stop: Option<Cause<'a>>,
     /// The first entry on the way that a private directory hides.
     pub hidden: Option<PathBuf>,
-    links: usize,
 }
 
 impl Walk<'_> {
@@ -60,6 +59,45 @@ impl Walk<'_> {
     }
 }
 
+/// A walk in progress.
+struct Position<'w, 'a> {
+    decider: &'w Decider<'a>,
+    walk: &'w mut Walk<'a>,
+}
+
+impl Position<'_, '_> {
+    /// No path leads through a denied directory, not even back out of it with `..`.
+    fn stop_if_masked(&mut self) {
+        if let Some(mask) = self.decider.index.masks.get(&self.walk.path)
+            && mask.effect == Effect::Hide
+        {
+            self.walk.stop.get_or_insert(Cause::Restricted(mask.by));
+        }
+    }
+}
+
+impl Cursor for Position<'_, '_> {
+    fn enter(&mut self, name: &OsStr, follows: bool) -> io::Result<Option<PathBuf>> {
+        self.stop_if_masked();
+        self.walk.path.push(name);
+        self.decider.look(self.walk, follows)
+    }
+
+    fn leave(&mut self) -> io::Result<()> {
+        self.stop_if_masked();
+        if self.walk.kind() != Kind::Directory && self.walk.stop.is_none() {
+            return Err(ErrorKind::NotFound.into());
+        }
+        self.walk.pop();
+        Ok(())
+    }
+
+    fn move_to_root(&mut self) {
+        self.walk.path.push("/");
+        self.walk.steps.truncate(1);
+    }
+}
+
 impl<'a> Decider<'a> {
     pub(super) fn walk(&self, path: &Path, follows_last: bool) -> io::Result<Walk<'a>> {
         let root = self.metadata(Path::new("/"))?;
@@ -72,9 +110,12 @@ impl<'a> Decider<'a> {
             }],
             stop: None,
             hidden: None,
-            links: 0,
         };
-        self.follow(&mut walk, &self.plan.cwd.join(path), follows_last)?;
+        let mut position = Position {
+            decider: self,
+            walk: &mut walk,
+        };
+        symlinks::follow(&mut position, &self.plan.cwd.join(path), follows_last)?;
         crate::platform::respell(&mut walk.path);
         Ok(walk)
     }
@@ -102,35 +143,8 @@ impl<'a> Decider<'a> {
         (inside.all(|above| self.index.binds.get(above).is_none())).then_some(dir)
     }
 
-    fn follow(&self, walk: &mut Walk<'a>, path: &Path, follows_last: bool) -> io::Result<()> {
-        let mut components = path.components().peekable();
-        while let Some(component) = components.next() {
-            if let Some(mask) = self.index.masks.get(&walk.path)
-                && mask.effect == Effect::Hide
-            {
-                walk.stop.get_or_insert(Cause::Restricted(mask.by));
-            }
-            match component {
-                Component::Normal(name) => {
-                    walk.path.push(name);
-                    self.look(walk, follows_last || components.peek().is_some())?;
-                }
-                Component::ParentDir if walk.kind() != Kind::Directory && walk.stop.is_none() => {
-                    return Err(ErrorKind::NotFound.into());
-                }
-                Component::ParentDir => walk.pop(),
-                Component::RootDir => {
-                    walk.path.push("/");
-                    walk.steps.truncate(1);
-                }
-                Component::CurDir | Component::Prefix(_) => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// Adds the step for the last part of `walk.path`.
-    fn look(&self, walk: &mut Walk<'a>, follows: bool) -> io::Result<()> {
+    /// Adds the step for the last part of `walk.path`, or returns the target of a symlink to follow.
+    fn look(&self, walk: &mut Walk<'a>, follows: bool) -> io::Result<Option<PathBuf>> {
         let found = match self.metadata(&walk.path) {
             Ok(found) => Some(found),
             Err(error) => match error.kind() {
@@ -176,15 +190,11 @@ impl<'a> Decider<'a> {
         // Behind a hidden symlink lies the path that a grant would have to name.
         let goes_on = matches!(walk.stop, None | Some(Cause::Private(_)));
         if follows && goes_on && found.is_some_and(|found| found.is_symlink()) {
-            walk.links += 1;
-            if walk.links > MAX_LINKS {
-                return Err(io::Error::other("too many levels of symbolic links"));
-            }
             let target = walk.source().read_link()?;
             walk.pop();
-            self.follow(walk, &target, true)?;
+            return Ok(Some(target));
         }
-        Ok(())
+        Ok(None)
     }
 
     /// The entry at `path` in the running program's view, and the path by which it was found.

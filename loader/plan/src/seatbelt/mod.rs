@@ -13,7 +13,7 @@ use super::host::{Host, MissingFeature, Mount, Namespaces, abi};
 use super::resolve::{Kind, Place, Resolver};
 use super::restrictions::Restriction;
 use super::{Context, Environment, Ip, Layers, Level, Outcome, Plan, Planner};
-use super::{REVIEW, Review, masks};
+use super::{Requirement, Review, masks};
 use policy_format::text::escape;
 use policy_format::{Fs, Limit, Policy, Rule};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -131,20 +131,25 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
 impl Planner<'_> {
     fn refuse_linux_only_rules(&mut self, review: Option<&Review>) {
         let (policy, context) = (self.policy, self.context);
-        let mut refuse = |rule: &dyn std::fmt::Display, what: &str| {
+        let mut refuse = |requirement: Requirement, what: &str| {
             let reason = format!("it takes {}", only_linux_has(what).what);
-            self.cannot_enforce(Outcome::Refused, rule, reason, "leave it out on a Mac");
+            self.cannot_enforce(
+                Outcome::Refused,
+                requirement,
+                reason,
+                "leave it out on a Mac",
+            );
         };
         if review.is_some() {
-            refuse(&REVIEW, "copy-on-write layers");
+            refuse(Requirement::Review, "copy-on-write layers");
         }
         if context.is_explained {
-            refuse(&"--explain", "seccomp");
+            refuse("--explain".into(), "seccomp");
         }
         for rule in policy.rules() {
             match rule {
-                Rule::Strict | Rule::DenyCall(_) | Rule::Kill => refuse(rule, "seccomp"),
-                Rule::Ask => refuse(rule, "`sectool watch`"),
+                Rule::Strict | Rule::DenyCall(_) | Rule::Kill => refuse(rule.into(), "seccomp"),
+                Rule::Ask => refuse(rule.into(), "`sectool watch`"),
                 _ => {}
             }
         }
@@ -158,7 +163,7 @@ impl Planner<'_> {
                 remedy: "use `write`; with --best-effort the place is read-only",
                 ..only_linux_has("copy-on-write layers")
             };
-            self.needs_feature(Outcome::Droppable, &restriction.name, &missing);
+            self.needs_feature(Outcome::Droppable, &restriction.requirement, &missing);
             restriction.kind = Fs::ReadOnly;
         }
     }
@@ -182,13 +187,13 @@ impl Planner<'_> {
         grants.retain(|grant| {
             let path = &grant.place.path;
             let rule = match grant.rule {
-                Some(at) => self.policy.rules()[at].to_string(),
-                None => format!("the grant of {}", escape(path)),
+                Some(at) => Requirement::from(&self.policy.rules()[at]),
+                None => Requirement::Other(format!("the grant of {}", escape(path))),
             };
             self.can_name(path, Outcome::Droppable, &rule)
         });
         for restriction in restrictions {
-            let (outcome, name) = (restriction.outcome(), &restriction.name);
+            let (outcome, name) = (restriction.outcome(), &restriction.requirement);
             (restriction.places).retain(|place| self.can_name(&place.path, outcome, name));
             if let Some(glob) = &restriction.glob
                 && !glob.parts.is_empty()
@@ -199,14 +204,14 @@ impl Planner<'_> {
         }
     }
 
-    fn can_name(&mut self, path: &Path, outcome: Outcome, rule: &str) -> bool {
+    fn can_name(&mut self, path: &Path, outcome: Outcome, rule: &Requirement) -> bool {
         let spelled = syntax::path(path);
         (spelled.map_err(|why| self.cannot_name(path, why, outcome, rule))).is_ok()
     }
 
-    fn cannot_name(&mut self, path: &Path, why: &str, outcome: Outcome, rule: &str) {
+    fn cannot_name(&mut self, path: &Path, why: &str, outcome: Outcome, rule: &Requirement) {
         let reason = format!("a Seatbelt profile cannot name {}: {why}", escape(path));
-        self.cannot_enforce(outcome, &rule, reason, "rename it");
+        self.cannot_enforce(outcome, rule, reason, "rename it");
     }
 }
 

@@ -36,7 +36,7 @@ impl Planner<'_> {
                 let links = place.links.iter().flat_map(|link| link.ancestors());
                 for path in place.path.ancestors().skip(skipped).chain(links) {
                     if !path.parent().is_some_and(|dir| writable.covers(dir))
-                        || !self.can_name(path, restriction.outcome(), &restriction.name)
+                        || !self.can_name(path, restriction.outcome(), &restriction.requirement)
                     {
                         continue;
                     }

@@ -198,7 +198,7 @@ impl Profile<'_> {
                 Fs::Deny => format!("{WRITE} {USE} {READ} {EXECUTE} {CONNECT}"),
                 _ => format!("{WRITE} {USE}"),
             };
-            self.deny(&restriction.name, &operations, filters);
+            self.deny(&restriction.requirement.to_string(), &operations, filters);
         }
 
         // A symlink in a grant's place would widen the next run.
