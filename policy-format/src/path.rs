@@ -12,6 +12,9 @@ pub const TEMP_DIR: &str = "$TMPDIR";
 /// The variables that never come from the environment.
 const BUILT_IN: [&str; 4] = ["CWD", "EXE_DIR", "GIT_REPO_DIR", "TMPDIR"];
 
+/// Quotation marks, which end up inside a path when it is pasted from a document or a shell.
+pub const QUOTES: [char; 11] = ['"', '\'', '`', '“', '”', '„', '‘', '’', '‚', '«', '»'];
+
 const MAX_LENGTH: usize = 4096;
 
 /// A path in one canonical spelling: it starts with `/`, `~` or a variable, and has no `.` parts.

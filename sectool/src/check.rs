@@ -1,7 +1,7 @@
-//! `sectool check`: errors and risky grants.
+//! `sectool check`: errors, risky grants and likely typos.
 
 use crate::subject::{Failure, Subject};
-use crate::{output, risks};
+use crate::{output, risks, typos};
 use policy_format::Rule;
 use policy_format::text::escape;
 use sandbox_enforce::Machine;
@@ -11,7 +11,7 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Report errors and risky grants; exits 1 if the loader would refuse FILE on any host
+/// Report errors, risky grants and likely typos; exits 1 if the loader would refuse FILE on any host
 #[derive(clap::Args)]
 pub struct Args {
     /// A policy file or a stamped executable
@@ -86,5 +86,6 @@ pub fn warnings(subject: &Subject) -> std::io::Result<Vec<Finding>> {
     };
     let (plan, context) = subject.plan(&Machine::tried())?;
     let risks = risks::find(&plan, &context).into_iter();
+    let risks = risks.chain(typos::find(&plan.policy, &context));
     Ok(risks.map(|(rule, risk)| finding(rule, risk)).collect())
 }

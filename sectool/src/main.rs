@@ -24,6 +24,7 @@ mod runs;
 mod show;
 mod subject;
 mod tools;
+mod typos;
 mod verify;
 mod why;
 mod wrap;

@@ -109,6 +109,10 @@ fn a_mistake_is_shown_with_its_place_and_the_way_out() {
             ("limits.memory = '4'", "a number and a unit"),
             ("net.listen = 70000", "1 to 65535"),
             ("net.allow = 'https://example.com/'", "example.com"),
+            ("fs.deny = '“.env”'", "quotation marks"),
+            ("fs.guard = ['a', '\"~/b\"']", "quotation marks"),
+            ("fs.deny = “.env”", "use straight quotes"),
+            ("```toml", "Markdown fence"),
             ("fs.deny = '*.{pem,key}'", "one entry for each choice"),
             (
                 "net = { unrestricted = true, allow = 'example.com' }",
@@ -205,6 +209,57 @@ fn check_warns_of_risky_grants() {
                 .assert_says("p.toml:1")
                 .assert_says(risk);
         }
+    });
+}
+
+#[test]
+fn check_warns_of_a_path_that_was_meant_as_another() {
+    check(POLICIES, |world| {
+        for file in [".env", "usr/keys", "api/key.pem", "a, b", "it's/‘c’"] {
+            world.file(file, "");
+        }
+        let check = |line: &str| {
+            world.file("p.toml", format!("fs.write = '.'\n{line}"));
+            world.sectool(&["check", "--deny-warnings", "p.toml"])
+        };
+        for (line, hint) in [
+            ("fs.deny = '/.env'", r#"write "$CWD/.env""#),
+            ("fs.deny = '/.env.later'", r#"write "$CWD/.env.later""#),
+            ("fs.read_only = '/*.pem'", r#"write "$CWD/*.pem""#),
+            ("fs.guard = '/usr/keys'", r#"write "$CWD/usr/keys""#),
+            (
+                "fs.deny = '*.pem'",
+                r#"api/key.pem; for any depth, write "$CWD/**/*.pem""#,
+            ),
+            ("fs.deny = '$CWD/“.env”'", "quotation marks"),
+            ("fs.read = '“notes”'", "quotation marks"),
+            ("fs.deny = '～/.ssh'", "U+FF5E"),
+            ("fs.deny = 'my\u{a0}keys'", "U+00A0"),
+            ("fs.deny = '!.env.example'", "does not negate"),
+            ("fs.deny = '.env # keys'", "no comment"),
+            ("fs.deny = '.env, .env.local'", "as a list"),
+            ("fs.deny = '.env *.pem'", "as a list"),
+            ("fs.deny = '~/.ssh:~/.aws'", "as a list"),
+            ("fs.deny = 'file:///srv'", "URL"),
+            ("fs.deny = '%USERPROFILE%/.ssh'", "$NAME"),
+            ("fs.deny = 'HOME/.ssh'", "written $HOME"),
+            ("fs.deny = '$cwd/.env'", "written $CWD"),
+            ("fs.deny = './~/.ssh'", "only at the start"),
+        ] {
+            check(line)
+                .assert_status(1)
+                .assert_says("p.toml:2")
+                .assert_says(hint);
+        }
+        for line in [
+            "fs.deny = ['.env', '.env.later', '**/*.pem', '*.pem', '~/My Keys', 'é']",
+            "fs.deny = ['/etc/no-such-file', '/Users/me/.ssh', '/run/secrets']",
+            "fs.read = '/no-such-volume'\nfs.deny = '/no-such-volume/keys'",
+            "fs.deny = ['a, b', \"it's/‘c’\"]",
+        ] {
+            check(line).assert_status(0).assert_silent();
+        }
+        check("extends = ['workspace', 'git-read-only', 'rust', 'node']").assert_status(0);
     });
 }
 

@@ -97,6 +97,17 @@ impl Context {
         last
     }
 
+    /// The paths that `pattern` matches here, and that exist.
+    pub fn matches(&self, pattern: &PathPattern) -> Vec<PathBuf> {
+        let globs = Vec::from_iter(self.expand(pattern));
+        let found = super::glob::search(&Vec::from_iter(&globs));
+        let paths = found.into_iter().flat_map(|matches| matches.paths);
+        let paths = paths.map(|path| path.components().collect::<PathBuf>());
+        paths
+            .filter(|path| path.symlink_metadata().is_ok())
+            .collect()
+    }
+
     /// Fills in the variables of `pattern`, or names the one that is unset.
     pub(super) fn expand(&self, pattern: &PathPattern) -> Result<Glob, String> {
         let mut parts = Vec::new();

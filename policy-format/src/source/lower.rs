@@ -6,10 +6,14 @@ use super::schema::{
 };
 use crate::env::Variable;
 use crate::net::Host;
+use crate::path::QUOTES;
 use crate::rule::{Fs, Limit, Rule};
 use crate::units;
 use std::ops::Range;
 use std::str::FromStr;
+
+const QUOTED: &str = "the quotation marks would be part of the name, so this would protect nothing; \
+                      remove them, or start with \"$CWD/\" if the name has them";
 
 /// What one place in a file says about a rule.
 pub struct Statement {
@@ -36,6 +40,10 @@ pub fn statements(source: &Source, document: &Document) -> Result<Vec<Statement>
         (Fs::Deny, &fs.deny),
         (Fs::Guard, &fs.guard),
     ] {
+        let quoted = paths.0.iter().find(|path| path.value().starts_with(QUOTES));
+        if let Some(path) = quoted.filter(|_| key.is_restriction()) {
+            return Err(source.error(path.span(), QUOTED));
+        }
         out.list(paths, |path| Rule::Fs(key, path))?;
     }
     out.switch(&fs.protect_metadata, true, Rule::ProtectMetadata);
