@@ -15,6 +15,8 @@ SAME_ON_EVERY_HOST = (
     "admission::configuration::a_wrong",
     "admission::signers::the_key_must",
     "credentials::",
+    "doctor::a_program_that",
+    "doctor::it_notices",
     "doctor::it_takes_a_stamped",
     "policies::",
     "presets::catalog::",

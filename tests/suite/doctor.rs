@@ -76,6 +76,66 @@ fn it_takes_a_stamped_executable() {
 }
 
 #[test]
+fn a_program_that_cannot_start_does_not_run_here() {
+    check(DOCTOR, |world| {
+        let (policy, launcher) = (world.policy(""), world.absolute("~/safe"));
+        let assert_fails = |file: &str, cause: &str| {
+            let report = world.sectool(&["doctor", file]);
+            let text = &report.assert_status(1).stdout;
+            assert!(
+                text.contains("does not run here") && text.contains(cause),
+                "{report}"
+            );
+            let run = world.direct().args(&["sandbox-load", file]).output();
+            assert!(matches!(run.status.code(), Some(125..=127)), "{run}");
+        };
+        for command in ["no-such-agent", "./agent"] {
+            let wrap = ["wrap", &policy, "-o", &launcher, "--", command];
+            world.sectool(&wrap).assert_status(0);
+            assert_fails(&launcher, "cannot run its command");
+        }
+        world.file("agent", "#!/bin/sh\n");
+        assert_fails(&launcher, "Permission denied");
+        for (line, cause) in [
+            ("#!/no/such/sh", "it needs /no/such/sh"),
+            ("#!/usr/bin/env no-such-node", "it needs no-such-node"),
+            ("#!/bin/sh\r", "it needs /bin/sh\\"),
+        ] {
+            world.executable("agent", format!("{line}\n"));
+            assert_fails(&launcher, cause);
+        }
+        world.executable("agent", "#!/usr/bin/env sh\n");
+        let report = world.sectool(&["doctor", &launcher]);
+        report.assert_status(i32::from(host().landlock == 0));
+        world.file("download", std::fs::read(&launcher).unwrap());
+        assert_fails("./download", "Permission denied");
+    });
+}
+
+#[test]
+fn it_notices_a_broken_configuration_without_a_file() {
+    check(DOCTOR, |world| {
+        let config = "~/.config/sandbox-load/config.toml";
+        world.file("~/.config/sandbox-load/bad", "fs.wirte = 1");
+        for (text, cause) in [
+            ("signer = 'x'", "unknown key"),
+            ("signers = 'missing'", "No such file"),
+            ("signers = 'bad'", "bad:1"),
+            ("ceiling = 'bad'", "wirte"),
+        ] {
+            for args in [&["doctor"][..], &["doctor", "--json"]] {
+                let report = world.file(config, text).sectool(args);
+                assert!(report.assert_status(1).stdout.contains(cause), "{report}");
+            }
+        }
+        world.file("~/.config/sandbox-load/empty", "");
+        world.file(config, "signers = 'empty'\nceiling = 'empty'");
+        let report = world.sectool(&["doctor"]);
+        report.assert_status(i32::from(host().landlock == 0));
+    });
+}
+
+#[test]
 fn it_tries_a_namespace_rather_than_trusting_unshare() {
     check(DOCTOR, |world| {
         let file = world

@@ -8,6 +8,7 @@ pub mod elf;
 mod error;
 mod linkage;
 pub mod macho;
+mod script;
 
 use std::fs::File;
 use std::io;
@@ -16,6 +17,7 @@ use std::os::unix::fs::FileExt;
 
 pub use error::Error;
 pub use linkage::{Linkage, linkage};
+pub use script::{Shebang, shebang};
 
 /// The largest stamp that is read.
 pub const MAX_STAMP_SIZE: u64 = 4 << 20;

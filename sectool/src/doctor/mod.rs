@@ -3,13 +3,14 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod host;
+mod program;
 
 use crate::output;
 use crate::subject::Subject;
 use policy_format::text::escape;
 use sandbox_enforce::Machine;
-use sandbox_launch::admit;
-use sandbox_plan::{Host, Level, Outcome, Plan, UnenforcedRule};
+use sandbox_launch::{admit, check_configuration};
+use sandbox_plan::{Context, Host, Level, Outcome, Plan, UnenforcedRule};
 use serde::Serialize;
 use serde_json::json;
 use std::error::Error;
@@ -32,10 +33,11 @@ pub struct Args {
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Enforced,
-    /// It holds, by denying more than it must.
+    /// Enforced, but by denying more than the policy asks for.
     Limited,
     /// A policy that asks for it does not run.
     Refused,
+    /// This host cannot restrict it.
     Open,
 }
 
@@ -54,8 +56,17 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let judged = subject.map(|it| judge(&it, &machine)).transpose()?;
     let (plan, refusal) = judged.unzip();
     let refusal = refusal.flatten();
-    let rows = host::rows(&machine);
+    let mut rows = host::rows(&machine);
+    let configuration = check_configuration(&mut Context::here()?);
+    rows.extend(configuration.as_ref().err().map(|error| Row {
+        id: "configuration",
+        topic: "every policy",
+        state: State::Refused,
+        detail: error.message.clone(),
+        remedy: Some("correct that file, or remove it".into()),
+    }));
     let runs = host::can_confine(&machine)
+        && configuration.is_ok()
         && refusal.is_none()
         && plan
             .iter()
@@ -99,7 +110,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     Ok(output::verdict(runs))
 }
 
-/// The plan, and why the host's configuration does not admit it.
+/// The plan, and why the host's configuration does not admit it or its program cannot start.
 fn judge(subject: &Subject, machine: &Machine) -> std::io::Result<(Plan, Option<String>)> {
     let (mut context, policy) = (subject.context()?, subject.policy());
     let stamped = match subject {
@@ -114,7 +125,11 @@ fn judge(subject: &Subject, machine: &Machine) -> std::io::Result<(Plan, Option<
         // The host may forbid `--best-effort`.
         admitted = admit(&mut context, policy, stamped.as_ref(), true).map(drop);
     }
-    Ok((plan, admitted.err().map(|error| error.message)))
+    let mut refusal = admitted.err().map(|error| error.message);
+    if let Subject::Stamped(path, _) = subject {
+        refusal = refusal.or_else(|| program::check(path, &plan).err());
+    }
+    Ok((plan, refusal))
 }
 
 fn describe(

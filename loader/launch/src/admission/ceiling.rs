@@ -115,7 +115,9 @@ fn exposed<'a>(
     let mut relevant =
         (top.restrictions.iter()).filter(|r| r.kind == Fs::Deny || grant.access == Access::Write);
     relevant.find_map(|restriction| {
-        let places = restriction.places.iter().filter(|p| p.kind != Kind::Absent);
+        // On macOS a restriction also covers a path that does not exist yet.
+        let places = restriction.places.iter();
+        let places = places.filter(|p| p.kind != Kind::Absent || top.seatbelt.is_some());
         let mut overlaps = places.filter_map(|place| match within(granted, &place.path) {
             true => Some(granted),
             false => within(&place.path, granted).then_some(place.path.as_path()),

@@ -58,6 +58,19 @@ pub fn admit(
     Ok(admission)
 }
 
+/// Fails if the host's configuration cannot be applied, and so would refuse every run.
+pub fn check_configuration(context: &mut Context) -> Result<()> {
+    for config in config::find(context)? {
+        if let Some(path) = &config.signers {
+            Signers::load(path).map_err(|why| config::unusable(&config.path, why))?;
+        }
+        if let Some(path) = &config.ceiling {
+            Ceiling::load(&config, path, context)?;
+        }
+    }
+    Ok(())
+}
+
 impl Admission {
     /// Refuses a plan whose paths, as they resolve here, reach beyond a ceiling.
     pub fn check_plan(&self, plan: &Plan, context: &Context) -> Result<()> {
