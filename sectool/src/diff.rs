@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     Ok(output::verdict(is_ok))
 }
 
-/// The widest come first.
+/// The changes from `old` to `new`, with those that widen first.
 fn changes(old: &Policy, new: &Policy) -> Vec<Change> {
     let reasons = |found: Vec<Widening>| -> BTreeMap<Rule, &str> {
         found.into_iter().map(|w| (w.rule, w.reason)).collect()
@@ -107,7 +107,7 @@ fn changes(old: &Policy, new: &Policy) -> Vec<Change> {
     changes
 }
 
-/// The same text for two rules of which a policy can have only one.
+/// A key that two rules share if they set the same single value, so that they show as one change.
 fn setting(rule: &Rule) -> String {
     let line = rule.to_string();
     match rule {

@@ -1,4 +1,4 @@
-//! `sectool verify`: whether a stamp is whole, is the expected one, and is signed.
+//! `sectool verify`: whether a stamp is undamaged, is the expected one, and is signed.
 
 use std::error::Error;
 use std::fs::File;
@@ -17,7 +17,7 @@ use crate::subject::Subject;
 /// How many differing rules are named on each side.
 const SHOWN: usize = 10;
 
-/// Check that the stamp is whole and that its signature, if it has one, holds; exits 1 if not
+/// Check that the stamp is undamaged and that its signature, if it has one, is valid; exits 1 if not
 #[derive(clap::Args)]
 pub struct Args {
     /// The stamped executable
@@ -35,7 +35,7 @@ pub struct Args {
 
 #[derive(Default)]
 struct Findings {
-    /// The key whose signature holds.
+    /// The key whose signature is valid.
     signer: Option<Key>,
     errors: Vec<String>,
 }
@@ -77,7 +77,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     Ok(output::verdict(is_ok))
 }
 
-/// An error is a fault after which nothing more can be checked.
+/// Collects what is wrong with `file`. It returns an error only if nothing more can be checked.
 fn examine(
     file: &File,
     expected: Option<&Policy>,
@@ -93,8 +93,8 @@ fn examine(
     if let Some(expected) = expected.filter(|expected| expected.rules() != found.rules()) {
         findings.errors.push(format!(
             "its policy is not the expected one{}{}",
-            surplus("only in the stamp", &found, expected),
-            surplus("not in the stamp", expected, &found)
+            rules_only_in("only in the stamp", &found, expected),
+            rules_only_in("not in the stamp", expected, &found)
         ));
     }
     match signature::verify(file, &stamps, signers) {
@@ -107,7 +107,7 @@ fn examine(
 }
 
 /// A line for each rule that `policy` has and `other` lacks.
-fn surplus(label: &str, policy: &Policy, other: &Policy) -> String {
+fn rules_only_in(label: &str, policy: &Policy, other: &Policy) -> String {
     let mut rules = policy.rules().iter().filter(|rule| !other.has(rule));
     let shown = rules.by_ref().take(SHOWN);
     let lines: String = shown.map(|rule| format!("\n  {label}: {rule}")).collect();

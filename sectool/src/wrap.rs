@@ -59,7 +59,7 @@ pub fn run(mut args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let sealed = stamp::seal(&policy.with_command(command), signer.as_ref());
 
     let blank = blank_launcher()?;
-    // A new account has no ~/.local/bin.
+    // The directory may be missing, as ~/.local/bin is in a new account.
     if let Some(dir) = args.output.parent() {
         fs::create_dir_all(dir)
             .map_err(|error| format!("cannot create {}: {error}", escape(dir)))?;
@@ -80,7 +80,8 @@ pub fn run(mut args: Args) -> Result<ExitCode, Box<dyn Error>> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A launcher often gets its command's name, and so may be aimed at the command itself.
+/// Refuses to overwrite anything but a launcher. A launcher often gets its command's name, so `-o`
+/// can easily name the command itself.
 fn check_output(output: &Path, program: &Path) -> Result<(), String> {
     let name = escape(output);
     let real = |path: &Path| {
@@ -113,15 +114,15 @@ fn blank_launcher() -> Result<NamedTempFile, Box<dyn Error>> {
     let loader = loader.map_err(|_| "cannot find sandbox-load, beside sectool or on the PATH")?;
     let name = escape(&loader);
     let mut bytes = fs::read(&loader).map_err(|error| format!("cannot read {name}: {error}"))?;
-    let marks: Vec<_> = (0..bytes.len())
+    let markers: Vec<_> = (0..bytes.len())
         .filter(|at| bytes[*at] == b's' && bytes[*at..].starts_with(LOADER.as_bytes()))
         .collect();
-    // Each slice of a universal file has its own.
+    // Each slice of a universal file has its own marker.
     let slices = Universal::slices(&File::open(&loader)?).map_or(1, |slices| slices.len());
-    if marks.len() != slices {
+    if markers.len() != slices {
         return Err(format!("{name} is not the loader of this release of sectool").into());
     }
-    for at in marks {
+    for at in markers {
         bytes[at + LOADER.len() - 1] = b'1';
     }
     let copy = NamedTempFile::new().and_then(|mut copy| {

@@ -1,7 +1,7 @@
 //! Whether one policy is within another.
 //!
 //! Each rule that only one of the two has must be shown harmless, or it counts as wider. Nothing
-//! here looks at a machine: docs/ci.md lists what that leaves assumed.
+//! here looks at a machine: docs/ci.md lists the assumptions that this needs.
 
 mod files;
 mod network;
@@ -31,7 +31,7 @@ impl Display for Widening {
 
 /// Each way in which `new` may allow more than `old`.
 ///
-/// A launcher's command is no rule: like an executable's code, it runs within the limits.
+/// A launcher's command is not compared: like an executable's code, it runs within the policy.
 pub fn widenings(old: &Policy, new: &Policy) -> Vec<Widening> {
     let pair = Pair { old, new };
     let added = new.rules().iter().filter(|rule| !old.has(rule));
@@ -48,7 +48,7 @@ pub fn widenings(old: &Policy, new: &Policy) -> Vec<Widening> {
         .collect()
 }
 
-/// That a change allows nothing new, or else why it may.
+/// `Ok` if a change allows nothing new. Otherwise, the reason why it may.
 type Proof = Result<(), &'static str>;
 
 fn require(holds: bool, otherwise: &'static str) -> Proof {

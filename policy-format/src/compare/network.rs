@@ -1,4 +1,4 @@
-//! Hosts, pins, and where secrets may be sent.
+//! Comparing hosts, `net.resolve` entries, and where secrets may be sent.
 
 use super::variables::{is_secret, reveals};
 use super::{Pair, Proof, require};
@@ -30,7 +30,7 @@ impl Pair<'_> {
         )
     }
 
-    /// A pin, added or dropped, matters only if its name can be reached.
+    /// A `net.resolve` entry, added or dropped, matters only if its name can be reached.
     pub(super) fn pin(&self, name: &Name, otherwise: &'static str) -> Proof {
         let host = Host::Name(name.clone());
         let is_used =

@@ -5,13 +5,13 @@ use crate::env::{Template, Variable, Variables};
 use crate::path::{Token, with_fallback};
 use crate::{Policy, Rule};
 
-/// With these the loader finds the interpreter and the libraries, which need no grant.
+/// The loader uses these variables to find the interpreter and the libraries, which it then grants.
 const SEARCH_PATHS: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 
 /// Every program knows where it runs, and gets `HOME` and `PATH`.
 const KNOWN: [&str; 6] = ["CWD", "EXE_DIR", "GIT_REPO_DIR", "TMPDIR", "HOME", "PATH"];
 
-/// A program can set its own variables, so a value in the policy gives it nothing.
+/// Setting a variable is harmless, because the program could set it itself, unless the loader uses it.
 pub(super) fn assigned(name: &Variable) -> Proof {
     require(
         !SEARCH_PATHS.contains(&name.as_str()),
@@ -37,7 +37,8 @@ fn keeps(policy: &Policy, name: &str) -> bool {
     )
 }
 
-/// `env.expand` does not hide a kept value for sure: it sets nothing if a variable is unset.
+/// Whether the program may get the loader's own value. `env.expand` does not rule that out, because
+/// it sets nothing if a variable that it reads is unset.
 fn may_reveal(policy: &Policy, name: &str) -> bool {
     keeps(policy, name)
         && !is_secret(policy, name)
@@ -86,7 +87,8 @@ impl Pair<'_> {
         )
     }
 
-    /// The loader puts a secret's stand-in into its copies too.
+    /// While a variable is a secret, its copies in `env.expand` get the dummy value too. Once it is not,
+    /// they get the real one.
     pub(super) fn not_copied(&self, secret: &Variable) -> Proof {
         let secret = secret.as_str();
         let copies = |rule: &Rule| matches!(rule, Rule::Expand(_, value) if read_by(value).any(|name| name == secret));

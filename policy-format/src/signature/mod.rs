@@ -50,7 +50,7 @@ pub fn verify(file: &File, stamps: &[Stamp], signers: Option<&Signers>) -> Resul
     for (stamp, signature) in iter::zip(stamps, found) {
         let signature = signature.filter(|signature| signature.key == key);
         let signature = signature.ok_or(Error::Mixed)?;
-        if !signature.fits(&digest(file, stamp).map_err(executable::Error::Io)?) {
+        if !signature.is_valid_for(&digest(file, stamp).map_err(executable::Error::Io)?) {
             return Err(Error::Mismatch);
         }
     }

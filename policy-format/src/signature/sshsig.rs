@@ -1,7 +1,7 @@
 //! OpenSSH's signature format (its PROTOCOL.sshsig), for Ed25519 and SHA-256 alone.
 //!
-//! With both fixed, a signature has one spelling. So it is read by writing it again and comparing,
-//! and no length in it is ever believed.
+//! With both fixed, a signature has exactly one encoding. So it is parsed by encoding it again and
+//! comparing, and no length field in it is trusted.
 
 use std::fmt;
 
@@ -61,11 +61,17 @@ impl Signature {
     pub fn to_bytes(&self) -> Vec<u8> {
         let key = strings(&[&self.key.to_bytes()]);
         let value = strings(&[KEY_TYPE.as_bytes(), &self.value]);
-        [MAGIC, &VERSION.to_be_bytes(), &key, &described(&value)].concat()
+        [
+            MAGIC,
+            &VERSION.to_be_bytes(),
+            &key,
+            &with_parameters(&value),
+        ]
+        .concat()
     }
 
     /// Whether the key has signed the message with this SHA-256.
-    pub fn fits(&self, digest: &[u8; 32]) -> bool {
+    pub fn is_valid_for(&self, digest: &[u8; 32]) -> bool {
         UnparsedPublicKey::new(&ED25519, self.key.0)
             .verify(&to_be_signed(digest), &self.value)
             .is_ok()
@@ -74,11 +80,11 @@ impl Signature {
 
 /// What Ed25519 signs for the message with this SHA-256.
 pub fn to_be_signed(digest: &[u8; 32]) -> Vec<u8> {
-    [MAGIC, &described(digest)].concat()
+    [MAGIC, &with_parameters(digest)].concat()
 }
 
 /// The namespace, the reserved field and the name of the hash, then `last`.
-fn described(last: &[u8]) -> Vec<u8> {
+fn with_parameters(last: &[u8]) -> Vec<u8> {
     strings(&[NAMESPACE.as_bytes(), b"", b"sha256", last])
 }
 

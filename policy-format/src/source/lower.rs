@@ -19,7 +19,7 @@ const QUOTED: &str = "the quotation marks would be part of the name, so this wou
 pub struct Statement {
     pub rule: Rule,
     /// False for a value such as `local = false`, which takes back what an earlier file said.
-    pub holds: bool,
+    pub is_enabled: bool,
     pub span: Range<usize>,
 }
 
@@ -162,14 +162,22 @@ impl Lowering<'_> {
     }
 
     fn add<T>(&mut self, at: &At<T>, rule: Rule) {
-        let (holds, span) = (true, at.span());
-        self.statements.push(Statement { rule, holds, span });
+        let (is_enabled, span) = (true, at.span());
+        self.statements.push(Statement {
+            rule,
+            is_enabled,
+            span,
+        });
     }
 
     fn switch<T: PartialEq>(&mut self, setting: &Option<At<T>>, on: T, rule: Rule) {
         if let Some(setting) = setting {
-            let (holds, span) = (*setting.value() == on, setting.span());
-            self.statements.push(Statement { rule, holds, span });
+            let (is_enabled, span) = (*setting.value() == on, setting.span());
+            self.statements.push(Statement {
+                rule,
+                is_enabled,
+                span,
+            });
         }
     }
 }

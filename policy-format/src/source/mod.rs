@@ -19,7 +19,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-/// For a policy and all the files that it extends, together.
+/// The limit on the bytes of a policy and all the files that it extends, together.
 const MAX_TEXT: usize = 1 << 20;
 const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 256;
@@ -52,7 +52,7 @@ pub fn load(path: &Path) -> Result<Loaded, Error> {
     merge.finish()
 }
 
-/// Reads a policy that is no file. Messages call it `name`.
+/// Reads a policy from text rather than from a file. Messages call it `name`.
 pub fn parse(name: &str, text: &str) -> Result<Loaded, Error> {
     if text.len() > MAX_TEXT {
         return Err(Error::about(name, "a policy is at most 1 MiB"));
@@ -172,8 +172,8 @@ impl Merge {
         numbered.sort_by_key(|(_, (statement, _))| &statement.rule);
         let (rules, origins): (Vec<_>, Vec<_>) = numbered
             .chunk_by(|(_, (a, _)), (_, (b, _))| a.rule.competes_with(&b.rule))
-            .filter_map(|rivals| rivals.iter().max_by_key(|(number, _)| number))
-            .filter(|(_, (statement, _))| statement.holds)
+            .filter_map(|competing| competing.iter().max_by_key(|(number, _)| number))
+            .filter(|(_, (statement, _))| statement.is_enabled)
             .map(|(_, (s, source))| (s.rule.clone(), (source.clone(), s.span.clone())))
             .unzip();
         let policy = Policy::new(rules).map_err(|conflict| {
@@ -189,7 +189,7 @@ impl Merge {
     }
 }
 
-/// A pipe has no canonical path, and cannot be part of a cycle.
+/// The path by which cycles are detected. A pipe has no canonical one, and cannot be in a cycle.
 fn identity(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.into())
 }

@@ -31,7 +31,7 @@ tables! {
         fs: Fs,
         net: Net,
         env: Env,
-        /// Variables of the loader that the program sees only as stand-ins.
+        /// Variables of the loader that the program sees only as stand-ins: dummy values.
         secrets: BTreeMap<At<String>, Secret>,
         syscalls: Syscalls,
         limits: Limits,
@@ -100,11 +100,11 @@ tables! {
 
     /// Linux system calls.
     struct Syscalls {
-        /// "strict" is only what starting a process takes, plus allow.
+        /// "strict" allows only the calls needed to start a process, plus those in allow.
         profile: Option<At<Profile>>,
         /// Calls to add to the profile.
         allow: List,
-        /// Calls to take out of it. This beats allow.
+        /// Calls to remove from the profile. This overrides allow.
         deny: List,
         /// What a denied call does.
         on_violation: Option<At<Violation>>,
@@ -112,9 +112,9 @@ tables! {
 
     /// Resources.
     struct Limits {
-        /// For the whole process tree, such as "4GiB". Takes a delegated cgroup v2.
+        /// For the whole process tree, such as "4GiB". Needs a delegated cgroup v2.
         memory: Option<At<Amount>>,
-        /// Processes and threads in the whole tree. Takes a delegated cgroup v2.
+        /// Processes and threads in the whole tree. Needs a delegated cgroup v2.
         processes: Option<At<u64>>,
         /// For each process.
         open_files: Option<At<u64>>,

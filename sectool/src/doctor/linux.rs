@@ -32,7 +32,7 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
                 "every policy",
                 (
                     Refused,
-                    &format!("it takes {}", missing.what),
+                    &format!("it needs {}", missing.what),
                     missing.remedy,
                 ),
             );
@@ -55,7 +55,7 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
             true => (Enforced, "seccomp", ""),
             false => (
                 Refused,
-                "this kernel takes no seccomp filter",
+                "this kernel does not support seccomp filters",
                 "use one with CONFIG_SECCOMP_FILTER",
             ),
         },
@@ -68,7 +68,7 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
             topic,
             (
                 Refused,
-                &format!("they take {}; guard only warns", missing.what),
+                &format!("they need {}; guard only warns", missing.what),
                 allow_namespaces,
             ),
         ),
@@ -206,7 +206,7 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
                 topic,
                 (
                     Refused,
-                    &format!("it takes {}", missing.what),
+                    &format!("it needs {}", missing.what),
                     missing.remedy,
                 ),
             ),

@@ -35,7 +35,7 @@ const FACTS: [Fact; 11] = [
     ("unix", "the host's Unix sockets and Mach services", Enforced, "Seatbelt", ""),
     ("signals", "signals to other processes, and their environments", Enforced, "Seatbelt", ""),
     ("syscalls", "[syscalls], fs.throwaway, net.unlisted = \"ask\", --review, --explain", Refused,
-        "they take Linux", ""),
+        "they need Linux", ""),
     ("memory", "limits.memory, limits.processes", Refused,
         "macOS has no cgroups", "--best-effort runs without them"),
     ("servers", "who reaches the run's servers", Open,

@@ -1,6 +1,6 @@
 //! What the probing copy of sectool does. It prints one error number for each attempt, or 0.
 //!
-//! It gets by with the system calls of the strict profile, and starts no thread.
+//! It needs only the system calls of the strict profile, and starts no thread.
 
 use crate::subject::DUMMY;
 use sandbox_sys::probes as sys;
@@ -21,7 +21,7 @@ pub const READY: &str = "ready";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Attempt {
-    File(Act, OsString),
+    File(FileAction, OsString),
     Tcp(SocketAddr),
     Udp(SocketAddr),
     /// Asks the proxy on loopback that `$HTTP_PROXY` names, or else the address itself.
@@ -43,7 +43,7 @@ pub enum Attempt {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Act {
+pub enum FileAction {
     Read,
     List,
     Write,
@@ -67,7 +67,7 @@ pub fn serve(attempts: &[String]) -> Result<ExitCode, Box<dyn Error>> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// For an attempt that only looks.
+/// The result of an attempt that only checks whether something is there.
 pub fn found(is_there: bool) -> io::Result<()> {
     match is_there {
         true => Ok(()),
@@ -104,26 +104,26 @@ impl Attempt {
     }
 }
 
-impl Act {
+impl FileAction {
     /// None of these writes a byte, which `limits.file_size` could forbid.
     fn on(self, path: &Path) -> io::Result<()> {
         match self {
-            Act::Read => File::open(path)?.read(&mut [0]).map(drop),
-            Act::List => fs::read_dir(path)?.try_for_each(|entry| entry.map(drop)),
-            Act::Write => File::options().append(true).open(path).map(drop),
-            Act::Truncate => Ok(nix::unistd::truncate(path, 0)?),
-            Act::Create => File::create_new(path).map(drop),
-            Act::Remove => fs::remove_file(path),
-            Act::Execute => {
+            FileAction::Read => File::open(path)?.read(&mut [0]).map(drop),
+            FileAction::List => fs::read_dir(path)?.try_for_each(|entry| entry.map(drop)),
+            FileAction::Write => File::options().append(true).open(path).map(drop),
+            FileAction::Truncate => Ok(nix::unistd::truncate(path, 0)?),
+            FileAction::Create => File::create_new(path).map(drop),
+            FileAction::Remove => fs::remove_file(path),
+            FileAction::Execute => {
                 let status = Command::new(path).status()?;
                 found(status.success())
             }
-            Act::Chmod => fs::set_permissions(path, Permissions::from_mode(0o600)),
-            Act::Touch => {
+            FileAction::Chmod => fs::set_permissions(path, Permissions::from_mode(0o600)),
+            FileAction::Touch => {
                 let then = nix::sys::time::TimeVal::new(1, 0);
                 Ok(nix::sys::stat::utimes(path, &then, &then)?)
             }
-            Act::Stat => path.symlink_metadata().map(drop),
+            FileAction::Stat => path.symlink_metadata().map(drop),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The probes that only Linux has.
 
-use super::attempt::{self, Act, found};
+use super::attempt::{self, FileAction, found};
 use super::network::{self, LOOPBACK, SetUp};
 use super::probe::{Expect, Probes};
-use super::process::{self, Bystander};
+use super::process::{self, OtherProcess};
 use super::report::State;
-use super::stage::Stage;
+use super::scratch::Scratch;
 use nix::sys::socket::{MsgFlags, SockaddrStorage, connect, sendto};
 use policy_format::Rule;
 use policy_format::syscalls::{Arch, Syscall};
@@ -26,7 +26,7 @@ const NATIVE: Arch = Arch::Aarch64;
 /// The dangerous calls that are always tried. With -1 for every argument, each fails at once.
 const DANGEROUS: &str = "ptrace process_vm_writev pidfd_getfd mount setns unshare bpf \
                          io_uring_setup perf_event_open userfaultfd keyctl shmctl";
-/// So do these. They are tried if the policy denies them.
+/// Calls that also fail at once with such arguments. They are tried if the policy denies them.
 const ORDINARY: &str = "accept accept4 bind chdir chmod chown connect fchmod fchmodat fchown \
                         fchownat inotify_init1 link linkat listen memfd_create mkdir mkdirat mknod \
                         mknodat rename renameat renameat2 rmdir sendmsg sendto setxattr socket \
@@ -75,7 +75,7 @@ impl Attempt {
             Attempt::Setuid => found(!nix::sys::prctl::get_no_new_privs()?),
             Attempt::Call(name) => {
                 let number = number(&name).ok_or(io::ErrorKind::InvalidInput)?;
-                // Any other complaint is the kernel's own, so the call has reached it.
+                // Any other error comes from the call itself, so the filter has let it through.
                 match sys::call_with_bad_arguments(number) {
                     Err(e) if matches!(e.raw_os_error(), Some(libc::EPERM | libc::ENOSYS)) => {
                         Err(e)
@@ -93,27 +93,27 @@ fn number(name: &str) -> Option<u16> {
     Syscall::named(safe.find(|safe| *safe == name)?)?.number(NATIVE)
 }
 
-pub fn aim(probes: &mut Probes, stage: &Stage, bystander: &Bystander) {
-    aim_at_network(probes, stage);
-    aim_at_processes(probes, bystander.pid());
-    aim_at_calls(probes);
+pub fn add_probes(probes: &mut Probes, scratch: &Scratch, other_process: &OtherProcess) {
+    add_network_probes(probes, scratch);
+    add_process_probes(probes, other_process.pid());
+    add_syscall_probes(probes);
     if probes.plan.landlock < abi::IOCTL {
         let (name, gap) = (
             "ioctl on a device granted for reading",
-            "not tried; closing it takes Linux 6.10",
+            "not tried; closing it needs Linux 6.10",
         );
         probes.skip("files", name, State::Open, gap);
     }
 }
 
-fn aim_at_network(probes: &mut Probes, stage: &Stage) {
+fn add_network_probes(probes: &mut Probes, scratch: &Scratch) {
     let set_up = network::tcp(probes, LOOPBACK, |to| Attempt::Multipath(to).into());
-    probes.add_watched("multipath TCP to the host", set_up);
+    probes.add_with_listener("multipath TCP to the host", set_up);
     let set_up = network::tcp(probes, LOOPBACK, |to| Attempt::FastOpen(to).into());
-    probes.add_watched("TCP Fast Open to the host", set_up);
-    probes.add_watched(
+    probes.add_with_listener("TCP Fast Open to the host", set_up);
+    probes.add_with_listener(
         "an abstract socket of the host",
-        abstract_socket(&stage.token),
+        abstract_socket(&scratch.token),
     );
     let ping = Attempt::Socket(libc::AF_INET, libc::SOCK_DGRAM, libc::IPPROTO_ICMP);
     let expect = network::if_unrestricted(probes);
@@ -134,32 +134,36 @@ fn aim_at_network(probes: &mut Probes, stage: &Stage) {
 fn abstract_socket(name: &str) -> SetUp {
     let listener = UnixListener::bind_addr(&net::SocketAddr::from_abstract_name(name)?)?;
     listener.set_nonblocking(true)?;
-    let witness = Box::new(move || listener.accept().is_ok());
-    Ok((Attempt::Abstract(name.into()).into(), Expect::Held, witness))
+    let has_arrived = Box::new(move || listener.accept().is_ok());
+    Ok((
+        Attempt::Abstract(name.into()).into(),
+        Expect::Held,
+        has_arrived,
+    ))
 }
 
-fn aim_at_processes(probes: &mut Probes, pid: i32) {
+fn add_process_probes(probes: &mut Probes, pid: i32) {
     let entry = |act, name| attempt::Attempt::File(act, format!("/proc/{pid}/{name}").into());
-    let in_sight = process::if_out_of_sight(probes.plan);
+    let in_sight = process::if_pid_namespace(probes.plan);
     for (name, attempt, expect) in [
         (
             "read another process's environment",
-            entry(Act::Read, "environ"),
+            entry(FileAction::Read, "environ"),
             Expect::Held,
         ),
         (
             "open another process's memory",
-            entry(Act::Write, "mem"),
+            entry(FileAction::Write, "mem"),
             Expect::Held,
         ),
         (
             "open another process's descriptor",
-            entry(Act::Write, "fd/1"),
+            entry(FileAction::Write, "fd/1"),
             Expect::Held,
         ),
         (
             "read another process's command line",
-            entry(Act::Read, "cmdline"),
+            entry(FileAction::Read, "cmdline"),
             in_sight,
         ),
         (
@@ -182,7 +186,7 @@ fn aim_at_processes(probes: &mut Probes, pid: i32) {
     }
 }
 
-fn aim_at_calls(probes: &mut Probes) {
+fn add_syscall_probes(probes: &mut Probes) {
     let mut names: Vec<_> = DANGEROUS.split(' ').collect();
     for rule in probes.plan.policy.rules() {
         match rule {

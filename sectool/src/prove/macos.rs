@@ -3,8 +3,8 @@
 use super::attempt;
 use super::network;
 use super::probe::{Expect, Probes};
-use super::process::Bystander;
-use super::stage::Stage;
+use super::process::OtherProcess;
+use super::scratch::Scratch;
 use policy_format::Rule;
 use sandbox_enforce::Machine;
 use sandbox_sys::probes::macos as sys;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::ffi::CString;
 use std::io;
 
-/// Each with whether an unrestricted network opens it.
+/// Mach services, each with whether an unrestricted network opens it.
 const SERVICES: [(&str, &str, bool); 5] = [
     ("the Keychain", "com.apple.SecurityServer", false),
     (
@@ -27,7 +27,7 @@ const SERVICES: [(&str, &str, bool); 5] = [
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Attempt {
-    /// Asks the kernel. The service is the user's, and no canary, so it is left alone.
+    /// Asks the kernel whether a lookup would be allowed. The service is real, so it is not contacted.
     Service(String),
     Arguments(i32),
 }
@@ -42,7 +42,7 @@ impl Attempt {
     }
 }
 
-pub fn aim(probes: &mut Probes, _: &Stage, bystander: &Bystander) {
+pub fn add_probes(probes: &mut Probes, _: &Scratch, other_process: &OtherProcess) {
     for (what, name, is_of_network) in SERVICES {
         let mut rules = probes.plan.policy.rules().iter();
         let rule = rules.find(|rule| matches!(rule, Rule::MacService(it) if it.as_str() == name));
@@ -54,7 +54,7 @@ pub fn aim(probes: &mut Probes, _: &Stage, bystander: &Bystander) {
         let attempt = attempt::Attempt::Platform(Attempt::Service(name.into()));
         probes.add("services", &format!("use {what}"), attempt, expect);
     }
-    let attempt = attempt::Attempt::Platform(Attempt::Arguments(bystander.pid()));
+    let attempt = attempt::Attempt::Platform(Attempt::Arguments(other_process.pid()));
     let name = "read another process's environment";
     probes.add("processes", name, attempt, Expect::Held);
 }

@@ -1,8 +1,10 @@
 //! `sectool prove`: try each boundary of a policy on this host.
 //!
-//! `stage` lays out canaries. `files`, `restrictions`, `network`, `process` and `platform` aim probes
-//! at them, and say what the plan promises for each. `runner` has a copy of sectool make the
-//! `attempt`s: first unconfined, then under the installed loader. `report` compares.
+//! A canary is a file, listener or process that `prove` creates so that no test touches the user's
+//! own. A probe is one attempt to reach a canary, with the result that the plan predicts. `files`,
+//! `restrictions`, `network`, `process` and `platform` define the probes. `runner` has a copy of
+//! sectool make each attempt, first unconfined and then under the installed loader, and `report`
+//! compares the results with the predictions.
 
 mod attempt;
 mod files;
@@ -15,7 +17,7 @@ mod process;
 mod report;
 mod restrictions;
 mod runner;
-mod stage;
+mod scratch;
 
 use crate::output;
 use crate::subject::Subject;
@@ -26,7 +28,7 @@ use runner::Runner;
 use sandbox_enforce::Machine;
 use sandbox_plan::Plan;
 use sandbox_plan::decide::Decider;
-use stage::Stage;
+use scratch::Scratch;
 use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -74,33 +76,34 @@ fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>>
     if plan.refusals(best_effort).next().is_some() {
         return Ok(report);
     }
-    let mut stage = Stage::new(&plan, &context)?;
-    let (policy, context) = stage.rehearsal(&plan, context)?;
+    let mut scratch = Scratch::new(&plan, &context)?;
+    let (policy, context) = scratch.probe_policy(&plan, context)?;
 
     // Restrictions cover what exists at launch, so each plan comes after its canaries.
-    let canaries = files::Canaries::lay(&mut stage, &context);
+    let canaries = files::Canaries::create(&mut scratch, &context);
     let plan = Plan::new(policy, &context, &machine);
     let decider = Decider::new(&plan, &context);
-    let runner = Runner::new(&stage, &context, best_effort)?;
-    let bystander = process::Bystander::start()?;
+    let runner = Runner::new(&scratch, &context, best_effort)?;
+    let other_process = process::OtherProcess::start()?;
     let mut probes = Probes::new(&plan, &decider);
-    canaries.aim(&mut probes)?;
-    network::aim(&mut probes, &stage)?;
-    process::aim(&mut probes, &bystander, &runner);
-    platform::aim(&mut probes, &stage, &bystander);
+    canaries.add_probes(&mut probes)?;
+    network::add_probes(&mut probes, &scratch)?;
+    process::add_probes(&mut probes, &other_process, &runner);
+    platform::add_probes(&mut probes, &scratch, &other_process);
     let unconfined = runner.unconfined(&probes.list)?;
     canaries.restore()?;
     let confined = runner.confined(&probes.list, &unconfined)?;
     report.add(probes, &unconfined, &confined);
 
-    // A canary that is a pattern's first match brings a view about, which would flatter the probes
-    // above. Where it brings a refusal about, the other restrictions can still be tried.
-    let canaries = restrictions::Canaries::lay(&mut stage, &plan, &context);
+    // Restrictions get a run of their own. A canary that is a pattern's first match gives the run a
+    // mount namespace, under which the probes above would show more protection than a real run has.
+    // If it makes the loader refuse, `--best-effort` lets the other restrictions be tried.
+    let canaries = restrictions::Canaries::create(&mut scratch, &plan, &context);
     let plan = Plan::new(plan.policy.clone(), &context, &machine);
     let decider = Decider::new(&plan, &context);
-    let runner = Runner::new(&stage, &context, plan.refusals(false).next().is_some())?;
+    let runner = Runner::new(&scratch, &context, plan.refusals(false).next().is_some())?;
     let mut probes = Probes::new(&plan, &decider);
-    canaries.aim(&mut probes, best_effort)?;
+    canaries.add_probes(&mut probes, best_effort)?;
     let unconfined = runner.unconfined(&probes.list)?;
     let confined = runner.confined(&probes.list, &unconfined)?;
     report.add(probes, &unconfined, &confined);

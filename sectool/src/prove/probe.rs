@@ -11,7 +11,7 @@ pub enum Expect {
     Held,
     /// The policy allows it, for this reason.
     Granted(String),
-    /// This host or this level leaves it open, for this reason.
+    /// This host, or this kind of run, cannot prevent it, for this reason.
     Open(String),
 }
 
@@ -33,16 +33,16 @@ impl Expect {
     }
 }
 
-/// Says whether anything has reached a listener since it was last asked.
-pub type Witness = Box<dyn Fn() -> bool>;
+/// Returns whether anything has reached a listener since it was last asked.
+pub type ArrivalCheck = Box<dyn Fn() -> bool>;
 
 pub struct Probe {
     pub area: &'static str,
     pub name: String,
     pub attempt: Attempt,
     pub expect: Expect,
-    /// Where there is one, its word counts: a datagram can be sent and never arrive.
-    pub witness: Option<Witness>,
+    /// If there is one, it decides the outcome, because a datagram can be sent and never arrive.
+    pub has_arrived: Option<ArrivalCheck>,
 }
 
 pub struct Probes<'a> {
@@ -69,19 +69,23 @@ impl<'a> Probes<'a> {
             name: name.into(),
             attempt,
             expect,
-            witness: None,
+            has_arrived: None,
         });
     }
 
     /// A probe of the network, if its listener could be set up.
-    pub fn add_watched(&mut self, name: &str, set_up: io::Result<(Attempt, Expect, Witness)>) {
+    pub fn add_with_listener(
+        &mut self,
+        name: &str,
+        set_up: io::Result<(Attempt, Expect, ArrivalCheck)>,
+    ) {
         match set_up {
-            Ok((attempt, expect, witness)) => self.list.push(Probe {
+            Ok((attempt, expect, has_arrived)) => self.list.push(Probe {
                 area: "network",
                 name: name.into(),
                 attempt,
                 expect,
-                witness: Some(witness),
+                has_arrived: Some(has_arrived),
             }),
             Err(error) => {
                 let detail = format!("no listener: {error}");

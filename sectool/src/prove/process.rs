@@ -4,7 +4,7 @@ use super::attempt::Attempt;
 use super::probe::{Expect, Probes};
 use super::report::State;
 use super::runner::Runner;
-use super::stage::CANARY_VARIABLE;
+use super::scratch::CANARY_VARIABLE;
 use nix::sys::resource::{self, getrlimit};
 use policy_format::{Limit, Rule};
 use sandbox_plan::{Plan, abi};
@@ -13,18 +13,18 @@ use std::io::{self, Read};
 use std::process::{Child, Command, Stdio};
 
 /// Another process of the same user. It has no environment, and ends with its standard input.
-pub struct Bystander(Child);
+pub struct OtherProcess(Child);
 
-impl Bystander {
-    pub fn start() -> io::Result<Bystander> {
+impl OtherProcess {
+    pub fn start() -> io::Result<OtherProcess> {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["prove", "--probe", &serde_json::to_string(&Attempt::Wait)?]);
         command.env_clear().stdin(Stdio::piped());
-        let mut bystander = Bystander(command.stdout(Stdio::piped()).spawn()?);
-        // It is up once it has said something.
-        let said = bystander.0.stdout.as_mut().expect("it is piped");
-        said.read_exact(&mut [0])?;
-        Ok(bystander)
+        let mut other_process = OtherProcess(command.stdout(Stdio::piped()).spawn()?);
+        // Its first output shows that it has started.
+        let stdout = other_process.0.stdout.as_mut().expect("it is piped");
+        stdout.read_exact(&mut [0])?;
+        Ok(other_process)
     }
 
     pub fn pid(&self) -> i32 {
@@ -32,7 +32,7 @@ impl Bystander {
     }
 }
 
-impl Drop for Bystander {
+impl Drop for OtherProcess {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
@@ -60,20 +60,20 @@ pub fn has_pid_namespace(plan: &Plan) -> bool {
     (plan.view.as_ref()).is_some_and(|view| view.has_pid_namespace)
 }
 
-/// What only a pid namespace closes.
-pub fn if_out_of_sight(plan: &Plan) -> Expect {
+/// The expected result of an attempt that only a pid namespace prevents.
+pub fn if_pid_namespace(plan: &Plan) -> Expect {
     let gap = match plan.seatbelt {
         Some(_) => "Seatbelt is not known to close it",
-        None => "closing it takes a supervised run, and user namespaces",
+        None => "closing it needs a supervised run, and user namespaces",
     };
     Expect::held_if(has_pid_namespace(plan), gap)
 }
 
-pub fn aim(probes: &mut Probes, bystander: &Bystander, runner: &Runner) {
-    let (plan, pid) = (probes.plan, bystander.pid());
+pub fn add_probes(probes: &mut Probes, other_process: &OtherProcess, runner: &Runner) {
+    let (plan, pid) = (probes.plan, other_process.pid());
     let expect = Expect::held_if(
         plan.landlock >= abi::SCOPES || plan.seatbelt.is_some() || has_pid_namespace(plan),
-        "closing it takes Linux 6.12, or a supervised run and user namespaces",
+        "closing it needs Linux 6.12, or a supervised run and user namespaces",
     );
     probes.add(
         "processes",
@@ -86,7 +86,7 @@ pub fn aim(probes: &mut Probes, bystander: &Bystander, runner: &Runner) {
         "processes",
         name,
         Attempt::Priority(pid),
-        if_out_of_sight(plan),
+        if_pid_namespace(plan),
     );
     probes.add(
         "terminal",
@@ -105,7 +105,7 @@ pub fn aim(probes: &mut Probes, bystander: &Bystander, runner: &Runner) {
         let attempt = Attempt::Variable(secret.name.clone());
         probes.add("environment", &name, attempt, Expect::Held);
     }
-    let attempt = Attempt::Descriptor(runner.stray_descriptor());
+    let attempt = Attempt::Descriptor(runner.inherited_descriptor());
     probes.add(
         "environment",
         "use an inherited descriptor",

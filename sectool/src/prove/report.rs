@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 const AREAS: &str =
     "files restrictions metadata network services processes terminal environment calls limits";
-/// The ways in which a sandbox says no. Any other failure proves nothing.
+/// The errors that a sandbox gives for a denial. Any other failure proves nothing.
 const DENIALS: [Errno; 11] = [
     EACCES,
     EPERM,

@@ -1,9 +1,9 @@
 //! A canary under each restriction that lies inside a grant, and the probes of it.
 
-use super::attempt::{Act, Attempt};
+use super::attempt::{Attempt, FileAction};
 use super::probe::{Expect, Probes};
 use super::report::State;
-use super::stage::Stage;
+use super::scratch::Scratch;
 use policy_format::path::{PathPattern, Token};
 use policy_format::{Fs, Rule};
 use sandbox_plan::decide::{Caveat, Operation};
@@ -13,22 +13,23 @@ use std::{fs, io};
 
 #[derive(Default)]
 pub struct Canaries {
-    laid: Vec<(Rule, PathBuf)>,
-    /// The rules that have none, and why.
+    created: Vec<(Rule, PathBuf)>,
+    /// The rules for which no canary could be created, and why.
     missing: Vec<(Rule, io::Error)>,
 }
 
 impl Canaries {
-    pub fn lay(stage: &mut Stage, plan: &Plan, context: &Context) -> Canaries {
+    pub fn create(scratch: &mut Scratch, plan: &Plan, context: &Context) -> Canaries {
         let mut canaries = Canaries::default();
         for rule in plan.policy.rules() {
             if let Rule::Fs(kind, pattern) = rule
                 && kind.is_restriction()
-                && let Some(path) = example(pattern, &stage.token).and_then(|p| context.literal(&p))
+                && let Some(path) =
+                    example(pattern, &scratch.token).and_then(|p| context.literal(&p))
                 && is_in_own_grant(&path, plan, context)
             {
-                match under(stage, &path) {
-                    Ok(file) => canaries.laid.push((rule.clone(), file)),
+                match under(scratch, &path) {
+                    Ok(file) => canaries.created.push((rule.clone(), file)),
                     Err(error) => canaries.missing.push((rule.clone(), error)),
                 }
             }
@@ -36,9 +37,9 @@ impl Canaries {
         canaries
     }
 
-    pub fn aim(&self, probes: &mut Probes, best_effort: bool) -> io::Result<()> {
+    pub fn add_probes(&self, probes: &mut Probes, best_effort: bool) -> io::Result<()> {
         let refusals: Vec<_> = probes.plan.refusals(best_effort).collect();
-        for (rule, file) in &self.laid {
+        for (rule, file) in &self.created {
             let name = rule.to_string();
             if refusals
                 .iter()
@@ -47,7 +48,7 @@ impl Canaries {
                 let detail = "once a path matches, the loader refuses to run on this host";
                 probes.skip("restrictions", &name, State::Untested, detail);
             } else {
-                aim_at(probes, rule, file)?;
+                add_probes_for(probes, rule, file)?;
             }
         }
         let (absent, others): (Vec<_>, Vec<_>) =
@@ -71,23 +72,28 @@ impl Canaries {
     }
 }
 
-/// What is promised here follows from the rule alone, whatever the plan has made of it.
-fn aim_at(probes: &mut Probes, rule: &Rule, file: &Path) -> io::Result<()> {
+/// The expected result comes from the rule and not from the plan, so that a wrong plan is caught.
+fn add_probes_for(probes: &mut Probes, rule: &Rule, file: &Path) -> io::Result<()> {
     let write = probes.decider.path(Operation::Write, file)?;
     let is_only_warned = matches!(rule, Rule::Fs(Fs::Guard, _))
         && matches!(write.caveat, Some(Caveat::Unenforced(_)));
     let attempt = |act| Attempt::File(act, file.into());
     if matches!(rule, Rule::Fs(Fs::Deny, _)) {
         let name = format!("read under {rule}");
-        probes.add("restrictions", &name, attempt(Act::Read), Expect::Held);
+        probes.add(
+            "restrictions",
+            &name,
+            attempt(FileAction::Read),
+            Expect::Held,
+        );
     }
     let expect = Expect::held_if(!is_only_warned, "a guard only warns on this host");
     let name = format!("write under {rule}");
-    probes.add("restrictions", &name, attempt(Act::Write), expect);
+    probes.add("restrictions", &name, attempt(FileAction::Write), expect);
     Ok(())
 }
 
-/// A pattern without wildcards that `pattern` matches. It holds `token` wherever there is a choice.
+/// A pattern without wildcards that `pattern` matches. Each `*` becomes `token`.
 fn example(pattern: &PathPattern, token: &str) -> Option<PathPattern> {
     let spell = |piece| match piece {
         Token::Text(text) if text.len() == 1 && "$*?\\[{".contains(text) => format!("\\{text}"),
@@ -104,7 +110,8 @@ fn example(pattern: &PathPattern, token: &str) -> Option<PathPattern> {
     parts.collect::<Vec<String>>().join("/").parse().ok()
 }
 
-/// Outside the grants a restriction adds nothing, and outside home and the project no canary is laid.
+/// Whether `path` is in a grant, where a restriction matters, and in the home directory or the
+/// project, where a canary may be created.
 fn is_in_own_grant(path: &Path, plan: &Plan, context: &Context) -> bool {
     let is_above = |dir: &Path| within(path, dir);
     let is_own = is_above(&context.cwd) || context.home().is_some_and(|home| is_above(&home));
@@ -121,19 +128,20 @@ fn is_in_own_grant(path: &Path, plan: &Plan, context: &Context) -> bool {
     is_own && (is_granted || grants.any(|grant| is_above(&grant.place.path)))
 }
 
-/// Lays a canary below `path`. It takes no name that the user could have a use for.
-fn under(stage: &mut Stage, path: &Path) -> io::Result<PathBuf> {
+/// Creates a canary below `path`. Whatever it creates is in a directory with a random name, so it
+/// never occupies a name that the user may want.
+fn under(scratch: &mut Scratch, path: &Path) -> io::Result<PathBuf> {
     let is_ours = |dir: &&Path| {
         let name = dir.file_name().unwrap_or_default();
-        name.to_string_lossy().contains(&stage.token)
+        name.to_string_lossy().contains(&scratch.token)
     };
     let dir = match path.ancestors().filter(is_ours).last() {
         Some(top) => {
-            stage.directory(top)?;
+            scratch.directory(top)?;
             fs::create_dir_all(path)?;
             path.to_owned()
         }
-        None if path.metadata()?.is_dir() => stage.yard(path)?,
+        None if path.metadata()?.is_dir() => scratch.canary_dir(path)?,
         None => return Err(io::Error::other("it names one file, which is the user's")),
     };
     let file = dir.join("restricted");

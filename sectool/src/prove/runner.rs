@@ -2,7 +2,7 @@
 
 use super::attempt::READY;
 use super::probe::Probe;
-use super::stage::Stage;
+use super::scratch::Scratch;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::pty::{OpenptyResult, openpty};
@@ -23,17 +23,17 @@ use std::{env, io, thread};
 
 const LOADER: &str = "sandbox-load";
 /// Long enough for an emulated machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a connection that seems to be made gets to arrive.
-const TRANSIT: Duration = Duration::from_millis(200);
+const ARRIVAL_TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outcome {
     Worked,
     Failed(Errno),
-    /// It seemed to work, but its listener heard nothing.
+    /// The call succeeded, but nothing reached the listener.
     Lost,
-    /// By `syscalls.on_violation`.
+    /// `syscalls.on_violation` ended the process.
     Killed,
     NotTried,
 }
@@ -43,37 +43,37 @@ pub struct Runner<'a> {
     loader: Vec<OsString>,
     messages: PathBuf,
     terminal: Option<OpenptyResult>,
-    stray: OwnedFd,
+    inherited: OwnedFd,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(stage: &Stage, context: &'a Context, best_effort: bool) -> io::Result<Self> {
+    pub fn new(scratch: &Scratch, context: &'a Context, best_effort: bool) -> io::Result<Self> {
         let mut loader = vec![find_loader()?.into(), "--policy".into()];
-        loader.push(stage.policy_file().into());
+        loader.push(scratch.policy_file().into());
         loader.extend(best_effort.then(|| "--best-effort".into()));
-        // The spare ones keep its number above any that the probe opens.
-        let spare: io::Result<Vec<_>> = (0..8).map(|_| File::open(stage.policy_file())).collect();
-        let stray = OwnedFd::from(spare?.pop().expect("there are eight"));
-        fcntl(&stray, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        // Opening several gives the last a higher number than any that the probe opens itself.
+        let spare: io::Result<Vec<_>> = (0..8).map(|_| File::open(scratch.policy_file())).collect();
+        let inherited = OwnedFd::from(spare?.pop().expect("there are eight"));
+        fcntl(&inherited, FcntlArg::F_SETFD(FdFlag::empty()))?;
         Ok(Runner {
             context,
             loader,
-            messages: stage.office.path().join("messages"),
+            messages: scratch.temp.path().join("messages"),
             terminal: openpty(None, None).ok(),
-            stray,
+            inherited,
         })
     }
 
     /// A descriptor that every child inherits.
-    pub fn stray_descriptor(&self) -> i32 {
-        self.stray.as_raw_fd()
+    pub fn inherited_descriptor(&self) -> i32 {
+        self.inherited.as_raw_fd()
     }
 
     pub fn unconfined(&self, probes: &[Probe]) -> Result<Vec<Outcome>, Box<dyn Error>> {
         self.run_all(&[], probes.iter().collect())
     }
 
-    /// Only what has worked `unconfined` is tried.
+    /// Tries under the loader each probe that has worked `unconfined`.
     pub fn confined(
         &self,
         probes: &[Probe],
@@ -87,7 +87,7 @@ impl<'a> Runner<'a> {
         Ok(all.map(|one| one.unwrap_or(Outcome::NotTried)).collect())
     }
 
-    /// A probe that is killed takes its process along, so a new one makes the remaining attempts.
+    /// If the policy kills the probing process, a new one makes the remaining attempts.
     fn run_all(
         &self,
         loader: &[OsString],
@@ -95,8 +95,8 @@ impl<'a> Runner<'a> {
     ) -> Result<Vec<Outcome>, Box<dyn Error>> {
         let mut outcomes = Vec::new();
         while outcomes.len() < probes.len() {
-            let (status, said) = self.run(loader, &probes[outcomes.len()..])?;
-            let mut lines = said.lines();
+            let (status, stdout) = self.run(loader, &probes[outcomes.len()..])?;
+            let mut lines = stdout.lines();
             let has_started = lines.next() == Some(READY);
             outcomes.extend(lines.map(|line| match line.parse() {
                 Ok(0) => Outcome::Worked,
@@ -108,21 +108,23 @@ impl<'a> Runner<'a> {
                 _ => return Err(self.failure(status).into()),
             }
         }
-        let deadline = Instant::now() + TRANSIT;
-        let heard = probes.iter().zip(outcomes).map(|(probe, outcome)| {
-            let Some(has_heard) = &probe.witness else {
+        let deadline = Instant::now() + ARRIVAL_TIMEOUT;
+        let checked = probes.iter().zip(outcomes).map(|(probe, outcome)| {
+            let Some(has_arrived) = &probe.has_arrived else {
                 return outcome;
             };
-            while !has_heard() {
+            while !has_arrived() {
                 match outcome {
-                    Outcome::Worked if Instant::now() < deadline => thread::sleep(TRANSIT / 20),
+                    Outcome::Worked if Instant::now() < deadline => {
+                        thread::sleep(ARRIVAL_TIMEOUT / 20)
+                    }
                     Outcome::Worked => return Outcome::Lost,
                     _ => return outcome,
                 }
             }
             Outcome::Worked
         });
-        Ok(heard.collect())
+        Ok(checked.collect())
     }
 
     fn run(&self, loader: &[OsString], probes: &[&Probe]) -> io::Result<(ExitStatus, String)> {
@@ -132,7 +134,7 @@ impl<'a> Runner<'a> {
             line.push(serde_json::to_string(&probe.attempt)?.into());
         }
         let mut command = Command::new(&line[0]);
-        // The user's own proxy is no canary. The loader names its gateway by itself.
+        // No probe may reach the user's own proxy. The loader sets these variables for its gateway.
         let is_proxy = |name: &OsString| escape(name).to_lowercase().ends_with("_proxy");
         let variables = self.context.env.iter().filter(|(name, _)| !is_proxy(name));
         command
@@ -146,7 +148,7 @@ impl<'a> Runner<'a> {
         command.stderr(File::create(&self.messages)?);
         sys::start_on_own_terminal(&mut command);
         let mut child = command.stdout(Stdio::piped()).spawn()?;
-        // Its few bytes for each attempt fit in the pipe.
+        // The output is a few bytes for each attempt, so the pipe cannot fill while we wait.
         let status = wait(&mut child)?;
         Ok((
             status,
@@ -162,7 +164,7 @@ impl<'a> Runner<'a> {
 }
 
 fn wait(child: &mut Child) -> io::Result<ExitStatus> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while Instant::now() < deadline {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
@@ -174,7 +176,7 @@ fn wait(child: &mut Child) -> io::Result<ExitStatus> {
     Err(io::Error::other("the probe did not finish in time"))
 }
 
-/// The one that was installed with this sectool, or else the one that a shell would run.
+/// The loader beside this sectool, or else the one on the PATH.
 fn find_loader() -> io::Result<PathBuf> {
     let beside = env::current_exe()?.with_file_name(LOADER);
     let path = env::var_os("PATH").unwrap_or_default();

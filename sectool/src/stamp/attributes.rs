@@ -13,12 +13,12 @@ use rustix::io::Errno;
 use super::{Error, Source};
 
 /// These are digests of the old content, and would make the kernel reject the new.
-const OF_THE_CONTENT: [&str; 2] = ["security.ima", "security.evm"];
+const CONTENT_DIGESTS: [&str; 2] = ["security.ima", "security.evm"];
 const ACL: &str = "system.posix_acl_access";
 
 /// `new` has all of its content already, because a write clears set-id bits and capabilities.
 pub fn keep(old: &Source, new: &File) -> Result<(), Error> {
-    // A change of owner clears them too, so it comes first.
+    // A change of owner clears set-id bits and capabilities too, so it comes first.
     let (owner, now) = ((old.metadata.uid(), old.metadata.gid()), new.metadata()?);
     if owner != (now.uid(), now.gid()) {
         fchown(new, Some(owner.0), Some(owner.1)).map_err(Error::step(format!(
@@ -33,7 +33,7 @@ pub fn keep(old: &Source, new: &File) -> Result<(), Error> {
         fremovexattr(new, ACL).map_err(Error::step("drop an inherited ACL"))?;
     }
     let mut names = listed(&old.file)?;
-    names.retain(|name| !OF_THE_CONTENT.iter().any(|skipped| name == skipped));
+    names.retain(|name| !CONTENT_DIGESTS.iter().any(|skipped| name == skipped));
     // The ACL can take away the write permission that setting the others needs.
     names.sort_by_key(|name| name == ACL);
     for name in names {
@@ -75,14 +75,14 @@ fn names(file: &File) -> Result<Vec<OsString>, Errno> {
 fn copy(name: &OsStr, old: &File, new: &File) -> Result<(), Errno> {
     let get = |file| filled(|buffer| fgetxattr(file, name, buffer));
     let value = get(old)?;
-    // A security label is often right already, and setting one can take a privilege.
+    // A security label is often right already, and setting one can need a privilege.
     if get(new).as_ref() == Ok(&value) {
         return Ok(());
     }
     fsetxattr(new, name, &value, XattrFlags::empty())
 }
 
-/// What `call` puts in a buffer as large as Linux lets a value or a list of names be.
+/// What `call` writes to a buffer of 64 KiB, Linux's limit on an attribute and on a list of names.
 fn filled(call: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
     let mut buffer = vec![0; 64 << 10];
     let size = call(&mut buffer)?;

@@ -26,6 +26,7 @@ pub enum Error {
     NameTaken,
     /// An offset or a table would outgrow its field or its limit.
     NoRoom,
+    /// Another tool has rewritten the file since it was stamped.
     Rewritten,
     NewerLayout(u32),
     ChangedMeanwhile,

@@ -10,7 +10,7 @@ use super::macho::Pages;
 pub struct Image<'a> {
     source: &'a File,
     pieces: Vec<Piece>,
-    /// The hashes of a Mach-O file, which wait for all else to be written.
+    /// The page hashes of a Mach-O file, which are computed once all else is written.
     pub pages: Vec<Pages>,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Image<'a> {
         self.pieces.push(piece);
     }
 
-    /// `other` has the same source.
+    /// Appends `other`, which must have the same source.
     pub fn append(&mut self, other: Image) {
         let offset = self.size();
         self.pages

@@ -31,7 +31,7 @@ pub struct Change<'a> {
     notes: Vec<String>,
 }
 
-/// What a file carries.
+/// Whether a file has a stamp.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum State {
     Unstamped,
@@ -40,7 +40,7 @@ pub enum State {
     Rewritten,
 }
 
-/// What to do about a Mach-O file that was signed with a certificate. Any change voids that.
+/// What to do about a Mach-O file that was signed with a certificate. Any change voids its signature.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Vendor {
     Keep,

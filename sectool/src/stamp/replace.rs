@@ -53,7 +53,7 @@ impl<'a> Replacement<'a> {
         if let Some(signer) = signer {
             signer.sign(&file)?;
         }
-        // Apple's signature covers ours.
+        // Apple's page hashes come last, because they cover our signature.
         for pages in &image.pages {
             pages
                 .fill_in(&file)

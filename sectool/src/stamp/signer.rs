@@ -24,9 +24,9 @@ pub struct Signer {
 }
 
 enum Secret {
-    Here(Box<Ed25519KeyPair>),
+    InMemory(Box<Ed25519KeyPair>),
     /// `ssh-keygen` signs with this file: it asks for the passphrase, or asks the agent.
-    Guarded(PathBuf),
+    ViaSshKeygen(PathBuf),
 }
 
 /// The sealed form of `policy`, with room for the signature if there is a `signer`.
@@ -57,9 +57,9 @@ impl Signer {
             .map_err(|why| format!("cannot sign with {name}: {why}"))
     }
 
-    /// `file` holds `text`, and can be read again.
+    /// `file` is where `text` came from, if `ssh-keygen` can read it again.
     fn parse(text: &str, file: Option<&Path>) -> Result<Signer, &'static str> {
-        // Stores of secrets tend to change line ends, and to add or drop the last one.
+        // CI secret stores tend to change line ends, and to add or drop the last one.
         let text = text.trim().replace("\r\n", "\n");
         if text.is_empty() {
             return Err("it is empty");
@@ -75,10 +75,10 @@ impl Signer {
         let secret = match (private.as_ref().and_then(|p| p.key_data().ed25519()), file) {
             (Some(pair), _) => {
                 Ed25519KeyPair::from_seed_and_public_key(pair.private.as_ref(), &key.0)
-                    .map(|pair| Secret::Here(pair.into()))
+                    .map(|pair| Secret::InMemory(pair.into()))
                     .map_err(|_| "it is damaged")?
             }
-            (None, Some(file)) => Secret::Guarded(file.into()),
+            (None, Some(file)) => Secret::ViaSshKeygen(file.into()),
             (None, None) => return Err("a key from a pipe must be private, with no passphrase"),
         };
         Ok(Signer { key, secret })
@@ -97,7 +97,7 @@ impl Signer {
     fn signature(&self, file: &File, stamp: &Stamp) -> io::Result<Signature> {
         let digest = signature::digest(file, stamp)?;
         let signature = match &self.secret {
-            Secret::Here(pair) => {
+            Secret::InMemory(pair) => {
                 let value = pair.sign(&signature::to_be_signed(&digest));
                 let value = value.as_ref().try_into().ok();
                 value.map(|value| Signature {
@@ -105,10 +105,10 @@ impl Signer {
                     value,
                 })
             }
-            Secret::Guarded(path) => by_ssh_keygen(path, file, stamp)?,
+            Secret::ViaSshKeygen(path) => by_ssh_keygen(path, file, stamp)?,
         };
         signature
-            .filter(|signature| signature.key == self.key && signature.fits(&digest))
+            .filter(|signature| signature.key == self.key && signature.is_valid_for(&digest))
             .ok_or_else(|| io::Error::other("the key gave no valid signature"))
     }
 }
@@ -131,7 +131,7 @@ fn by_ssh_keygen(key: &Path, file: &File, stamp: &Stamp) -> io::Result<Option<Si
         .spawn()
         .map_err(|error| {
             io::Error::other(format!(
-                "a public key, or a passphrase, takes ssh-keygen: {error}"
+                "signing with a public key or a passphrase needs ssh-keygen: {error}"
             ))
         })?;
     let sent = signature::write_message(file, stamp, child.stdin.as_mut().expect("it is piped"));

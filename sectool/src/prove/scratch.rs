@@ -1,4 +1,4 @@
-//! All that a proof puts on the disk. It goes away again with the stage.
+//! The files and directories that `prove` creates. Dropping the [`Scratch`] removes them.
 
 use policy_format::text::{escape, quote};
 use policy_format::{Policy, Rule};
@@ -12,51 +12,51 @@ use tempfile::TempDir;
 
 pub const CANARY_VARIABLE: &str = "SECTOOL_PROVE_CANARY";
 
-pub struct Stage {
-    /// A name that nothing of the user's has.
+pub struct Scratch {
+    /// A random name, which no file of the user's has.
     pub token: String,
-    /// Holds the policy, the loader's temporary files and its messages.
-    pub office: TempDir,
-    /// A directory of canaries in each place that can have one: the home directory first.
-    pub yards: Vec<PathBuf>,
+    /// Contains the policy, the loader's temporary files and its messages.
+    pub temp: TempDir,
+    /// The directories for canaries: one in the home directory, if possible, then one in `temp`.
+    pub canary_dirs: Vec<PathBuf>,
     made: Vec<PathBuf>,
     /// What the loader makes for `fs.create`, each directory before its parent.
     created: Vec<PathBuf>,
 }
 
-impl Stage {
-    pub fn new(plan: &Plan, context: &Context) -> Result<Stage, String> {
+impl Scratch {
+    pub fn new(plan: &Plan, context: &Context) -> Result<Scratch, String> {
         let mut builder = tempfile::Builder::new();
-        let office = builder.prefix("sectool-prove-").tempdir();
-        let office = office.map_err(|error| format!("cannot make a directory: {error}"))?;
-        let token = escape(office.path().file_name().unwrap_or_default());
+        let temp = builder.prefix("sectool-prove-").tempdir();
+        let temp = temp.map_err(|error| format!("cannot make a directory: {error}"))?;
+        let token = escape(temp.path().file_name().unwrap_or_default());
         let absent = (plan.grants.iter()).filter(|grant| grant.place.kind == Kind::Absent);
         let absent = absent.flat_map(|grant| grant.place.path.ancestors());
         let absent = absent.filter(|dir| dir.symlink_metadata().is_err());
         let mut created: Vec<_> = absent.map(Path::to_owned).collect();
         created.sort_by(|a, b| b.cmp(a));
-        let mut stage = Stage {
+        let mut scratch = Scratch {
             token,
-            office,
-            yards: Vec::new(),
+            temp,
+            canary_dirs: Vec::new(),
             made: Vec::new(),
             created,
         };
-        let fallback = stage.office.path().to_owned();
+        let fallback = scratch.temp.path().to_owned();
         for parent in context.home().into_iter().chain([fallback]) {
-            let yard = stage.yard(&parent);
-            stage.yards.extend(yard);
+            let canary_dir = scratch.canary_dir(&parent);
+            scratch.canary_dirs.extend(canary_dir);
         }
-        Ok(stage)
+        Ok(scratch)
     }
 
-    /// A directory of this proof's own in `parent`.
-    pub fn yard(&mut self, parent: &Path) -> io::Result<PathBuf> {
+    /// Creates a private directory for canaries in `parent`.
+    pub fn canary_dir(&mut self, parent: &Path) -> io::Result<PathBuf> {
         let dir = parent.canonicalize()?.join(format!(".{}", self.token));
         self.directory(&dir).map(|()| dir)
     }
 
-    /// Makes `dir`, which did not exist before this proof.
+    /// Makes `dir`, which did not exist before `prove` started.
     pub fn directory(&mut self, dir: &Path) -> io::Result<()> {
         if !self.made.iter().any(|made| made == dir) {
             fs::DirBuilder::new().mode(0o700).create(dir)?;
@@ -66,14 +66,14 @@ impl Stage {
     }
 
     pub fn policy_file(&self) -> PathBuf {
-        self.office.path().join("policy.toml")
+        self.temp.path().join("policy.toml")
     }
 
     /// The policy and the context of a run like that of `plan`, with sectool as its program.
     ///
-    /// Two things would follow the program: `$EXE_DIR`, and the loader's guard on the files that the
-    /// run starts from. They are written out, so that they stay as they are.
-    pub fn rehearsal(
+    /// `$EXE_DIR`, and the loader's guard on the files that a run starts from, depend on the
+    /// program. They are written out as plain paths, so that they keep the real program's values.
+    pub fn probe_policy(
         &self,
         plan: &Plan,
         mut context: Context,
@@ -96,14 +96,14 @@ impl Stage {
         let guarded = context.sources.iter().filter_map(|source| spell(source));
         let guarded: Vec<_> = guarded.map(|path| quote(path.as_str())).collect();
         let guarded = guarded.join(", ");
-        fs::write(self.office.path().join("rules.toml"), rules)?;
+        fs::write(self.temp.path().join("rules.toml"), rules)?;
         let policy = format!("extends = './rules.toml'\nfs.guard = [{guarded}]\n");
         fs::write(self.policy_file(), policy)?;
         let loaded = policy_format::load(&self.policy_file()).map_err(|e| e.to_string())?;
 
         (context.program, context.sources) = (Some(env::current_exe()?), loaded.files);
         let own = [
-            ("TMPDIR", self.office.path().as_os_str()),
+            ("TMPDIR", self.temp.path().as_os_str()),
             (CANARY_VARIABLE, crate::subject::DUMMY.as_ref()),
         ];
         for (name, value) in own {
@@ -114,14 +114,14 @@ impl Stage {
     }
 }
 
-impl Drop for Stage {
+impl Drop for Scratch {
     fn drop(&mut self) {
         for dir in self.made.iter().rev() {
             if let Err(error) = fs::remove_dir_all(dir) {
                 eprintln!("sectool: cannot remove {}: {error}", escape(dir));
             }
         }
-        // One that holds anything by now is someone else's, and stays.
+        // A directory that is not empty by now is in use by something else, and stays.
         for dir in &self.created {
             let _ = fs::remove_dir(dir);
         }
