@@ -8,10 +8,9 @@ use super::grants::{Access, Grant};
 use super::paths::within;
 use super::resolve::{Kind, Place};
 use crate::program;
-use policy_format::executable::{Linkage, linkage};
+use policy_format::executable::{Linkage, linkage, shebang};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 const MAX_FILES: usize = 1024;
@@ -75,29 +74,23 @@ impl Search<'_, '_> {
         if let Ok(linkage) = linkage(&file) {
             return self.elf(place, linkage, Access::Execute, &[]);
         }
-        let mut start = [0; 256];
-        let length = file.read_at(&mut start, 0).unwrap_or(0);
-        let line = start[..length]
-            .strip_prefix(b"#!")
-            .and_then(|s| s.split(|b| *b == b'\n').next());
         // Only the file that the user named may be a script without a grant.
         if depth == 0 {
             self.found.push(Grant::implied(place, Access::Execute));
         }
-        let words = line.unwrap_or(b"/bin/sh").split(u8::is_ascii_whitespace);
-        let mut words = words.filter(|word| !word.is_empty()).map(OsStr::from_bytes);
-        let Some(interpreter) = words.next().map(Path::new) else {
-            return;
-        };
-        if depth == MAX_SCRIPTS || (depth > 0 && line.is_none()) {
+        if depth == MAX_SCRIPTS {
             return;
         }
-        self.program(interpreter, search_path, depth + 1);
-        let is_command =
-            |word: &&OsStr| !word.as_bytes().starts_with(b"-") && !word.as_bytes().contains(&b'=');
-        if interpreter.ends_with("env")
-            && let Some(command) = words.find(is_command)
-            && let Ok(command) = program::find(command, search_path)
+        let Some(line) = shebang(&file) else {
+            // A shell runs a text file without `#!` as a shell script.
+            if depth == 0 {
+                self.program(Path::new("/bin/sh"), search_path, 1);
+            }
+            return;
+        };
+        self.program(&line.interpreter, search_path, depth + 1);
+        if let Some(command) = line.env_command
+            && let Ok(command) = program::find(&command, search_path)
         {
             self.program(&command, search_path, depth + 1);
         }

@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-/// How much of the line Linux reads.
-const MAX_LINE: usize = 256;
+/// How much of the line the kernel reads.
+const MAX_LINE: usize = if cfg!(target_os = "macos") { 512 } else { 256 };
 
 pub struct Shebang {
     pub interpreter: PathBuf,

@@ -5,11 +5,9 @@ use super::walk::Walk;
 use super::{Cause, Caveat, Decider, Decision, Operation, Restrictor};
 use crate::program;
 use crate::{Access, Effect, Kind, Requirement, TERMINALS, abi, in_process_directory, within};
-use policy_format::executable::linkage;
+use policy_format::executable::{linkage, shebang};
 use policy_format::{Fs, Rule};
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -358,12 +356,8 @@ fn is_32_bit(path: &Path) -> bool {
 /// What the kernel runs in order to run `path`.
 fn interpreter(path: &Path) -> Option<PathBuf> {
     let file = program::open(path).ok()?;
-    let mut start = [0; 256];
-    let length = file.read_at(&mut start, 0).ok()?;
-    match start[..length].strip_prefix(b"#!") {
-        Some(line) => (line.split(u8::is_ascii_whitespace))
-            .find(|word| !word.is_empty())
-            .map(|word| OsStr::from_bytes(word).into()),
+    match shebang(&file) {
+        Some(line) => Some(line.interpreter),
         None => linkage(&file).ok()?.interpreter,
     }
 }

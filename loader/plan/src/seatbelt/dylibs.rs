@@ -8,9 +8,8 @@ use crate::program;
 use crate::resolve::{Kind, Place};
 use crate::{Environment, Planner};
 use policy_format::executable::macho::{Needs, needs};
+use policy_format::executable::shebang;
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 const MAX_FILES: usize = 1024;
@@ -55,22 +54,12 @@ impl Search<'_, '_> {
         if depth == 0 {
             self.found.push(Grant::implied(place, Access::Execute));
         }
-        let mut start = [0; 512];
-        let length = file.read_at(&mut start, 0).unwrap_or(0);
-        let line = start[..length].split(|byte| *byte == b'\n').next();
-        let line = line.and_then(|line| line.strip_prefix(b"#!"));
-        let Some(line) = line.filter(|_| depth < MAX_SCRIPTS) else {
+        let Some(line) = shebang(&file).filter(|_| depth < MAX_SCRIPTS) else {
             return;
         };
-        let words = line.split(u8::is_ascii_whitespace);
-        let mut words = words.filter(|word| !word.is_empty());
-        let Some(interpreter) = words.next().map(|word| Path::new(OsStr::from_bytes(word))) else {
-            return;
-        };
-        self.program(interpreter, depth + 1);
-        if interpreter.ends_with("env")
-            && let Some(name) = words.find(|word| word[0] != b'-' && !word.contains(&b'='))
-            && let Ok(command) = program::find(OsStr::from_bytes(name), self.search_path)
+        self.program(&line.interpreter, depth + 1);
+        if let Some(name) = line.env_command
+            && let Ok(command) = program::find(&name, self.search_path)
         {
             self.program(&command, depth + 1);
         }
