@@ -6,6 +6,8 @@ mod environment;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+#[cfg(feature = "mapping")]
+pub mod mapping;
 pub mod probes;
 mod unix;
 

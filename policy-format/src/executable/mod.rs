@@ -4,6 +4,7 @@
 //! claims is checked against the file and against a limit before memory is allocated for it.
 //! Nothing is memory-mapped, because another process may change or truncate the file.
 
+mod contents;
 pub mod elf;
 mod error;
 mod linkage;
@@ -15,6 +16,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+pub use contents::Contents;
 pub use error::Error;
 pub use linkage::{Linkage, linkage};
 pub use script::{Shebang, shebang};

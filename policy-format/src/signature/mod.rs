@@ -7,21 +7,16 @@ mod signers;
 mod sshsig;
 
 use std::fs::File;
-use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::{fmt, iter};
+use std::{fmt, io, iter};
 
 use ring::digest::{Context, SHA256};
 
-use crate::executable::{self, Stamp};
+use crate::executable::{self, Contents, Stamp};
 use crate::sealed;
 
 pub use signers::Signers;
 pub use sshsig::{Key, NAMESPACE, SIZE, Signature, to_be_signed};
-
-/// Small enough to stay in the processor's cache between the read and the hash.
-const CHUNK: u64 = 128 << 10;
 
 /// Why a file is not validly signed. The message leaves naming the file to the caller.
 #[derive(Debug)]
@@ -64,38 +59,32 @@ pub fn place(stamp: &Stamp) -> Range<u64> {
 }
 
 /// The SHA-256 of the signed message.
-pub fn digest(file: &File, stamp: &Stamp) -> io::Result<[u8; 32]> {
-    struct Hasher(Context);
-    impl Write for Hasher {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.update(bytes);
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut hasher = Hasher(Context::new(&SHA256));
-    write_message(file, stamp, &mut hasher)?;
-    Ok((hasher.0.finish().as_ref().try_into()).expect("SHA-256 has 32 bytes"))
+pub fn digest(file: &impl Contents, stamp: &Stamp) -> io::Result<[u8; 32]> {
+    let mut hasher = Context::new(&SHA256);
+    read_message(file, stamp, |bytes| {
+        hasher.update(bytes);
+        Ok(())
+    })?;
+    Ok((hasher.finish().as_ref().try_into()).expect("SHA-256 has 32 bytes"))
 }
 
-/// Writes the message that the signature of `stamp` is about, in constant memory.
-pub fn write_message(file: &File, stamp: &Stamp, out: &mut impl Write) -> io::Result<()> {
-    let own = place(stamp);
-    let mut buffer = vec![0; CHUNK as usize];
-    for start in stamp.covered.clone().step_by(CHUNK as usize) {
-        let end = stamp.covered.end.min(start + CHUNK);
-        let chunk = &mut buffer[..(end - start) as usize];
-        file.read_exact_at(chunk, start)?;
-        let within = |offset: u64| (offset.clamp(start, end) - start) as usize;
-        for blank in stamp.blanked.iter().chain([&own]) {
-            chunk[within(blank.start)..within(blank.end)].fill(0);
-        }
-        out.write_all(chunk)?;
+/// Passes `consume` the message that the signature of `stamp` is about, in constant memory.
+pub fn read_message(
+    file: &impl Contents,
+    stamp: &Stamp,
+    mut consume: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut blanks = [&stamp.blanked[..], &[place(stamp)]].concat();
+    blanks.sort_by_key(|blank| blank.start);
+    let mut done = stamp.covered.start;
+    for blank in blanks {
+        // In a hostile file, blanks can overlap or lie outside the covered bytes.
+        let [start, end] = [blank.start, blank.end].map(|at| at.clamp(done, stamp.covered.end));
+        file.for_each_chunk(done..start, &mut consume)?;
+        consume(&vec![0; (end - start) as usize])?;
+        done = end;
     }
-    Ok(())
+    file.for_each_chunk(done..stamp.covered.end, consume)
 }
 
 impl fmt::Display for Error {

@@ -8,6 +8,7 @@ mod elf;
 mod error;
 mod image;
 mod macho;
+mod mapped;
 mod replace;
 mod signer;
 mod source;
@@ -19,6 +20,7 @@ use policy_format::executable::{self, Kind};
 
 pub use error::Error;
 use image::{Image, Piece};
+use mapped::Mapped;
 pub use replace::Replacement;
 pub use signer::{Signer, seal};
 pub use source::Source;

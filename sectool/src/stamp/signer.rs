@@ -1,7 +1,7 @@
 //! Signing a stamped file with an OpenSSH Ed25519 key.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -14,7 +14,7 @@ use ring::signature::Ed25519KeyPair;
 use ssh_key::encoding::Encode;
 use ssh_key::{PrivateKey, PublicKey, SshSig};
 
-use super::Error;
+use super::{Error, Mapped};
 
 const MAX_KEY_SIZE: u64 = 64 << 10;
 
@@ -95,7 +95,7 @@ impl Signer {
     }
 
     fn signature(&self, file: &File, stamp: &Stamp) -> io::Result<Signature> {
-        let digest = signature::digest(file, stamp)?;
+        let digest = signature::digest(&Mapped(file), stamp)?;
         let signature = match &self.secret {
             Secret::InMemory(pair) => {
                 let value = pair.sign(&signature::to_be_signed(&digest));
@@ -134,7 +134,8 @@ fn by_ssh_keygen(key: &Path, file: &File, stamp: &Stamp) -> io::Result<Option<Si
                 "signing with a public key or a passphrase needs ssh-keygen: {error}"
             ))
         })?;
-    let sent = signature::write_message(file, stamp, child.stdin.as_mut().expect("it is piped"));
+    let stdin = child.stdin.as_mut().expect("it is piped");
+    let sent = signature::read_message(&Mapped(file), stamp, |bytes| stdin.write_all(bytes));
     let output = child.wait_with_output()?;
     if !output.status.success() {
         return Err(io::Error::other("ssh-keygen failed"));

@@ -209,3 +209,43 @@ fn a_file_larger_than_the_memory_limit_is_stamped_and_restored() {
         .sh("ulimit -v 65536; $SECTOOL remove big; cmp app big")
         .ok();
 }
+
+#[test]
+fn a_large_file_is_signed_the_same_whether_it_is_mapped_or_read() {
+    const SIZE: u64 = 80 << 20;
+    let mut bytes = Synthetic {
+        sections: 0,
+        ..X86_64
+    }
+    .bytes();
+    set(&mut bytes, 64 + 56 + 32, SIZE);
+    let scratch = Scratch::with(bytes).with_keys();
+    let sign = "$SECTOOL embed small.toml app --sign key -o";
+    scratch
+        .sh(&format!(
+            "seq 2000000 >> app; truncate -s {SIZE} app; ulimit -v 65536; {sign} mapped"
+        ))
+        .ok();
+    scratch.sectool("verify mapped --signers signers").ok();
+    // Without /proc the new file has a name, and so is not mapped.
+    let script = format!("mount -t tmpfs none /proc; {sign} read; cmp mapped read");
+    if let Some(run) = scratch.sh_with_mounts(&script) {
+        run.ok();
+    }
+}
+
+#[test]
+fn a_file_that_shrinks_while_it_is_signed_is_an_error_and_not_a_crash() {
+    let scratch = Scratch::with(MEGABYTE.bytes()).with_keys();
+    // The passphrase prompt runs while sectool is passing the file to ssh-keygen.
+    scratch.write("ask", "#!/bin/sh\ntruncate -s 100 app\necho passphrase\n");
+    let run = scratch.sh(
+        "ssh-keygen -q -p -N passphrase -f key
+         SSH_AUTH_SOCK= SSH_ASKPASS=./ask SSH_ASKPASS_REQUIRE=force $SECTOOL embed small.toml app --sign key",
+    );
+    assert!(
+        run.code == Some(2) && run.stderr.contains("changed it meanwhile"),
+        "{run:?}"
+    );
+    assert_eq!(scratch.read("app").len(), 100);
+}

@@ -9,12 +9,13 @@ use std::os::unix::fs::FileExt;
 use object::macho::{self, CS_ADHOC, CS_LINKER_SIGNED, CsCodeDirectoryV0, CsFlags, CsSlot};
 use object::write::macho::{CodeDirectory, CodeSignatureEncoder};
 use object::{BigEndian as BE, pod};
+use policy_format::executable::Contents;
 use policy_format::executable::Error::Malformed;
 use policy_format::executable::macho::{Slice, name};
 use ring::digest::{SHA256, digest};
 
 use super::identity::Identity;
-use super::{Error, Image, Piece};
+use super::{Error, Image, Mapped, Piece};
 
 const PAGE_BITS: u8 = 12;
 const PAGE: u64 = 1 << PAGE_BITS;
@@ -122,20 +123,17 @@ impl Pages {
         }
     }
 
-    /// Hashes the pages of `file`, in constant memory.
+    /// Hashes the pages of `file`, and writes the hashes, which lie behind those pages.
     pub fn fill_in(&self, file: &File) -> io::Result<()> {
-        const CHUNK: u64 = 64 * PAGE;
-        let (mut buffer, mut hashes) = (vec![0; CHUNK as usize], Vec::new());
-        for start in self.code.clone().step_by(CHUNK as usize) {
-            let chunk = &mut buffer[..CHUNK.min(self.code.end - start) as usize];
-            file.read_exact_at(chunk, start)?;
-            hashes.clear();
+        let mut offset = self.hashes;
+        Mapped(file).for_each_chunk(self.code.clone(), |chunk| {
+            let mut hashes = Vec::new();
             for page in chunk.chunks(PAGE as usize) {
                 hashes.extend(digest(&SHA256, page).as_ref());
             }
-            let done = (start - self.code.start) / PAGE;
-            file.write_all_at(&hashes, self.hashes + done * HASH_SIZE as u64)?;
-        }
-        Ok(())
+            file.write_all_at(&hashes, offset)?;
+            offset += hashes.len() as u64;
+            Ok(())
+        })
     }
 }

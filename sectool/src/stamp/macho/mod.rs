@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use policy_format::executable::macho::{Slice, Universal};
 
-use super::{Change, Error, Image, Piece, State, Vendor};
+use super::{Change, Error, Image, Mapped, Piece, State, Vendor};
 use draft::Draft;
 
 pub use codesign::Pages;
