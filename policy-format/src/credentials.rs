@@ -2,8 +2,9 @@
 //!
 //! The loader reads it to refuse a run that starts among keys, `sectool init` to deny a project's
 //! secret files, `check` to warn of a grant, and `why`, `learn` and `--explain` to mark advice.
-//! The test suite checks every preset against it.
+//! The `base` preset takes its `deny` from it, and the test suite checks every preset against it.
 
+use crate::text::quote;
 use crate::wildcard;
 use std::fs::File;
 use std::io::Read;
@@ -20,6 +21,8 @@ pub enum Kind {
     Login,
     /// Paths of a tool's settings, which often include a password.
     Settings,
+    /// Patterns of keys that lie among the system files which the `base` preset grants.
+    InSystemFiles,
     /// Names of directories that hold keys wherever they are.
     DirectoryName,
     /// Names of secret files.
@@ -75,10 +78,11 @@ const TABLE: &[(Kind, &[&str])] = &[
     (Kind::Settings, &["~/.m2/settings.xml"]),
     (Kind::Settings, &["~/.gradle/gradle.properties"]),
     (Kind::Settings, &["~/.config/chromium/Default/Cookies"]),
+    (Kind::InSystemFiles, &["/usr/local/etc/ssh_host_*_key"]),
     (Kind::DirectoryName, &[".ssh", ".gnupg", ".password-store"]),
     (Kind::FileName, &[".env", ".env.*", ".env-*", "*.env", ".dev.vars"]),
     (Kind::FileName, &[".netrc", ".pypirc", ".git-credentials"]),
-    (Kind::FileName, &["id_rsa", "id_ecdsa", "id_ed25519", "master.key"]),
+    (Kind::FileName, &["id_rsa", "id_ecdsa", "id_ed25519", "ssh_host_*_key", "master.key"]),
     (Kind::FileName, &["*.p12", "*.pfx", "*.jks", "*.keystore"]),
     (Kind::FileName, &["credentials.json", "service-account*.json", "*.tfvars", "*.tfstate*"]),
     (Kind::FileName, &["secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml"]),
@@ -138,6 +142,13 @@ pub fn locations(home: &Path, variable: impl Fn(&str) -> Option<PathBuf>) -> Vec
         }
     }
     locations
+}
+
+/// The `deny` line of the `base` preset.
+pub(crate) fn base_deny_line() -> String {
+    let rows = TABLE.iter().filter(|row| row.0 == Kind::InSystemFiles);
+    let patterns = Vec::from_iter(rows.flat_map(|row| row.1).map(|pattern| quote(pattern)));
+    format!("deny = [{}]\n", patterns.join(", "))
 }
 
 fn split(path: &str) -> (&str, &str) {

@@ -43,6 +43,10 @@ impl Display for Variable {
 pub struct Variables(String);
 
 impl Variables {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn contains(&self, name: &str) -> bool {
         wildcard::matches(&self.0, name)
     }

@@ -111,7 +111,7 @@ NEED_MOUNTS = (
     "guard::a_guard_that_cannot_find",
 )
 # These give a file to another user, and then enter a user namespace.
-NEED_ROOT_AND_NAMESPACES = ("admission::signers::a_file_that",)
+NEED_ROOT_AND_NAMESPACES = ("admission::signers::a_file_that_another_user",)
 
 
 def all_tests(suite: Path) -> list[str]:

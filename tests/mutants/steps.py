@@ -68,7 +68,7 @@ STEPS = [
     Step("splitting a grant", "deny_in_read", f"{PLAN}/mod.rs", "planner.split(&mut grants, &restrictions, &masks, missing);", host="no-userns"),
     Step("hard links", "deny::", f"{PLAN}/restrictions.rs", "self.check_hard_links(&restriction);"),
     Step("second mounts", "deny::", f"{PLAN}/masks.rs", "paths.extend(aliases::of(&place.path, mounts))", "{}"),
-    Step("guarding its own files", "guard::", f"{PLAN}/mod.rs", "restrictions.extend(planner.own_restrictions(&grants));"),
+    Step("guarding its own files", "guard::", f"{PLAN}/mod.rs", "restrictions.extend(planner.loader_restrictions(&grants));"),
     Step("guarding pending changes", "review::store", f"{PLAN}/stores.rs", "is_denied.then_some(place)", "(is_denied && false).then_some(place)"),
     Step("pinning what is in a store's way", "review::store", f"{PLAN}/stores.rs", "place.links.push(obstacle);"),
     # The view.

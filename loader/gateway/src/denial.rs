@@ -77,9 +77,8 @@ impl Denial {
     }
 
     fn remedy(&self, target: Option<&Target>) -> Option<String> {
-        let line = self.lacking(target)?.to_string();
-        let (key, item) = line.split_once(" = ")?;
-        Some(format!("{key} = [{item}]"))
+        let line = self.lacking(target)?.line();
+        Some(format!("{}.{} = [{}]", line.table, line.key, line.value))
     }
 
     /// It repeats the main point of the body, because clients hide the body of a response to CONNECT.

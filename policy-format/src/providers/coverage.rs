@@ -43,7 +43,7 @@ impl Coverage<'_> {
         let is_named = |marker: &str| {
             self.any(|rule| match rule {
                 Rule::Set(name, _) | Rule::Expand(name, _) => name.as_str() == marker,
-                Rule::Keep(names) => names.to_string() == marker,
+                Rule::Keep(names) => names.as_str() == marker,
                 _ => false,
             })
         };
