@@ -36,6 +36,7 @@ pub struct Helpers {
     pub init_pid: Pid,
 }
 
+#[derive(Clone)]
 pub struct Gateway {
     pub pid: Pid,
     pub channel: Arc<Channel<ToGateway, FromGateway>>,

@@ -60,8 +60,7 @@ pub fn supervise(
     nix::sys::prctl::set_dumpable(false).step("protect the supervisor")?;
     // Inside another sandbox there may be no Unix socket. Then nobody can be asked, which means no.
     let control = ControlSocket::of_run().ok();
-    // An init that has gone is noticed below.
-    let _ = helpers.init.send(&Proceed);
+    helpers.init.notify(&Proceed).step("reach the run's init")?;
     let audience = Audience {
         output,
         approvals: ApprovalQueue::default(),
@@ -109,8 +108,9 @@ pub fn supervise(
             has_caller,
         ] = wait_for(fds, None).step("wait for the run")?;
         while has_signal && let Some(signal) = signals.next()? {
-            // A parent that has gone is init's to report.
-            let _ = parent.send(&ToParent::Signal(signal));
+            parent
+                .notify(&ToParent::Signal(signal))
+                .step("pass on a signal")?;
         }
         if from_broker {
             run.hear_broker()?;
@@ -148,7 +148,9 @@ impl Supervisor<'_> {
             .step("hear from the program's parent")?
         {
             None => return Ok(false),
-            Some((FromParent::Stopping(signal), _)) => _ = parent.send(&ToParent::Stopping(signal)),
+            Some((FromParent::Stopping(signal), _)) => parent
+                .notify(&ToParent::Stopping(signal))
+                .step("reach the program's parent")?,
             // A second Ctrl-Z can stop this process by itself, and the report is then out of date.
             Some((FromParent::Stopped(_), Some(state))) if !process_tree::is_stopped(&state) => {}
             Some((FromParent::Stopped(signal), _)) => {
@@ -168,7 +170,7 @@ impl Supervisor<'_> {
             Some(event) => {
                 self.journal.add(event, &self.audience);
                 if self.plan.is_explained {
-                    let _ = broker.send(&Reported);
+                    broker.notify(&Reported).step("reach the broker")?;
                 }
             }
             None => self.helpers.broker = None,
@@ -201,13 +203,14 @@ impl Supervisor<'_> {
     /// Has init end the run, which keeps a review's changes in order.
     fn abort(mut self, error: Error) -> Result<(Ending, Option<String>)> {
         // To init, any message after the start means the end.
-        let _ = self.helpers.init.send(&Proceed);
+        self.helpers
+            .init
+            .notify(&Proceed)
+            .step("reach the run's init")?;
         let FromInit::Ended(_, review) = self.hear_init()? else {
             return Err(error);
         };
-        let ending = Ending::Failed(error.status, error.message);
-        self.finish(Ending::OutOfTime);
-        Ok((ending, review))
+        Ok((self.finish(Err(error).into()), review))
     }
 
     /// Takes the helpers' last events, and collects the helpers. No process of the program is left.
@@ -219,33 +222,39 @@ impl Supervisor<'_> {
             .is_some_and(|it| is_readable(it.as_fd()))
             && self.hear_broker().is_ok()
         {}
-        if let Some(Gateway { pid, channel }) = &self.helpers.gateway {
-            let (pid, channel) = (*pid, channel.clone());
-            let has_exited = matches!(ending, Ending::Program(status) if libc::WIFEXITED(status));
-            let time = match has_exited && channel.send(&ToGateway::Finish).is_ok() {
-                true => TIME_TO_FINISH * 2,
-                false => Duration::ZERO,
-            };
-            let deadline = Instant::now() + time;
-            let error = loop {
-                let left = deadline.saturating_duration_since(Instant::now());
-                if left.is_zero() || wait_for([Some(channel.as_fd())], Some(left)) != Ok([true]) {
-                    let _ = kill(pid, Signal::SIGKILL);
-                }
-                if let Err(error) = self.hear_gateway() {
-                    break error;
-                }
-            };
-            let _ = kill(pid, Signal::SIGKILL);
-            let status = waitpid(pid, None);
-            // Init knows only that the gateway did not start.
-            if matches!(status, Ok(nix::sys::wait::WaitStatus::Exited(_, 1..)))
-                && matches!(ending, Ending::Failed(..))
-            {
-                ending = Err(error).into();
-            }
+        let has_exited = matches!(ending, Ending::Program(status) if libc::WIFEXITED(status));
+        // Of a gateway that fails to start, init knows only that it is gone.
+        if let (Some(why), Ending::Failed(_, message)) = (self.end_gateway(has_exited), &mut ending)
+        {
+            *message = why;
         }
         let _ = waitpid(self.helpers.init_pid, None);
         ending
+    }
+
+    /// If the program `has_exited` by itself, the gateway first delivers what that had sent. Returns
+    /// the reason that the gateway gives for failing, if it has.
+    fn end_gateway(&mut self, has_exited: bool) -> Option<String> {
+        let Gateway { pid, channel } = self.helpers.gateway.clone()?;
+        let time = match has_exited && channel.send(&ToGateway::Finish).is_ok() {
+            true => TIME_TO_FINISH * 2,
+            false => Duration::ZERO,
+        };
+        let deadline = Instant::now() + time;
+        let failure = loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            if left.is_zero() || wait_for([Some(channel.as_fd())], Some(left)) != Ok([true]) {
+                let _ = kill(pid, Signal::SIGKILL);
+            }
+            match channel.receive() {
+                Ok(Some(FromGateway::Event(event))) => self.journal.add(event, &self.audience),
+                Ok(Some(FromGateway::Question(..) | FromGateway::Withdrawn(_))) => {}
+                Ok(Some(FromGateway::Failed(why))) => break Some(why),
+                Ok(None) | Err(_) => break None,
+            }
+        };
+        let _ = kill(pid, Signal::SIGKILL);
+        let _ = waitpid(pid, None);
+        failure
     }
 }

@@ -34,6 +34,14 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
         self.send_with(message, None)
     }
 
+    /// As `send`, but it is no error if the other side has gone. A `receive` shows that.
+    pub fn notify(&self, message: &Out) -> Result<()> {
+        match self.send(message) {
+            Err(Errno::EPIPE | Errno::ECONNRESET) => Ok(()),
+            sent => sent,
+        }
+    }
+
     pub fn send_with(&self, message: &Out, fd: Option<BorrowedFd>) -> Result<()> {
         let bytes = postcard::to_extend(message, vec![START]).map_err(|_| Errno::EINVAL)?;
         let fds = fd.map(|fd| [fd.as_raw_fd()]);
