@@ -2,13 +2,13 @@
 
 use crate::Result;
 use crate::sample::median;
-use crate::server::{BLOCK, read_head};
+use crate::server::{BLOCK, discard, read_head, send};
 use clap::{Args, ValueEnum};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufReader, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
-const DOWNLOAD: usize = 256 << 20;
+const TRANSFER: usize = 256 << 20;
 const CONNECTIONS: usize = 200;
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -24,12 +24,14 @@ pub struct Options {
 enum Task {
     /// Print the bytes per second of one large download
     Download,
+    /// Print the bytes per second of one large upload
+    Upload,
     /// Print the median seconds of a connection that fetches one byte
     Connections,
     /// Make this many connections, and keep all of them open to the end
     Hold100,
     Hold1000,
-    /// Print a line and wait for one, before and after both of the above
+    /// Download and make connections, then print a line and wait for the end of the input
     Idle,
 }
 
@@ -58,22 +60,18 @@ pub fn run(options: Options) -> Result<()> {
     };
     match options.task {
         Task::Download => println!("{}", look_up()?.download()?),
+        Task::Upload => println!("{}", look_up()?.upload()?),
         Task::Connections => println!("{}", look_up()?.connections()?),
         Task::Hold100 => look_up()?.hold(100)?,
         Task::Hold1000 => look_up()?.hold(1000)?,
         Task::Idle => {
-            pause()?;
             look_up()?.download()?;
             look_up()?.connections()?;
-            pause()?;
+            println!("idle");
+            io::copy(&mut io::stdin(), &mut io::sink())?;
         }
     }
     Ok(())
-}
-
-fn pause() -> io::Result<usize> {
-    println!("idle");
-    io::stdin().read_line(&mut String::new())
 }
 
 struct Client<'a> {
@@ -84,15 +82,20 @@ struct Client<'a> {
 
 impl Client<'_> {
     fn download(&self) -> Result<f64> {
-        // The gateway starts at the first connection.
-        self.fetch(1)?;
-        Ok(DOWNLOAD as f64 / self.fetch(DOWNLOAD)?)
+        // The first connection is slower than the rest.
+        self.exchange(0, 1)?;
+        Ok(TRANSFER as f64 / self.exchange(0, TRANSFER)?)
+    }
+
+    fn upload(&self) -> Result<f64> {
+        self.exchange(0, 1)?;
+        Ok(TRANSFER as f64 / self.exchange(TRANSFER, 1)?)
     }
 
     fn connections(&self) -> Result<f64> {
         Ok(median(
             (0..CONNECTIONS)
-                .map(|_| self.fetch(1))
+                .map(|_| self.exchange(0, 1))
                 .collect::<Result<_>>()?,
         ))
     }
@@ -109,8 +112,9 @@ impl Client<'_> {
         (0..count).map(open).collect::<Result<Vec<_>>>().map(drop)
     }
 
-    /// The seconds from making a socket to having closed it, with `size` bytes fetched in between.
-    fn fetch(&self, size: usize) -> Result<f64> {
+    /// The seconds from making a socket to having closed it. In between, `sent` bytes go to the
+    /// server and `size` bytes come back.
+    fn exchange(&self, sent: usize, size: usize) -> Result<f64> {
         let server = self.server;
         let tunnel = format!("CONNECT {server} HTTP/1.1\r\nHost: {server}\r\n\r\n");
         let origin = if self.route == Route::Http {
@@ -118,7 +122,9 @@ impl Client<'_> {
         } else {
             ""
         };
-        let request = format!("GET {origin}/{size} HTTP/1.1\r\nHost: {server}\r\n\r\n");
+        let request = format!(
+            "POST {origin}/{size} HTTP/1.1\r\nHost: {server}\r\nContent-Length: {sent}\r\n\r\n"
+        );
 
         let start = Instant::now();
         let stream = TcpStream::connect(self.address)?;
@@ -127,16 +133,9 @@ impl Client<'_> {
         if self.route == Route::Connect {
             ask(&mut reader, &tunnel)?;
         }
-        ask(&mut reader, &request)?;
-        let mut received = 0;
-        while received < size {
-            let count = reader.fill_buf()?.len();
-            if count == 0 {
-                return Err(format!("the download ended at {received} of {size} bytes").into());
-            }
-            reader.consume(count);
-            received += count;
-        }
+        send(reader.get_ref(), &request, sent)?;
+        expect_success(&mut reader)?;
+        discard(&mut reader, size)?;
         drop(reader);
         Ok(start.elapsed().as_secs_f64())
     }
@@ -144,6 +143,10 @@ impl Client<'_> {
 
 fn ask(reader: &mut BufReader<TcpStream>, request: &str) -> Result<()> {
     reader.get_mut().write_all(request.as_bytes())?;
+    expect_success(reader)
+}
+
+fn expect_success(reader: &mut BufReader<TcpStream>) -> Result<()> {
     match read_head(reader)? {
         head if head.starts_with("HTTP/1.1 200 ") => Ok(()),
         head => Err(format!("the answer was {head:?}").into()),

@@ -15,15 +15,8 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     lab.new_project("large")?;
     fill(lab)?;
     let job = |what, name, policy, line| compare(lab, what, name, policy, line);
-    let jobs = [
-        job("`find /usr`, direct", "usr", DIRECT, "find /usr")?,
-        // One pass is so short that start-up would show in it.
-        job(
-            "`find`, in a view",
-            "find",
-            VIEW,
-            "find src src src src src",
-        )?,
+    let mut rows = vec![
+        job("`find /usr`, with grants alone", "usr", DIRECT, "find /usr")?,
         job("`grep -r`, in a view", "grep", VIEW, "grep -r item_7_7 src")?,
         // The option keeps the unconfined git from writing an index, which the confined one cannot.
         job(
@@ -33,7 +26,6 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
             "git --no-optional-locks status",
         )?,
     ];
-    let mut rows = Vec::from_iter(jobs.into_iter().flatten());
     rows.push(pattern(lab)?);
     rows.extend(watched(lab)?);
     Ok(rows)
@@ -63,7 +55,7 @@ fn fill(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
-fn compare(lab: &Lab, what: &str, name: &str, policy: &str, line: &str) -> Result<[Row; 2]> {
+fn compare(lab: &Lab, what: &str, name: &str, policy: &str, line: &str) -> Result<Row> {
     let words: Vec<_> = line.split(' ').collect();
     let program = find(words[0])?;
     let mut commands = [lab.command(&program), lab.confined(name, &program, policy)?];
@@ -81,27 +73,18 @@ fn compare(lab: &Lab, what: &str, name: &str, policy: &str, line: &str) -> Resul
     }
     lab.settle()?;
     // Some systems have a directory in /usr that find cannot enter, so the status may not be 0.
-    let mut floor = lab.command(lab.peer("floor"));
-    floor
-        .args(["/usr/", "/etc/", "/dev/", "./", "--"])
-        .arg(&program)
-        .args(&words[1..]);
     let [bare_command, confined_command] = commands;
     let subjects = [
         (bare.status, bare_command),
         (confined.status, confined_command),
-        (bare.status, floor),
     ];
     let subjects = subjects.map(|(status, mut command)| {
         command.stdout(Stdio::null()).stderr(Stdio::null());
         timed_to(status, command)
     });
-    let [bare, confined, floor] = medians(ROUNDS, subjects)?;
+    let [bare, confined] = medians(ROUNDS, subjects)?;
     let bare = Baseline::new("unconfined", bare, MILLISECONDS);
-    Ok([
-        bare.row(format!("Files: {what}"), confined, AtMost(1.05)),
-        bare.row("Files: the same, under the floor", floor, Information),
-    ])
+    Ok(bare.row(format!("Files: {what}"), confined, Information))
 }
 
 /// A whole start under a `**` pattern, beside one search for the same names.

@@ -118,6 +118,13 @@ impl Lab {
         Ok(command)
     }
 
+    /// Runs the arguments that follow in a new user namespace, as the same user.
+    pub fn in_user_namespace(&self) -> Result<Command> {
+        let mut command = self.command(find("unshare")?);
+        command.args(["--user", "--map-current-user"]);
+        Ok(command)
+    }
+
     /// Runs the arguments that follow where no user namespace can be made.
     pub fn without_namespaces(&self) -> Result<Command> {
         // The limit belongs to the namespace just made, not to the host.

@@ -20,7 +20,7 @@ pub fn describe() -> Result<String> {
     ))
 }
 
-/// The value on the first `name: value` line of a file in /proc.
+/// The value on the first `name: value` line of `text`, such as a file in /proc.
 pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
     pairs

@@ -7,7 +7,7 @@ mod files;
 mod gateway;
 mod lab;
 mod machine;
-mod relay;
+mod memory;
 mod report;
 mod review;
 mod sample;
@@ -46,7 +46,7 @@ struct Options {
     /// The directory that holds sandbox-load and sectool
     #[arg(long)]
     binaries: PathBuf,
-    /// The directory that holds the floor, node and sandbox-runtime
+    /// The directory that holds node and sandbox-runtime
     #[arg(long)]
     peers: PathBuf,
     /// An empty directory for programs and projects
@@ -58,7 +58,7 @@ struct Options {
     /// The page that holds the table
     #[arg(long)]
     page: PathBuf,
-    /// Replace the page's table with the results of all sections
+    /// Run all sections, and replace the page's table and the chart
     #[arg(long, conflicts_with = "sections")]
     write: bool,
     /// All of them, if none is named
@@ -70,8 +70,10 @@ enum Section {
     Startup,
     Files,
     Gateway,
+    Memory,
     Review,
     Stamping,
+    // This one comes last, and its rows stay out of the page.
     Scaling,
 }
 
@@ -103,21 +105,25 @@ fn run(options: &Options) -> Result<ExitCode> {
     )?;
     let is_wanted =
         |section: &&Section| options.sections.is_empty() || options.sections.contains(section);
-    let mut rows = Vec::new();
+    let (mut rows, mut published) = (Vec::new(), 0);
     for section in Section::value_variants().iter().filter(is_wanted) {
         rows.extend(match section {
             Section::Startup => startup::measure(&lab)?,
             Section::Files => files::measure(&lab)?,
             Section::Gateway => gateway::measure(&lab)?,
+            Section::Memory => memory::measure(&lab)?,
             Section::Review => review::measure(&lab)?,
             Section::Stamping => stamping::measure(&lab)?,
             Section::Scaling => scaling::measure(&lab)?,
         });
+        if *section != Section::Scaling {
+            published = rows.len();
+        }
     }
-    let text = format!("{machine}\n\n{}", report::table(&rows));
-    print!("{text}");
+    let text = |rows| format!("{machine}\n\n{}", report::table(rows));
+    print!("{}", text(&rows));
     if options.write {
-        report::write(&options.page, &text)?;
+        report::write(&options.page, &text(&rows[..published]))?;
         std::fs::write(
             options.page.with_file_name("startup.svg"),
             chart::svg(&rows),

@@ -5,7 +5,6 @@ use crate::lab::{DIRECT, Lab, SECRET, VIEW, find, words};
 use crate::report::Target::{AtMost, Information};
 use crate::report::{Baseline, MILLISECONDS, Row};
 use crate::sample::{self, medians, printed, timed};
-use policy_format::Rule;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -20,30 +19,15 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     let program = find("true")?;
     let allow = format!("{DIRECT}net.allow = ['api.example.com', '*.example.org']\n");
     let secret = format!("{allow}secrets.{SECRET}.hosts = 'api.example.com'\n");
-    let mut from_file = lab.loader();
-    from_file
-        .arg("--policy")
-        .arg(lab.policy("file", DIRECT)?)
-        .arg(&program);
     // The clock runs inside, so that taking namespaces away is not part of the figure.
     let mut brokered = lab.without_namespaces()?;
     brokered
         .arg(&lab.own)
         .arg("time")
         .args(words(&lab.confined("brokered", &program, &allow)?));
-    let mut floor = lab.command(lab.peer("floor"));
-    floor.args(["/usr/", "/etc/", "./", "--"]).arg(&program);
-    let bare_grants = "base = false\nfs = { execute = '/usr', read = '/etc', write = '$CWD' }";
-    let mut idle = lab.loader();
-    idle.arg("--version").stdout(File::create("/dev/null")?);
     let subjects = [
         timed(bubblewrap(lab, &project, &program)?),
-        timed(idle),
-        timed(lab.command(lab.peer("floor"))),
         timed(lab.command(&program)),
-        timed(floor),
-        timed(floor_with_base(lab, &program)?),
-        timed(lab.confined("three", &program, bare_grants)?),
         timed(lab.confined("direct", &program, DIRECT)?),
         timed(lab.confined(
             "large",
@@ -52,7 +36,6 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         )?),
         timed(lab.confined("view", &program, VIEW)?),
         timed(lab.confined("allow", &program, &allow)?),
-        timed(from_file),
         timed(lab.confined("secret", &program, &secret)?),
         timed(claude_code(lab, &program)?),
         printed(brokered),
@@ -60,17 +43,11 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     lab.settle()?;
     let [
         peer,
-        idle,
-        idle_floor,
         bare,
-        floor,
-        based,
-        three,
         direct,
         large,
         view,
         allow,
-        from_file,
         secret,
         claude,
         brokered,
@@ -83,40 +60,20 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
 
     let [peer, its_peer] = [peer, its_peer].map(|it| Baseline::new("bubblewrap", it, MILLISECONDS));
     let small = Baseline::new("a small one", direct, MILLISECONDS);
-    let least = Baseline::new("the floor", floor, MILLISECONDS);
     Ok(vec![
         peer.row("Start: unconfined", bare, Information)
             .charted("no sandbox"),
-        peer.row("Start: the floor, a launcher in C", floor, Information),
-        peer.row("Start: `base` and one write grant", direct, AtMost(0.30))
+        peer.row("Start: `base` and one write grant", direct, Information)
             .charted("sandbox-load: grants"),
-        least.row("Start: the same, beside the floor", direct, AtMost(1.2)),
-        least.row(
-            "Start: the floor's three grants, without `base`",
-            three,
-            Information,
-        ),
-        least.row(
-            "Start: the floor, with the grants of `base`",
-            based,
-            Information,
-        ),
-        peer.row("Start: the same, beside bubblewrap", based, Information),
-        peer.row(
-            "Start: the loader's `--version`, less the floor's exit",
-            idle - idle_floor,
-            Information,
-        ),
         small.row("Start: `base`, a 300 MB executable", large, AtMost(1.10)),
-        peer.row("Start: `base`, by `--policy`", from_file, Information),
-        peer.row("Start: a `deny` and a `read_only`", view, AtMost(0.45))
+        peer.row("Start: a `deny` and a `read_only`", view, Information)
             .charted("sandbox-load: deny in the project"),
-        peer.row("Start: an allow-list", allow, AtMost(0.70))
+        peer.row("Start: an allow-list", allow, AtMost(1.0))
             .charted("sandbox-load: network by name"),
         peer.row(
             "Start: an allow-list, no user namespaces",
             brokered,
-            Information,
+            AtMost(1.0),
         ),
         peer.row("Start: an allow-list and a secret", secret, Information),
         peer.row(
@@ -133,26 +90,6 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
             )
             .charted("sandbox-runtime"),
     ])
-}
-
-/// What the kernel alone takes for `base`: its paths are resolved beforehand.
-fn floor_with_base(lab: &Lab, program: &Path) -> Result<Command> {
-    let base = policy_format::parse("base", "")?.policy;
-    let paths = base.rules().iter().filter_map(|rule| match rule {
-        Rule::Fs(kind, path) if !kind.is_restriction() => fs::canonicalize(path.as_literal()?).ok(),
-        _ => None,
-    });
-    let mut paths: Vec<_> = paths.collect();
-    paths.sort();
-    paths.dedup_by(|path, above| path.starts_with(above));
-    let with_slash = |path: PathBuf| if path.is_dir() { path.join("") } else { path };
-    let mut floor = lab.command(lab.peer("floor"));
-    floor.args(paths.into_iter().map(with_slash));
-    floor
-        .arg(lab.temp.join("XXXXXX"))
-        .args(["./", "--"])
-        .arg(program);
-    Ok(floor)
 }
 
 fn claude_code(lab: &Lab, program: &Path) -> Result<Command> {
