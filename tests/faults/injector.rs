@@ -1,4 +1,4 @@
-//! Makes one system call of the loader fail, by ptrace.
+//! Follows the system calls of the loader by ptrace, and makes one of them fail.
 
 use harness::{Output, Run, Signal};
 use nix::sys::ptrace::{self, Options};
@@ -42,6 +42,43 @@ struct Tracee {
 /// Runs the loader with `args`, and fails the call at `spot`. Also returns each call that was made
 /// until the program started: its spot and its number.
 pub fn run(run: Run, args: &str, spot: Option<Spot>) -> (Output, Vec<(Spot, i64)>) {
+    run_with_error(run, args, spot, libc::EIO)
+}
+
+pub fn run_with_error(
+    run: Run,
+    args: &str,
+    spot: Option<Spot>,
+    errno: i32,
+) -> (Output, Vec<(Spot, i64)>) {
+    let (mut calls, mut is_over) = (Vec::new(), false);
+    let output = trace(run, args, &format!("a failure at {spot:?}"), |event| {
+        match event {
+            Event::Exec => is_over = true,
+            Event::Call(pid, here, number) if !is_over => {
+                calls.push((here, number));
+                is_over = Some(here) == spot;
+                if is_over {
+                    fail(pid, errno);
+                }
+            }
+            Event::Call(..) => {}
+        }
+        !is_over
+    });
+    (output, calls)
+}
+
+pub enum Event {
+    /// The main thread of a process is entering a call that can fail, and has this number.
+    Call(Pid, Spot, i64),
+    /// The program has started. It is not followed.
+    Exec,
+}
+
+/// Runs the loader with `args`. Its processes wait while `see` runs, which says whether to go on
+/// stopping at their calls. `what` is for the message if the loader hangs.
+pub fn trace(run: Run, args: &str, what: &str, mut see: impl FnMut(Event) -> bool) -> Output {
     let mut session = run
         .sh(&format!("echo; read _; exec sandbox-load {args}"))
         .spawn();
@@ -58,21 +95,20 @@ pub fn run(run: Run, args: &str, spot: Option<Spot>) -> (Output, Vec<(Spot, i64)
         let has_hung = waiting.recv_timeout(HUNG_AFTER) == Err(RecvTimeoutError::Timeout);
         has_hung.then(|| kill(root, Signal::SIGKILL))
     });
-    let calls = follow(root, spot);
+    follow(root, &mut see);
     drop(done);
-    let failed = calls.iter().find(|(at, _)| Some(*at) == spot);
-    assert_eq!(watchdog.join().unwrap(), None, "it hangs after {failed:?}");
-    (session.finish(), calls)
+    assert_eq!(watchdog.join().unwrap(), None, "it hangs after {what}");
+    session.finish()
 }
 
-fn follow(root: Pid, spot: Option<Spot>) -> Vec<(Spot, i64)> {
+fn follow(root: Pid, see: &mut dyn FnMut(Event) -> bool) {
     let tracee = |birth| Tracee {
         birth,
         calls: 0,
         has_become_loader: birth > 0,
     };
     let (mut tracees, mut births) = (BTreeMap::from([(root, tracee(0))]), 0);
-    let (mut calls, mut is_over) = (Vec::new(), false);
+    let mut is_over = false;
     while tracees.contains_key(&root) {
         let status = waitpid(None, Some(WaitPidFlag::__WALL | WaitPidFlag::__WNOTHREAD)).unwrap();
         let pid = status.pid().unwrap();
@@ -90,17 +126,15 @@ fn follow(root: Pid, spot: Option<Spot>) -> Vec<(Spot, i64)> {
                 _,
                 event @ (libc::PTRACE_EVENT_EXEC | libc::PTRACE_EVENT_EXIT),
             ) => {
-                is_over |= event == libc::PTRACE_EVENT_EXEC;
+                is_over |= event == libc::PTRACE_EVENT_EXEC && !see(Event::Exec);
                 let _ = ptrace::detach(pid, None);
                 tracees.remove(&pid);
                 continue;
             }
             WaitStatus::PtraceSyscall(_) if !is_over => {
-                let here = (this.birth, this.calls);
-                if let Some(number) = enter(pid, Some(here) == spot) {
-                    calls.push((here, number));
+                if let Some(number) = entered_call(pid) {
+                    is_over = !see(Event::Call(pid, (this.birth, this.calls), number));
                     this.calls += 1;
-                    is_over = Some(here) == spot;
                 }
             }
             WaitStatus::Stopped(_, delivered) => signal = Some(delivered),
@@ -117,20 +151,20 @@ fn follow(root: Pid, spot: Option<Spot>) -> Vec<(Spot, i64)> {
         let _ = ptrace::interrupt(pid).and_then(|()| waitpid(pid, Some(WaitPidFlag::__WALL)));
         let _ = ptrace::detach(pid, None);
     }
-    calls
 }
 
 /// The number of the call that `pid` is entering, if it is one that can fail.
-fn enter(pid: Pid, must_fail: bool) -> Option<i64> {
-    let mut registers = ptrace::getregs(pid).ok()?;
+fn entered_call(pid: Pid) -> Option<i64> {
+    let registers = ptrace::getregs(pid).ok()?;
     let number = registers.orig_rax as i64;
     // The kernel puts this there before it runs a call.
-    if registers.rax as i64 != -i64::from(libc::ENOSYS) || INFALLIBLE.contains(&number) {
-        return None;
+    let is_entry = registers.rax as i64 == -i64::from(libc::ENOSYS);
+    (is_entry && !INFALLIBLE.contains(&number)).then_some(number)
+}
+
+fn fail(pid: Pid, errno: i32) {
+    if let Ok(mut registers) = ptrace::getregs(pid) {
+        (registers.orig_rax, registers.rax) = (u64::MAX, -errno as u64);
+        let _ = ptrace::setregs(pid, registers);
     }
-    if must_fail {
-        (registers.orig_rax, registers.rax) = (u64::MAX, -libc::EIO as u64);
-        ptrace::setregs(pid, registers).ok()?;
-    }
-    Some(number)
 }

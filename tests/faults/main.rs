@@ -3,6 +3,7 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod injector;
+mod inside_helpers;
 
 use harness::promise::{FAIL_CLOSED, TERMINAL};
 use harness::*;
@@ -116,6 +117,45 @@ fn the_loaders_own_guards_hold_or_are_warned_of() {
                 "call {number} failed at {spot:?}\n{output}"
             );
         }
+    });
+}
+
+#[test]
+fn a_passing_error_never_leads_to_a_run_without_namespaces() {
+    check(FAIL_CLOSED, |world| {
+        if !host().namespaces {
+            cannot_run("this host has no user namespaces");
+        }
+        world.file("guarded", "");
+        // Under a filter, as in a container, the loader first tries each kind of namespace out.
+        let filtered = format!("break-syscall bpf {}", libc::EPERM);
+        for (more, setup) in [
+            ("", &*filtered),
+            (SUPERVISED, &filtered),
+            (SUPERVISED, "pid"),
+        ] {
+            world.stamp(
+                "~/agent",
+                &format!("{POLICY}\nfs.guard = 'guarded'\n{more}"),
+            );
+            let args = "~/agent 'write guarded; pid'";
+            let run = |spot| {
+                injector::run_with_error(world.direct().after(setup), args, spot, libc::EAGAIN)
+            };
+            let (sound, mut calls) = run(None);
+            assert_eq!(sound.answers()[0], "EROFS", "{sound}");
+            calls.retain(|(_, number)| {
+                [libc::SYS_clone, libc::SYS_unshare, libc::SYS_mount].contains(number)
+            });
+            assert!(calls.len() > 3);
+            for (spot, _) in calls {
+                run(Some(spot)).0.assert_refused("EAGAIN");
+            }
+        }
+        let forbidden = world.direct().after("forbid-user-namespaces");
+        injector::run(forbidden, "~/agent 'write guarded'", None)
+            .0
+            .assert_ok();
     });
 }
 

@@ -76,6 +76,9 @@ pub const SIGNALS_SUPERVISED: Promise =
 pub const HIDDEN: Promise = always("Process: other processes are out of sight, supervised");
 pub const TERMINAL: Promise = always("Process: terminal, signals and job control of a direct run");
 pub const CLEAN_END: Promise = always("Process: nothing outlives a supervised run");
+pub const CLEAN_END_IF_KILLED: Promise =
+    always("Process: nothing outlives SIGKILL to all of the loader's processes at once");
+pub const HELPERS: Promise = always("Process: the helpers are confined, and a run ends with them");
 
 pub const PROCESS_LIMITS: Promise = always("Limits: `open_files`, `file_size`, `cpu_time`");
 pub const WALL_TIME: Promise = always("Limits: `wall_time`");

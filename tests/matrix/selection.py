@@ -18,6 +18,9 @@ SAME_ON_EVERY_HOST = (
     "doctor::a_program_that",
     "doctor::it_notices",
     "doctor::it_takes_a_stamped",
+    "hosts::one_landlock_layer",
+    "net::log::a_line_that",
+    "net::log::records_that",
     "policies::",
     "presets::catalog::",
     "presets::init::",
@@ -88,6 +91,7 @@ AS_ROOT = (
     "explain::denials::a_run_is_denied",
     "grants::",
     "guard::",
+    "helpers::none_keeps",
     "hosts::",
     "limits::the_program_cannot",
     "limits::per_process",
@@ -103,12 +107,13 @@ AS_ROOT = (
     "temp::",
     "unix_sockets::",
 )
-# These say NOT RUN, which fails under CI, unless they can mount over /etc or /proc in a namespace.
+# These say NOT RUN, which fails under CI, unless they can have a mount namespace, or the user namespace above it.
 NEED_MOUNTS = (
     "admission::ceiling::another_home",
     "admission::configuration::the_system_the_account",
     "admission::signers::the_key_must",
     "guard::a_guard_that_cannot_find",
+    "helpers::only_the_gateway",
 )
 # These give a file to another user, and then enter a user namespace.
 NEED_ROOT_AND_NAMESPACES = ("admission::signers::a_file_that_another_user",)

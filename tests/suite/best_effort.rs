@@ -52,6 +52,27 @@ fn it_never_lifts_the_default_denials() {
 }
 
 #[test]
+fn it_never_hands_over_a_secret() {
+    check(BEST_EFFORT, |world| {
+        // Before Linux 6.7 this host has no way to a gateway, so the secret's hosts are dropped.
+        let policy = "env.keep = 'DEMO_*'\nenv.expand.FILLED = 'x$DEMO_KEY'\nsecrets.DEMO_KEY.hosts = 'api.test'";
+        let run = run(world, policy).after(&useless_namespaces());
+        let run = run.env("DEMO_KEY", SECRET).env("DEMO_OTHER", "kept");
+        let run = run.env("DEMO_COPY", &format!("Bearer {SECRET}"));
+        let output = run
+            .probe("env DEMO_OTHER; env DEMO_KEY; env DEMO_COPY; env FILLED")
+            .output();
+        assert_eq!(output.answers()[0], "ok kept", "{output}");
+        assert_eq!(
+            output.stdout.matches("sandbox-stand-in-").count(),
+            3,
+            "{output}"
+        );
+        assert!(!output.stdout.contains(SECRET), "{output}");
+    });
+}
+
+#[test]
 fn it_keeps_a_deny_inside_a_read_grant() {
     check(BEST_EFFORT, |world| {
         let policy = format!(

@@ -129,3 +129,20 @@ fn a_loader_inside_a_sandbox_only_narrows() {
             .assert_denied();
     });
 }
+
+#[test]
+fn one_landlock_layer_too_many_is_named_as_the_cause() {
+    check(FAIL_CLOSED, |world| {
+        let policy = "fs.read = 'nested.toml'\nfs.execute = '$BIN'\nenv.keep = 'BIN'";
+        let nested = |depth: usize| {
+            let inner = "sandbox-load --policy nested.toml ".repeat(depth - 1);
+            let run = world
+                .file("nested.toml", policy)
+                .under(policy)
+                .words(&inner);
+            run.probe("print started").output()
+        };
+        nested(16).assert_value("started");
+        nested(17).assert_refused("at most 16 layers");
+    });
+}

@@ -71,6 +71,41 @@ fn wall_time_ends_the_whole_tree_with_124() {
 }
 
 #[test]
+fn wall_time_ends_a_fork_storm() {
+    check(WALL_TIME, |world| {
+        // The storm holds standard output, and ends by itself only once this test has given up.
+        let output = world.probe("limits.wall_time = '1s'", "hop 16; hang");
+        output.assert_status(124).assert_says("wall_time");
+    });
+}
+
+#[test]
+fn wall_time_ends_a_run_whose_output_nobody_reads() {
+    check(WALL_TIME, |world| {
+        let policy = world.policy("limits.wall_time = '500ms'");
+        world
+            .file("~/closed", "")
+            .direct()
+            .sh("mkfifo pipe")
+            .output()
+            .assert_status(0);
+        for (options, script) in [
+            ("", "yes >&2"),
+            ("--explain", "yes >&2 & sleep 0.2; cat ~/closed; wait"),
+            (
+                "--explain --log /dev/stderr",
+                "yes >&2 & sleep 0.2; cat ~/closed; wait",
+            ),
+        ] {
+            let line =
+                format!("exec sandbox-load --policy {policy} {options} sh -c '{script}' 2<>pipe");
+            world.under("").probe("pid").output().assert_ok();
+            world.direct().sh(&line).output().assert_status(124);
+        }
+    });
+}
+
+#[test]
 fn a_run_within_its_wall_time_ends_when_the_program_does() {
     check(WALL_TIME, |world| {
         world

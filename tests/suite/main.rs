@@ -13,6 +13,7 @@ mod environment;
 mod explain;
 mod grants;
 mod guard;
+mod helpers;
 mod hosts;
 mod launchers;
 mod limits;

@@ -1,11 +1,13 @@
 //! Operations on the probe's own process and on others.
 
 use super::{Attempt, done, misuse, parse, sys};
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{self, SigSet, Signal};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{self, Pid};
 use std::fs::{self, File};
+use std::os::fd::AsFd;
 use std::process::exit;
 use std::time::Duration;
 use std::{env, hint, io, thread};
@@ -63,10 +65,28 @@ pub fn attempt(words: &[&str]) -> Attempt {
         ["spin"] => loop {
             hint::spin_loop();
         },
+        ["hop", lanes] => hop(parse(lanes))?,
         ["hang"] => hang(),
         ["report-signals"] => report_signals()?,
         _ => return Ok(None),
     }))
+}
+
+/// A fork storm of a fixed size: each of `lanes` processes forks and exits, over and over, so none
+/// keeps its pid for long. They stop when nobody reads standard output any more.
+fn hop(lanes: usize) -> io::Result<String> {
+    for _ in 0..lanes {
+        if sys::fork()?.is_none() {
+            let stdout = io::stdout();
+            while poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::empty())], 0u8) == Ok(0) {
+                if let Ok(Some(_)) = sys::fork() {
+                    break;
+                }
+            }
+            exit(0)
+        }
+    }
+    Ok(String::new())
 }
 
 fn status(field: &str) -> io::Result<String> {

@@ -45,14 +45,18 @@ fn kill_children_of(killed: &mut BTreeSet<Pid>) -> bool {
     let before = killed.len();
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    for pid in pids.map(Pid::from_raw) {
-        if !killed.contains(&pid)
-            && parent(pid).is_some_and(|parent| killed.contains(&parent))
+    let mut pids = Vec::from_iter(pids.map(Pid::from_raw));
+    pids.retain(|pid| !killed.contains(pid));
+    let mut kill_if_orphaned = |pid: &Pid| {
+        parent(*pid).is_some_and(|parent| killed.contains(&parent))
             && kill(pid.as_raw(), libc::SIGKILL).is_ok()
-        {
-            killed.insert(pid);
-        }
-    }
+            && killed.insert(*pid)
+    };
+    // The newest come first, because a process that forks and exits in a loop has its pid only for
+    // a moment. Then the oldest do, which takes a whole tree from the top down.
+    pids.reverse();
+    pids.retain(|pid| !kill_if_orphaned(pid));
+    pids.iter().rev().for_each(|pid| _ = kill_if_orphaned(pid));
     killed.len() > before
 }
 
