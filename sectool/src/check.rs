@@ -84,7 +84,7 @@ pub fn warnings(subject: &Subject) -> std::io::Result<Vec<Finding>> {
         origin: subject.origin(rule),
         message,
     };
-    let (plan, context) = subject.plan(&Machine::tried())?;
+    let (plan, context) = subject.plan(&Machine::probed())?;
     let risks = risks::find(&plan, &context).into_iter();
     let risks = risks.chain(typos::find(&plan.policy, &context));
     Ok(risks.map(|(rule, risk)| finding(rule, risk)).collect())

@@ -59,7 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let subject = Subject::read(&args.file)?;
     let mut context = subject.context()?;
     subject.supply_secrets(&mut context);
-    let plan = subject.runnable_plan(&context, &Machine::tried(), args.best_effort)?;
+    let plan = subject.runnable_plan(&context, &Machine::probed(), args.best_effort)?;
     let decider = Decider::new(&plan, &context);
     let (target, decision) =
         ask(&decider, &args).map_err(|why| format!("{}: {why}", escape(&args.target)))?;

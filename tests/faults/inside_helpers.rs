@@ -158,8 +158,13 @@ fn assert_confined(helper: &str, flags: &str, setup: &str) {
         }
         let server = Server::unix(world, "~/socket");
         let confined = attempts(world, helper, flags, setup, true);
-        let is_denied = |it: &Outcome| matches!(it, Err(Errno::EACCES | Errno::EPERM));
-        assert!(confined.iter().all(is_denied), "{confined:?}");
+        // Landlock gives EACCES and seccomp EPERM. The broker makes Unix sockets for the program.
+        let connect = if helper == "sandbox-broker" {
+            Errno::EACCES
+        } else {
+            Errno::EPERM
+        };
+        assert_eq!(confined, [Errno::EACCES, connect, Errno::EPERM].map(Err));
         server.assert_untouched();
         let unconfined = attempts(world, helper, flags, setup, false);
         assert!(unconfined.iter().all(Outcome::is_ok), "{unconfined:?}");

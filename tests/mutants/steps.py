@@ -12,13 +12,16 @@ class Step(NamedTuple):
     new: str = ""
     # "here", "no-userns", or a guest of the matrix.
     host: str = "here"
+    # The test program: "suite" or "faults".
+    program: str = "suite"
 
 
-LINUX, PLAN = "loader/src/linux", "loader/src/plan"
-ENTRY, LANDLOCK, VIEW = f"{LINUX}/mod.rs", f"{LINUX}/landlock.rs", f"{LINUX}/view.rs"
-GUARDS, BROKER = f"{LINUX}/seccomp/guards.rs", f"{LINUX}/net/broker.rs"
-SUPERVISOR, KEEPER = f"{LINUX}/supervisor/mod.rs", f"{LINUX}/supervisor/keeper.rs"
-LAUNCH, ADMISSION = "loader/src/launch.rs", "loader/src/admission/mod.rs"
+LINUX, PLAN, RUN = "loader/enforce/src/linux", "loader/plan/src", "loader/supervisor/src/linux"
+ENTRY, LANDLOCK, VIEW = f"{LINUX}/entry.rs", f"{LINUX}/landlock.rs", f"{LINUX}/view.rs"
+GUARDS, BROKER, GATEWAY = f"{LINUX}/seccomp/conditions.rs", "loader/broker/src/network.rs", "loader/gateway/src"
+START, SUPERVISOR, INIT = f"{RUN}/start.rs", f"{RUN}/supervise.rs", f"{RUN}/init.rs"
+LAUNCH, ADMISSION = "loader/launch/src/launch.rs", "loader/launch/src/admission/mod.rs"
+UNSUPERVISED, HELPERS = "loader/launch/src/start.rs", f"{LINUX}/helpers.rs"
 
 
 def guard(name: str, tests: str, arm: str, host: str = "here") -> Step:
@@ -30,22 +33,22 @@ def guard(name: str, tests: str, arm: str, host: str = "here") -> Step:
 STEPS = [
     # The entry.
     Step("no new privileges", "other_processes", ENTRY, 'nix::sys::prctl::set_no_new_privs().step("forbid new privileges")?;'),
-    Step("dropping capabilities", "other_processes", ENTRY, 'sys::clear_capabilities().step("drop capabilities")?;'),
-    Step("entering Landlock", "grants::", ENTRY, 'sys::landlock_restrict(ruleset).step("enter the Landlock domain")?;'),
+    Step("dropping capabilities", "other_processes", ENTRY, 'sys::keep_capabilities(&[]).step("drop capabilities")?;'),
+    Step("entering Landlock", "grants::", ENTRY, "ruleset.enter()?;"),
     Step("limits of a process", "limits::per_process", ENTRY, "limits::set(plan)?;"),
     Step("the seccomp filter", "syscalls::", ENTRY, 'sys::install_filter(&prepared.filter).step("install the seccomp filter")?;'),
-    Step("the listener's filter", "explain::denials", ENTRY, "channel.send_listener(filter)?;"),
-    Step("refusing what is unkept", "paths::", LAUNCH, "is_refused = true;"),
+    Step("the listener's filter", "explain::denials", ENTRY, "listener.install()?;"),
+    Step("refusing what cannot be enforced", "paths::", LAUNCH, "is_refused = true;"),
     Step("closing descriptors", "environment::", LAUNCH, "descriptors::close_all_but(own.chain(inherited.iter().copied()).collect())?;"),
     Step("scrubbing the environment", "environment::", f"{PLAN}/environment.rs", "name.to_str().is_some_and(is_kept)", "true"),
     Step("running the file that was read", "stamps::", f"{LINUX}/exec.rs", "self.reopened.as_ref().or(self.job.stamped.as_ref())", "None::<&File>", "no-userns"),
     Step("the digest of a stamp", "stamps::", "policy-format/src/sealed.rs", "stored_digest != digest(&bytes[..HEADER_SIZE], payload)", "false"),
     # Landlock.
-    Step("Landlock's truncation", "grants::", LANDLOCK, "| since(abi::TRUNCATE, TRUNCATE)"),
-    Step("Landlock's ioctls", "grants::", LANDLOCK, "| since(abi::IOCTL, IOCTL_DEV)"),
-    Step("Landlock's Unix sockets", "net::unix", LANDLOCK, "| since(abi::UNIX, RESOLVE_UNIX)"),
-    Step("Landlock's TCP", "net::closed", LANDLOCK, "since(abi::TCP, ALL_TCP) | ", host="no-userns"),
-    Step("Landlock's scopes", "other_processes", LANDLOCK, "since(abi::SCOPES, ALL_SCOPES)", "0"),
+    Step("Landlock's truncation", "grants::", LANDLOCK, "AccessFs::from_all(abi)", "AccessFs::from_all(abi) & !Truncate"),
+    Step("Landlock's ioctls", "grants::", LANDLOCK, "AccessFs::from_all(abi)", "AccessFs::from_all(abi) & !IoctlDev"),
+    Step("Landlock's Unix sockets", "net::unix", LANDLOCK, "AccessFs::from_all(abi)", "AccessFs::from_all(abi) & !ResolveUnix"),
+    Step("Landlock's TCP", "net::closed", LANDLOCK, "& ports.denied", "& ports.denied & !(BindTcp | ConnectTcp)", host="no-userns"),
+    Step("Landlock's scopes", "other_processes", LANDLOCK, "if !scopes.is_empty()", "if false"),
     # Seccomp.
     guard("socket families", "network::", '"socket" =>'),
     guard("socket pairs", "unix_sockets::", '"socketpair" =>', "6.1"),
@@ -55,20 +58,21 @@ STEPS = [
     guard("typing into the terminal", "syscalls::", '"ioctl" =>'),
     guard("new namespaces", "syscalls::", '"clone" | "unshare" if'),
     guard("other processes' limits", "other_processes", '"prlimit64" if'),
-    Step("the keeper's limits", "other_processes", GUARDS, "is(0, &[1]).then(FORBID, ALLOW)", "ALLOW"),
+    Step("init's limits", "other_processes", GUARDS, "is(0, &[1]).then(FORBID, ALLOW)", "ALLOW"),
     guard("a second listener", "syscalls::", '"seccomp" if'),
     guard("truncating opens", "grants::a_file_outside_the_write", '"openat" | "open_by_handle_at" if', "6.1"),
     guard("truncate", "grants::a_file_outside_the_write", '"truncate" if', "6.1"),
-    Step("other ABIs", "syscalls::", f"{LINUX}/seccomp/mod.rs", "audit_arch(arch), libc::SECCOMP_RET_KILL_PROCESS", "audit_arch(arch), libc::SECCOMP_RET_ALLOW"),
-    Step("denials under --explain", "explain::denials", f"{LINUX}/supervisor/calls.rs", "return caller.answer(Err(denied));"),
+    Step("other ABIs", "syscalls::", f"{LINUX}/seccomp/compile.rs", "audit_arch(arch), libc::SECCOMP_RET_KILL_PROCESS", "audit_arch(arch), libc::SECCOMP_RET_ALLOW"),
+    Step("denials under --explain", "explain::denials", "loader/broker/src/server.rs", "return caller.answer(Err(denied));"),
     # Planning.
     Step("planted symlinks", "paths::", f"{PLAN}/grants.rs", "self.without_planted_links(grants)", "grants"),
     Step("home from a variable", "paths::", f"{PLAN}/grants.rs", "home.is_some_and(|home| within(home, &place.path))", "false"),
-    Step("grants inside restrictions", "deny", f"{PLAN}/mod.rs", "masks::shrink(&mut grants, &restrictions);"),
-    Step("splitting a grant", "deny_in_read", f"{PLAN}/mod.rs", "planner.split(&mut grants, &restrictions, &masks, missing);", host="no-userns"),
+    Step("credentials from a variable", "credentials::", f"{PLAN}/grants.rs", "self.refuse_accidental_credentials(&grants, home.as_deref());"),
+    Step("grants inside restrictions", "deny", f"{PLAN}/lib.rs", "masks::shrink(&mut grants, &restrictions);"),
+    Step("splitting a grant", "deny_in_read", f"{PLAN}/lib.rs", "planner.split(&mut grants, &restrictions, &masks, missing);", host="no-userns"),
     Step("hard links", "deny::", f"{PLAN}/restrictions.rs", "self.check_hard_links(&restriction);"),
     Step("second mounts", "deny::", f"{PLAN}/masks.rs", "paths.extend(aliases::of(&place.path, mounts))", "{}"),
-    Step("guarding its own files", "guard::", f"{PLAN}/mod.rs", "restrictions.extend(planner.loader_restrictions(&grants));"),
+    Step("guarding its own files", "guard::", f"{PLAN}/lib.rs", "restrictions.extend(planner.loader_restrictions(&grants));"),
     Step("guarding pending changes", "review::store", f"{PLAN}/stores.rs", "is_denied.then_some(place)", "(is_denied && false).then_some(place)"),
     Step("pinning what is in a store's way", "review::store", f"{PLAN}/stores.rs", "place.links.push(obstacle);"),
     # The view.
@@ -78,32 +82,45 @@ STEPS = [
     Step("private directories", "temp::", VIEW, "stage.private(Path::new(dir))?;"),
     Step("private terminals", "terminal::a_grant", VIEW, "if view.has_own_terminals {", "if false {"),
     Step("entering the directory again", "deny::", VIEW, 'std::env::set_current_dir(&plan.cwd).step_at("enter", &plan.cwd)?;'),
-    Step("inherited descriptors", "read_only::", ENTRY, "inherited::disarm(view, plan, job)?;"),
-    Step("the layer of a review", "review::running", KEEPER, "self.stored.mount(plan)?;"),
-    Step("the layer of a throwaway", "review::throwaway", ENTRY, "overlay::Stored::default().mount(plan)?;"),
+    Step("inherited descriptors", "read_only::", UNSUPERVISED, "enforce::sanitize_inherited_fds(view, plan, job)?;"),
+    Step("the layer of a review", "review::running", INIT, "self.stored.mount(plan)?;"),
+    Step("the layer of a throwaway", "review::throwaway", UNSUPERVISED, "sandbox_changes::overlay::Stored::default().mount(plan)?;"),
     # The supervisor.
-    Step("a network namespace", "net::local", SUPERVISOR, "flags.set(CloneFlags::CLONE_NEWNET, plan.network.ip == Ip::Private);"),
-    Step("a pid namespace", "other_processes", SUPERVISOR, "flags.set(CloneFlags::CLONE_NEWPID, view.has_pid_namespace);"),
-    Step("a supervisor that is not dumpable", "supervisor::the_supervisors", SUPERVISOR, 'prctl::set_dumpable(false).step("protect the supervisor")?;'),
-    Step("ending the tree", "supervisor::background", f"{LINUX}/supervisor/tree.rs", "pub fn end() {", "pub fn end() { return;", "no-userns"),
-    Step("putting masks back", "deny::a_supervised", KEEPER, "watch.repair()?;"),
-    Step("wall time", "limits::wall_time", KEEPER, "left.is_some_and(|left| left.is_zero())", "false"),
-    Step("the cgroup", "limits::processes", KEEPER, "cgroup.join()?;", host="6.12"),
+    Step("a network namespace", "net::local", START, "flags.set(CloneFlags::CLONE_NEWNET, plan.network.ip == Ip::Private);"),
+    Step("a pid namespace", "other_processes", START, "flags.set(CloneFlags::CLONE_NEWPID, view.has_pid_namespace);"),
+    Step("a supervisor that is not dumpable", "supervisor::the_supervisors", SUPERVISOR, 'nix::sys::prctl::set_dumpable(false).step("protect the supervisor")?;'),
+    Step("ending the tree", "supervisor::background", "loader/sys/src/linux/process_tree.rs", "pub fn end() {", "pub fn end() { return;", "no-userns"),
+    Step("putting masks back", "deny::a_supervised", INIT, "watch.repair()?;"),
+    Step("wall time", "limits::wall_time_ends_the", INIT, "left.is_some_and(|left| left.is_zero())", "false"),
+    Step("the cgroup", "limits::processes", f"{RUN}/parent.rs", "cgroup.join()?;", host="6.12"),
+    Step("giving up on a full pipe", "limits::wall_time_ends_a_run", "loader/supervisor/src/output.rs", "writer.done.recv_timeout(left)", "writer.done.recv()"),
+    Step("refusing a passing error", "a_passing_error", f"{LINUX}/namespaces.rs", "_ => Stop::Failed(error),", "_ => Stop::NoNamespaces(error),", program="faults"),
+    # The helpers.
+    Step("the helpers' Landlock", "inside_helpers", HELPERS, "ruleset.enter()", "Ok(())", program="faults"),
+    Step("the helpers' seccomp lists", "inside_helpers", f"{LINUX}/seccomp/helpers.rs", "if !allowed.contains(name) => FORBID", "if !allowed.contains(name) => ALLOW", program="faults"),
+    Step("the gateway's sockets", "inside_helpers::the_gateway", f"{LINUX}/seccomp/helpers.rs", "then(netlink, FORBID)", "then(netlink, ALLOW)", program="faults"),
+    Step("confining the gateway", "inside_helpers::the_gateway", f"{RUN}/gateway.rs", "helpers::confine_gateway(plan)?;", program="faults"),
+    Step("confining the broker", "inside_helpers::the_broker", f"{RUN}/broker.rs", "helpers::confine_broker(plan)?;", program="faults"),
+    Step("confining the scanner", "inside_helpers::the_scanner", f"{RUN}/scanner.rs", "helpers::confine_scanner(plan, &read, &changed, kept)", "Ok(())", program="faults"),
+    Step("init's capabilities", "helpers::none_keeps", INIT, "*is_needed && self.plan.view.is_some()", "self.plan.view.is_some()"),
+    Step("erasing inherited variables", "helpers::only_the_gateway", f"{RUN}/helper.rs", "RESOLVER_VARIABLES.contains(&name)", "true"),
+    Step("erasing their copies", "helpers::only_the_gateway", f"{RUN}/helper.rs", "context.erase_variables(is_needed);"),
     # The network.
+    Step("providers that the policy lacks", "net::providers", f"{PLAN}/network.rs", "self.check_providers();"),
     Step("the broker's addresses", "net::closed", BROKER, "_ => self.judge_ip(&mut dial)?,", "_ => {}", "no-userns"),
     Step("the broker's own servers", "net::local", BROKER, "self.ip == Ip::Private || self.own.contains(inode)", "true", "no-userns"),
     Step("the broker's Unix sockets", "net::unix", BROKER, "self.judge_unix(caller, &mut dial)?", "{}", "6.12"),
-    Step("admitting only the run", "net::closed", "gateway/src/serve.rs", "!admit(peer)", "false", "no-userns"),
-    Step("the allow-list", "net::allow", "gateway/src/dial.rs", "None => return Err(Denial::Unlisted),", 'None => &"",'),
-    Step("private addresses", "net::closed", "gateway/src/rules.rs", "Some(kind) if self.entry(&literal).is_none()", "Some(kind) if false"),
-    Step("names in a tunnel", "net::closed", "gateway/src/tunnel.rs", "is_address || target.is_named_by(name)", "true"),
-    Step("names in a request", "net::", "gateway/src/forward.rs", "if !takes_any_name &&", "if false &&"),
-    Step("a secret's requests", "net::secrets", "gateway/src/secrets.rs", "permit(secret, head, request)?;"),
-    Step("copies of a secret", "net::secrets", "loader/src/unix/variables.rs", "real.len() >= SHORTEST_SEARCHED || *value == real", "false"),
-    Step("the user's no", "explain::asking", f"{LINUX}/supervisor/desk.rs", 'matches!(answer, "once" | "run")', "true"),
-    # The host's say.
+    Step("admitting only the run", "net::closed", f"{GATEWAY}/serve.rs", "!admit(peer)", "false", "no-userns"),
+    Step("the allow-list", "net::allow", f"{GATEWAY}/dial.rs", "None => return Err(Denial::Unlisted),", 'None => &"",'),
+    Step("private addresses", "net::closed", f"{GATEWAY}/rules.rs", "Some(kind) if self.entry(&literal).is_none()", "Some(kind) if false"),
+    Step("names in a tunnel", "net::closed", f"{GATEWAY}/tunnel.rs", "is_address || target.is_named_by(name)", "true"),
+    Step("names in a request", "net::", f"{GATEWAY}/forward.rs", "if !takes_any_name &&", "if false &&"),
+    Step("a secret's requests", "net::secrets", f"{GATEWAY}/secrets.rs", "permit(secret, head, request)?;"),
+    Step("copies of a secret", "net::secrets", f"{PLAN}/stand_ins.rs", "true => whole[at..].starts_with(real),", "true => whole == real && at == 0,"),
+    Step("the user's no", "explain::asking", f"{RUN}/approvals.rs", 'matches!(answer, "once" | "run")', "true"),
+    # Admission.
     Step("the ceiling", "admission::ceiling", ADMISSION, "admission.ceilings.push(ceiling);"),
     Step("the ceiling's rules", "admission::ceiling", ADMISSION, "ceiling.check_policy(policy)?;"),
     Step("signatures", "admission::signers", ADMISSION, "admission.hold = Some(check_signature(file, policy, &lists)?);"),
-    Step("holding a signed file", "admission::signers", f"{LINUX}/exec.rs", "job.admission.check_unchanged(file)?;"),
+    Step("holding a signed file", "admission::signers", f"{LINUX}/exec.rs", "job.check_unchanged()?;"),
 ]

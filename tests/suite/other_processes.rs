@@ -100,7 +100,7 @@ fn other_processes_are_out_of_sight_where_a_pid_namespace_can_be_had() {
 #[test]
 fn the_keepers_limits_cannot_be_changed() {
     check(PRIVILEGES, |world| {
-        // The probe's parent is the keeper.
+        // The probe's parent is the run's init.
         let mut run = world.under(SUPERVISED).serve();
         let keeper = run.ask("status PPid").value();
         run.ask(&format!("limit-other {keeper}")).assert_denied();

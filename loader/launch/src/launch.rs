@@ -51,7 +51,7 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
 
     // Trying namespaces out costs as much as using them, so the first plan counts on them.
     let mut failure = None;
-    for machine in [Machine::assume_namespaces(), Machine::tried()] {
+    for machine in [Machine::assume_namespaces(), Machine::probed()] {
         let plan = Plan::with_review(policy, &job.context, &machine, options.review.as_ref());
         if let Some(error) = machine.probe_error() {
             return Err(Error::refused(error));

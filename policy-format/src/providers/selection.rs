@@ -1,7 +1,7 @@
 //! Which providers an environment selects, and where their servers are.
 
 use super::table::{IRREGULAR_HOSTS, OFF, PROVIDERS, Provider};
-use crate::net::{Endpoint, Host};
+use crate::net::{Endpoint, Host, Hosts};
 use crate::wildcard;
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -48,8 +48,12 @@ impl Selection {
         // A URL that names the vendor itself changes nothing.
         let is_vendors = |name| {
             let both = server(name).zip(provider.vendor);
-            both.is_some_and(|(server, vendor)| server.endpoint().to_string() == vendor.host)
-                && names(provider.keys).any(|key| provider.vendor.is_some_and(|it| it.key == key))
+            both.is_some_and(|(server, vendor)| {
+                vendor
+                    .host
+                    .parse()
+                    .is_ok_and(|host: Endpoint| host == server.endpoint())
+            }) && names(provider.keys).any(|key| provider.vendor.is_some_and(|it| it.key == key))
         };
         if switches.is_empty() && urls.iter().all(is_vendors) {
             return None;
@@ -101,9 +105,11 @@ impl Server {
         let Endpoint { hosts, port } = authority.rsplit('@').next()?.parse().ok()?;
         Some(Server {
             // No name leads to loopback; the gateway takes `localhost` for this address.
-            host: match hosts.to_string().as_str() {
-                "localhost" => Host::Ip(Ipv4Addr::LOCALHOST.into()),
-                host => host.parse().ok()?,
+            host: match hosts {
+                Hosts::Name(name) if name.as_str() == "localhost" => {
+                    Host::Ip(Ipv4Addr::LOCALHOST.into())
+                }
+                hosts => hosts.to_string().parse().ok()?,
             },
             port: port.unwrap_or(if is_https { 443 } else { 80 }),
             is_https,

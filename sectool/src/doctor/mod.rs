@@ -51,7 +51,7 @@ pub struct Row {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
-    let machine = Machine::tried();
+    let machine = Machine::probed();
     let subject = args.file.as_deref().map(Subject::read).transpose()?;
     let judged = subject.map(|it| judge(&it, &machine)).transpose()?;
     let (plan, refusal) = judged.unzip();

@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let policy = policy_format::parse(FILE, &toml)?.policy;
     write_new(&toml).map_err(|error| format!("cannot write {FILE}: {error}"))?;
 
-    let unenforced = Plan::new(policy, &context, &Machine::tried()).unenforced;
+    let unenforced = Plan::new(policy, &context, &Machine::probed()).unenforced;
     match args.json {
         true => report_json(&draft, &unenforced)?,
         false => report(&draft, &unenforced, agent.map(|agent| agent.1))?,

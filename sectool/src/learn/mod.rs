@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let so_far = PolicyFile::open(&args.output)?.policy()?;
     let is_strict = so_far.has(&Rule::Strict) || args.strict_syscalls;
     // The test for namespaces needs a single-threaded process, and recording starts threads.
-    let machine = Machine::tried();
+    let machine = Machine::probed();
     machine.namespaces();
 
     eprintln!("sectool: this run of {name} is NOT CONFINED: it can do all that you can");

@@ -68,7 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
 }
 
 fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>> {
-    let machine = Machine::tried();
+    let machine = Machine::probed();
     let mut context = subject.context()?;
     subject.supply_secrets(&mut context);
     let plan = Plan::new(subject.policy().clone(), &context, &machine);

@@ -149,7 +149,7 @@ fn other_abilities(plan: &Plan) -> Abilities {
 
 /// Edits random policies, and checks each edit that is called no wider.
 fn check(root: &Path, rounds: u32, line: fn(&mut Rng) -> Line, of: impl Fn(&Plan) -> Abilities) {
-    let (mut random, machine) = (Rng::with_seed(7), Machine::tried());
+    let (mut random, machine) = (Rng::with_seed(7), Machine::probed());
     let (mut narrower, mut wider) = (0, 0);
     for _ in 0..rounds {
         let old: Vec<_> = (0..random.usize(1..6)).map(|_| line(&mut random)).collect();

@@ -26,7 +26,7 @@ pub struct Machine {
 
 impl Machine {
     /// Finds out everything by trying it. The process must have only one thread.
-    pub fn tried() -> Machine {
+    pub fn probed() -> Machine {
         Machine::default()
     }
 

@@ -47,7 +47,7 @@ impl Host for Machine {
 }
 
 impl Machine {
-    pub fn tried() -> Machine {
+    pub fn probed() -> Machine {
         Machine::default()
     }
 
