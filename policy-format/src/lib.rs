@@ -22,6 +22,7 @@ pub mod syscalls;
 pub mod text;
 pub mod text_file;
 mod units;
+mod variable;
 pub mod wildcard;
 
 pub use policy::Policy;

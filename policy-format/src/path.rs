@@ -1,7 +1,7 @@
 //! Paths as a policy writes them: symbolic, with variables and wildcards.
 
-use crate::env::Variable;
 use crate::text::{is_hidden, is_plain_ascii, is_refused_in_policy};
+use crate::variable::Variable;
 use std::fmt::{self, Display};
 use std::path::Path;
 use std::str::FromStr;

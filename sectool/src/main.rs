@@ -31,7 +31,7 @@ mod wrap;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 #[cfg(target_os = "macos")]
 use linux_only::{changes, learn, runs};
 use sectool::stamp;
@@ -80,7 +80,7 @@ fn main() -> ExitCode {
         Command::Ps(args) => runs::ps(args),
         Command::Stop(args) => runs::stop(args),
         Command::Watch(args) => runs::watch::run(args),
-        Command::Manuals(args) => manuals::run(args),
+        Command::Manuals(args) => manuals::run(args, &Command::command()),
     };
     result.unwrap_or_else(|error| {
         eprintln!("sectool: {error}");

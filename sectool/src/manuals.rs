@@ -1,6 +1,6 @@
 //! `sectool manuals`: the man pages and shell completions that a package ships.
 
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use std::error::Error;
@@ -15,8 +15,9 @@ pub struct Args {
     share: PathBuf,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
-    for mut command in [sandbox_launch::command(), sectool()] {
+/// `whole` is sectool's command line, with its hidden subcommands.
+pub fn run(args: Args, whole: &Command) -> Result<ExitCode, Box<dyn Error>> {
+    for mut command in [sandbox_launch::command(), sectool(whole)] {
         command.build();
         write_pages(&command, &args.share)?;
         let name = command.get_name().to_owned();
@@ -50,8 +51,7 @@ fn write_pages(command: &Command, share: &Path) -> std::io::Result<()> {
 }
 
 /// Built anew, because completions would offer hidden subcommands too.
-fn sectool() -> Command {
-    let whole = crate::Command::command();
+fn sectool(whole: &Command) -> Command {
     Command::new("sectool")
         .version(env!("CARGO_PKG_VERSION"))
         .about(whole.get_about().cloned().unwrap_or_default())

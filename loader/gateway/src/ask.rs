@@ -1,9 +1,7 @@
 //! `net.unlisted = "ask"`: a connection waits while the loader finds somebody to decide on it.
 
-use crate::rules::Target;
-use crate::{Gateway, within};
+use crate::limits::within;
 use policy_format::net::Endpoint;
-use sandbox_events::TIME_TO_ANSWER;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::oneshot;
@@ -25,16 +23,8 @@ impl Waiting {
     }
 }
 
-impl Gateway {
-    pub(crate) async fn is_granted(&self, target: &Target) -> bool {
-        match (&self.ask, target.entry()) {
-            (Some(ask), Some(entry)) => answer(ask, entry, TIME_TO_ANSWER).await,
-            _ => false,
-        }
-    }
-}
-
-async fn answer(ask: &Ask, entry: Endpoint, limit: Duration) -> bool {
+/// Whether somebody allows `entry` within `limit`.
+pub async fn answer(ask: &Ask, entry: Endpoint, limit: Duration) -> bool {
     let (sender, receiver) = oneshot::channel();
     ask(entry, Waiting(sender));
     let answer = within(limit, async { Ok(receiver.await.is_ok()) });

@@ -4,7 +4,7 @@
 //! rejects one that rustls could not answer, such as TLS 1.1's, and reports a server name that is an
 //! IP address as no name, which would let it pass unchecked.
 
-use crate::Parsed;
+use crate::parsed::Parsed;
 
 pub const HANDSHAKE: u8 = 22;
 const CLIENT_HELLO: u8 = 1;

@@ -3,10 +3,14 @@
 use crate::Ask;
 use policy_format::net::{Endpoint, Name, Request};
 use sandbox_events::Reporter;
+use std::ffi::OsString;
 use std::fmt;
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
+
+/// Looks up a variable of the loader's environment.
+pub type Env<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 #[derive(Clone, Default)]
 pub struct Config {

@@ -1,7 +1,7 @@
 //! Copying a stream of HTTP/1 requests, one head and one body at a time.
 
-use crate::MAX_HEAD;
 use crate::head::{Fault, Framing, Head};
+use crate::limits::MAX_HEAD;
 use std::io::{self, ErrorKind};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 

@@ -1,6 +1,6 @@
 //! Why a connection or a request does not go through, in words for the log and for the program.
 
-use crate::rules::Target;
+use crate::target::Target;
 use hyper::StatusCode;
 use policy_format::Rule;
 use policy_format::text::escape;

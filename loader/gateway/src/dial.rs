@@ -1,10 +1,13 @@
 //! Judging a target and connecting to it. Every connection out of the sandbox is made here.
 
 use crate::denial::Denial;
-use crate::rules::Target;
+use crate::limits::{STEP_TIMEOUT, within};
+use crate::log::Verdict;
+use crate::target::Target;
 use crate::upstream::Proxy;
-use crate::{Gateway, Route, STEP_TIMEOUT, Verdict, address, within};
+use crate::{Gateway, address};
 use policy_format::net::Host;
+use sandbox_events::Route;
 use std::fmt::Display;
 use std::io;
 use std::net::{IpAddr, ToSocketAddrs};

@@ -1,6 +1,7 @@
 //! The sandbox's name server. It answers from the policy alone, and asks no other server.
 
-use crate::{Gateway, STEP_TIMEOUT, within};
+use crate::Gateway;
+use crate::limits::{STEP_TIMEOUT, within};
 use policy_format::net::{Host, Name};
 use std::io;
 use std::net::Ipv4Addr;
@@ -96,7 +97,7 @@ pub async fn serve_udp(gateway: Arc<Gateway>, socket: UdpSocket) {
     let mut query = [0; MAX_QUERY];
     loop {
         let Ok((length, peer)) = socket.recv_from(&mut query).await else {
-            tokio::time::sleep(crate::serve::PAUSE).await;
+            tokio::time::sleep(crate::limits::PAUSE).await;
             continue;
         };
         if let Some(reply) = answer(&gateway, &query[..length]) {

@@ -3,7 +3,7 @@
 //! httparse and hyper refuse bytes in a request's target that clients send and servers accept, such
 //! as the `>` in `?q=stars:>100`. So the target is taken out here, and they see `/` in its place.
 
-use crate::{MAX_HEAD, MAX_HEADERS};
+use crate::limits::{MAX_HEAD, MAX_HEADERS};
 use httparse::{Error, Header, Status};
 
 /// What is wrong with a request, in words that follow "malformed".

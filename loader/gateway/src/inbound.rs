@@ -1,7 +1,10 @@
 //! `net.listen`: from the host's loopback to the same port on the sandbox's.
 
-use crate::{Gateway, Inside, Route, STEP_TIMEOUT, Verdict, relay, within};
+use crate::limits::{STEP_TIMEOUT, within};
+use crate::log::Verdict;
+use crate::{Gateway, Inside, relay};
 use policy_format::net::Host;
+use sandbox_events::Route;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! Reporting the gateway's decisions.
 
 use crate::denial::Denial;
-use crate::rules::Target;
+use crate::target::Target;
 use policy_format::Rule;
 use policy_format::net::Host;
 use policy_format::text::escape;

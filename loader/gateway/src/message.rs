@@ -2,7 +2,7 @@
 
 use crate::denial::Denial;
 use crate::redact::RedactedBody;
-use crate::rules::Target;
+use crate::target::Target;
 use hyper::Response;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::ext::ReasonPhrase;

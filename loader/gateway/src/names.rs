@@ -1,15 +1,22 @@
 //! The addresses that stand for names inside the sandbox.
 
-use crate::rules::Target;
+use crate::target::Target;
+use policy_format::net::Range;
 use policy_format::net::{Host, Name};
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+/// The addresses that the gateway's DNS hands out for listed names.
+pub const NAMED: Range = Range {
+    first: IpAddr::V4(Ipv4Addr::new(198, 18, 0, 0)),
+    prefix: 15,
+};
+
 /// A wildcard can match any number of names, so only this many of the newest are kept.
 const KEPT: u32 = 8192;
 /// All of `NAMED` but its first and last address.
-const USABLE: u32 = (1 << (32 - crate::NAMED.prefix)) - 2;
+const USABLE: u32 = (1 << (32 - NAMED.prefix)) - 2;
 
 #[derive(Clone, Default)]
 pub struct Names(Arc<Mutex<Table>>);
@@ -74,7 +81,7 @@ mod tests {
         for n in 0..KEPT + 50 {
             let name: Name = format!("h{n}.test").parse().unwrap();
             let ip = names.address_of(&name).into();
-            assert!(crate::NAMED.contains(ip) && ip == names.address_of(&name));
+            assert!(NAMED.contains(ip) && ip == names.address_of(&name));
             assert_eq!(names.host_at(ip), Host::Name(name));
         }
         let table = names.table();

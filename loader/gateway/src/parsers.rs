@@ -1,10 +1,11 @@
 //! The parsers that read what a program sends, for the fuzz targets. Each panics on a fault.
 
 use crate::head::Head;
+use crate::parsed::Parsed;
 use crate::request_target::RequestTarget;
-use crate::rules::Target;
 use crate::sniff::{self, Protocol};
-use crate::{Config, Gateway, Parsed, dns, path, proxy, socks};
+use crate::target::Target;
+use crate::{Config, Gateway, dns, path, proxy, socks};
 
 pub fn proxy_request(bytes: &[u8]) {
     fn stays_within<T>(parsed: Parsed<(T, usize)>, bytes: &[u8]) {

@@ -2,9 +2,12 @@
 
 use crate::denial::Denial;
 use crate::head::{Fault, Head};
+use crate::limits::{STEP_TIMEOUT, within};
+use crate::parsed::Parsed;
 use crate::rewind::Rewind;
-use crate::rules::Target;
-use crate::{Gateway, Parsed, Route, STEP_TIMEOUT, forward, relay, socks, tunnel, within};
+use crate::target::Target;
+use crate::{Gateway, forward, relay, socks, tunnel};
+use sandbox_events::Route;
 use std::io;
 use std::sync::Arc;
 use tokio::io::AsyncWriteExt;

@@ -1,5 +1,6 @@
 //! Moving bytes both ways between two sockets. An idle connection holds no buffer.
 
+use crate::broken::Broken;
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
@@ -12,12 +13,6 @@ use tokio::net::tcp::{ReadHalf, WriteHalf};
 const CHUNK: usize = 64 << 10;
 /// How long a peer that is being dropped may go on sending.
 pub const LINGER: Duration = Duration::from_secs(2);
-
-/// Which end of one direction failed.
-pub enum Broken {
-    Source,
-    Sink,
-}
 
 /// Relays until both directions have ended.
 pub async fn relay(client: &mut TcpStream, server: &mut TcpStream) {
@@ -90,7 +85,7 @@ pub async fn next_chunk(from: &mut ReadHalf<'_>) -> io::Result<Vec<u8>> {
 /// Sends `reply` and reads to the end: closing with input unread would reset the connection, and
 /// might lose the reply.
 pub async fn send_and_close(client: &mut TcpStream, reply: &[u8]) -> io::Result<()> {
-    crate::within(LINGER, async {
+    crate::limits::within(LINGER, async {
         client.write_all(reply).await?;
         client.shutdown().await?;
         while !next_chunk(&mut client.split().0).await?.is_empty() {}

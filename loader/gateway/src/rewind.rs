@@ -1,6 +1,7 @@
 //! A connection together with the bytes that were read from it ahead of their user.
 
-use crate::{MAX_HEAD, Parsed};
+use crate::limits::MAX_HEAD;
+use crate::parsed::Parsed;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};

@@ -1,7 +1,7 @@
 //! The loader's trust roots. They are read at launch, before the program could change a file, and
 //! kept as PEM text: parsing them can wait for the first connection.
 
-use crate::Env;
+use crate::config::Env;
 use memchr::memmem;
 use std::fs;
 

@@ -1,6 +1,7 @@
 //! The runtime and its accept loops.
 
-use crate::rules::Target;
+use crate::limits::PAUSE;
+use crate::target::Target;
 use crate::{Admit, Gateway, Sockets, dns, in_flight, inbound, proxy, tunnel};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
@@ -9,18 +10,24 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 
-/// The wait after an error that would recur at once, such as EMFILE.
-pub const PAUSE: Duration = Duration::from_millis(20);
 const MAX_DESCRIPTORS: u64 = 1 << 16;
 /// Left for the loader, listeners, pipes and the resolver.
 const RESERVED_DESCRIPTORS: u64 = 256;
 const RESOLVER_THREADS: usize = 64;
 
-pub fn run(gateway: Gateway, sockets: Sockets) -> io::Result<Infallible> {
+impl Gateway {
+    /// Serves on the calling thread. Returns only if it cannot start.
+    ///
+    /// Raises this process's soft limit on open files, so start the program first.
+    pub fn serve(self, sockets: Sockets) -> io::Result<Infallible> {
+        run(self, sockets)
+    }
+}
+
+fn run(gateway: Gateway, sockets: Sockets) -> io::Result<Infallible> {
     // splice and writev cannot be told to spare a process whose peer has gone.
     SigSet::from(Signal::SIGPIPE).thread_block()?;
     let runtime = tokio::runtime::Builder::new_current_thread()

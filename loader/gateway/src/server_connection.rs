@@ -3,8 +3,8 @@
 //! hyper's client writes each request into a pipe, with `/` as its target. `write_requests` puts
 //! the real target in, and closes the sending side after the last request if the program did.
 
-use crate::MAX_HEADERS;
 use crate::copier::{Copier, PIPE};
+use crate::limits::MAX_HEADERS;
 use crate::request_body::RequestBody;
 use crate::request_reader::ProgramClosed;
 use hyper::body::Incoming;

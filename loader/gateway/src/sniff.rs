@@ -1,9 +1,11 @@
 //! Recognises TLS and HTTP in the first bytes that a program sends into a tunnel, and finds the hosts
 //! that they name.
 
+use crate::client_hello;
 use crate::head::Head;
+use crate::limits::MAX_HEAD;
+use crate::parsed::Parsed;
 use crate::request_target::RequestTarget;
-use crate::{MAX_HEAD, Parsed, client_hello};
 
 #[derive(Debug, PartialEq)]
 pub enum Protocol {

@@ -1,10 +1,13 @@
 //! SOCKS5 (RFC 1928): CONNECT only, without authentication.
 
 use crate::denial::Denial;
+use crate::limits::{STEP_TIMEOUT, within};
+use crate::parsed::Parsed;
 use crate::rewind::Rewind;
-use crate::rules::Target;
-use crate::{Gateway, Parsed, Route, STEP_TIMEOUT, relay, within};
+use crate::target::Target;
+use crate::{Gateway, relay};
 use policy_format::net::Host;
+use sandbox_events::Route;
 use std::io;
 use std::net::IpAddr;
 use tokio::io::AsyncWriteExt;

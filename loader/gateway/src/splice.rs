@@ -1,6 +1,6 @@
 //! Bulk data from socket to socket through a pipe, without a copy in this process. Linux only.
 
-use crate::relay::Broken;
+use crate::broken::Broken;
 use nix::fcntl::{FcntlArg, OFlag, SpliceFFlags, fcntl, splice};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};

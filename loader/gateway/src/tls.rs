@@ -1,6 +1,8 @@
 //! TLS that the gateway speaks itself: to the program with this run's CA, and to servers, which it verifies.
 
-use crate::{Env, Error, STEP_TIMEOUT, roots, within};
+use crate::config::Env;
+use crate::limits::{STEP_TIMEOUT, within};
+use crate::{Error, roots};
 use policy_format::net::{Endpoint, Host, Hosts};
 use policy_format::text::escape;
 use rcgen::{

@@ -1,12 +1,16 @@
 //! A connection to an allowed target: its first bytes are checked, and the rest passes untouched.
 
+use crate::broken::Broken;
 use crate::denial::Denial;
-use crate::relay::{self, Broken, copy, next_chunk};
+use crate::limits::within;
+use crate::parsed::Parsed;
+use crate::relay::{self, copy, next_chunk};
 use crate::rewind::Rewind;
-use crate::rules::Target;
 use crate::sniff::{self, Protocol};
-use crate::{Gateway, Parsed, Route, forward, in_flight, within};
+use crate::target::Target;
+use crate::{Gateway, forward, in_flight};
 use policy_format::net::Host;
+use sandbox_events::Route;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;

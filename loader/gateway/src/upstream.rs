@@ -1,8 +1,10 @@
 //! A company's proxy, from the loader's own `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
 
+use crate::Error;
+use crate::config::Env;
+use crate::limits::MAX_HEAD;
 use crate::path::percent_decode;
-use crate::rules::Target;
-use crate::{Env, Error, MAX_HEAD};
+use crate::target::Target;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use policy_format::net::{Endpoint, Host, Hosts};
 use std::io;

@@ -3,10 +3,11 @@
 //! `$CWD` is meant for a project. If the run starts in `~/.ssh`, or in `~/.config` with `gh`'s token
 //! below it, the policy's author has not chosen to grant those. A rule that spells the path has.
 
+use super::Outcome;
 use super::grants::{Access, Grant};
 use super::paths::within;
+use super::planner::Planner;
 use super::resolve::Kind;
-use super::{Outcome, Planner};
 use policy_format::credentials::{self, Location};
 use policy_format::path::PathPattern;
 use policy_format::text::escape;

@@ -1,9 +1,10 @@
 //! Resolves the policy's grants to paths on this machine.
 
+use super::Outcome;
 use super::glob;
 use super::paths::{Tree, within};
+use super::planner::Planner;
 use super::resolve::{Kind, Place};
-use super::{Outcome, Planner};
 use crate::platform;
 use policy_format::path::{PathPattern, TEMP_DIR, Token};
 use policy_format::text::escape;

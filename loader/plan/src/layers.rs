@@ -3,17 +3,16 @@
 use super::context::repository;
 use super::grants::{self, Access, Grant};
 use super::paths::within;
+use super::planner::Planner;
 use super::resolve::{Kind, Place};
 use super::restrictions::Restriction;
 use super::stored_restrictions::StoredRestriction;
-use super::{Outcome, Planner, Requirement, abi, aliases};
+use super::{Outcome, REVIEW, Requirement, abi, aliases};
 use nix::unistd::{getegid, geteuid};
 use policy_format::Fs;
 use policy_format::text::escape;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-pub const REVIEW: &str = "--review";
 
 /// `--review`, or `--review=NAME`.
 #[derive(Clone, Debug)]

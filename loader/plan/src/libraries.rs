@@ -3,9 +3,9 @@
 //! The program names them, and the program is not trusted. So each must be an ELF executable or
 //! library, and is granted alone.
 
-use super::Planner;
 use super::grants::{Access, Grant};
 use super::paths::within;
+use super::planner::Planner;
 use super::resolve::{Kind, Place};
 use crate::program;
 use policy_format::executable::{Linkage, linkage, shebang};

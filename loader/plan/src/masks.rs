@@ -1,11 +1,12 @@
 //! Makes restrictions override grants. A grant within a restriction shrinks. A restriction within a
 //! grant needs a mask (a mount over the path in the view), or else the grant is split around it.
 
+use super::aliases;
 use super::grants::{self, Access, Grant};
 use super::paths::{Tree, within};
+use super::planner::Planner;
 use super::resolve::{Kind, Place};
 use super::restrictions::Restriction;
-use super::{Planner, aliases};
 use policy_format::Fs;
 use policy_format::text::escape;
 use std::fs;

@@ -1,8 +1,9 @@
 //! Chooses how `[net]` and `[secrets]` are enforced on this host.
 
+use super::Outcome;
 use super::grants::{Access, Grant};
 use super::host::abi;
-use super::{Outcome, Planner};
+use super::planner::Planner;
 use policy_format::Rule;
 use policy_format::env::Variable;
 use policy_format::net::{Endpoint, Name, Request};

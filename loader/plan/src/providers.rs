@@ -1,6 +1,7 @@
 //! Keeps a run to the model provider that the user's variables select.
 
-use super::{Network, Outcome, Planner};
+use super::planner::Planner;
+use super::{Network, Outcome};
 use policy_format::providers;
 
 impl Planner<'_> {

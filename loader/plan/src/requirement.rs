@@ -1,8 +1,9 @@
 //! What asks for a restriction or a feature, and is named if the host cannot provide it.
 
-use crate::REVIEW;
 use policy_format::Rule;
 use std::fmt::{self, Display};
+
+pub const REVIEW: &str = "--review";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Requirement {

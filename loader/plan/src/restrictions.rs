@@ -2,9 +2,9 @@
 
 use super::glob::{self, Glob};
 use super::grants::{Access, Grant};
-use super::paths::Tree;
-use super::resolve::{Kind, Place, Resolver};
-use super::{Outcome, Plan, Planner, Requirement};
+use super::planner::Planner;
+use super::resolve::{Kind, Place};
+use super::{Outcome, Requirement};
 use nix::unistd::{AccessFlags, access, geteuid};
 use policy_format::text::escape;
 use policy_format::{Fs, Rule};
@@ -205,48 +205,4 @@ pub(super) fn could_enter(dir: &Path) -> bool {
         || dir
             .metadata()
             .is_ok_and(|found| found.uid() == geteuid().as_raw())
-}
-
-impl Plan {
-    /// Whether a restriction on `place` is in effect. On Linux, the path must exist when the program starts.
-    pub(super) fn covers(&self, place: &Place) -> bool {
-        place.kind != Kind::Absent
-            || self.seatbelt.is_some()
-            || self.layers.made_stores.contains(&place.path)
-    }
-
-    /// The paths that the policy restricts to no effect, because they are absent.
-    pub fn unprotected(&self) -> impl Iterator<Item = &Path> {
-        let stated = self.restrictions.iter().filter(|it| it.glob.is_some());
-        let places = stated.flat_map(|restriction| &restriction.places);
-        let absent = places.filter(|place| !self.covers(place));
-        absent.map(|place| place.path.as_path())
-    }
-
-    /// The paths that restrictions match now, but did not cover at launch, each with its rule.
-    pub fn appeared(&self) -> Vec<(PathBuf, &Requirement)> {
-        let at_launch = self
-            .restrictions
-            .iter()
-            .filter(|r| r.requirement != Requirement::Review);
-        let at_launch = at_launch.flat_map(|r| &r.places);
-        let at_launch = at_launch.filter(|place| place.kind != Kind::Absent);
-        let at_launch: Tree<()> = at_launch.map(|place| place.path.as_path()).collect();
-        let (globs, names): (Vec<_>, Vec<_>) = (self.restrictions.iter())
-            .filter_map(|r| Some((r.glob.as_ref()?, &r.requirement)))
-            .unzip();
-        let mut resolver = Resolver::default();
-        let mut appeared = Vec::new();
-        for (matches, name) in glob::search(&globs).into_iter().zip(names) {
-            for path in matches.paths {
-                if resolver
-                    .existing(&path)
-                    .is_some_and(|now| !at_launch.covers(&now.path))
-                {
-                    appeared.push((path.components().collect(), name));
-                }
-            }
-        }
-        appeared
-    }
 }

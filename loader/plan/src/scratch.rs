@@ -1,9 +1,10 @@
 //! Where the run keeps its own files: its temporary directory and the gateway's CA bundle.
 
 use super::grants::{Access, Grant};
+use super::planner::Planner;
 use super::resolve::{Kind, Place};
 use super::view::{self, TMP};
-use super::{Environment, Network, Planner};
+use super::{Environment, Network};
 use nix::unistd::geteuid;
 use policy_format::path::TEMP_DIR;
 use policy_format::{Fs, Rule};

@@ -1,7 +1,7 @@
 //! A run's restrictions in a form that can be stored, for `sectool changes apply` to obey.
 
-use super::Planner;
 use super::glob::{Atom, Part, matches_name};
+use super::planner::Planner;
 use super::restrictions::Restriction;
 use policy_format::wildcard;
 use serde::{Deserialize, Serialize};

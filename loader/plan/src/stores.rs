@@ -4,9 +4,10 @@
 use super::grants::{self, Access, Grant};
 use super::layers::Layers;
 use super::paths::within;
+use super::planner::Planner;
 use super::resolve::{Kind, Place};
 use super::restrictions::{Restriction, could_enter};
-use super::{Context, Outcome, Planner, Requirement};
+use super::{Context, Outcome, Requirement};
 use crate::platform;
 use nix::errno::Errno;
 use nix::sys::statvfs::{FsFlags, statvfs};

@@ -1,7 +1,7 @@
 //! Comparing the rules about files: grants and restrictions.
 
 use super::patterns::{are_disjoint, has_wildcard, within};
-use super::{Pair, Proof, require};
+use super::proof::{Pair, Proof, require};
 use crate::Fs::{self, Create, Deny, Execute, Guard, Read, ReadOnly, Throwaway, Write};
 use crate::path::{PathPattern, TEMP_DIR};
 use crate::{Policy, Rule};

@@ -6,10 +6,12 @@
 mod files;
 mod network;
 mod patterns;
+mod proof;
 mod variables;
 
 use crate::syscalls::{Class, Syscall};
 use crate::{Policy, Rule};
+use proof::{Pair, Proof, require};
 use std::fmt::{self, Display};
 
 /// A rule by which the new policy may allow more.
@@ -48,19 +50,7 @@ pub fn widenings(old: &Policy, new: &Policy) -> Vec<Widening> {
         .collect()
 }
 
-/// `Ok` if a change allows nothing new. Otherwise, the reason why it may.
-type Proof = Result<(), &'static str>;
-
-fn require(holds: bool, otherwise: &'static str) -> Proof {
-    if holds { Ok(()) } else { Err(otherwise) }
-}
-
 const UNKNOWN: Proof = Err("this release cannot compare such a rule");
-
-struct Pair<'a> {
-    old: &'a Policy,
-    new: &'a Policy,
-}
 
 impl Pair<'_> {
     fn added(&self, rule: &Rule) -> Proof {

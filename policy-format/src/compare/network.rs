@@ -1,7 +1,7 @@
 //! Comparing hosts, `net.resolve` entries, and where secrets may be sent.
 
+use super::proof::{Pair, Proof, require};
 use super::variables::{is_secret, reveals};
-use super::{Pair, Proof, require};
 use crate::env::Variable;
 use crate::net::{Endpoint, Host, Hosts, Name, Request};
 use crate::{Policy, Rule};

@@ -1,6 +1,6 @@
 //! What a program learns of the loader's environment.
 
-use super::{Pair, Proof, require};
+use super::proof::{Pair, Proof, require};
 use crate::env::{Template, Variable, Variables};
 use crate::path::{Token, with_fallback};
 use crate::{Policy, Rule};

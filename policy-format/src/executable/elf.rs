@@ -107,7 +107,7 @@ impl<'a> Elf<'a> {
 
     /// The `size` bytes at `offset`. An error calls them `part`.
     pub fn read(&self, part: &'static str, offset: u64, size: u64) -> Result<Vec<u8>, Error> {
-        let mut bytes = super::read_part(self.file, &(0..self.len), part, offset, size)?;
+        let mut bytes = super::part::read_part(self.file, &(0..self.len), part, offset, size)?;
         let overlap = self.start.iter().skip(offset as usize);
         (bytes.iter_mut().zip(overlap)).for_each(|(byte, start)| *byte = *start);
         Ok(bytes)

@@ -9,22 +9,20 @@ pub mod elf;
 mod error;
 mod linkage;
 pub mod macho;
+mod part;
 mod script;
+mod stamp;
 
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 pub use contents::Contents;
 pub use error::Error;
 pub use linkage::{Linkage, linkage};
+pub use part::MAX_TABLE_SIZE;
 pub use script::{Shebang, shebang};
-
-/// The largest stamp that is read.
-pub const MAX_STAMP_SIZE: u64 = 4 << 20;
-/// The limit on any one table that is read. It has room for 131,072 ELF sections.
-pub const MAX_TABLE_SIZE: u64 = 8 << 20;
+pub use stamp::{MAX_STAMP_SIZE, Stamp};
 
 /// What a file is, going by its first bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,17 +47,6 @@ pub fn kind(file: &File) -> io::Result<Kind> {
     })
 }
 
-/// A sealed policy, and its place in a file.
-#[derive(Debug)]
-pub struct Stamp {
-    pub sealed: Vec<u8>,
-    pub offset: u64,
-    /// The bytes of the file that its signature covers.
-    pub covered: Range<u64>,
-    /// The covered bytes that count as zeros, because Apple's code signing changes them.
-    pub blanked: Vec<Range<u64>>,
-}
-
 /// The stamps in `file`, which all hold the same policy. Only a universal file has more than one.
 pub fn stamps(file: &File) -> Result<Vec<Stamp>, Error> {
     match kind(file)? {
@@ -72,23 +59,4 @@ pub fn stamps(file: &File) -> Result<Vec<Stamp>, Error> {
 /// The sealed policy in `file`, or `None` if it carries none.
 pub fn read_stamp(file: &File) -> Result<Option<Vec<u8>>, Error> {
     Ok(stamps(file)?.into_iter().next().map(|stamp| stamp.sealed))
-}
-
-/// The `size` bytes at `offset` within `range` of `file`. An error calls them `part`.
-fn read_part(
-    file: &File,
-    range: &Range<u64>,
-    part: &'static str,
-    offset: u64,
-    size: u64,
-) -> Result<Vec<u8>, Error> {
-    if offset.saturating_add(size) > range.end - range.start {
-        return Err(Error::Truncated(part));
-    }
-    if size > MAX_TABLE_SIZE {
-        return Err(Error::TooLarge(part, MAX_TABLE_SIZE));
-    }
-    let mut bytes = vec![0; size as usize];
-    file.read_exact_at(&mut bytes, range.start + offset)?;
-    Ok(bytes)
 }

@@ -3,35 +3,22 @@
 //! It is an SSH signature over the executable itself, stamp included, in which the signature's own
 //! bytes count as zeros.
 
+mod error;
 mod signers;
 mod sshsig;
 
 use std::fs::File;
 use std::ops::Range;
-use std::{fmt, io, iter};
+use std::{io, iter};
 
 use ring::digest::{Context, SHA256};
 
 use crate::executable::{self, Contents, Stamp};
 use crate::sealed;
 
+pub use error::Error;
 pub use signers::Signers;
 pub use sshsig::{Key, NAMESPACE, SIZE, Signature, to_be_signed};
-
-/// Why a file is not validly signed. The message leaves naming the file to the caller.
-#[derive(Debug)]
-pub enum Error {
-    Executable(executable::Error),
-    Sealed(sealed::Error),
-    Unsigned,
-    /// The signature is not in the one format that this release reads.
-    Unknown,
-    /// The slices of a universal file are not all signed by one key.
-    Mixed,
-    /// The list of signers does not allow this key, for this reason.
-    Untrusted(Key, String),
-    Mismatch,
-}
 
 /// The key that has signed `file`, whose stamps are `stamps`. With `signers`, it is one of them.
 pub fn verify(file: &File, stamps: &[Stamp], signers: Option<&Signers>) -> Result<Key, Error> {
@@ -87,33 +74,4 @@ pub fn read_message(
     file.for_each_chunk(done..stamp.covered.end, consume)
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Executable(error) => error.fmt(f),
-            Self::Sealed(error) => error.fmt(f),
-            Self::Unsigned => f.write_str("it is not signed"),
-            Self::Unknown => {
-                f.write_str("its signature is damaged, or of a kind that a newer release writes")
-            }
-            Self::Mixed => f.write_str("its slices are not all signed by the same key"),
-            Self::Untrusted(key, why) => {
-                write!(
-                    f,
-                    "its signature names {key}, which is not an allowed signer: {why}"
-                )
-            }
-            Self::Mismatch => f.write_str(
-                "its signature does not match: the file has changed since it was signed",
-            ),
-        }
-    }
-}
-
 impl std::error::Error for Error {}
-
-impl From<executable::Error> for Error {
-    fn from(error: executable::Error) -> Self {
-        Self::Executable(error)
-    }
-}

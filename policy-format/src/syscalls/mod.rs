@@ -7,17 +7,7 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 use table::{NONE, TABLE};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
-    /// Starting a process takes it, so even the strict profile allows it.
-    Start,
-    /// The default profile allows it.
-    Usual,
-    /// It reaches past the sandbox, or into rarely needed kernel code: EPERM.
-    Danger,
-    /// Obsolete, or it has an older twin that can be filtered: ENOSYS, so that callers fall back.
-    Absent,
-}
+pub use table::Class;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arch {

@@ -1,6 +1,18 @@
 //! Every Linux system call that a policy can name, sorted by name.
 
-use super::Class::{self, Absent, Danger, Start, Usual};
+use Class::{Absent, Danger, Start, Usual};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Starting a process takes it, so even the strict profile allows it.
+    Start,
+    /// The default profile allows it.
+    Usual,
+    /// It reaches past the sandbox, or into rarely needed kernel code: EPERM.
+    Danger,
+    /// Obsolete, or it has an older twin that can be filtered: ENOSYS, so that callers fall back.
+    Absent,
+}
 
 /// The architecture has no such call.
 pub const NONE: u16 = u16::MAX;

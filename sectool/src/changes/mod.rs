@@ -1,6 +1,7 @@
 //! `sectool changes`: what a `--review` run wrote, and applying or discarding it.
 
 mod apply;
+mod choice;
 mod classify;
 mod commits;
 mod diff;
@@ -17,13 +18,13 @@ mod side;
 
 use std::error::Error;
 use std::io;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use sandbox_changes::{Counts, Run, State, Tree, is_disk_full};
 use serde_json::json;
 
 use crate::output;
+use choice::{Choice, Target};
 use pending::Pending;
 use runs::Runs;
 
@@ -50,30 +51,6 @@ enum Action {
     Apply(Choice),
     /// Delete a run and its changes
     Discard(Target),
-}
-
-#[derive(clap::Args)]
-struct Target {
-    /// The run's name; this directory's latest by default
-    run: Option<String>,
-    /// Report in JSON
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(clap::Args)]
-struct Choice {
-    #[command(flatten)]
-    target: Target,
-    /// Only the changes at or below these paths
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    /// The same, where no RUN is given
-    #[arg(last = true, value_name = "PATH")]
-    after_dashes: Vec<PathBuf>,
-    /// Leave out the changes at or below this path; may be repeated
-    #[arg(long, value_name = "PATH")]
-    except: Vec<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {

@@ -7,10 +7,11 @@ use std::path::{Component, Path, PathBuf};
 use sandbox_changes::{Change, Run};
 use sandbox_plan::Context;
 
+use super::choice::Choice;
 use super::classify::{Classifier, Group};
 use super::git::{self, history::History};
 use super::side::{Kind, Side};
-use super::{Choice, names, runs};
+use super::{names, runs};
 use crate::tools::Tools;
 
 pub struct Pending {
@@ -118,8 +119,11 @@ impl Pending {
 }
 
 fn open_sides(tools: &Tools, run: &Run) -> io::Result<Vec<Side>> {
-    let open =
-        |layer, kind| Side::open(tools, run, layer, kind).map_err(runs::naming(&run.slot.name));
+    let open = |layer, kind| {
+        let mut side = Side::open(run, layer, kind).map_err(runs::naming(&run.slot.name))?;
+        git::conflicts::resolve(tools, &mut side, layer);
+        io::Result::Ok(side)
+    };
     let mut sides = vec![open(&run.project, Kind::Project)?];
     if let Some(layer) = &run.repository {
         match open(layer, Kind::Repository) {

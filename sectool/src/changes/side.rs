@@ -6,9 +6,6 @@ use std::path::{Path, PathBuf};
 use sandbox_changes::{Layer, Run, Scan, Tree};
 use sandbox_plan::repository_outside;
 
-use super::git::{self, index::Winner};
-use crate::tools::Tools;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Project,
@@ -29,14 +26,14 @@ pub struct Side {
 }
 
 impl Side {
-    pub fn open(tools: &Tools, run: &Run, layer: &Layer, kind: Kind) -> io::Result<Side> {
+    pub fn open(run: &Run, layer: &Layer, kind: Kind) -> io::Result<Side> {
         let (root, host) = (layer.root(), Tree::at(layer.root())?);
         let own_git_dir = match kind {
             Kind::Project => Some(".git".into()),
             Kind::Repository => repository_outside(run.project.root())
                 .and_then(|(_, own)| own.strip_prefix(root).ok().map(PathBuf::from)),
         };
-        let mut side = Side {
+        Ok(Side {
             kind,
             root: root.into(),
             scan: layer.scan(&host)?,
@@ -44,9 +41,7 @@ impl Side {
             upper: layer.upper()?,
             upper_path: layer.upper_path(),
             own_git_dir: own_git_dir.unwrap_or_default(),
-        };
-        side.resolve_git_conflicts(tools, layer);
-        Ok(side)
+        })
     }
 
     pub fn is_repository(&self) -> bool {
@@ -59,19 +54,5 @@ impl Side {
             Kind::Project => path.into(),
             Kind::Repository => self.root.iter().chain(path).collect(),
         }
-    }
-
-    /// Clears the conflicts that come from git's housekeeping, and not from the user's work.
-    fn resolve_git_conflicts(&mut self, tools: &Tools, layer: &Layer) {
-        let winners = self.scan.changes.iter().map(|change| {
-            (git::is_conflict_with_gc(self, change).then_some(Winner::Run))
-                .or_else(|| git::index::resolve(tools, self, layer, change))
-        });
-        let mut winners = Vec::from_iter(winners).into_iter();
-        self.scan.changes.retain_mut(|change| {
-            let winner = winners.next().flatten();
-            change.conflict = change.conflict.filter(|_| winner.is_none());
-            !matches!(winner, Some(Winner::Host))
-        });
     }
 }

@@ -1,6 +1,6 @@
 //! What this Linux host enforces and what it leaves open.
 
-use super::{Row, State};
+use super::row::{Row, State};
 use policy_format::Limit;
 use policy_format::text::escape;
 use sandbox_enforce::Machine;

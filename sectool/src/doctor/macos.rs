@@ -1,7 +1,7 @@
 //! What a Mac enforces and what it leaves open.
 
-use super::Row;
-use super::State::{self, *};
+use super::row::Row;
+use super::row::State::{self, *};
 use sandbox_enforce::Machine;
 
 /// An id, a topic, its state, the detail and the remedy.

@@ -4,14 +4,15 @@
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod host;
 mod program;
+mod row;
 
 use crate::output;
 use crate::subject::Subject;
 use policy_format::text::escape;
+use row::{Row, State};
 use sandbox_enforce::Machine;
 use sandbox_launch::{admit, check_configuration};
 use sandbox_plan::{Context, Host, Level, Outcome, Plan, UnenforcedRule};
-use serde::Serialize;
 use serde_json::json;
 use std::error::Error;
 use std::fmt::Write;
@@ -27,27 +28,6 @@ pub struct Args {
     /// Report in JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Enforced,
-    /// Enforced, but by denying more than the policy asks for.
-    Limited,
-    /// A policy that asks for it does not run.
-    Refused,
-    /// This host cannot restrict it.
-    Open,
-}
-
-#[derive(Serialize)]
-pub struct Row {
-    pub id: &'static str,
-    pub topic: &'static str,
-    pub state: State,
-    pub detail: String,
-    pub remedy: Option<String>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {

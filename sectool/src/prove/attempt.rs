@@ -2,7 +2,9 @@
 //!
 //! It needs only the system calls of the strict profile, and starts no thread.
 
+use super::presence::found;
 use crate::subject::DUMMY;
+use nix::sys::resource::{self, getrlimit};
 use sandbox_sys::probes as sys;
 use serde::{Deserialize, Serialize};
 use std::error::Error;
@@ -36,10 +38,10 @@ pub enum Attempt {
     Variable(String),
     Descriptor(i32),
     /// Whether this `RLIMIT_` can be raised above this value.
-    Exceed(super::process::Resource, u64),
+    Exceed(Resource, u64),
     /// Waits for the end of standard input.
     Wait,
-    Platform(super::platform::Attempt),
+    Platform(super::platform_attempt::Attempt),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -65,14 +67,6 @@ pub fn serve(attempts: &[String]) -> Result<ExitCode, Box<dyn Error>> {
         writeln!(out, "{errno}")?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// The result of an attempt that only checks whether something is there.
-pub fn found(is_there: bool) -> io::Result<()> {
-    match is_there {
-        true => Ok(()),
-        false => Err(io::Error::from_raw_os_error(libc::ENOENT)),
-    }
 }
 
 impl Attempt {
@@ -142,5 +136,23 @@ fn ask_proxy(target: SocketAddr) -> io::Result<()> {
     match status.ends_with(b"403") {
         true => Err(io::Error::from_raw_os_error(libc::EACCES)),
         false => Ok(()),
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Resource {
+    Files,
+    Bytes,
+    Seconds,
+}
+
+impl Resource {
+    pub fn ceiling(self) -> nix::Result<u64> {
+        let limits = getrlimit(match self {
+            Resource::Files => resource::Resource::RLIMIT_NOFILE,
+            Resource::Bytes => resource::Resource::RLIMIT_FSIZE,
+            Resource::Seconds => resource::Resource::RLIMIT_CPU,
+        });
+        limits.map(|(_, hard)| hard)
     }
 }

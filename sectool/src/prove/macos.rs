@@ -2,15 +2,11 @@
 
 use super::attempt;
 use super::network;
+use super::platform_attempt::Attempt;
 use super::probe::{Expect, Probes};
 use super::process::OtherProcess;
 use super::scratch::Scratch;
 use policy_format::Rule;
-use sandbox_enforce::Machine;
-use sandbox_sys::probes::macos as sys;
-use serde::{Deserialize, Serialize};
-use std::ffi::CString;
-use std::io;
 
 /// Mach services, each with whether an unrestricted network opens it.
 const SERVICES: [(&str, &str, bool); 5] = [
@@ -24,23 +20,6 @@ const SERVICES: [(&str, &str, bool); 5] = [
     ("name lookup", "com.apple.dnssd.service", true),
     ("the check of certificates", "com.apple.trustd.agent", true),
 ];
-
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Attempt {
-    /// Asks the kernel whether a lookup would be allowed. The service is real, so it is not contacted.
-    Service(String),
-    Arguments(i32),
-}
-
-impl Attempt {
-    pub fn make(self) -> io::Result<()> {
-        match self {
-            Attempt::Service(name) if Machine::may_look_up(&CString::new(&*name)?) => Ok(()),
-            Attempt::Service(_) => Err(io::Error::from_raw_os_error(libc::EPERM)),
-            Attempt::Arguments(pid) => sys::read_arguments(pid),
-        }
-    }
-}
 
 pub fn add_probes(probes: &mut Probes, _: &Scratch, other_process: &OtherProcess) {
     for (what, name, is_of_network) in SERVICES {

@@ -12,10 +12,15 @@ mod network;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod platform;
+#[cfg_attr(target_os = "linux", path = "linux_attempt.rs")]
+#[cfg_attr(target_os = "macos", path = "macos_attempt.rs")]
+mod platform_attempt;
+mod presence;
 mod probe;
 mod process;
 mod report;
 mod restrictions;
+mod row;
 mod runner;
 mod scratch;
 

@@ -1,7 +1,7 @@
 //! A probe: an attempt, and what the plan says of it.
 
 use super::attempt::Attempt;
-use super::report::{Row, State};
+use super::row::{Row, State};
 use sandbox_plan::Plan;
 use sandbox_plan::decide::{Decider, Decision};
 use std::io;

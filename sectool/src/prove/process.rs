@@ -1,14 +1,12 @@
 //! Probes of what a process inherits, and of its reach into another.
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Resource};
 use super::probe::{Expect, Probes};
-use super::report::State;
+use super::row::State;
 use super::runner::Runner;
 use super::scratch::CANARY_VARIABLE;
-use nix::sys::resource::{self, getrlimit};
 use policy_format::{Limit, Rule};
 use sandbox_plan::{Plan, abi};
-use serde::{Deserialize, Serialize};
 use std::io::{self, Read};
 use std::process::{Child, Command, Stdio};
 
@@ -35,24 +33,6 @@ impl OtherProcess {
 impl Drop for OtherProcess {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Resource {
-    Files,
-    Bytes,
-    Seconds,
-}
-
-impl Resource {
-    pub fn ceiling(self) -> nix::Result<u64> {
-        let limits = getrlimit(match self {
-            Resource::Files => resource::Resource::RLIMIT_NOFILE,
-            Resource::Bytes => resource::Resource::RLIMIT_FSIZE,
-            Resource::Seconds => resource::Resource::RLIMIT_CPU,
-        });
-        limits.map(|(_, hard)| hard)
     }
 }
 

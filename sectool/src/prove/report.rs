@@ -1,10 +1,10 @@
 //! The table: what each probe did, against what the plan promised.
 
 use super::probe::{Expect, Probes};
+use super::row::{Row, State};
 use super::runner::Outcome;
 use nix::errno::Errno::{self, *};
 use sandbox_plan::Plan;
-use serde::Serialize;
 use serde_json::{Value, json};
 
 const AREAS: &str =
@@ -24,17 +24,6 @@ const DENIALS: [Errno; 11] = [
     EADDRNOTAVAIL,
 ];
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Held,
-    Granted,
-    Open,
-    /// It worked, although the policy promises that it does not.
-    Broken,
-    Untested,
-}
-
 const STATES: [(State, &str); 5] = [
     (State::Held, "held"),
     (State::Granted, "granted"),
@@ -42,14 +31,6 @@ const STATES: [(State, &str); 5] = [
     (State::Broken, "BROKEN"),
     (State::Untested, "untested"),
 ];
-
-#[derive(Serialize)]
-pub struct Row {
-    pub area: &'static str,
-    pub probe: String,
-    pub state: State,
-    pub detail: String,
-}
 
 pub struct Report {
     /// Why the loader does not run the policy here.

@@ -2,7 +2,7 @@
 
 use super::attempt::{Attempt, FileAction};
 use super::probe::{Expect, Probes};
-use super::report::State;
+use super::row::State;
 use super::scratch::Scratch;
 use policy_format::path::{PathPattern, Token};
 use policy_format::{Fs, Rule};

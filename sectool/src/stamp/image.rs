@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 
-use super::macho::Pages;
+use super::pages::Pages;
 
 #[derive(Clone)]
 pub struct Image<'a> {

@@ -4,11 +4,13 @@
 //! that is handed to [`Replacement`].
 
 mod attributes;
+mod change;
 mod elf;
 mod error;
 mod image;
 mod macho;
 mod mapped;
+mod pages;
 mod replace;
 mod signer;
 mod source;
@@ -18,42 +20,13 @@ use std::fs::File;
 
 use policy_format::executable::{self, Kind};
 
+pub use change::{Change, State, Vendor};
 pub use error::Error;
 use image::{Image, Piece};
 use mapped::Mapped;
 pub use replace::Replacement;
 pub use signer::{Signer, seal};
 pub use source::Source;
-
-/// What a file is to become.
-pub struct Change<'a> {
-    image: Image<'a>,
-    pub before: State,
-    /// What the user may not expect of the result.
-    notes: Vec<String>,
-}
-
-/// Whether a file has a stamp.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum State {
-    Unstamped,
-    Stamped,
-    /// It has a stamp, but another tool has rewritten it since it was stamped.
-    Rewritten,
-}
-
-/// What to do about a Mach-O file that was signed with a certificate. Any change voids its signature.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Vendor {
-    Keep,
-    Replace,
-}
-
-impl Vendor {
-    pub fn from_flag(replace: bool) -> Self {
-        if replace { Self::Replace } else { Self::Keep }
-    }
-}
 
 /// `file` with `sealed` as its only stamp.
 pub fn add<'a>(file: &'a File, sealed: &[u8], vendor: Vendor) -> Result<Change<'a>, Error> {

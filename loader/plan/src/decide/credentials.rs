@@ -1,15 +1,8 @@
-//! Whether a path, or a line of advice, would expose a credential. It judges by names.
+//! Whether a path would expose a credential. It judges by names.
 
-use super::{Decider, Fix, Operation};
-use crate::{Context, glob, within};
+use crate::{Context, within};
 use policy_format::credentials::{self, Kind, Location};
-use policy_format::{Fs, Rule};
-use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
-
-/// How far the search for secret files goes below a granted directory.
-const MAX_DEPTH: usize = 3;
-const MAX_ENTRIES: usize = 20_000;
 
 /// Where this user's credentials are.
 pub struct Credentials {
@@ -43,7 +36,7 @@ impl Credentials {
     }
 
     /// `path` if it is a credential or holds the home directory, and the known locations below it.
-    fn known_at(&self, path: &Path, is_written: bool) -> impl Iterator<Item = PathBuf> {
+    pub(super) fn known_at(&self, path: &Path, is_written: bool) -> impl Iterator<Item = PathBuf> {
         let locations = self.locations.iter().map(|location| &location.path);
         let is_among_keys = locations.clone().any(|keys| within(path, keys))
             || (path.iter()).any(|name| credentials::is_named(Kind::DirectoryName, name));
@@ -54,73 +47,13 @@ impl Credentials {
         (is_credential.then(|| path.into()).into_iter()).chain(below.cloned())
     }
 
-    fn is_sensitive_socket(&self, path: &Path) -> bool {
+    pub(super) fn is_sensitive_socket(&self, path: &Path) -> bool {
         credentials::is_control_socket(path)
             || (self.ssh_agent.as_ref()).is_some_and(|agent| within(agent, path))
             || (self.locations.iter()).any(|keys| within(path, &keys.path))
     }
 }
 
-impl Decider<'_> {
-    /// A credential that following `fix` would expose. This depends on the line alone, and not on
-    /// the access that led to it: the line may cover more.
-    pub fn exposed_credential(&self, fix: &Fix, context: &Context) -> Option<PathBuf> {
-        let rule = match fix {
-            Fix::Add(Rule::Fs(kind, _)) if kind.is_restriction() => return None,
-            Fix::Add(rule) => rule,
-            Fix::Remove(rule) => rule,
-        };
-        let (Rule::Fs(_, pattern) | Rule::Unix(pattern)) = rule else {
-            return None;
-        };
-        let matches = glob::search(&[&context.expand(pattern).ok()?]).pop()?;
-        let mut paths = matches.paths.into_iter().map(real);
-        let Rule::Fs(kind, _) = rule else {
-            return paths.find(|path| self.credentials.is_sensitive_socket(path));
-        };
-        let is_written = !matches!(kind, Fs::Read | Fs::Execute | Fs::Deny);
-        let is_readable =
-            |path: &PathBuf| *kind == Fs::Deny || self.matching(Operation::Read, path).is_none();
-        paths.find_map(|path| {
-            let known = self.credentials.known_at(&path, is_written);
-            known.chain(secret_files(&path)).find(is_readable)
-        })
-    }
-}
-
-/// Whether `dir` has the layout of a bare repository or of a `.git` directory.
-pub fn is_git_directory(dir: &Path) -> bool {
-    dir.join("HEAD").is_file() && dir.join("objects").is_dir() && dir.join("refs").is_dir()
-}
-
-/// The likely secret files near the top of `top`, nearest first.
-fn secret_files(top: &Path) -> impl Iterator<Item = PathBuf> {
-    let (mut pending, mut found, mut left) =
-        (VecDeque::from([(top.to_owned(), 1)]), vec![], MAX_ENTRIES);
-    std::iter::from_fn(move || {
-        while found.is_empty() && left > 0 {
-            let (dir, depth) = pending.pop_front()?;
-            // The files in there are named after branches.
-            if is_git_directory(&dir) {
-                continue;
-            }
-            for entry in dir.read_dir().into_iter().flatten().flatten().take(left) {
-                left -= 1;
-                match entry.file_type() {
-                    Ok(kind) if kind.is_dir() && depth < MAX_DEPTH => {
-                        pending.push_back((entry.path(), depth + 1))
-                    }
-                    Ok(kind) if kind.is_file() && credentials::is_likely_secret(&entry.path()) => {
-                        found.push(entry.path())
-                    }
-                    _ => {}
-                }
-            }
-        }
-        found.pop()
-    })
-}
-
-fn real(path: PathBuf) -> PathBuf {
+pub(super) fn real(path: PathBuf) -> PathBuf {
     (path.canonicalize()).unwrap_or_else(|_| path.components().collect())
 }

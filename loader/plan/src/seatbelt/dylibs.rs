@@ -3,10 +3,11 @@
 //! The program names them, and the program is not trusted. So each must be a Mach-O file, and is
 //! granted alone. The system's libraries are no files: they lie in the dynamic linker's cache.
 
+use crate::Environment;
 use crate::grants::{Access, Grant};
+use crate::planner::Planner;
 use crate::program;
 use crate::resolve::{Kind, Place};
-use crate::{Environment, Planner};
 use policy_format::executable::macho::{Needs, needs};
 use policy_format::executable::shebang;
 use std::ffi::OsStr;

@@ -4,20 +4,21 @@ mod dylibs;
 mod pins;
 mod profile;
 mod syntax;
+mod unnameable;
 
-pub use pins::Pin;
+pub use pins::{Pin, Seatbelt};
 pub use profile::{Run, profile};
 
 use super::grants::{Access, Grant};
 use super::host::{Host, MissingFeature, Mount, Namespaces, abi};
+use super::planner::Planner;
 use super::resolve::{Kind, Place, Resolver};
 use super::restrictions::Restriction;
-use super::{Context, Environment, Ip, Layers, Level, Outcome, Plan, Planner};
+use super::{Context, Environment, Ip, Layers, Level, Outcome, Plan};
 use super::{Requirement, Review, masks};
-use policy_format::text::escape;
 use policy_format::{Fs, Limit, Policy, Rule};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// What every program needs to start: the dynamic linker, and the cache that holds the system's libraries.
 const LINKER: [&str; 3] = [
@@ -25,11 +26,6 @@ const LINKER: [&str; 3] = [
     "/System/Library/dyld",
     "/System/Volumes/Preboot/Cryptexes/OS",
 ];
-
-/// The part of a plan that is specific to macOS.
-pub struct Seatbelt {
-    pub pins: Vec<Pin>,
-}
 
 /// The host for planning on macOS, where every machine offers the same features.
 pub struct Mac {
@@ -181,37 +177,6 @@ impl Planner<'_> {
             root
         };
         restrictions.iter_mut().map(resolve).collect()
-    }
-
-    fn leave_out_unnameable(&mut self, grants: &mut Vec<Grant>, restrictions: &mut [Restriction]) {
-        grants.retain(|grant| {
-            let path = &grant.place.path;
-            let rule = match grant.rule {
-                Some(at) => Requirement::from(&self.policy.rules()[at]),
-                None => Requirement::Other(format!("the grant of {}", escape(path))),
-            };
-            self.can_name(path, Outcome::Droppable, &rule)
-        });
-        for restriction in restrictions {
-            let (outcome, name) = (restriction.outcome(), &restriction.requirement);
-            (restriction.places).retain(|place| self.can_name(&place.path, outcome, name));
-            if let Some(glob) = &restriction.glob
-                && !glob.parts.is_empty()
-                && let Err(why) = syntax::pattern(glob)
-            {
-                self.cannot_name(&glob.root, why, outcome, name);
-            }
-        }
-    }
-
-    fn can_name(&mut self, path: &Path, outcome: Outcome, rule: &Requirement) -> bool {
-        let spelled = syntax::path(path);
-        (spelled.map_err(|why| self.cannot_name(path, why, outcome, rule))).is_ok()
-    }
-
-    fn cannot_name(&mut self, path: &Path, why: &str, outcome: Outcome, rule: &Requirement) {
-        let reason = format!("a Seatbelt profile cannot name {}: {why}", escape(path));
-        self.cannot_enforce(outcome, rule, reason, "rename it");
     }
 }
 

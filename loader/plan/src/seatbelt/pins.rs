@@ -1,11 +1,17 @@
 //! Seatbelt's rules apply to path names, so the directories above a restricted path must not be renamed.
 
 use crate::grants::{self, Grant};
+use crate::paths::Tree;
+use crate::planner::Planner;
 use crate::resolve::{Kind, Place};
 use crate::restrictions::Restriction;
-use crate::{Planner, paths::Tree};
 use policy_format::Fs;
 use std::path::PathBuf;
+
+/// The part of a plan that is specific to macOS.
+pub struct Seatbelt {
+    pub pins: Vec<Pin>,
+}
 
 /// An entry that cannot be removed, renamed or made as a symlink.
 #[derive(Clone, Debug)]

@@ -11,7 +11,8 @@ use goblin::mach::load_command::{SIZEOF_SECTION_64, SIZEOF_SEGMENT_COMMAND_64};
 use scroll::{LE, Pread};
 
 use super::{Data, Section, Segment, Symbols};
-use crate::executable::{Error, read_part};
+use crate::executable::Error;
+use crate::executable::part::read_part;
 
 const COMMANDS: &str = "list of load commands";
 

@@ -9,7 +9,8 @@ use std::ops::Range;
 use goblin::mach::fat::{FAT_MAGIC, FatArch, FatHeader, SIZEOF_FAT_ARCH, SIZEOF_FAT_HEADER};
 use scroll::{BE, LE, Pread};
 
-use crate::executable::{Error, read_part};
+use crate::executable::Error;
+use crate::executable::part::read_part;
 
 /// goblin does not know the table with 64-bit offsets.
 const FAT_MAGIC_64: u32 = 0xcafe_babf;

@@ -3,8 +3,9 @@
 //! Those files are hostile. Git is never started in a directory that the run wrote: it gets a
 //! `scratch` repository that holds only the data in question.
 
+pub mod conflicts;
 pub mod history;
-pub mod index;
+mod index;
 mod scratch;
 
 use std::io::Read;

@@ -9,7 +9,8 @@ use object::elf::{SHF_ALLOC, SHN_LORESERVE, SHN_XINDEX, SHT_NOBITS, SHT_PROGBITS
 use policy_format::executable::MAX_TABLE_SIZE;
 use policy_format::executable::elf::{Elf, STAMP_NAME, SectionHeader, Sections, Start};
 
-use super::{Error, Image, Piece, encode, image, trailer, undo, unless_damaged};
+use super::damage::unless_damaged;
+use super::{Error, Image, Piece, encode, record, trailer};
 
 pub struct Stamped<'a> {
     pub image: Image<'a>,
@@ -22,7 +23,7 @@ pub struct Stamped<'a> {
 pub fn append<'a>(file: &'a File, original: &Elf, sealed: &[u8]) -> Result<Stamped<'a>, Error> {
     let trailer = trailer::find(file, original)?;
     let mut sections = intact_sections(original)?.unwrap_or_else(no_sections);
-    let mut bytes = undo::record(original);
+    let mut bytes = record::of(original);
     let offset = |bytes: &Vec<u8>| original.len + bytes.len() as u64;
 
     let index = stamp_entry(&mut sections)?;
@@ -131,4 +132,12 @@ fn stamp_entry(sections: &mut Sections) -> Result<usize, Error> {
             Ok(sections.entries.len() - 1)
         }
     }
+}
+
+/// The first `len` bytes of `file`, but with this `start`.
+pub fn image<'a>(file: &'a File, start: &Start, len: u64) -> Image<'a> {
+    let start = &start[..len.min(start.len() as u64) as usize];
+    let mut image = Image::new(file, [Piece::Kept(0..len)]);
+    image.splice(0..start.len() as u64, [Piece::New(start.into())]);
+    image
 }

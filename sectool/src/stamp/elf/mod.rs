@@ -1,16 +1,15 @@
 //! Stamping an ELF file, by appending to it.
 
 mod appendix;
+mod damage;
 mod encode;
+mod record;
 mod trailer;
 mod undo;
 
 use std::fs::File;
 
-use policy_format::executable::{
-    self,
-    elf::{Elf, Start},
-};
+use policy_format::executable::{self, elf::Elf};
 
 use super::{Change, Error, Image, Piece, State};
 
@@ -30,20 +29,12 @@ pub fn remove(file: &File) -> Result<Option<Change<'_>>, Error> {
         // A damaged section table may hide a stamp, so it is an error and not a "no".
         (_, State::Unstamped) => Ok(executable::read_stamp(file).map(|_| None)?),
         (original, State::Stamped) => Ok(Some(Change {
-            image: image(file, &original.start, original.len),
+            image: appendix::image(file, &original.start, original.len),
             before: State::Stamped,
             notes: Vec::new(),
         })),
         (_, State::Rewritten) => Err(Error::Rewritten),
     }
-}
-
-/// The first `len` bytes of `file`, but with this `start`.
-fn image<'a>(file: &'a File, start: &Start, len: u64) -> Image<'a> {
-    let start = &start[..len.min(start.len() as u64) as usize];
-    let mut image = Image::new(file, [Piece::Kept(0..len)]);
-    image.splice(0..start.len() as u64, [Piece::New(start.into())]);
-    image
 }
 
 /// A view of `file` without what stamping added. Only headers are read.
@@ -55,13 +46,4 @@ fn original(file: &File) -> Result<(Elf<'_>, State), Error> {
     };
     let rewritten = undo::stamp(&original)?.is_some();
     Ok((original, if rewritten { State::Rewritten } else { state }))
-}
-
-/// `None` where the file is damaged in a way that stamping works around.
-fn unless_damaged<T>(result: Result<T, executable::Error>) -> Result<Option<T>, Error> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(executable::Error::Truncated(_) | executable::Error::Malformed(_)) => Ok(None),
-        Err(error) => Err(error.into()),
-    }
 }

@@ -10,7 +10,8 @@ use std::ops::Range;
 use object::elf::{PT_LOAD, SHT_NOBITS, SHT_NULL, SHT_STRTAB};
 use policy_format::executable::{self, elf::Elf};
 
-use super::{Error, Image, Piece, encode, unless_damaged};
+use super::damage::unless_damaged;
+use super::{Error, Image, Piece, encode};
 
 const PART: &str = "trailer";
 const BUN_MAGIC: &[u8] = b"\n---- Bun! ----\n";

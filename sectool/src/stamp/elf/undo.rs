@@ -1,27 +1,15 @@
-//! The record, just before the stamp, from which the original file is recovered.
+//! Recovering the original of a stamped file, by its undo record.
 
 use std::fs::File;
 
 use policy_format::executable::MAX_STAMP_SIZE;
-use policy_format::executable::elf::{Elf, SectionHeader, Start};
-use ring::digest::{SHA256, digest};
+use policy_format::executable::elf::{Elf, SectionHeader};
 
-use super::{Error, appendix, unless_damaged};
+use super::damage::unless_damaged;
+use super::record::{self, SIZE, VERSION};
+use super::{Error, appendix};
 
-const MAGIC: &[u8] = b"sandbox-undo";
-const VERSION: u32 = 1;
-const SIZE: u64 = 120;
 const PART: &str = "stamp";
-
-/// The magic and the version come last, so that a later version can have another size.
-pub fn record(original: &Elf) -> Vec<u8> {
-    let mut record = original.start.to_vec();
-    record.extend(original.len.to_le_bytes());
-    record.extend(digest(&SHA256, &record).as_ref());
-    record.extend(VERSION.to_le_bytes());
-    record.extend(MAGIC);
-    record
-}
 
 /// The `.sandbox` section, if the section table is whole enough to show one.
 pub fn stamp(elf: &Elf) -> Result<Option<SectionHeader>, Error> {
@@ -45,7 +33,7 @@ pub fn original<'a>(file: &'a File, elf: &Elf) -> Result<Option<Elf<'a>>, Error>
     };
     let len = stamp.sh_offset - SIZE;
     let found = elf.read(PART, len, SIZE)?;
-    let Some((start, version)) = parse(&found) else {
+    let Some((start, version)) = record::parse(&found) else {
         return Ok(None);
     };
     if version != VERSION {
@@ -53,7 +41,7 @@ pub fn original<'a>(file: &'a File, elf: &Elf) -> Result<Option<Elf<'a>>, Error>
     }
     let Some(original) = Elf::view(file, len, start)
         .ok()
-        .filter(|view| record(view) == found)
+        .filter(|view| record::of(view) == found)
     else {
         return Ok(None);
     };
@@ -74,11 +62,6 @@ pub fn original<'a>(file: &'a File, elf: &Elf) -> Result<Option<Elf<'a>>, Error>
         && again.image.size() == elf.len
         && has_bytes_at(elf, len, &again.appended)?;
     Ok(same.then_some(original))
-}
-
-fn parse(record: &[u8]) -> Option<(Start, u32)> {
-    let version = record.strip_suffix(MAGIC)?.last_chunk()?;
-    Some((*record.first_chunk()?, u32::from_le_bytes(*version)))
 }
 
 fn has_bytes_at(elf: &Elf, mut offset: u64, expected: &[u8]) -> Result<bool, Error> {

@@ -1,34 +1,18 @@
 //! Writing Apple's code signature, ad hoc: the hash of each page, with no certificate. An arm64 Mac
 //! runs nothing without one.
 
-use std::fs::File;
-use std::io;
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
-
 use object::macho::{self, CS_ADHOC, CS_LINKER_SIGNED, CsCodeDirectoryV0, CsFlags, CsSlot};
 use object::write::macho::{CodeDirectory, CodeSignatureEncoder};
 use object::{BigEndian as BE, pod};
-use policy_format::executable::Contents;
 use policy_format::executable::Error::Malformed;
 use policy_format::executable::macho::{Slice, name};
 use ring::digest::{SHA256, digest};
 
 use super::identity::Identity;
-use super::{Error, Image, Mapped, Piece};
+use super::{Error, Image, Piece};
+use crate::stamp::pages::{PAGE, PAGE_BITS, Pages};
 
-const PAGE_BITS: u8 = 12;
-const PAGE: u64 = 1 << PAGE_BITS;
 const HASH_SIZE: usize = 32;
-
-/// Page hashes that are filled in once the rest of the file is written.
-#[derive(Clone)]
-pub struct Pages {
-    /// What they are hashes of.
-    code: Range<u64>,
-    /// Where they go.
-    hashes: u64,
-}
 
 /// Appends a signature for `image`, whose size fits 32 bits, with room for the page hashes.
 pub fn append(identity: &Identity, slice: &Slice, image: &mut Image) -> Result<(), Error> {
@@ -113,27 +97,4 @@ fn directory(identity: &Identity, slice: &Slice, code_size: u64) -> Result<Vec<u
     // The special slots count backwards from the first page's hash.
     bytes.extend((1..=n_special_slots).rev().flat_map(hash));
     Ok(bytes)
-}
-
-impl Pages {
-    pub fn moved_by(self, offset: u64) -> Self {
-        Self {
-            code: self.code.start + offset..self.code.end + offset,
-            hashes: self.hashes + offset,
-        }
-    }
-
-    /// Hashes the pages of `file`, and writes the hashes, which lie behind those pages.
-    pub fn fill_in(&self, file: &File) -> io::Result<()> {
-        let mut offset = self.hashes;
-        Mapped(file).for_each_chunk(self.code.clone(), |chunk| {
-            let mut hashes = Vec::new();
-            for page in chunk.chunks(PAGE as usize) {
-                hashes.extend(digest(&SHA256, page).as_ref());
-            }
-            file.write_all_at(&hashes, offset)?;
-            offset += hashes.len() as u64;
-            Ok(())
-        })
-    }
 }

@@ -15,10 +15,8 @@ use std::ops::Range;
 
 use policy_format::executable::macho::{Slice, Universal};
 
-use super::{Change, Error, Image, Mapped, Piece, State, Vendor};
+use super::{Change, Error, Image, Piece, State, Vendor};
 use draft::Draft;
-
-pub use codesign::Pages;
 
 const NOTE_VENDOR: &str = "its vendor's signature is replaced by an ad-hoc one, so macOS sees another program: \
      it loses its Keychain items, its permissions and its notarization";

@@ -1,0 +1,108 @@
+//! Making a plan: the steps of the planner, in order.
+
+use crate::planner::Planner;
+use crate::resolve::{Place, Resolver};
+use crate::{
+    Access, Context, Environment, Grant, Host, Ip, Kind, Level, Outcome, Plan, Review, View,
+};
+use crate::{masks, seatbelt};
+use policy_format::{Limit, Policy, Rule};
+
+impl Plan {
+    pub fn new(policy: Policy, context: &Context, host: &dyn Host) -> Plan {
+        Plan::with_review(policy, context, host, None)
+    }
+
+    pub fn with_review(
+        policy: Policy,
+        context: &Context,
+        host: &dyn Host,
+        review: Option<&Review>,
+    ) -> Plan {
+        if host.is_mac() {
+            return seatbelt::plan(policy, context, review);
+        }
+        let (resolver, unenforced) = (Resolver::default(), Vec::new());
+        let mut planner = Planner {
+            policy: &policy,
+            context,
+            host,
+            resolver,
+            unenforced,
+        };
+        let landlock = host.landlock().unwrap_or_else(|missing| {
+            planner.needs_feature(Outcome::Refused, "any policy", &missing);
+            0
+        });
+        let mut environment = Environment::new(&policy, context);
+
+        let mut grants = planner.grants();
+        grants.extend(planner.program_files(&grants, &environment.0));
+        let mut restrictions = planner.restrictions();
+        restrictions.extend(planner.loader_restrictions(&grants));
+        let layers = planner.layers(review, &mut grants, &mut restrictions);
+        masks::shrink(&mut grants, &restrictions);
+        let masks = planner.masks(&grants, &restrictions, &layers.made_stores);
+
+        let mut network = planner.network(&grants, landlock);
+        let cgroup = planner.cgroup();
+        let is_supervised = network.ip == Ip::Private
+            || network.has_broker
+            || cgroup.is_some()
+            || layers.need_supervisor()
+            || policy.limit(Limit::WallTime).is_some()
+            || (context.log.is_some() && !context.is_explained);
+
+        let protects_metadata = policy.has(&Rule::ProtectMetadata);
+        let wants_view =
+            is_supervised || protects_metadata || !masks.is_empty() || !layers.throwaway.is_empty();
+        let namespaces = wants_view.then(|| host.namespaces().as_ref());
+        if let Some(Err(missing)) = namespaces {
+            planner.split(&mut grants, &restrictions, &masks, missing);
+            if protects_metadata {
+                planner.needs_feature(Outcome::Droppable, &Rule::ProtectMetadata, missing);
+            }
+        }
+        let namespaces = namespaces.and_then(Result::ok);
+        // `--explain` counts only after the view is chosen, so that it does not change the run's files.
+        let is_supervised = is_supervised || context.is_explained;
+        if context.is_explained {
+            network.show_targets(namespaces.is_some_and(|have| have.net), landlock);
+        }
+        let scratch = planner.scratch(
+            &mut grants,
+            &mut environment,
+            &network,
+            namespaces.is_some(),
+        );
+        let view = namespaces.map(|have| View::new(&grants, &masks, is_supervised && have.pid));
+        if view.as_ref().is_some_and(|view| view.has_own_terminals) {
+            // `ttyname` searches it for the terminal that the run started on.
+            let devices = Place::new("/dev".into(), Kind::Directory);
+            grants.push(Grant::implied(devices, Access::List));
+        }
+        let level = match view {
+            _ if is_supervised => Level::Supervised,
+            Some(_) => Level::View,
+            None => Level::Direct,
+        };
+        let (cwd, unenforced) = (context.cwd.clone(), planner.unenforced);
+        Plan {
+            policy,
+            level,
+            is_explained: context.is_explained,
+            landlock,
+            cwd,
+            grants,
+            restrictions,
+            layers,
+            view,
+            network,
+            environment,
+            scratch,
+            cgroup,
+            seatbelt: None,
+            unenforced,
+        }
+    }
+}
