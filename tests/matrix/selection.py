@@ -115,13 +115,15 @@ NEED_MOUNTS = (
     "guard::a_guard_that_cannot_find",
     "helpers::only_the_gateway",
 )
+# This one makes user namespaces of its own.
+NEED_NAMESPACES = ("hosts::a_limit_that_an_outer",)
 # These give a file to another user, and then enter a user namespace.
 NEED_ROOT_AND_NAMESPACES = ("admission::signers::a_file_that_another_user",)
 
 
 def all_tests(suite: Path) -> list[str]:
     tests = [line.removesuffix(": test") for line in output(suite, "--list", "--format=terse").splitlines()]
-    for pattern in SAME_ON_EVERY_HOST + REPEATED + KEPT + AS_ROOT + NEED_MOUNTS + NEED_ROOT_AND_NAMESPACES:
+    for pattern in SAME_ON_EVERY_HOST + REPEATED + KEPT + AS_ROOT + NEED_MOUNTS + NEED_NAMESPACES + NEED_ROOT_AND_NAMESPACES:
         if not any(test.startswith(pattern) for test in tests):
             sys.exit(f"tests/matrix/selection.py: no test starts with {pattern}")
     return tests
@@ -132,6 +134,7 @@ def possible(tests: list[str], cell: Cell, user: str) -> list[str]:
     has_namespaces = "namespaces=yes" in cell.claims.split()
     can_mount = has_namespaces or (user == "root" and cell.scene == "forbid-user-namespaces")
     impossible = (() if can_mount else NEED_MOUNTS) + (() if has_namespaces and user == "root" else NEED_ROOT_AND_NAMESPACES)
+    impossible += () if has_namespaces else NEED_NAMESPACES
     return [test for test in tests if not test.startswith(impossible)]
 
 

@@ -174,3 +174,24 @@ fn learn_names_a_host_that_was_dialled_past_the_proxy() {
         world.sh(&policy, &script).assert_stdout("204 204");
     });
 }
+
+#[test]
+fn lookups_follow_a_resolv_conf_that_the_host_replaces() {
+    in_own_network(|world| {
+        let (_questions, port) = (name_server(), everywhere());
+        // As a network manager keeps it: a link into /run, whose target is replaced by a rename.
+        let script = format!(
+            "mount -t tmpfs tmpfs /run; mkdir /run/manager etc; mkfifo asked replaced
+             replace() {{ echo nameserver 127.0.0.$1 >/run/manager/new; mv /run/manager/new /run/manager/resolv.conf; }}
+             cp /etc/nsswitch.conf etc; ln -s /run/manager/resolv.conf etc; mount --bind etc /etc
+             replace 1
+             (read _ <asked; replace 9; echo >replaced) &
+             exec sandbox-load --policy {} sh -c 'get() {{ curl -so /dev/null -w %{{http_code}}. public.test:{port}; }}
+                 get; echo >asked; read _ <replaced; get'",
+            world.policy(&format!("fs.write = '.'\nnet.allow = 'public.test:{port}'"))
+        );
+        // The second server does not exist. With no file to read, the C library would still ask the first.
+        let output = world.direct().words("unshare -m").sh(&script).output();
+        output.assert_stdout("204.502.");
+    });
+}

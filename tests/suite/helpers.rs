@@ -51,14 +51,22 @@ const SECRET_POLICY: &str = "secrets.API_KEY.hosts = 'api.test'\nenv.keep = 'COP
 #[test]
 fn none_keeps_a_capability_that_it_does_not_need() {
     check(HELPERS, |world| {
-        let (_run, all) = with_every_helper(world.under("net.allow = 'api.test'"));
+        let run = world
+            .under("net.allow = 'api.test'")
+            .args(&["--log", &world.absolute("~/log")]);
+        let (_run, all) = with_every_helper(run);
         for (name, pid) in all {
             // It counts in the run's user namespace alone.
             const CAP_SYS_PTRACE: u64 = 1 << 19;
             let needed = (name == "sandbox-broker" && host().namespaces).then_some(CAP_SYS_PTRACE);
             let needed = format!("{:016x}", needed.unwrap_or(0));
             eventually(&format!("{name} has only {needed}"), || {
-                ["CapPrm", "CapEff"].map(|set| status(pid, set).unwrap()) == [&*needed; 2]
+                let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+                let mut threads = threads
+                    .map(|it| Pid::from_raw(it.file_name().to_str().unwrap().parse().unwrap()));
+                threads.all(|thread| {
+                    ["CapPrm", "CapEff"].map(|set| status(thread, set).unwrap()) == [&*needed; 2]
+                })
             });
         }
     });

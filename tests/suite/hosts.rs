@@ -146,3 +146,27 @@ fn one_landlock_layer_too_many_is_named_as_the_cause() {
         nested(17).assert_refused("at most 16 layers");
     });
 }
+
+#[test]
+fn a_limit_that_an_outer_namespace_sets_means_a_host_without_namespaces() {
+    check(FAIL_CLOSED, |world| {
+        if !host().namespaces {
+            cannot_run("it needs user namespaces");
+        }
+        let policy = world.policy(&format!("{SUPERVISED}\nfs.write = '.'\nfs.guard = 'kept'"));
+        // The inner namespace uses up the outer one's allowance, as in Flatpak.
+        let script = format!(
+            "echo 1 > /proc/sys/user/max_user_namespaces
+             exec unshare -r sandbox-load --policy {policy} probe 'print started'"
+        );
+        let run = world
+            .require("unshare")
+            .file("kept", "")
+            .direct()
+            .words("unshare -r");
+        run.sh(&script)
+            .output()
+            .assert_value("started")
+            .assert_says("forbids those");
+    });
+}

@@ -106,6 +106,29 @@ fn wall_time_ends_a_run_whose_output_nobody_reads() {
 }
 
 #[test]
+fn a_log_that_nobody_reads_holds_up_no_signal_and_is_reported() {
+    check(WALL_TIME, |world| {
+        let server = Server::tcp();
+        let policy = format!("net.allow = '{}'", server.address);
+        let script = format!(
+            "mkfifo pipe; exec 3<>pipe; yes 2>/dev/null | dd of=pipe bs=4096 oflag=nonblock 2>/dev/null || :
+             exec sandbox-load --policy {} --log /dev/fd/3 probe --serve",
+            world.policy(&policy)
+        );
+        world.under(&policy).probe("pid").output().assert_ok();
+        let mut run = world.direct().sh(&script).spawn();
+        run.expect("ready");
+        run.ask(&format!("tcp {}", server.address)).assert_ok();
+        server.assert_reached();
+        run.signal(Signal::SIGTERM);
+        run.expect_end_of_stdout();
+        run.finish()
+            .assert_killed_by(Signal::SIGTERM)
+            .assert_says("the log lacks");
+    });
+}
+
+#[test]
 fn a_run_within_its_wall_time_ends_when_the_program_does() {
     check(WALL_TIME, |world| {
         world

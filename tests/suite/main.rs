@@ -1,4 +1,4 @@
-//! The black-box suite: one file per feature. `docs/hosts.md` says how to run it on other hosts.
+//! The black-box suite: one file per feature. `docs/testing.md` says how to run it on other hosts.
 #![cfg(target_os = "linux")]
 
 mod admission;

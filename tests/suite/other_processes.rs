@@ -100,10 +100,12 @@ fn other_processes_are_out_of_sight_where_a_pid_namespace_can_be_had() {
 #[test]
 fn the_limits_of_the_programs_parent_cannot_be_changed() {
     check(PRIVILEGES, |world| {
-        // The probe's parent is the run's init.
-        let mut run = world.under(SUPERVISED).serve();
-        let parent = run.ask("status PPid").value();
-        run.ask(&format!("limit-other {parent}")).assert_denied();
-        run.ask("limit-other 0").assert_ok();
+        // With a pid namespace that is the run's init, and under --explain its broker.
+        for options in ["", "--explain"] {
+            let mut run = world.under(SUPERVISED).words(options).serve();
+            let parent = run.ask("status PPid").value();
+            run.ask(&format!("limit-other {parent}")).assert_denied();
+            run.ask("limit-other 0").assert_ok();
+        }
     });
 }

@@ -41,8 +41,9 @@ struct Lower {
 pub struct Descriptors<'a> {
     /// The host's directories, which it only reads.
     pub read: Vec<BorrowedFd<'a>>,
-    /// Directories of the store.
+    /// The run's own directories in the store.
     pub changed: Vec<BorrowedFd<'a>>,
+    pub stores: Vec<BorrowedFd<'a>>,
     pub files: Vec<BorrowedFd<'a>>,
 }
 
@@ -153,7 +154,8 @@ impl ActiveRun {
                 .iter()
                 .map(|lower| lower.tree.0.as_fd())
                 .collect(),
-            changed: layers.chain(self.run.slot.descriptors()).collect(),
+            changed: layers.chain([self.run.slot.tree.0.as_fd()]).collect(),
+            stores: vec![self.run.slot.store_descriptor()],
             files: indexes.map(|(_, file)| file.as_fd()).collect(),
         }
     }

@@ -16,7 +16,7 @@ use std::cell::RefCell;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 
 /// This run's layers in the store, which is the directory that keeps them on disk. The descriptors
@@ -82,7 +82,10 @@ impl Stored {
     pub fn descriptors(&mut self) -> Descriptors<'_> {
         let review = self.review.as_mut().map(|run| run.get_mut().descriptors());
         let mut all = review.unwrap_or_default();
-        (all.changed).extend(self.throwaway.iter().flat_map(Slot::descriptors));
+        for slot in &self.throwaway {
+            all.changed.push(slot.tree.0.as_fd());
+            all.stores.push(slot.store_descriptor());
+        }
         all
     }
 

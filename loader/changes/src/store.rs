@@ -117,9 +117,8 @@ impl Slot {
         self.store.path.join(&self.name)
     }
 
-    /// Its own directory and the store's.
-    pub(crate) fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
-        [self.tree.0.as_fd(), self.store.tree.0.as_fd()]
+    pub(crate) fn store_descriptor(&self) -> BorrowedFd<'_> {
+        self.store.tree.0.as_fd()
     }
 
     /// The lock lasts until every process that shares this descriptor has closed it.

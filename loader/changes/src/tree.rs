@@ -221,7 +221,8 @@ impl Tree {
             return Ok(None);
         };
         if dir.mode & 0o700 != 0o700 {
-            fchmodat(&self.0, name, Mode::S_IRWXU, FchmodatFlags::FollowSymlink)?;
+            // The scanner may not change modes, and no mode keeps it out. For others, the next step fails.
+            let _ = fchmodat(&self.0, name, Mode::S_IRWXU, FchmodatFlags::FollowSymlink);
         }
         Ok(Some(dir.inode))
     }

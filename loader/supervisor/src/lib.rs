@@ -10,8 +10,6 @@ mod linux;
 mod log;
 #[cfg(target_os = "macos")]
 mod macos;
-#[cfg(target_os = "linux")]
-mod output;
 mod variables;
 
 pub use gateway::stand_ins;

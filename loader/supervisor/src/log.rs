@@ -117,11 +117,16 @@ impl Log {
                 (&self.file).write_all(b"\n")?;
                 self.is_torn = false;
             }
-            // One call, so that the lines of several runs do not mix.
-            let written = (&self.file).write(line.as_bytes())?;
-            if let Err(error) = (&self.file).write_all(&line.as_bytes()[written..]) {
-                self.is_torn = self.take_back(written as u64).is_none();
-                return Err(error);
+            // One call as a rule, so that the lines of several runs do not mix.
+            let mut written = 0;
+            while written < line.len() {
+                match (&self.file).write(&line.as_bytes()[written..]) {
+                    Ok(count @ 1..) => written += count,
+                    failed => {
+                        self.is_torn = written > 0 && self.take_back(written as u64).is_none();
+                        return Err(failed.err().unwrap_or(io::ErrorKind::WriteZero.into()));
+                    }
+                }
             }
             self.waiting_bytes -= line.len();
             self.waiting.pop_front();

@@ -108,7 +108,12 @@ fn become_command(
     prctl::set_no_new_privs().step("forbid new privileges")?;
     let filter = &seccomp::tracing_filter(channel.as_raw_fd(), |call| is_traced(call, every_call));
     let hand_over = &|listener: BorrowedFd| channel.send_with(&(), Some(listener));
-    Listener { filter, hand_over }.install()?;
+    Listener {
+        filter,
+        wait_for_broker: &|| Ok(()),
+        hand_over,
+    }
+    .install()?;
     let error = command.exec();
     Err(Error::cannot_run(command.get_program().as_ref(), error))
 }

@@ -33,11 +33,14 @@ pub struct Supervision<'a> {
 /// The filter that reports calls to the broker, and how the broker gets to hear them.
 pub struct Listener<'a> {
     pub filter: &'a [libc::sock_filter],
+    /// Returns once the broker is confined and serving, so that no program starts in a run that is refused.
+    pub wait_for_broker: &'a dyn Fn() -> nix::Result<()>,
     pub hand_over: &'a dyn Fn(BorrowedFd) -> nix::Result<()>,
 }
 
 impl Listener<'_> {
     pub fn install(&self) -> Result<()> {
+        (self.wait_for_broker)().step("hear from the broker")?;
         let step = "have seccomp report calls (one listener per process tree)";
         let listener = sys::install_listener(self.filter).step(step)?;
         (self.hand_over)(listener.as_fd()).step("hand over the seccomp listener")

@@ -6,11 +6,12 @@ use super::landlock::{Ports, Ruleset};
 use super::seccomp::{Helper, helper_filter};
 use crate::job::Job;
 use landlock::AccessNet::{BindTcp, BindUdp, ConnectSendUdp, ConnectTcp};
-use nix::unistd::geteuid;
+use nix::unistd::{geteuid, setfsgid, setfsuid, setgroups};
 use sandbox_plan::error::{Result, Step};
 use sandbox_plan::{Access, Ip, Kind, Plan};
 use sandbox_sys::{self as sys, Capability};
 use std::os::fd::BorrowedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// What the C library reads to look up a name.
@@ -32,14 +33,15 @@ pub fn confine_gateway(plan: &Plan) -> Result<()> {
         allowed: Vec::new(),
     };
     let mut ruleset = Ruleset::new(plan.landlock, ports)?;
+    let owns_etc = stop_owning_etc()?;
     for file in RESOLVER_FILES.map(Path::new) {
         let Ok(real) = file.canonicalize() else {
             continue;
         };
         // A rule on a file ends when the host replaces that, as it does when the network changes.
-        // So the directory is granted, if it holds only what every user may read or the resolver's own.
+        // So its directory is granted where that is safe.
         match real.parent() {
-            Some(dir) if is_for_resolver(dir) => {
+            Some(dir) if is_for_resolver(dir, owns_etc) => {
                 ruleset.allow_at(dir, Kind::Directory, Access::Read)
             }
             _ => ruleset.allow_at(&real, Kind::File, Access::Read),
@@ -55,15 +57,28 @@ pub fn confine_gateway(plan: &Plan) -> Result<()> {
     restrict_calls(plan, Helper::Gateway, &[])
 }
 
-/// Root owns the keys in /etc, so it needs no capability to read them.
-fn is_for_resolver(dir: &Path) -> bool {
-    let managers = [
-        "/run/systemd/resolve",
-        "/run/NetworkManager",
-        "/run/resolvconf",
-        "/run/netconfig",
-    ];
-    managers.map(Path::new).contains(&dir) || (dir == Path::new("/etc") && !geteuid().is_root())
+/// Whether `dir` holds none of the user's files: it is the system's, or that of a network manager.
+fn is_for_resolver(dir: &Path, owns_etc: bool) -> bool {
+    let is_in_run =
+        dir.starts_with("/run") && dir != Path::new("/run") && !dir.starts_with("/run/user");
+    is_in_run || dir == Path::new("/mnt/wsl") || (dir == Path::new("/etc") && !owns_etc)
+}
+
+/// Root owns the keys in /etc, and needs no capability to read them. So it opens files as `nobody`
+/// from here on. Says whether it owns /etc all the same, as in a namespace that has no other user.
+fn stop_owning_etc() -> Result<bool> {
+    const NOBODY: u32 = 65534;
+    let owner = Path::new("/etc").metadata().map_or(0, |etc| etc.uid());
+    if geteuid().as_raw() != owner {
+        return Ok(false);
+    }
+    // Each of these returns the old id, whether or not it has set the new one.
+    let is_nobody = setgroups(&[]).is_ok()
+        && [(); 2].map(|()| setfsgid(NOBODY.into()))[1] == NOBODY.into()
+        && [(); 2].map(|()| setfsuid(NOBODY.into()))[1] == NOBODY.into();
+    // A change of ids resets this.
+    nix::sys::prctl::set_dumpable(false).step("protect the gateway")?;
+    Ok(!is_nobody)
 }
 
 /// The first half of the broker's confinement: the plan's grants, /proc, and the ports that it
@@ -97,18 +112,20 @@ pub fn confine_broker(plan: &Plan) -> Result<()> {
     restrict_calls(plan, Helper::Broker, in_namespace.as_slice())
 }
 
-/// Leaves this process the directories to `read` and to `change`, and no network. In a user
-/// namespace it can still open what the program has closed with `chmod`.
+/// Leaves this process the directories to `read` and to `change`, and no network. It may take
+/// the latter out of their `stores`, but can open nothing else there.
 pub fn confine_scanner(
     plan: &Plan,
     read: &[BorrowedFd],
     change: &[BorrowedFd],
+    stores: &[BorrowedFd],
     kept: &[Capability],
 ) -> Result<()> {
     let mut ruleset = Ruleset::new(plan.landlock, Ports::default())?;
     for (directories, access) in [(read, Access::Read), (change, Access::Write)] {
         (directories.iter()).try_for_each(|dir| ruleset.allow_directory(*dir, access))?;
     }
+    (stores.iter()).try_for_each(|store| ruleset.allow_removing_directories(*store))?;
     enter(ruleset)?;
     restrict_calls(plan, Helper::Scanner, kept)
 }

@@ -16,7 +16,7 @@ use sandbox_plan::platform::open_exact;
 use sandbox_plan::{Access, DNS_PORT, Grant, Ip, Kind, Plan, within};
 use sandbox_sys as sys;
 use std::io::IsTerminal;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 type Rights = BitFlags<AccessFs>;
@@ -87,8 +87,8 @@ impl Ruleset {
     }
 
     pub fn with_grants(mut self, plan: &Plan, job: &Job) -> Result<Ruleset> {
-        for (path, rights) in path_rules(plan) {
-            self.allow_rights_at(path, rights)?;
+        for (path, kind, rights) in path_rules(plan) {
+            self.allow_rights_at(path, kind, rights)?;
         }
         for fd in job.inherited.iter().filter_map(|fd| sys::inherited(*fd)) {
             let rights = reopening_rights(fd).step("look at an inherited descriptor")?;
@@ -100,17 +100,31 @@ impl Ruleset {
 
     /// `path` has no symlink.
     pub fn allow_at(&mut self, path: &Path, kind: Kind, access: Access) -> Result<()> {
-        self.allow_rights_at(path, rights(access) & possible_on(kind))
+        self.allow_rights_at(path, kind, rights(access) & possible_on(kind))
     }
 
     pub fn allow_directory(&mut self, directory: BorrowedFd, access: Access) -> Result<()> {
         (self.allow_rights(directory, rights(access))).step("grant a directory")
     }
 
-    fn allow_rights_at(&mut self, path: &Path, rights: Rights) -> Result<()> {
-        match open_exact(path) {
+    /// A directory is renamed before it is removed, and Landlock counts that as making one.
+    pub fn allow_removing_directories(&mut self, parent: BorrowedFd) -> Result<()> {
+        (self.allow_rights(parent, MakeDir | RemoveDir)).step("grant a directory")
+    }
+
+    fn allow_rights_at(&mut self, path: &Path, kind: Kind, rights: Rights) -> Result<()> {
+        let is_directory =
+            |file: &OwnedFd| Ok::<_, Errno>(fstat(file)?.st_mode & libc::S_IFMT == libc::S_IFDIR);
+        let was_file = matches!(kind, Kind::File | Kind::Special);
+        let opened = open_exact(path).and_then(|file| match was_file && is_directory(&file)? {
+            true => Err(Errno::EISDIR),
+            false => Ok(file),
+        });
+        match opened {
             // It has gone or changed since it was planned, or the view hides it: less is granted.
-            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP | Errno::EACCES) => Ok(()),
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EISDIR | Errno::ELOOP | Errno::EACCES) => {
+                Ok(())
+            }
             opened => {
                 (self.allow_rights(opened.step_at("grant", path)?, rights)).step_at("grant", path)
             }
@@ -152,11 +166,12 @@ fn possible_on(kind: Kind) -> Rights {
 }
 
 /// Each place once, without those whose rights a directory above has: every rule slows start-up.
-fn path_rules(plan: &Plan) -> Vec<(&Path, Rights)> {
+fn path_rules(plan: &Plan) -> Vec<(&Path, Kind, Rights)> {
     let mut rules = Vec::with_capacity(plan.grants.len() + 4);
     for Grant { place, access, .. } in &plan.grants {
         rules.push((
             place.path.as_path(),
+            place.kind,
             rights(*access) & possible_on(place.kind),
         ));
     }
@@ -167,9 +182,9 @@ fn path_rules(plan: &Plan) -> Vec<(&Path, Rights)> {
         .flat_map(|it| rights(*it))
         .collect();
     let private = plan.view.iter().flat_map(|view| &view.private);
-    rules.extend(private.map(|dir| (Path::new(*dir), in_private)));
-    rules.sort_unstable_by_key(|(path, _)| path.as_os_str());
-    rules.dedup_by(|(path, rights), (above, held)| {
+    rules.extend(private.map(|dir| (Path::new(*dir), Kind::Directory, in_private)));
+    rules.sort_unstable_by_key(|(path, ..)| path.as_os_str());
+    rules.dedup_by(|(path, _, rights), (above, _, held)| {
         if path.as_os_str() == above.as_os_str() {
             *held |= *rights;
         }

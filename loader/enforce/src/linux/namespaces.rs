@@ -97,8 +97,11 @@ fn is_turned_off(namespaces: CloneFlags) -> bool {
         (CloneFlags::CLONE_NEWNET, "net"),
     ];
     let limit = |kind| fs::read(format!("/proc/sys/user/max_{kind}_namespaces"));
+    let is = |kind, value: &str| limit(kind).is_ok_and(|it| it.trim_ascii() == value.as_bytes());
     let mut wanted = kinds.iter().filter(|(flag, _)| namespaces.contains(*flag));
-    wanted.any(|(_, kind)| limit(kind).is_ok_and(|limit| limit.trim_ascii() == b"0"))
+    // No count reaches this limit, which every inner namespace starts with. So an outer one forbids
+    // more, as Flatpak's does, or they are nested as deeply as they can be.
+    wanted.any(|(_, kind)| is(kind, "0")) || is(&"user", &i32::MAX.to_string())
 }
 
 /// For `sectool`: enters a user namespace, where no mode closes the user's own files.

@@ -105,7 +105,7 @@ fn serve(
         host_tree,
     } = calls;
     let is_explained = plan.is_explained;
-    let reporter = Reporter::new(job.log.is_some(), move |event| {
+    let reporter = Reporter::new(job.context.log.is_some(), move |event| {
         // A supervisor that has gone is noticed by the main thread.
         if events.send(&event).is_ok() && is_explained {
             let _ = events.receive();
@@ -119,8 +119,17 @@ fn serve(
 
     helpers::enter_broker_domain(plan, job, program.proxy_port)?;
     let (listeners, programs_end) = channel::<(), ()>()?;
+    let wait_for_broker = &|| programs_end.receive()?.ok_or(nix::errno::Errno::EPIPE);
     let hand_over = &|listener: BorrowedFd| programs_end.send_with(&(), Some(listener));
-    let parent = Parent::start(program, Some(Listener { filter, hand_over }), supervisor)?;
+    let parent = Parent::start(
+        program,
+        Some(Listener {
+            filter,
+            wait_for_broker,
+            hand_over,
+        }),
+        supervisor,
+    )?;
     drop(programs_end);
     kept.extend(host_tree.as_ref().map(HostTree::enter).transpose()?);
     helper::close_all_but(own(&parent).chain(kept).chain([listeners.as_raw_fd()]))?;
@@ -128,6 +137,7 @@ fn serve(
 
     let (context, proxy_port) = (&job.context, program.proxy_port);
     let serve_calls = move || {
+        listeners.notify(&()).step("let the program start")?;
         // Without a listener the program has not started, and its exit status says so.
         let Some((_, listener)) = listeners.receive_with().step("get the seccomp listener")? else {
             return Ok(());

@@ -75,7 +75,6 @@ fn serve(
     ca_bundle: Option<File>,
 ) -> Result<Infallible> {
     helper::identify_as(c"sandbox-gateway")?;
-    helper::die_with_parent()?;
     let (reporting, asking) = (shared.clone(), shared.clone());
     let reporter = Reporter::new(job.log.is_some(), move |event| {
         reporting.send(FromGateway::Event(event))

@@ -1,7 +1,9 @@
-//! What each process that the supervisor starts does first.
+//! What the helper processes have in common: their first steps, and how they are ended.
 
 use nix::sys::prctl;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
 use sandbox_enforce::descriptors;
 use sandbox_plan::Context;
 use sandbox_plan::error::{Result, Step};
@@ -15,6 +17,23 @@ const RESOLVER_VARIABLES: [&[u8]; 3] = [b"RES_OPTIONS", b"LOCALDOMAIN", b"HOSTAL
 pub fn identify_as(name: &CStr) -> Result<()> {
     prctl::set_name(name).step("name a helper")?;
     prctl::set_dumpable(false).step("protect a helper")
+}
+
+/// A child of this process. Dropping this kills and collects it, which spares a search of /proc.
+pub struct Process(pub Pid);
+
+impl Process {
+    pub fn kill(&self) {
+        // It fails only if the child has ended.
+        let _ = kill(self.0, Signal::SIGKILL);
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        let _ = waitpid(self.0, None);
+    }
 }
 
 pub fn die_with_parent() -> Result<()> {

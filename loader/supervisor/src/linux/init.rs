@@ -11,6 +11,7 @@ use super::network::{self, GatewayChannel};
 use super::parent::{Parent, Program, SupervisorChannel};
 use super::signals::Signals;
 use super::{helper, scanner};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::PollFlags;
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
@@ -45,7 +46,10 @@ pub struct Init<'a> {
 enum Child<'a> {
     /// Init is the program's parent itself.
     Program(Parent<'a>),
-    Broker(Channel<Proceed, Ending>),
+    Broker {
+        _process: helper::Process,
+        channel: Channel<Proceed, Ending>,
+    },
 }
 
 impl Init<'_> {
@@ -90,6 +94,7 @@ impl Init<'_> {
 
     fn prepare(&mut self) -> Result<()> {
         helper::identify_as(c"sandbox-init")?;
+        self.job.log = None;
         // The observer resolves the policy's paths again, and suggests lines with variables.
         let used = (self.plan.is_explained).then(|| decide::variables_used(&self.plan.policy));
         let used = used.unwrap_or_default();
@@ -153,7 +158,10 @@ impl Init<'_> {
             _ => self.proxy_port,
         };
         match gateway.receive().step("hear from the gateway")? {
-            Some(GatewayToInit::Ready) => Ok(proxy_port),
+            // From here on, a gateway that does not read its answers cannot hold up the clock.
+            Some(GatewayToInit::Ready) => fcntl(gateway, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))
+                .map(|_| proxy_port)
+                .step("reach the gateway"),
             _ => Err(Error::refused("the gateway did not start")),
         }
     }
@@ -168,19 +176,17 @@ impl Init<'_> {
             return Parent::start(program, None, parent).map(Child::Program);
         }
         let (channel, brokers_end) = channel()?;
-        if sys::fork(CloneFlags::empty())
-            .step("start the broker")?
-            .is_none()
-        {
+        let Some(pid) = sys::fork(CloneFlags::empty()).step("start the broker")? else {
             drop(channel);
             broker::run(program, brokers_end, parent, calls)
-        }
+        };
+        let _process = helper::Process(pid);
         // SIGKILL to the user's process group must leave one process to end the rest.
         if !self.has_pid_namespace() {
             nix::unistd::setsid().step("leave the process group")?;
         }
         channel.send(&Proceed).step("reach the broker")?;
-        Ok(Child::Broker(channel))
+        Ok(Child::Broker { _process, channel })
     }
 
     /// They count only in the run's user namespace.
@@ -254,21 +260,21 @@ impl Child<'_> {
     fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 2] {
         match self {
             Child::Program(parent) => parent.descriptors().map(Some),
-            Child::Broker(channel) => [Some(channel.as_fd()), None],
+            Child::Broker { channel, .. } => [Some(channel.as_fd()), None],
         }
     }
 
     fn timeout(&self) -> Option<Duration> {
         match self {
             Child::Program(parent) => parent.timeout(),
-            Child::Broker(_) => None,
+            Child::Broker { .. } => None,
         }
     }
 
     fn step(&mut self) -> Result<Option<Ending>> {
         match self {
             Child::Program(parent) => parent.step(),
-            Child::Broker(channel) if is_readable(channel.as_fd()) => {
+            Child::Broker { channel, .. } if is_readable(channel.as_fd()) => {
                 let ending = channel.receive().step("hear from the broker")?;
                 let killed = || {
                     Error::refused(
@@ -277,7 +283,7 @@ impl Child<'_> {
                 };
                 ending.ok_or_else(killed).map(Some)
             }
-            Child::Broker(_) => Ok(None),
+            Child::Broker { .. } => Ok(None),
         }
     }
 }

@@ -12,15 +12,16 @@ mod init;
 mod masks;
 mod messages;
 mod network;
+mod output;
 mod parent;
 mod scanner;
 mod signals;
 mod start;
 mod supervise;
 
-use crate::output::Output;
 use cleanup::Cleanup;
 use messages::Ending;
+use output::Output;
 use policy_format::Limit;
 use policy_format::text::escape;
 use sandbox_changes::overlay::Stored;
@@ -54,7 +55,7 @@ pub fn run(plan: &Plan, job: &mut Job, prepared: &Prepared) -> Result<u8, Stop> 
         deadline,
     )
     .and_then(|helpers| {
-        let output = output.insert(Output::new(job.log.as_ref(), deadline)?);
+        let output = output.insert(Output::new(job.log.as_ref())?);
         supervise::supervise(plan, job, helpers, &signals, output, &mut journal, started)
     });
     // If init was killed, its processes have come to this one.
@@ -65,7 +66,9 @@ pub fn run(plan: &Plan, job: &mut Job, prepared: &Prepared) -> Result<u8, Stop> 
         (Err(Stop::Failed(error)), Some(output)) => (Err(error).into(), None, output),
         (outcome, output) => {
             // Nothing has run.
-            output.into_iter().for_each(Output::finish);
+            output
+                .into_iter()
+                .for_each(|it| it.finish(&signals, deadline));
             scanner::close(plan, job, &mut stored, false, &[])
                 .into_iter()
                 .for_each(tell);
@@ -96,7 +99,11 @@ pub fn run(plan: &Plan, job: &mut Job, prepared: &Prepared) -> Result<u8, Stop> 
             "{path} appeared during the run, so {rule} did not protect it"
         ));
     }
-    output.finish();
+    // Whoever has ended the program by a signal does not want to wait.
+    output.finish(
+        &signals,
+        libc::WIFSIGNALED(status).then_some(started).or(deadline),
+    );
     if libc::WIFSIGNALED(status) {
         sys::reraise_signal(libc::WTERMSIG(status));
         return Ok(128 + libc::WTERMSIG(status) as u8);

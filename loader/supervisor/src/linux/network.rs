@@ -7,7 +7,7 @@ use nix::sys::socket::{
     setsockopt, socket, sockopt,
 };
 use policy_format::net::{Hosts, Range};
-use sandbox_plan::error::{Result, Step, tell};
+use sandbox_plan::error::{Result, Step};
 use sandbox_plan::{DNS_PORT, Network};
 use sandbox_sys::channel::Channel;
 use sandbox_sys::netlink::{LOOPBACK_INDEX, Netlink, attribute};
@@ -176,19 +176,17 @@ pub fn serve_socket_request(gateway: &GatewayChannel) -> bool {
         .is_ok()
 }
 
-/// The host's end of a `net.listen` port. A port that is taken means less access, so the run goes on.
-pub fn inbound(port: u16) -> Vec<TcpListener> {
-    match listen_on((Ipv4Addr::LOCALHOST, port).into()) {
-        Ok(v4) => Vec::from_iter(
-            [v4].into_iter()
-                .chain(listen_on((Ipv6Addr::LOCALHOST, port).into())),
-        ),
-        Err(errno) => {
-            let why = errno.desc();
-            tell(format_args!(
-                "warning: the host cannot reach net.listen = {port}: {why}"
-            ));
-            Vec::new()
-        }
-    }
+/// The host's ends of a `net.listen` port, or a warning. A port that is taken means less access, so
+/// the run goes on.
+pub fn inbound(port: u16) -> Result<Vec<TcpListener>, String> {
+    let v4 = listen_on((Ipv4Addr::LOCALHOST, port).into()).map_err(|errno| {
+        format!(
+            "warning: the host cannot reach net.listen = {port}: {}",
+            errno.desc()
+        )
+    })?;
+    Ok(Vec::from_iter(
+        [v4].into_iter()
+            .chain(listen_on((Ipv6Addr::LOCALHOST, port).into())),
+    ))
 }

@@ -52,11 +52,12 @@ fn confine(
     let Descriptors {
         read,
         changed,
+        stores,
         files,
     } = stored.descriptors();
-    let used = read.iter().chain(&changed).chain(&files);
+    let used = read.iter().chain(&changed).chain(&stores).chain(&files);
     helper::close_all_but(used.map(AsRawFd::as_raw_fd).chain([channel]))?;
-    helpers::confine_scanner(plan, &read, &changed, kept)
+    helpers::confine_scanner(plan, &read, &changed, &stores, kept)
 }
 
 fn failure(error: Error) -> Option<String> {

@@ -3,6 +3,7 @@
 use super::broker::CallService;
 use super::cleanup::Cleanup;
 use super::gateway::{self, GatewayArgs};
+use super::helper::Process;
 use super::init::Init;
 use super::messages::{
     FromGateway, FromInit, FromParent, Proceed, Reported, ToGateway, ToParent, channel,
@@ -34,11 +35,11 @@ pub struct Helpers {
     pub broker: Option<Channel<Reported, Event>>,
     pub gateway: Option<Gateway>,
     pub init_pid: Pid,
+    pub warnings: Vec<String>,
 }
 
-#[derive(Clone)]
 pub struct Gateway {
-    pub pid: Pid,
+    pub process: Process,
     pub channel: Arc<Channel<ToGateway, FromGateway>>,
 }
 
@@ -62,8 +63,9 @@ pub fn start(
     let ca_bundle = scratch::create(&plan.scratch);
     plan.scratch.paths().for_each(|path| cleanup.add(path));
     prctl::set_child_subreaper(true).step("adopt orphans")?;
+    let mut warnings = Vec::new();
     // It comes first, and sets itself up while the kernel makes the namespaces.
-    let (gateway, access) = start_gateway(plan, job, ca_bundle?)?.unzip();
+    let (gateway, access) = start_gateway(plan, job, ca_bundle?, &mut warnings)?.unzip();
     let access = access.unwrap_or_default();
     let cgroup = plan.cgroup.as_deref().map(|parent| {
         let dir = cgroup::path_in(parent);
@@ -92,6 +94,9 @@ pub fn start(
 
     let (identity, namespaces) = (Identity::current(), namespaces_for(plan));
     let Some(init_pid) = namespaces::fork_into(namespaces)? else {
+        // The gateway is not this process's to end.
+        let gateway =
+            gateway.map(|Gateway { process, channel }| (std::mem::forget(process), channel));
         drop((init, parent, broker, gateway));
         let init = Init {
             plan,
@@ -114,6 +119,7 @@ pub fn start(
         broker,
         gateway,
         init_pid,
+        warnings,
     })
 }
 
@@ -122,10 +128,15 @@ fn start_gateway(
     plan: &Plan,
     job: &mut Job,
     ca_bundle: Option<File>,
+    warnings: &mut Vec<String>,
 ) -> Result<Option<(Gateway, GatewayAccess)>> {
     let network = &plan.network;
     let inbound = network.listen.iter().filter(|_| network.ip == Ip::Private);
-    let inbound = Vec::from_iter(inbound.flat_map(|port| network::inbound(*port)));
+    let inbound = Vec::from_iter(
+        inbound
+            .flat_map(|port| network::inbound(*port).map_err(|it| warnings.push(it)))
+            .flatten(),
+    );
     if !network.has_gateway() && inbound.is_empty() {
         return Ok(None);
     }
@@ -157,7 +168,7 @@ fn start_gateway(
     };
     Ok(Some((
         Gateway {
-            pid,
+            process: Process(pid),
             channel: own_end.into(),
         },
         access,

@@ -6,10 +6,9 @@ use super::helper;
 use super::messages::{
     Ending, FromGateway, FromInit, FromParent, Proceed, Reported, ToGateway, ToParent,
 };
+use super::output::Output;
 use super::signals::{self, Signals};
 use super::start::{Gateway, Helpers};
-use crate::output::Output;
-use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use sandbox_enforce::{Job, Stop, descriptors};
 use sandbox_events::control::ControlSocket;
@@ -25,6 +24,8 @@ struct Supervisor<'a> {
     helpers: Helpers,
     journal: &'a mut Journal,
     audience: Audience<'a>,
+    /// The broker holds a call back until its event has been written.
+    is_broker_waiting: bool,
 }
 
 struct Audience<'a> {
@@ -60,6 +61,10 @@ pub fn supervise(
     nix::sys::prctl::set_dumpable(false).step("protect the supervisor")?;
     // Inside another sandbox there may be no Unix socket. Then nobody can be asked, which means no.
     let control = ControlSocket::of_run().ok();
+    helpers
+        .warnings
+        .iter()
+        .for_each(|warning| output.tell(warning));
     helpers.init.notify(&Proceed).step("reach the run's init")?;
     let audience = Audience {
         output,
@@ -70,11 +75,15 @@ pub fn supervise(
         helpers,
         journal,
         audience,
+        is_broker_waiting: false,
     };
 
     // Signals wait for the program, so that they are not lost if another plan must be tried.
     match run.hear_init()? {
-        FromInit::NoNamespaces(why) => return Err(Stop::NoNamespaces(Error::refused(why))),
+        FromInit::NoNamespaces(why) => {
+            let _ = waitpid(run.helpers.init_pid, None);
+            return Err(Stop::NoNamespaces(Error::refused(why)));
+        }
         FromInit::Ended(ending, review) => return Ok((run.finish(ending), review)),
         FromInit::Started => {}
     }
@@ -84,6 +93,11 @@ pub fn supervise(
 
     let mut has_parent = true;
     loop {
+        // While a writer lags behind, the helpers' events wait in their channels.
+        let backlog = output.backlog();
+        if backlog.is_none() {
+            run.confirm_report()?;
+        }
         let Helpers {
             init,
             parent,
@@ -94,10 +108,17 @@ pub fn supervise(
         let fds = [
             Some(init.as_fd()),
             has_parent.then(|| parent.as_fd()),
-            broker.as_ref().map(AsFd::as_fd),
-            gateway.as_ref().map(|it| it.channel.as_fd()),
+            broker
+                .as_ref()
+                .map(AsFd::as_fd)
+                .filter(|_| backlog.is_none()),
+            gateway
+                .as_ref()
+                .map(|it| it.channel.as_fd())
+                .filter(|_| backlog.is_none()),
             Some(signals.as_fd()),
             control.as_ref().map(AsFd::as_fd),
+            backlog,
         ];
         let [
             from_init,
@@ -106,6 +127,7 @@ pub fn supervise(
             from_gateway,
             has_signal,
             has_caller,
+            _,
         ] = wait_for(fds, None).step("wait for the run")?;
         while has_signal && let Some(signal) = signals.next()? {
             parent
@@ -169,13 +191,21 @@ impl Supervisor<'_> {
         match broker.receive().step("hear from the broker")? {
             Some(event) => {
                 self.journal.add(event, &self.audience);
-                if self.plan.is_explained {
-                    broker.notify(&Reported).step("reach the broker")?;
-                }
+                self.is_broker_waiting = self.plan.is_explained;
             }
             None => self.helpers.broker = None,
         }
         Ok(())
+    }
+
+    fn confirm_report(&mut self) -> Result<()> {
+        match (
+            std::mem::take(&mut self.is_broker_waiting),
+            &self.helpers.broker,
+        ) {
+            (true, Some(broker)) => broker.notify(&Reported).step("reach the broker"),
+            _ => Ok(()),
+        }
     }
 
     /// It is an error if the gateway has gone.
@@ -235,16 +265,16 @@ impl Supervisor<'_> {
     /// If the program `has_exited` by itself, the gateway first delivers what that had sent. Returns
     /// the reason that the gateway gives for failing, if it has.
     fn end_gateway(&mut self, has_exited: bool) -> Option<String> {
-        let Gateway { pid, channel } = self.helpers.gateway.clone()?;
+        let Gateway { process, channel } = self.helpers.gateway.take()?;
         let time = match has_exited && channel.send(&ToGateway::Finish).is_ok() {
             true => TIME_TO_FINISH * 2,
             false => Duration::ZERO,
         };
         let deadline = Instant::now() + time;
-        let failure = loop {
+        loop {
             let left = deadline.saturating_duration_since(Instant::now());
             if left.is_zero() || wait_for([Some(channel.as_fd())], Some(left)) != Ok([true]) {
-                let _ = kill(pid, Signal::SIGKILL);
+                process.kill();
             }
             match channel.receive() {
                 Ok(Some(FromGateway::Event(event))) => self.journal.add(event, &self.audience),
@@ -252,9 +282,6 @@ impl Supervisor<'_> {
                 Ok(Some(FromGateway::Failed(why))) => break Some(why),
                 Ok(None) | Err(_) => break None,
             }
-        };
-        let _ = kill(pid, Signal::SIGKILL);
-        let _ = waitpid(pid, None);
-        failure
+        }
     }
 }

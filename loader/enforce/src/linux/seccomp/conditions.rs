@@ -86,7 +86,9 @@ impl Conditions<'_> {
                 lacks(0, NAMESPACES).then(ALLOW, self.violation.clone())
             }
             "prlimit64" if !self.has_pid_namespace => is(0, &[0]).then(ALLOW, FORBID),
-            // Pid 1 there is the run's init. Limits that are set on the broker can only end the run.
+            // Pid 1 there is the run's init, and pid 2 its broker. A limit that reaches the broker
+            // through the id of one of its threads can only make it deny more.
+            "prlimit64" if self.has_listener => is(0, &[1, 2]).then(FORBID, ALLOW),
             "prlimit64" => is(0, &[1]).then(FORBID, ALLOW),
             // A filter cannot tell the run's processes from others, but -1 means all of them.
             "kill" if self.landlock < abi::SCOPES && !self.has_pid_namespace => {

@@ -23,7 +23,7 @@ const GATEWAY: &str = "socket connect accept4 listen bind shutdown getsockname g
 const BROKER: &str = "ioctl process_vm_readv pidfd_open pidfd_getfd getxattr openat2 access \
     faccessat faccessat2 getcwd socket connect listen getsockname getsockopt setsockopt sendto \
     wait4 kill getpgid";
-const SCANNER: &str = "openat2 fgetxattr mkdirat unlinkat renameat renameat2 fchmod fchmodat \
+const SCANNER: &str = "openat2 fgetxattr mkdirat unlinkat renameat renameat2 \
     fsync fdatasync ftruncate fallocate flock fstatfs prlimit64 copy_file_range sendfile";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
