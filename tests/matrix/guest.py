@@ -14,6 +14,7 @@ import disk
 import initramfs
 import packages
 import pod
+import selection
 from cells import CELLS, USER_ID, USERS, Cell
 from workspace import CACHE, HERE, ROOT
 
