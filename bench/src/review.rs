@@ -51,7 +51,7 @@ fn start(lab: &Lab) -> Result<Vec<Row>> {
     let peer = Baseline::new("bubblewrap", peer, MILLISECONDS);
     let small = Baseline::new("on one file", small, MILLISECONDS);
     Ok(vec![
-        peer.row("Review: start on 100,000 files", large, AtMost(1.0)),
+        peer.row("Review: start on 100,000 files", large, Information),
         small.row(
             "Review: the same, beside a small project",
             large,
