@@ -62,7 +62,10 @@ pub fn run(plan: &Plan, job: &mut Job, args: GatewayArgs) -> ! {
         inbound,
         ..Sockets::default()
     };
-    let Err(error) = serve(plan, job, &shared, init, sockets, ca_bundle);
+    // It stays open until the supervisor has the reason for a failure. Once it closes, init gives up,
+    // and this process is killed.
+    let init = Arc::new(init);
+    let Err(error) = serve(plan, job, &shared, init.clone(), sockets, ca_bundle);
     shared.fail(error)
 }
 
@@ -70,7 +73,7 @@ fn serve(
     plan: &Plan,
     job: &mut Job,
     shared: &Arc<Shared>,
-    init: ToInit,
+    init: Arc<ToInit>,
     mut sockets: Sockets,
     ca_bundle: Option<File>,
 ) -> Result<Infallible> {
