@@ -98,6 +98,7 @@ fn looks_confined() -> bool {
     nix::sys::prctl::get_no_new_privs() != Ok(false)
         || sys::has_seccomp_filter()
         || namespaces::apparmor_restricts()
+        || namespaces::limit_is("user", "0")
 }
 
 impl Host for Machine {

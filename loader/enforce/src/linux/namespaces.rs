@@ -96,12 +96,16 @@ fn is_turned_off(namespaces: CloneFlags) -> bool {
         (CloneFlags::CLONE_NEWPID, "pid"),
         (CloneFlags::CLONE_NEWNET, "net"),
     ];
-    let limit = |kind| fs::read(format!("/proc/sys/user/max_{kind}_namespaces"));
-    let is = |kind, value: &str| limit(kind).is_ok_and(|it| it.trim_ascii() == value.as_bytes());
     let mut wanted = kinds.iter().filter(|(flag, _)| namespaces.contains(*flag));
     // No count reaches this limit, which every inner namespace starts with. So an outer one forbids
     // more, as Flatpak's does, or they are nested as deeply as they can be.
-    wanted.any(|(_, kind)| is(kind, "0")) || is(&"user", &i32::MAX.to_string())
+    wanted.any(|(_, kind)| limit_is(kind, "0")) || limit_is("user", &i32::MAX.to_string())
+}
+
+/// Whether `value` is the number of namespaces of this `kind` that a user may have.
+pub(super) fn limit_is(kind: &str, value: &str) -> bool {
+    fs::read(format!("/proc/sys/user/max_{kind}_namespaces"))
+        .is_ok_and(|limit| limit.trim_ascii() == value.as_bytes())
 }
 
 /// For `sectool`: enters a user namespace, where no mode closes the user's own files.

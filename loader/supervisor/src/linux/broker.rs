@@ -72,9 +72,6 @@ fn serve(
     })?;
     helper::die_with_parent()?;
     nix::sys::prctl::set_child_subreaper(true).step("adopt orphans")?;
-    if init.receive().step("hear from the run's init")?.is_none() {
-        sys::exit(0)
-    }
     let own = |parent: &Parent| {
         parent
             .descriptors()
@@ -83,6 +80,7 @@ fn serve(
             .chain([init.as_raw_fd()])
     };
     let Some(calls) = calls else {
+        wait_for_init(init)?;
         let parent = Parent::start(program, None, supervisor)?;
         helper::close_all_but(own(&parent))?;
         sys::keep_capabilities(&[]).step("drop capabilities")?;
@@ -121,6 +119,7 @@ fn serve(
     let (listeners, programs_end) = channel::<(), ()>()?;
     let wait_for_broker = &|| programs_end.receive()?.ok_or(nix::errno::Errno::EPIPE);
     let hand_over = &|listener: BorrowedFd| programs_end.send_with(&(), Some(listener));
+    wait_for_init(init)?;
     let parent = Parent::start(
         program,
         Some(Listener {
@@ -162,6 +161,14 @@ fn serve(
         thread.step("start the broker's thread")?;
         follow(parent, init)
     })
+}
+
+/// Returns when init lets the program start.
+fn wait_for_init(init: &InitChannel) -> Result<()> {
+    match init.receive().step("hear from the run's init")? {
+        Some(Proceed) => Ok(()),
+        None => sys::exit(0),
+    }
 }
 
 fn report(plan: &Plan, brokering: &Brokering, call: Syscall) -> Report {

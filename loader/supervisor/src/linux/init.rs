@@ -122,7 +122,7 @@ impl Init<'_> {
         let watch = watch.transpose()?.flatten();
         scratch::write_summary(plan, &decide::summary(plan));
 
-        let proxy_port = self.start_gateway()?;
+        let proxy_port = self.open_proxy()?;
         let mut environment = crate::gateway::environment(plan, &self.job.context);
         if let Some(port) = proxy_port {
             crate::variables::point_at_proxy(&mut environment, &plan.network, port);
@@ -136,11 +136,6 @@ impl Init<'_> {
             environment,
             proxy_port,
         };
-        let proceed = self.supervisor.receive().step("hear from the supervisor")?;
-        proceed.ok_or(Error::refused("the supervisor is gone"))?;
-        self.supervisor
-            .send(&FromInit::Started)
-            .step("reach the supervisor")?;
         let child = self.start_child(&program, parent, calls)?;
         descriptors::release(self.job.inherited.iter().copied())?;
         sys::keep_capabilities(&self.needed_capabilities(watch.is_some()))
@@ -148,22 +143,29 @@ impl Init<'_> {
         self.watch(child, watch)
     }
 
-    /// Returns the proxy's port, once the gateway is confined.
-    fn start_gateway(&self) -> Result<Option<u16>> {
-        let Some(gateway) = &self.gateway else {
-            return Ok(None);
-        };
-        let proxy_port = match self.plan.network.ip {
-            Ip::Private => network::open_inside(&self.plan.network, gateway)?,
-            _ => self.proxy_port,
-        };
-        match gateway.receive().step("hear from the gateway")? {
-            // From here on, a gateway that does not read its answers cannot hold up the clock.
-            Some(GatewayToInit::Ready) => fcntl(gateway, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))
-                .map(|_| proxy_port)
-                .step("reach the gateway"),
-            _ => Err(Error::refused("the gateway did not start")),
+    /// Returns the proxy's port, if the run has one.
+    fn open_proxy(&self) -> Result<Option<u16>> {
+        match (&self.gateway, self.plan.network.ip) {
+            (Some(gateway), Ip::Private) => network::open_inside(&self.plan.network, gateway),
+            _ => Ok(self.proxy_port),
         }
+    }
+
+    /// Returns once the gateway is confined and the supervisor is ready. No program starts before.
+    fn wait_for_others(&self) -> Result<()> {
+        if let Some(gateway) = &self.gateway {
+            let message = gateway.receive().step("hear from the gateway")?;
+            if !matches!(message, Some(GatewayToInit::Ready)) {
+                return Err(Error::refused("the gateway did not start"));
+            }
+            // From here on, a gateway that does not read its answers cannot hold up the clock.
+            fcntl(gateway, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).step("reach the gateway")?;
+        }
+        let proceed = self.supervisor.receive().step("hear from the supervisor")?;
+        proceed.ok_or(Error::refused("the supervisor is gone"))?;
+        self.supervisor
+            .send(&FromInit::Started)
+            .step("reach the supervisor")
     }
 
     fn start_child<'p>(
@@ -173,6 +175,7 @@ impl Init<'_> {
         calls: Option<CallService>,
     ) -> Result<Child<'p>> {
         if self.has_pid_namespace() && calls.is_none() {
+            self.wait_for_others()?;
             return Parent::start(program, None, parent).map(Child::Program);
         }
         let (channel, brokers_end) = channel()?;
@@ -185,7 +188,9 @@ impl Init<'_> {
         if !self.has_pid_namespace() {
             nix::unistd::setsid().step("leave the process group")?;
         }
-        channel.send(&Proceed).step("reach the broker")?;
+        // The broker sets itself up meanwhile. If it has failed, its message says why.
+        self.wait_for_others()?;
+        channel.notify(&Proceed).step("reach the broker")?;
         Ok(Child::Broker { _process, channel })
     }
 

@@ -71,6 +71,8 @@ impl<'a> Parent<'a> {
         listener: Option<sandbox_enforce::Listener>,
         supervisor: SupervisorChannel,
     ) -> Result<Parent<'a>> {
+        // The program misses what the group was sent so far, so the supervisor's copies must reach it.
+        while program.signals.next()?.is_some() {}
         let Some(pid) = sys::fork(CloneFlags::empty()).step("start the program")? else {
             let proxy_port = program.proxy_port;
             let Err(error) = program.exec(Supervision {
