@@ -139,9 +139,10 @@ fn a_run_ends_when_one_of_them_is_killed_and_says_so() {
 #[test]
 fn killing_all_of_them_at_once_ends_the_run_only_with_a_pid_namespace() {
     check(CLEAN_END_IF_KILLED, |world| {
+        // The kernel sends SIGHUP to a group that loses its leader while a member is stopped.
         let mut run = world
             .under(SUPERVISED)
-            .sh("exec 3<&0; cat <&3 & echo started; wait")
+            .sh("trap '' HUP; exec 3<&0; cat <&3 & echo started; wait")
             .spawn();
         run.expect("started");
         let all = processes(&run);
@@ -155,5 +156,23 @@ fn killing_all_of_them_at_once_ends_the_run_only_with_a_pid_namespace() {
         gap();
         run.send("cat is still there");
         run.expect("cat is still there");
+    });
+}
+
+#[test]
+fn a_signal_to_the_process_group_during_their_start_reaches_the_program() {
+    check(TERMINAL, |world| {
+        // The gateway reads this pipe as it starts, and the program waits for the gateway.
+        world.unconfined("mkfifo ~/roots").assert_ok();
+        let run = world.under("net.allow = 'api.test'");
+        let run = run.env("SSL_CERT_FILE", &world.absolute("~/roots"));
+        let mut run = run.sh("read line").spawn();
+        eventually("init has started", || {
+            processes(&run).contains_key("sandbox-init")
+        });
+        run.signal_group(Signal::SIGTERM);
+        fs::write(world.path("~/roots"), "").unwrap();
+        run.expect_end_of_stdout();
+        run.finish().assert_killed_by(Signal::SIGTERM);
     });
 }

@@ -154,6 +154,11 @@ fn a_limit_that_an_outer_namespace_sets_means_a_host_without_namespaces() {
             cannot_run("it needs user namespaces");
         }
         let policy = world.policy(&format!("{SUPERVISED}\nfs.write = '.'\nfs.guard = 'kept'"));
+        world
+            .under(SUPERVISED)
+            .probe("print started")
+            .output()
+            .assert_value("started");
         // The inner namespace uses up the outer one's allowance, as in Flatpak.
         let script = format!(
             "echo 1 > /proc/sys/user/max_user_namespaces
