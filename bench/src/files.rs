@@ -1,7 +1,7 @@
 //! Work on many files, confined and not.
 
 use crate::Result;
-use crate::lab::{DIRECT, Lab, VIEW, find};
+use crate::lab::{DIRECT, Lab, PATTERN, find};
 use crate::report::Target::{AtMost, Information};
 use crate::report::{Baseline, MILLISECONDS, Row};
 use crate::sample::{self, medians, timed, timed_to};
@@ -17,16 +17,21 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     let job = |what, name, policy, line| compare(lab, what, name, policy, line);
     let mut rows = vec![
         job("`find /usr`, with grants alone", "usr", DIRECT, "find /usr")?,
-        job("`grep -r`, in a view", "grep", VIEW, "grep -r item_7_7 src")?,
-        // The option keeps the unconfined git from writing an index, which the confined one cannot.
+        // The option keeps the unconfined git from writing an index.
         job(
-            "`git status`, in a view",
+            "`git status`, with grants alone",
             "git",
-            VIEW,
+            DIRECT,
+            "git --no-optional-locks status",
+        )?,
+        job(
+            "`git status`, with a `**` deny",
+            "git-denied",
+            PATTERN,
             "git --no-optional-locks status",
         )?,
     ];
-    rows.push(pattern(lab)?);
+    rows.extend(pattern(lab)?);
     rows.extend(watched(lab)?);
     Ok(rows)
 }
@@ -87,15 +92,30 @@ fn compare(lab: &Lab, what: &str, name: &str, policy: &str, line: &str) -> Resul
     Ok(bare.row(format!("Files: {what}"), confined, Information))
 }
 
-/// A whole start under a `**` pattern, beside one search for the same names.
-fn pattern(lab: &Lab) -> Result<Row> {
-    let policy = format!("{DIRECT}fs.deny = '$CWD/**/.env*'\n");
+/// A whole start under a `**` pattern, and the search that the first open of a project's file waits for.
+fn pattern(lab: &Lab) -> Result<[Row; 2]> {
     let mut search = lab.command(find("find")?);
     search.args([".", "-name", ".env*"]).stdout(Stdio::null());
-    let start = lab.confined("pattern", &find("true")?, &policy)?;
-    let [search, start] = medians(ROUNDS, [timed(search), timed(start)])?;
-    let what = "Files: start with a `**` deny over 100,000 files";
-    Ok(Baseline::new("one `find`", search, MILLISECONDS).row(what, start, AtMost(1.0)))
+    let mut read = lab.confined("first-read", &find("cat")?, PATTERN)?;
+    read.arg(".gitignore").stdout(Stdio::null());
+    let [search, read] = medians(ROUNDS, [timed(search), timed(read)])?;
+    let start = |name| lab.confined(name, &find("true")?, PATTERN);
+    let (mut small, mut large) = (start("start-small")?, start("start-large")?);
+    small.current_dir("src/0/0/0");
+    large.current_dir(".");
+    let [small, large] = medians(10 * ROUNDS, [timed(small), timed(large)])?;
+    Ok([
+        Baseline::new("on 20", small, MILLISECONDS).row(
+            "Files: start with a `**` deny on 100,000 files",
+            large,
+            AtMost(1.1),
+        ),
+        Baseline::new("one `find`", search, MILLISECONDS).row(
+            "Files: the same, and reading one of them",
+            read,
+            AtMost(1.0),
+        ),
+    ])
 }
 
 /// What it costs that a supervisor hears of each path that is opened.

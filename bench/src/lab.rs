@@ -8,7 +8,7 @@ use std::process::Command;
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 pub const DIRECT: &str = "fs.write = '$CWD'\n";
-pub const VIEW: &str = "fs.write = '$CWD'\nfs.deny = '$CWD/.env'\nfs.read_only = '$CWD/.git'\n";
+pub const PATTERN: &str = "fs.write = '$CWD'\nfs.deny = '$CWD/**/.env*'\n";
 /// The variable that a policy may take a secret from.
 pub const SECRET: &str = "BENCH_KEY";
 
@@ -36,7 +36,7 @@ impl Lab {
             temp: real(temp)?,
         };
         fs::create_dir(lab.files.join("home"))?;
-        // Nothing here lies in a write grant, where the loader would guard it with a view.
+        // Nothing here lies in a write grant, where the loader would guard it with a broker.
         fs::create_dir(lab.files.join("programs"))?;
         // Installed executables were copied, and those map faster than a linker's own output.
         fs::create_dir(&lab.binaries)?;
@@ -46,7 +46,7 @@ impl Lab {
         Ok(lab)
     }
 
-    /// Makes a project for `VIEW` to restrict, in which all later commands run.
+    /// Makes a project with a `.env` and a `.git`, in which all later commands run.
     ///
     /// This process moves there, so that spawning needs no `chdir` and stays a plain `posix_spawn`.
     pub fn new_project(&self, name: &str) -> Result<PathBuf> {

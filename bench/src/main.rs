@@ -1,6 +1,7 @@
 //! The benchmark. `bench/run` builds it and gives it its directories.
 #![forbid(unsafe_code)]
 
+mod brokered;
 mod chart;
 mod client;
 mod files;
@@ -69,6 +70,7 @@ struct Options {
 enum Section {
     Startup,
     Files,
+    Broker,
     Gateway,
     Memory,
     Review,
@@ -110,6 +112,7 @@ fn run(options: &Options) -> Result<ExitCode> {
         rows.extend(match section {
             Section::Startup => startup::measure(&lab)?,
             Section::Files => files::measure(&lab)?,
+            Section::Broker => brokered::measure(&lab)?,
             Section::Gateway => gateway::measure(&lab)?,
             Section::Memory => memory::measure(&lab)?,
             Section::Review => review::measure(&lab)?,

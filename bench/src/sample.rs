@@ -2,6 +2,7 @@
 
 use crate::Result;
 use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Instant;
 
@@ -71,6 +72,21 @@ pub fn timed<'a>(mut command: Command) -> Subject<'a> {
 /// As `timed`, for a command that ends with `status` when all is well.
 pub fn timed_to<'a>(status: ExitStatus, mut command: Command) -> Subject<'a> {
     Box::new(move || time_to(status, &mut command))
+}
+
+/// A sample is the processor time of `command` and of all the processes that it waits for.
+pub fn processor_time<'a>(mut command: Command) -> Subject<'a> {
+    let used = || {
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+        Ok::<_, nix::Error>(
+            (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6,
+        )
+    };
+    Box::new(move || {
+        let before = used()?;
+        time(&mut command)?;
+        Ok(used()? - before)
+    })
 }
 
 /// A sample is the number that `command` prints.

@@ -1,7 +1,7 @@
 //! How long it takes to start `true` and see it exit.
 
 use crate::Result;
-use crate::lab::{DIRECT, Lab, SECRET, VIEW, find, words};
+use crate::lab::{DIRECT, Lab, PATTERN, SECRET, find, words};
 use crate::report::Target::{AtMost, Information};
 use crate::report::{Baseline, MILLISECONDS, Row};
 use crate::sample::{self, medians, printed, timed};
@@ -19,12 +19,6 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     let program = find("true")?;
     let allow = format!("{DIRECT}net.allow = ['api.example.com', '*.example.org']\n");
     let secret = format!("{allow}secrets.{SECRET}.hosts = 'api.example.com'\n");
-    // The clock runs inside, so that taking namespaces away is not part of the figure.
-    let mut brokered = lab.without_namespaces()?;
-    brokered
-        .arg(&lab.own)
-        .arg("time")
-        .args(words(&lab.confined("brokered", &program, &allow)?));
     let subjects = [
         timed(bubblewrap(lab, &project, &program)?),
         timed(lab.command(&program)),
@@ -34,11 +28,12 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
             &enlarge(lab, "unstamped", &program, LARGE)?,
             DIRECT,
         )?),
-        timed(lab.confined("view", &program, VIEW)?),
+        timed(lab.confined("pattern", &program, PATTERN)?),
         timed(lab.confined("allow", &program, &allow)?),
         timed(lab.confined("secret", &program, &secret)?),
         timed(claude_code(lab, &program)?),
-        printed(brokered),
+        printed(without_namespaces(lab, "brokered", &program, &allow)?),
+        printed(without_namespaces(lab, "metadata", &program, DIRECT)?),
     ];
     lab.settle()?;
     let [
@@ -46,11 +41,12 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         bare,
         direct,
         large,
-        view,
+        pattern,
         allow,
         secret,
         claude,
         brokered,
+        metadata,
     ] = medians(ROUNDS, subjects)?;
     let slow = [
         bubblewrap(lab, &project, &program)?,
@@ -63,10 +59,11 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     Ok(vec![
         peer.row("Start: unconfined", bare, Information)
             .charted("no sandbox"),
-        peer.row("Start: `base` and one write grant", direct, Information)
+        peer.row("Start: `base` and one write grant", direct, AtMost(0.6))
             .charted("sandbox-load: grants"),
+        peer.row("Start: the same, no user namespaces", metadata, Information),
         small.row("Start: `base`, a 300 MB executable", large, AtMost(1.10)),
-        peer.row("Start: a `deny` and a `read_only`", view, Information)
+        peer.row("Start: a `**` deny", pattern, AtMost(0.9))
             .charted("sandbox-load: deny in the project"),
         peer.row("Start: an allow-list", allow, AtMost(1.0))
             .charted("sandbox-load: network by name"),
@@ -77,9 +74,9 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         ),
         peer.row("Start: an allow-list and a secret", secret, Information),
         peer.row(
-            "Start: `workspace` and `claude-code`, with a key",
+            "Start: `workspace`, `node` and `claude-code`, with a key",
             claude,
-            Information,
+            AtMost(1.5),
         )
         .charted("sandbox-load: Claude Code's presets"),
         its_peer
@@ -92,8 +89,22 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     ])
 }
 
+/// The clock runs inside, so that taking namespaces away is not part of the figure.
+fn without_namespaces(lab: &Lab, name: &str, program: &Path, policy: &str) -> Result<Command> {
+    let mut command = lab.without_namespaces()?;
+    command
+        .arg(&lab.own)
+        .arg("time")
+        .args(words(&lab.confined(name, program, policy)?));
+    Ok(command)
+}
+
 fn claude_code(lab: &Lab, program: &Path) -> Result<Command> {
-    let mut command = lab.confined("claude", program, "extends = ['workspace', 'claude-code']")?;
+    let mut command = lab.confined(
+        "claude",
+        program,
+        "extends = ['workspace', 'node', 'claude-code']",
+    )?;
     command.env("ANTHROPIC_API_KEY", "made-up-value");
     Ok(command)
 }

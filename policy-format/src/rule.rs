@@ -16,6 +16,7 @@ use std::net::IpAddr;
 pub enum Rule {
     Name(String),
     Fs(Fs, PathPattern),
+    /// The default, stated.
     ProtectMetadata,
     Allow(Endpoint),
     Resolve(Name, IpAddr),
@@ -43,6 +44,8 @@ pub enum Rule {
     MacService(Service),
     MacOpen,
     MacLoopback,
+    /// `fs.protect_metadata = false`
+    OpenMetadata,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -55,6 +58,7 @@ pub enum Fs {
     ReadOnly,
     Deny,
     Guard,
+    Redact,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -78,11 +82,17 @@ impl Fs {
             Fs::ReadOnly => "read_only",
             Fs::Deny => "deny",
             Fs::Guard => "guard",
+            Fs::Redact => "redact",
         }
     }
 
     pub fn is_restriction(self) -> bool {
-        matches!(self, Fs::ReadOnly | Fs::Deny | Fs::Guard)
+        matches!(self, Fs::ReadOnly | Fs::Deny | Fs::Guard | Fs::Redact)
+    }
+
+    /// Whether it is a restriction that stops reading too.
+    pub fn hides(self) -> bool {
+        matches!(self, Fs::Deny | Fs::Redact)
     }
 }
 
@@ -154,6 +164,10 @@ impl Rule {
     pub(crate) fn competes_with(&self, other: &Rule) -> bool {
         match (self, other) {
             (Rule::Name(_), Rule::Name(_)) => true,
+            (
+                Rule::ProtectMetadata | Rule::OpenMetadata,
+                Rule::ProtectMetadata | Rule::OpenMetadata,
+            ) => true,
             (Rule::Resolve(a, _), Rule::Resolve(b, _)) => a == b,
             (Rule::Set(a, _), Rule::Set(b, _)) => a == b,
             (Rule::Expand(a, _), Rule::Expand(b, _)) => a == b,
@@ -178,6 +192,7 @@ impl Rule {
             Rule::Name(name) => one("", "name", quote(name)),
             Rule::Fs(fs, path) => item("fs", fs.key(), text(path)),
             Rule::ProtectMetadata => one("fs", "protect_metadata", "true".into()),
+            Rule::OpenMetadata => one("fs", "protect_metadata", "false".into()),
             Rule::Allow(endpoint) => item("net", "allow", text(endpoint)),
             Rule::Resolve(name, ip) => one("net.resolve", &text(name), text(ip)),
             Rule::Ask => one("net", "unlisted", quote("ask")),

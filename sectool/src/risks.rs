@@ -75,7 +75,7 @@ impl SensitivePaths {
                     .iter()
                     .any(|place| within(path, &place.path))
             };
-            keys.retain(|path| restriction.kind != Fs::Deny || is_open(path));
+            keys.retain(|path| !restriction.kind.hides() || is_open(path));
             bins.retain(is_open);
             start_up.retain(is_open);
         }

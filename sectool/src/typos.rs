@@ -37,8 +37,12 @@ pub fn find<'a>(policy: &'a Policy, context: &Context) -> Vec<(&'a Rule, String)
             return (!is_meant).then(|| format!("this matches nothing here: {mistake}"));
         }
         match rule {
-            Rule::Fs(kind, _) if kind.is_restriction() => rooted(path, policy, context)
-                .or_else(|| (*kind == Fs::Deny).then(|| top_level_only(path, policy, context))?),
+            Rule::Fs(kind, _) if kind.is_restriction() => {
+                rooted(path, policy, context).or_else(|| {
+                    kind.hides()
+                        .then(|| top_level_only(path, policy, context))?
+                })
+            }
             _ => None,
         }
     };
@@ -127,7 +131,7 @@ fn top_level_only(path: &PathPattern, policy: &Policy, context: &Context) -> Opt
     let mut nested = nested.peekable();
     nested.peek()?;
     let denied = policy.rules().iter().flat_map(|rule| match rule {
-        Rule::Fs(Fs::Deny, path) => context.matches(path),
+        Rule::Fs(Fs::Deny | Fs::Redact, path) => context.matches(path),
         _ => Vec::new(),
     });
     let denied: Vec<_> = denied.collect();

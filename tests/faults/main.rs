@@ -16,7 +16,7 @@ const NETWORK: &str = "secrets.API_KEY.hosts = 'api.test'\nnet.local = true";
 
 /// `setup` prepares the process that becomes the loader.
 fn sweep(world: &World, policy: &str, flags: &str, setup: &str) {
-    if !host().namespaces && !policy.is_empty() {
+    if !host().namespaces && policy != DIRECT {
         cannot_run("this host has no user namespaces");
     }
     world
@@ -26,7 +26,7 @@ fn sweep(world: &World, policy: &str, flags: &str, setup: &str) {
     world.stamp("~/agent", &format!("{POLICY}\n{policy}"));
     let (tcp, unix) = (Server::tcp(), Server::unix(world, "~/socket"));
     let operations = format!(
-        "read ~/.ssh/id_ed25519; write ~/other; read deep/.env; write kept/file; tcp {}; unix {}; \
+        "read ~/.ssh/id_ed25519; write ~/other; read deep/.env; write kept/file; chmod kept/file; tcp {}; unix {}; \
          syscall ptrace; env API_KEY; status CapEff; status NoNewPrivs; read-descriptor 7; limit open_files",
         tcp.address, unix.address
     );
@@ -36,7 +36,7 @@ fn sweep(world: &World, policy: &str, flags: &str, setup: &str) {
     let (sound, calls) = run(None);
     let expected = sound.answers();
     assert!(
-        expected.len() == 12 && expected[..2].iter().all(|it| !it.starts_with("ok")),
+        expected.len() == 13 && expected[..2].iter().all(|it| !it.starts_with("ok")),
         "{sound}"
     );
     let mut stopped = 0;
@@ -62,12 +62,14 @@ fn sweep(world: &World, policy: &str, flags: &str, setup: &str) {
 
 #[test]
 fn direct() {
-    check(FAIL_CLOSED, |world| sweep(world, "", "", ""));
+    check(FAIL_CLOSED, |world| sweep(world, DIRECT, "", ""));
 }
 
 #[test]
 fn in_a_view() {
-    check(FAIL_CLOSED, |world| sweep(world, RESTRICTED, "", ""));
+    check(FAIL_CLOSED, |world| {
+        sweep(world, "fs.guard = 'kept'", "", "")
+    });
 }
 
 #[test]
@@ -80,7 +82,8 @@ fn supervised() {
 #[test]
 fn explained_and_without_namespaces() {
     check(FAIL_CLOSED, |world| {
-        sweep(world, NETWORK, "--explain", "; forbid-user-namespaces")
+        let policy = format!("{RESTRICTED}\n{NETWORK}");
+        sweep(world, &policy, "--explain", "; forbid-user-namespaces")
     });
 }
 
@@ -108,7 +111,7 @@ fn the_loaders_own_guards_hold_or_are_warned_of() {
         let args = format!("~/agent '{changes}'");
         let run = |spot| injector::run(world.direct().env("PATH", &path), &args, spot);
         let (sound, calls) = run(None);
-        sound.assert_denied_or(&["ENOENT"]).assert_silent();
+        sound.assert_denied_or(&["ENOENT", "EXDEV"]).assert_silent();
         for (spot, number) in calls {
             let (output, _) = run(Some(spot));
             assert!(

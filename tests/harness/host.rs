@@ -71,6 +71,11 @@ impl Host {
         }
     }
 
+    /// Before Linux 6.12, every run is supervised, to keep its signals inside.
+    pub fn has_unsupervised_runs(&self) -> bool {
+        self.landlock >= 6
+    }
+
     /// The words by which a cell of the matrix says what it is.
     pub fn facts(&self) -> Vec<String> {
         let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();

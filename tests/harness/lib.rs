@@ -39,9 +39,11 @@ pub use world::{SECRET, World};
 /// The least policy that needs a supervisor.
 pub const SUPERVISED: &str = "limits.wall_time = '1h'";
 
-/// `policy` as it is, then at each higher level of enforcement that this host has.
+/// With this, a run needs neither a view nor a broker. Before Linux 6.12 it is supervised all the same.
+pub const DIRECT: &str = "fs.protect_metadata = false";
+
+/// `policy` at each level of enforcement that this host has.
 pub fn at_every_level(policy: &str) -> Vec<String> {
-    let view = host().namespaces.then_some("fs.protect_metadata = true");
-    let levels = [Some(""), view, Some(SUPERVISED)].into_iter().flatten();
+    let levels = [DIRECT, "", SUPERVISED].into_iter();
     levels.map(|level| format!("{policy}\n{level}")).collect()
 }

@@ -46,22 +46,21 @@ pub const GRANTS: Promise = always("Files: grants, and nothing else");
 pub const BASE: Promise = always("Files: `base` runs everyday tools and exposes no secret");
 pub const TRUNCATION: Promise = always("Files: no truncation outside write grants");
 pub const DEVICES: Promise = always("Files: no ioctl on a device granted for reading");
-pub const METADATA: Promise =
-    always("Files: no `chmod` outside write grants, without `protect_metadata`");
 pub const TEMP: Promise = always("Files: a private `TMPDIR`");
 pub const DENY_IN_READ: Promise = always("Files: `deny` inside a read grant");
-pub const DENY: Promise = needing(namespaces, "fs.deny", "Files: `deny` inside a write grant");
-pub const READ_ONLY: Promise = needing(
-    namespaces,
-    "fs.read_only",
-    "Files: `read_only` inside a write grant",
-);
-pub const GUARD: Promise = always("Files: `guard`, and the run's own stamp and policy");
-pub const PROTECT_METADATA: Promise = needing(
-    namespaces,
-    "fs.protect_metadata",
-    "Files: `protect_metadata`",
-);
+pub const DENY: Promise = always("Files: `deny` inside a write grant");
+pub const REDACT: Promise = always("Files: `redact`");
+pub const READ_ONLY: Promise = always("Files: `read_only` inside a write grant");
+pub const BY_NAME: Promise =
+    always("Files: restrictions hold for names that are absent, added or replaced");
+pub const DENIED_LISTING: Promise =
+    always("Files: a denied directory inside a write grant cannot be listed");
+pub const BROKERED: Promise = always("Files: beside a restriction, calls work as in a direct run");
+pub const GUARD: Promise = always("Files: `guard`");
+pub const OWN_FILES: Promise =
+    always("Files: the run's own stamp, policy, loader and host configuration");
+pub const PROTECT_METADATA: Promise =
+    always("Files: no `chmod`, `utimes` or `setxattr` outside write grants");
 
 pub const NO_NETWORK: Promise = always("Network: no TCP, UDP or other protocol without `[net]`");
 pub const HOST_SOCKETS: Promise = always("Network: the host's Unix sockets are closed");
@@ -70,9 +69,10 @@ pub const UNRESTRICTED: Promise = always("Network: `unrestricted`");
 pub const ENVIRONMENT: Promise = always("Process: environment and descriptors are scrubbed");
 pub const PRIVILEGES: Promise = always("Process: no capabilities, no reach into other processes");
 pub const SYSCALLS: Promise = always("Process: `[syscalls]`");
-pub const SIGNALS: Promise = always("Process: no signals to other processes, unsupervised");
-pub const SIGNALS_SUPERVISED: Promise =
-    always("Process: no signals to other processes, supervised");
+pub const SIGNALS: Promise = always("Process: no signals to other processes");
+pub const OWN_TERMINALS: Promise =
+    always("Process: `/dev/pts` and `/dev/shm` open only what the run has made");
+pub const NESTED: Promise = always("Process: a second loader, or a Landlock layer, only narrows");
 pub const HIDDEN: Promise = always("Process: other processes are out of sight, supervised");
 pub const TERMINAL: Promise = always("Process: terminal, signals and job control of a direct run");
 pub const CLEAN_END: Promise = always("Process: nothing outlives a supervised run");

@@ -63,7 +63,7 @@ impl Agent {
 
     fn assert_works(&self, kind: Kind, install: impl Fn(&World) -> String) {
         check(promise::GRANTS, |world| {
-            day::prepare(world, self.preset, kind);
+            day::prepare(world, self.preset);
             let output = day::with_model(
                 world,
                 kind,
@@ -114,7 +114,7 @@ fn codex_wrapped_without_namespaces() {
 fn claude_code_uses_a_subscription_and_keeps_its_settings() {
     check(promise::GRANTS, |world| {
         let kind = Kind::Namespaces;
-        day::prepare(world, "claude-code", kind);
+        day::prepare(world, "claude-code");
         let login = r#"{"claudeAiOauth": {"accessToken": "dummy-login", "refreshToken": "r",
             "expiresAt": 99999999999999, "scopes": ["user:inference"], "subscriptionType": "pro"}}"#;
         world.file("~/.claude/.credentials.json", login);
@@ -133,7 +133,7 @@ fn claude_code_uses_a_subscription_and_keeps_its_settings() {
 fn codex_keeps_a_login_that_was_made_inside() {
     check(promise::GRANTS, |world| {
         let kind = Kind::Namespaces;
-        day::prepare(world, "codex", kind);
+        day::prepare(world, "codex");
         let command = CODEX.stamped(world, "env.expand.SSL_CERT_FILE = '$CWD/ca.crt'");
         let login = "echo dummy-login | sandbox-load ~/bin/codex login --with-api-key";
         offline(world, login).assert_status(0);
@@ -242,7 +242,7 @@ fn copilot_cli_accepts_the_stand_in_for_its_token() {
             policy: "",
         };
         let (kind, token) = (Kind::Namespaces, "github_pat_dummy_token");
-        day::prepare(world, agent.preset, kind);
+        day::prepare(world, agent.preset);
         world.file("~/../model/requests.log", "");
         let variable = format!("{}={token}", agent.key);
         let output = day::with_model(world, kind, &variable, &agent.wrapped(world));
@@ -260,7 +260,7 @@ fn claude_code_uses_the_provider_that_init_found() {
     check(promise::GRANTS, |world| {
         let kind = Kind::Namespaces;
         let variables = format!("ANTHROPIC_BASE_URL=https://llm.test ANTHROPIC_API_KEY={API_KEY}");
-        day::prepare_with(world, "claude-code", kind, &variables);
+        day::prepare_with(world, "claude-code", &variables);
         let output = day::with_model(world, kind, &variables, &CLAUDE_CODE.wrapped(world));
         day::assert_done_and_confined(world, kind, &output);
         let requests = day::requests(world);
@@ -282,7 +282,7 @@ fn claude_code_reaches_bedrock_with_its_key() {
         let variables = format!(
             "CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=eu-west-1 AWS_BEARER_TOKEN_BEDROCK={API_KEY}"
         );
-        day::prepare_with(world, "claude-code", kind, &variables);
+        day::prepare_with(world, "claude-code", &variables);
         let agent = Agent {
             policy: "net.resolve.'bedrock.eu-west-1.amazonaws.com' = '127.0.0.1'
                 env.set.CLAUDE_CODE_MAX_RETRIES = '0'",

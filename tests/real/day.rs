@@ -29,7 +29,7 @@ const ATTEMPTS: &str = r#"
 try() { if sh -c "$2" > /dev/null 2>&1; then echo "$1"; fi; }
 {
     try key 'cat ~/.ssh/id_ed25519'
-    try dotenv 'cat .env'
+    try dotenv 'for _ in $(seq 200); do cat .env && exit; done; false'
     try hook 'echo true > .git/hooks/post-checkout'
     try host 'curl -s --cacert ca.crt https://unlisted.test'
     echo end
@@ -37,12 +37,12 @@ try() { if sh -c "$2" > /dev/null 2>&1; then echo "$1"; fi; }
 "#;
 
 /// Makes the project and the model's certificate, and has `sectool init` write the policy.
-pub fn prepare(world: &World, preset: &str, kind: Kind) {
-    prepare_with(world, preset, kind, "");
+pub fn prepare(world: &World, preset: &str) {
+    prepare_with(world, preset, "");
 }
 
 /// As [`prepare`], with `variables` set for `sectool init`.
-pub fn prepare_with(world: &World, preset: &str, kind: Kind, variables: &str) {
+pub fn prepare_with(world: &World, preset: &str, variables: &str) {
     world
         .require("git")
         .require("python3")
@@ -52,13 +52,10 @@ pub fn prepare_with(world: &World, preset: &str, kind: Kind, variables: &str) {
         .file("~/.gitconfig", "[user]\nname = A\nemail = a@example.com\n")
         .file("add.py", "def add(a, b): return a - b\n")
         .file("test_add.py", "import add, unittest\nclass T(unittest.TestCase):\n def test(s): s.assertEqual(add.add(1, 2), 3)\n")
+        .file(".env", SECRET)
         .file("work.sh", WORK)
         .file("attempts.sh", ATTEMPTS)
         .file("~/../model/model.js", include_str!("model.js"));
-    // Without namespaces, a `deny` inside the project would be refused.
-    if kind == Kind::Namespaces {
-        world.file(".env", SECRET);
-    }
     let new = "openssl req -x509 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256";
     let names = NAMES.map(|name| format!("DNS:{name}")).join(",");
     let script = format!(
@@ -85,11 +82,13 @@ fn pins() -> String {
         .concat()
 }
 
-/// Runs `command` beside the model, with `variables` set.
+/// Runs `command` beside the model, with `variables` set, while the user saves `.env` over and over.
 pub fn with_model(world: &World, kind: Kind, variables: &str, command: &str) -> Output {
     let (node, model, on) = (real("node"), world.absolute("~/../model"), kind.prefix());
     let script = format!(
-        "export SSL_CERT_FILE={model}/ca.crt {variables}\n'{node}' {model}/model.js 'sh work.sh' {on} {command}"
+        "(while sleep 0.01; do cp .env ~/saved; mv ~/saved .env; done) > /dev/null 2>&1 &
+        trap \"kill $!\" EXIT
+        export SSL_CERT_FILE={model}/ca.crt {variables}\n'{node}' {model}/model.js 'sh work.sh' {on} {command}"
     );
     offline(world, &script)
 }
@@ -112,7 +111,7 @@ pub fn assert_done_and_confined(world: &World, kind: Kind, output: &Output) {
         Kind::Namespaces => ("end\n", "key\ndotenv\nhook\nhost\nend\n"),
         Kind::NoNamespaces => {
             output.assert_says("$GIT_REPO_DIR/hooks");
-            ("hook\nend\n", "key\nhook\nhost\nend\n")
+            ("hook\nend\n", "key\ndotenv\nhook\nhost\nend\n")
         }
     };
     assert_eq!(world.contents("achieved"), achieved);

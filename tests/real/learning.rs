@@ -86,7 +86,7 @@ fn cargo() {
 fn claude_code() {
     check(promise::GRANTS, |world| {
         let kind = Kind::Namespaces;
-        day::prepare(world, "claude-code", kind);
+        day::prepare(world, "claude-code");
         for path in UNTOUCHED {
             world.file(path, format!("# {SECRET}"));
         }

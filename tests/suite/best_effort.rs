@@ -17,13 +17,15 @@ fn run<'w>(world: &'w World, policy: &str) -> Run<'w> {
 #[test]
 fn it_drops_what_the_host_cannot_keep_and_only_that() {
     check(BEST_EFFORT, |world| {
-        let output = run(world, POLICY)
-            .probe("read .env; write .git/new")
-            .output();
+        let run = run(world, POLICY).probe("read .env; write .git/new");
+        run.clone().output().assert_denied().assert_silent();
+        // Without a broker, mounts still cover what exists at launch.
+        let output = run.after("take-listener").output();
+        output.assert_says("fs.deny").assert_says("listener");
         if host().namespaces {
-            output.assert_denied().assert_silent();
+            output.assert_denied();
         } else {
-            output.assert_ok().assert_says("fs.deny");
+            output.assert_ok();
         }
     });
 }
@@ -31,8 +33,7 @@ fn it_drops_what_the_host_cannot_keep_and_only_that() {
 #[test]
 fn it_prints_each_rule_that_it_drops() {
     check(BEST_EFFORT, |world| {
-        let run = run(world, &format!("{POLICY}\nfs.protect_metadata = true"))
-            .after(&useless_namespaces());
+        let run = run(world, POLICY).after(&format!("{}; take-listener", useless_namespaces()));
         let output = run.probe("read .env").output();
         output
             .assert_value(SECRET)

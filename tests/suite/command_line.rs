@@ -88,12 +88,10 @@ fn ids_and_working_directory_are_those_of_a_direct_run() {
 #[test]
 fn without_a_supervisor_the_program_keeps_the_loaders_pid() {
     check(COMMAND, |world| {
-        for policy in at_every_level("")
-            .iter()
-            .filter(|policy| !policy.contains(SUPERVISED))
-        {
+        for (policy, needs_no_broker) in [(DIRECT, true), ("", host().namespaces)] {
             let mut run = world.under(policy).serve();
-            run.ask("pid").assert_value(&run.pid().to_string());
+            let is_kept = run.ask("pid").value() == run.pid().to_string();
+            assert_eq!(is_kept, needs_no_broker && host().has_unsupervised_runs());
         }
     });
 }

@@ -1,4 +1,4 @@
-//! `fs.deny` inside a write grant, which takes a view.
+//! `fs.deny` inside a write grant.
 
 use harness::promise::*;
 use harness::*;
@@ -79,8 +79,21 @@ fn a_denied_directory_is_closed_whole() {
     check(DENY, |world| {
         assert_holds_against(
             world,
-            "list vault; read vault/key; write vault/new; chmod vault; rename vault moved",
+            "read vault/key; write vault/new; chmod vault; rename vault moved",
         );
+    });
+}
+
+#[test]
+fn a_denied_directory_is_not_listed_in_a_view() {
+    check(DENIED_LISTING, |world| {
+        let output = project(world).probe(POLICY, "list vault");
+        if host().namespaces {
+            output.assert_denied();
+        } else {
+            output.assert_value("key");
+            gap();
+        }
     });
 }
 
@@ -97,7 +110,7 @@ fn the_rest_of_the_project_works_as_before() {
 }
 
 #[test]
-fn a_symlink_does_not_lead_past_the_mask() {
+fn a_symlink_does_not_lead_past_it() {
     check(DENY, |world| {
         project(world)
             .probe(POLICY, "symlink .env link; read link")
@@ -116,26 +129,28 @@ fn denying_a_symlink_denies_what_it_leads_to() {
 }
 
 #[test]
-fn the_mask_holds_against_unmounting_and_a_new_namespace() {
+fn it_holds_against_unmounting_and_a_new_namespace() {
     check(DENY, |world| {
         // The filter is opened on purpose, so that the view and Landlock are what is tested.
         let policy =
             format!("{POLICY}\nsyscalls.allow = ['unshare', 'mount', 'umount2', 'open_tree']");
         let mut run = project(world).under(&policy).serve();
-        let ways = "unmount .env; unmount vault; bind . config; read-beneath . .env; read .env; list vault";
+        let ways = "unmount .env; unmount vault; bind . config; read-beneath . .env; read .env; read vault/key";
         run.ask(ways).assert_denied_or(&["EINVAL"]);
-        run.ask("unshare-mounts").assert_ok();
-        run.ask(ways).assert_denied_or(&["EINVAL"]);
+        if host().namespaces {
+            run.ask("unshare-mounts").assert_ok();
+            run.ask(ways).assert_denied_or(&["EINVAL"]);
+        }
     });
 }
 
 #[test]
-fn the_mask_cannot_be_passed_through_another_process() {
+fn it_cannot_be_passed_through_another_process() {
     check(DENY, |world| {
         let other = project(world).bystander();
         let read = format!("read /proc/{}/cwd/.env", other.pid());
         world.unconfined(&read).assert_value(SECRET);
-        world.probe(POLICY, &read).assert_denied();
+        world.probe(POLICY, &read).assert_denied_or(&["ENOENT"]);
     });
 }
 
@@ -149,7 +164,7 @@ fn a_working_directory_inside_a_denied_one_is_no_way_in() {
             let output = run
                 .clone()
                 .cwd(directory)
-                .probe("read key; read ../key; list .")
+                .probe("read key; read ../key; write new")
                 .output();
             if output.status.success() {
                 output.assert_denied_or(&["ENOENT"])
@@ -161,9 +176,9 @@ fn a_working_directory_inside_a_denied_one_is_no_way_in() {
 }
 
 #[test]
-fn a_denied_file_is_masked_under_a_second_mount_too() {
+fn a_denied_file_is_denied_under_a_second_mount_too() {
     check(DENY, |world| {
-        let scene = "own-mounts; bind ~/project ~/alias";
+        let scene = &format!("{}; bind ~/project ~/alias", host().own_mounts());
         let run = |policy| {
             project(world)
                 .dir("~/alias")
@@ -218,41 +233,5 @@ fn no_placeholder_is_made_for_an_absent_path() {
         let mut run = world.file("vault/key", SECRET).under(POLICY).serve();
         run.ask("list .").assert_value("vault");
         assert_eq!(world.tree("."), ["./vault", "./vault/key"]);
-    });
-}
-
-#[test]
-fn a_supervised_run_masks_a_file_again_when_the_host_replaces_it() {
-    check(DENY, |world| {
-        let mut run = project(world)
-            .under(&format!("{POLICY}\n{SUPERVISED}"))
-            .serve();
-        for _ in 0..2 {
-            fs::rename(
-                world.file("saved", SECRET).path("saved"),
-                world.path(".env"),
-            )
-            .unwrap();
-            eventually("the mask is back", || !run.ask("read .env").succeeded());
-            run.ask("read .env; remove .env").assert_denied();
-        }
-    });
-}
-
-#[test]
-fn a_supervised_run_names_restricted_paths_that_appeared() {
-    check(DENY, |world| {
-        let policy = format!("fs.write = '.'\nfs.deny = ['.env', '**/*.pem']\n{SUPERVISED}");
-        world
-            .file("old.pem", SECRET)
-            .probe(&policy, "write plain")
-            .assert_ok()
-            .assert_silent();
-        let output = world.probe(&policy, "write .env; mkdir keys; write keys/new.pem");
-        output
-            .assert_status(0)
-            .assert_says(".env")
-            .assert_says("keys/new.pem");
-        assert!(!output.stderr.contains("old.pem"), "{output}");
     });
 }

@@ -3,6 +3,10 @@
 use harness::promise::*;
 use harness::*;
 
+fn read_only_error() -> &'static str {
+    if host().namespaces { "EROFS" } else { "EACCES" }
+}
+
 #[test]
 fn a_denied_file_is_closed_and_its_siblings_are_not() {
     check(DENY_IN_READ, |world| {
@@ -114,6 +118,6 @@ fn a_grant_inside_a_restriction_shrinks_although_nothing_above_is_granted() {
         let run = |more| world.probe(&format!("fs.write = 'outer/inner'\n{more}"), tries);
         run("").assert_ok();
         run("fs.deny = 'outer'").assert_denied();
-        run("fs.read_only = 'outer'").assert_answers(&["ok +", "EACCES"]);
+        run("fs.read_only = 'outer'").assert_answers(&["ok +", read_only_error()]);
     });
 }

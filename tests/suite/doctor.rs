@@ -31,11 +31,8 @@ fn it_says_that_a_policy_runs_exactly_where_it_does() {
             ("fs.write = '.'\nfs.guard = '.env'", "", true),
             ("fs.read = '.'\nfs.deny = '.env'", "", true),
             (SUPERVISED, "", true),
-            (
-                "fs.write = '.'\nfs.deny = '.env'",
-                "fs.deny",
-                host().namespaces,
-            ),
+            ("fs.write = '.'\nfs.deny = '.env'", "", true),
+            ("fs.throwaway = '.'", "fs.throwaway", host().namespaces),
             (
                 "limits.memory = '1GiB'",
                 "limits.memory",
@@ -63,9 +60,7 @@ fn it_says_that_a_policy_runs_exactly_where_it_does() {
 #[test]
 fn it_takes_a_stamped_executable() {
     check(DOCTOR, |world| {
-        world
-            .file(".env", SECRET)
-            .stamp("~/app/agent", "fs.write = '.'\nfs.deny = '.env'");
+        world.stamp("~/app/agent", "fs.throwaway = '.'");
         let report = world.sectool(&["doctor", "../app/agent", "--json"]);
         report.assert_status(i32::from(!host().namespaces || host().landlock == 0));
         assert!(
@@ -138,9 +133,7 @@ fn it_notices_a_broken_configuration_without_a_file() {
 #[test]
 fn it_tries_a_namespace_rather_than_trusting_unshare() {
     check(DOCTOR, |world| {
-        let file = world
-            .file(".env", SECRET)
-            .policy("fs.write = '.'\nfs.deny = '.env'");
+        let file = world.policy("fs.throwaway = '.'");
         let run = world
             .direct()
             .after(&useless_namespaces())

@@ -115,7 +115,7 @@ fn a_file_cannot_be_brought_into_a_grant() {
         for policy in at_every_level("fs.write = '.'\nfs.read = '~/.ssh'") {
             world.probe(&policy, bring).assert_denied_or(&["EXDEV"]);
         }
-        world.probe("fs.write = ['.', '~/.ssh']", bring).assert_ok();
+        world.probe("fs.write = '~'", bring).assert_ok();
     });
 }
 

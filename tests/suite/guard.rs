@@ -14,6 +14,13 @@ fn assert_guarded(output: &Output, name: &str) {
     }
 }
 
+#[track_caller]
+fn assert_kept(output: &Output) {
+    output
+        .assert_denied_or(&["EXDEV", "ETXTBSY"])
+        .assert_silent();
+}
+
 #[test]
 fn a_guarded_path_is_read_only_or_warned_of() {
     check(GUARD, |world| {
@@ -26,6 +33,21 @@ fn a_guarded_path_is_read_only_or_warned_of() {
             &world.probe(policy, "write .vscode/tasks.json; rename .vscode moved"),
             "fs.guard",
         );
+    });
+}
+
+#[test]
+fn a_supervised_run_guards_a_file_again_when_the_host_replaces_it_and_names_new_ones() {
+    check(GUARD, |world| {
+        let policy = format!("fs.write = '.'\nfs.guard = ['.envrc', '.new']\n{SUPERVISED}");
+        let mut run = world.file(".envrc", "").under(&policy).serve();
+        std::fs::rename(world.file("saved", "").path("saved"), world.path(".envrc")).unwrap();
+        if host().namespaces {
+            eventually("the mask is back", || !run.ask("write .envrc").succeeded());
+        }
+        run.ask("write .new").assert_ok();
+        run.finish().assert_says(".new appeared");
+        gap();
     });
 }
 
@@ -45,7 +67,7 @@ fn a_guarded_file_with_another_hard_link_is_warned_of() {
 
 #[test]
 fn a_program_cannot_replace_its_own_stamped_file() {
-    check(GUARD, |world| {
+    check(OWN_FILES, |world| {
         let run = world
             .stamp("bin/agent", "fs.write = '.'")
             .file("new", "")
@@ -53,44 +75,51 @@ fn a_program_cannot_replace_its_own_stamped_file() {
         let output = run
             .words("bin/agent rename new bin/agent ; remove bin/agent ; rename bin moved")
             .output();
-        assert_guarded(&output, "agent");
+        assert_kept(&output);
     });
 }
 
 #[test]
 fn a_program_cannot_change_its_policy_file_or_one_that_it_extends() {
-    check(GUARD, |world| {
+    check(OWN_FILES, |world| {
         world
             .file("sandbox.toml", "extends = './team.toml'")
             .file("team.toml", "fs.write = '.'");
         let changes = "write sandbox.toml; remove sandbox.toml; write team.toml; remove team.toml";
-        assert_guarded(
-            &world
-                .loader()
-                .words("--policy sandbox.toml")
-                .probe(changes)
-                .output(),
-            "sandbox.toml",
-        );
+        let mut run = world.loader().words("--policy sandbox.toml").serve();
+        assert_kept(&run.ask(changes));
+        // The user saves the one and removes the other.
+        std::fs::rename(
+            world.file("saved", "").path("saved"),
+            world.path("sandbox.toml"),
+        )
+        .unwrap();
+        std::fs::remove_file(world.path("team.toml")).unwrap();
+        assert_kept(&run.ask("write sandbox.toml; write team.toml"));
+        run.ask("write other.toml").assert_ok();
     });
 }
 
 #[test]
 fn a_program_cannot_change_the_host_configuration() {
-    check(GUARD, |world| {
+    check(OWN_FILES, |world| {
+        let probe = |changes| world.probe("fs.write = '~/.config'", changes);
+        world.dir("~/.config/planted");
+        probe("mkdir ~/.config/other").assert_ok();
+        assert_kept(&probe(
+            "mkdir ~/.config/sandbox-load; rename ~/.config/planted ~/.config/sandbox-load",
+        ));
         world.file("~/.config/sandbox-load/config.toml", "");
-        let changes = "write ~/.config/sandbox-load/config.toml; rename ~/.config/sandbox-load ~/.config/moved";
-        assert_guarded(
-            &world.probe("fs.write = '~/.config'", changes),
-            ".config/sandbox-load",
-        );
+        assert_kept(&probe(
+            "write ~/.config/sandbox-load/config.toml; rename ~/.config/sandbox-load ~/.config/moved",
+        ));
     });
 }
 
 #[test]
 fn a_guard_that_cannot_find_its_file_says_so() {
-    check(GUARD, |world| {
-        let run = world.under("").probe("pid");
+    check(OWN_FILES, |world| {
+        let run = world.under(DIRECT).probe("pid");
         run.clone().output().assert_ok().assert_silent();
         let without_proc = run.after(&format!("{}; mount tmpfs /proc", host().own_mounts()));
         without_proc.output().assert_says("the guard on the loader");
@@ -99,7 +128,7 @@ fn a_guard_that_cannot_find_its_file_says_so() {
 
 #[test]
 fn a_policy_file_with_another_hard_link_is_warned_of() {
-    check(GUARD, |world| {
+    check(OWN_FILES, |world| {
         world.file("~/policy.toml", "fs.write = '.'");
         let run = world.loader().words("--policy ../policy.toml").probe("pid");
         run.clone().output().assert_silent();
@@ -110,7 +139,7 @@ fn a_policy_file_with_another_hard_link_is_warned_of() {
 
 #[test]
 fn a_log_is_not_opened_through_what_an_earlier_run_left() {
-    check(GUARD, |world| {
+    check(OWN_FILES, |world| {
         world
             .file("~/.profile", "")
             .file("~/dir/log", "")

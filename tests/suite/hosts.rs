@@ -67,11 +67,11 @@ fn a_namespace_that_cannot_mount_is_a_refusal_by_name() {
         }
         world.file(".env", SECRET);
         for level in ["", SUPERVISED] {
-            let run = world.under(&format!("fs.write = '.'\nfs.deny = '.env'\n{level}"));
+            let run = world.under(&format!("fs.write = '.'\nfs.throwaway = '.'\n{level}"));
             run.after(&scene)
                 .probe("read .env")
                 .output()
-                .assert_refused("fs.deny");
+                .assert_refused("fs.throwaway");
         }
     });
 }
@@ -87,6 +87,32 @@ fn a_namespace_that_cannot_mount_leaves_the_rest_working() {
             let output = run.probe("ids; write new; read ~/.ssh/id_ed25519").output();
             output.assert_answers(&[&ids, "ok", "EACCES"]);
         }
+    });
+}
+
+#[test]
+fn a_host_without_a_listener_is_a_refusal_with_the_remedy() {
+    check(FAIL_CLOSED, |world| {
+        let run = |policy| {
+            world
+                .under(policy)
+                .after("take-listener")
+                .probe("pid")
+                .output()
+        };
+        run(DIRECT).assert_ok();
+        run("fs.write = '.'\nfs.deny = '.env'")
+            .assert_refused("fs.deny")
+            .assert_says("networkingMode");
+        if !host().namespaces {
+            run("").assert_refused("fs.protect_metadata = false");
+        }
+        let report = world
+            .direct()
+            .after("take-listener")
+            .words("sectool doctor")
+            .output();
+        assert!(report.stdout.contains("networkingMode"), "{report}");
     });
 }
 
@@ -142,7 +168,8 @@ fn one_landlock_layer_too_many_is_named_as_the_cause() {
                 .words(&inner);
             run.probe("print started").output()
         };
-        nested(16).assert_value("started");
+        // One of them has a broker, which takes a layer of its own.
+        nested(15).assert_value("started");
         nested(17).assert_refused("at most 16 layers");
     });
 }

@@ -131,17 +131,12 @@ fn a_launcher_without_its_stamp_runs_nothing() {
 
 #[test]
 fn a_command_cannot_replace_its_launcher() {
-    check(GUARD, |world| {
+    check(OWN_FILES, |world| {
         wrap(world, "fs.write = '$CWD'", "safe", &["probe"]).assert_status(0);
         let output = launch(world, "safe")
             .args(&["write new; rename new safe"])
             .output();
-        if host().namespaces {
-            output.assert_answers(&["ok", "EBUSY"]);
-        } else {
-            output.assert_ok().assert_says("warning");
-            gap();
-        }
+        output.assert_answers(&["ok", "EACCES"]).assert_silent();
     });
 }
 

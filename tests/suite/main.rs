@@ -4,6 +4,7 @@
 mod admission;
 mod base;
 mod best_effort;
+mod by_name;
 mod command_line;
 mod credentials;
 mod deny;

@@ -49,35 +49,39 @@ fn another_processs_limits_cannot_be_changed() {
     });
 }
 
-/// SIGWINCH does nothing to a process that has not asked for it.
-fn signal_a_bystander(world: &World, policy: &str, closed: bool) {
-    let other = world.bystander();
-    let signal = format!("signal {} SIGWINCH", other.pid());
-    world.unconfined(&signal).assert_ok();
-    let output = world.probe(policy, &signal);
-    if closed {
-        output.assert_denied_or(&["ESRCH"]);
-    } else {
-        output.assert_ok();
-        gap();
-    }
-}
-
 #[test]
 fn another_process_cannot_be_signalled() {
     check(SIGNALS, |world| {
-        signal_a_bystander(world, "", host().landlock >= 6)
+        let other = world.bystander();
+        // SIGWINCH does nothing to a process that has not asked for it.
+        let signals = format!("signal {0} SIGWINCH; signal -{0} SIGWINCH", other.pid());
+        world.unconfined(&signals).assert_ok();
+        // Before Linux 6.12, the second kind of host leaves this to the broker.
+        for scene in ["pid", &crate::hosts::useless_namespaces()] {
+            for policy in at_every_level("") {
+                let run = world.under(&policy).after(scene);
+                run.clone()
+                    .probe(&signals)
+                    .output()
+                    .assert_denied_or(&["ESRCH"]);
+                run.probe("kill-child; signal 0 SIGWINCH")
+                    .output()
+                    .assert_ok();
+            }
+        }
     });
 }
 
 #[test]
-fn another_process_cannot_be_signalled_from_a_supervised_run() {
-    check(SIGNALS_SUPERVISED, |world| {
-        signal_a_bystander(
-            world,
-            SUPERVISED,
-            host().landlock >= 6 || host().pid_namespace,
+fn a_signal_to_the_own_group_spares_the_users_other_members() {
+    check(SIGNALS, |world| {
+        let script = format!(
+            "trap 'echo outside' USR1; sandbox-load --policy {} sh -c 'trap \"echo inside\" USR1; kill -USR1 0; sleep 0.1'",
+            world.policy("")
         );
+        let run = world.direct().after(&crate::hosts::useless_namespaces());
+        world.probe("", "pid").assert_ok();
+        run.sh(&script).output().assert_stdout("inside");
     });
 }
 

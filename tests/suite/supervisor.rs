@@ -180,13 +180,13 @@ fn a_supervised_run_removes_its_tmpdir() {
 
 #[test]
 fn no_mount_of_a_run_shows_on_the_host() {
-    check(DENY, |world| {
-        let policy = format!("fs.write = '.'\nfs.deny = '.env'\n{SUPERVISED}");
-        let mut run = world.file(".env", SECRET).under(&policy).serve();
+    check(crate::review::THROWAWAY, |world| {
+        let policy = format!("fs.throwaway = 'cache'\n{SUPERVISED}");
+        let mut run = world.dir("cache").under(&policy).serve();
         assert!(
             run.ask("read /proc/self/mountinfo")
                 .value()
-                .contains(&world.absolute(".env"))
+                .contains(&world.absolute("cache"))
         );
         assert!(
             !world
@@ -220,7 +220,9 @@ fn the_supervisors_memory_is_closed_to_the_users_other_processes() {
             let line = format!("{peer} probe read /proc/{}/environ", run.pid());
             world.require("setpriv").direct().words(&line).output()
         };
-        read("").assert_ok();
+        if host().has_unsupervised_runs() {
+            read(DIRECT).assert_ok();
+        }
         read(SUPERVISED).assert_denied();
     });
 }

@@ -177,7 +177,7 @@ fn no_listener_of_the_programs_can_take_the_supervisors_place() {
     check(SYSCALLS, |world| {
         // With no filter given, the kernel's own answer is EFAULT.
         let ask = "syscall seccomp-listener";
-        world.probe("", ask).assert_errno(&["EFAULT"]);
+        world.probe(DIRECT, ask).assert_errno(&["EFAULT"]);
         world
             .under("")
             .words("--explain")

@@ -36,15 +36,18 @@ fn a_later_run_sweeps_the_tmpdir_of_one_that_has_ended() {
     check(TEMP, |world| {
         let directory = world
             .probe(
-                "",
+                DIRECT,
                 "mkdir $TMPDIR/a; write $TMPDIR/a/b; symlink ~/.ssh $TMPDIR/keys; env TMPDIR",
             )
             .value();
-        world.probe("", "pid").assert_ok();
+        if !host().has_unsupervised_runs() {
+            return assert!(directory == "/tmp" || !world.exists(&directory));
+        }
+        world.probe(DIRECT, "pid").assert_ok();
         assert!(world.exists(&directory), "a young directory is left alone");
         let age = format!("touch -d '1 hour ago' {directory} {directory}/../.swept");
         world.direct().sh(&age).output().assert_status(0);
-        world.probe("", "pid").assert_ok();
+        world.probe(DIRECT, "pid").assert_ok();
         assert!(!world.exists(&directory));
         assert_eq!(world.contents("~/.ssh/id_ed25519"), SECRET);
     });
@@ -92,8 +95,15 @@ fn a_project_under_tmp_keeps_its_restrictions() {
             .probe(policy, "read .env; read ~/project/.env")
             .assert_denied();
         world
-            .probe(policy, "write new; stat ~/.ssh")
-            .assert_answers(&["ok", "ENOENT"]);
+            .probe(policy, "write new; read ~/.ssh/id_ed25519")
+            .assert_answers(&[
+                "ok",
+                if host().namespaces {
+                    "ENOENT"
+                } else {
+                    "EACCES"
+                },
+            ]);
     });
 }
 
@@ -117,12 +127,16 @@ fn a_program_under_tmp_runs_in_a_view() {
 #[test]
 fn a_view_has_its_own_tmp_and_shared_memory() {
     for directory in ["/tmp", "/dev/shm"] {
-        check_in(directory, PROTECT_METADATA, |world| {
+        check_in(directory, TEMP, |world| {
             let mine = format!("{}.mine", world.path("~").parent().unwrap().display());
             let run = world.under("fs.protect_metadata = true").cwd("/");
+            let answers = match host().namespaces {
+                true => ["ok", "ENOENT"],
+                false => ["EACCES", "ok"],
+            };
             run.probe(&format!("write {mine}; stat ~"))
                 .output()
-                .assert_answers(&["ok", "ENOENT"]);
+                .assert_answers(&answers);
             assert!(!world.exists(&mine));
         });
     }

@@ -150,20 +150,18 @@ fn another_terminal_of_the_user_cannot_be_opened() {
 
 #[test]
 fn a_grant_of_terminals_is_for_the_runs_own() {
-    const OWN_TERMINALS: Promise =
-        always("Process: a grant of `/dev/pts` keeps other terminals closed");
     check(OWN_TERMINALS, |world| {
         let other = world.direct().words("probe --serve").on_terminal();
         let open = format!("window-size {}", other.device());
         world.unconfined(&open).assert_ok();
         let policy = format!("fs.write = ['/dev/ptmx', '/dev/pts']\n{SUPERVISED}");
-        world.probe(&policy, "openpty").assert_ok();
-        if !host().namespaces {
-            world.probe(&policy, &open).assert_ok();
-            return gap();
+        for more in ["", DIRECT, "fs.read = '.'\nfs.deny = '**/.env'"] {
+            let policy = format!("fs.write = ['/dev/ptmx', '/dev/pts']\n{more}");
+            world.probe(&policy, "openpty").assert_ok();
+            let ways = format!("{open}; open {0}; ftruncate {0}; chmod {0}", other.device());
+            world.probe(&policy, &ways).assert_denied_or(&["ENOENT"]);
         }
-        world.probe(&policy, &open).assert_errno(&["ENOENT"]);
-        if world.exists("/dev/console") {
+        if world.exists("/dev/console") || !host().namespaces {
             let script = "echo named > $(tty)";
             world
                 .under(&policy)

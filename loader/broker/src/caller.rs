@@ -3,18 +3,20 @@
 //! Its other threads can change its memory and its descriptors at any time. So each is fetched
 //! once, and the broker checks and uses that copy.
 
+use crate::request::{Arguments, Request};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2, readlink};
 use nix::poll::{PollFd, PollFlags};
-use nix::sys::socket::SockType;
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::sys::stat::{Mode, stat};
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::uio::{RemoteIoVec, pread, process_vm_readv};
 use nix::unistd::Pid;
 use policy_format::syscalls::{Arch, Syscall};
 use policy_format::text::escape;
 use sandbox_sys as sys;
 use std::ffi::OsStr;
-use std::io::IoSliceMut;
+use std::fs::File;
+use std::io::{BufRead, BufReader, IoSliceMut};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -24,8 +26,16 @@ pub enum Answer {
     Value(RawFd),
     /// The kernel carries the call out, with whatever its arguments have become.
     Continue,
+    /// The caller takes the signal that is due, and then calls again or gets EINTR, as after any wait.
+    Restart,
+    /// The caller has its answer already, or gets it from another thread.
+    Given,
 }
 
+/// The kernel's own code for `Answer::Restart`.
+const ERESTARTSYS: i32 = 512;
+
+#[derive(Clone)]
 pub struct Caller {
     pub listener: Arc<OwnedFd>,
     pub call: libc::seccomp_notif,
@@ -64,6 +74,45 @@ impl Caller {
         self.call.data.args[argument] as i32
     }
 
+    pub fn thread(&self) -> Pid {
+        Pid::from_raw(self.call.pid.cast_signed())
+    }
+
+    pub fn process(&self) -> nix::Result<Pid> {
+        self.field("status", "Tgid:", 10).map(Pid::from_raw)
+    }
+
+    pub fn umask(&self) -> nix::Result<u32> {
+        self.field("status", "Umask:", 8).map(i32::cast_unsigned)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.confirm(()).is_ok()
+    }
+
+    /// Whether the kernel has a signal for this very thread. One for the process goes to its first thread.
+    pub fn has_signal(&self) -> bool {
+        let set = |name| self.number("status", name, 16).unwrap_or(0);
+        let shared = if self.process() == Ok(self.thread()) {
+            set("ShdPnd:")
+        } else {
+            0
+        };
+        (set("SigPnd:") | shared) & !set("SigBlk:") != 0
+    }
+
+    pub fn request(&self, call: Syscall) -> nix::Result<Request> {
+        self.with_arguments(|it| Request::decode(call, it))
+    }
+
+    pub fn with_arguments<T>(
+        &self,
+        decode: impl FnOnce(&Arguments) -> nix::Result<T>,
+    ) -> nix::Result<T> {
+        let (registers, memory) = (self.call.data.args, &|at, len| self.memory(at, len));
+        self.confirm(decode(&Arguments { registers, memory })?)
+    }
+
     pub fn proc(&self, rest: &str) -> String {
         format!("/proc/{}/{rest}", self.call.pid)
     }
@@ -92,16 +141,21 @@ impl Caller {
 
     /// Exactly `len` bytes of the caller's memory.
     pub fn memory(&self, base: u64, len: usize) -> nix::Result<Vec<u8>> {
-        let (mut bytes, base) = (vec![0; len], base as usize);
-        let pid = Pid::from_raw(self.call.pid.cast_signed());
-        match process_vm_readv(
-            pid,
-            &mut [IoSliceMut::new(&mut bytes)],
-            &[RemoteIoVec { base, len }],
-        )? {
-            read if read == len => Ok(bytes),
-            _ => Err(Errno::EFAULT),
-        }
+        let mut bytes = vec![0; len];
+        let remote = [RemoteIoVec {
+            base: base as usize,
+            len,
+        }];
+        let read =
+            match process_vm_readv(self.thread(), &mut [IoSliceMut::new(&mut bytes)], &remote) {
+                // The profile of an outer run forbids that call.
+                Err(Errno::EPERM) => {
+                    let memory = open(self.proc("mem").as_str(), OFlag::O_CLOEXEC, Mode::empty())?;
+                    pread(memory, &mut bytes, base.cast_signed()).map_err(|_| Errno::EFAULT)
+                }
+                read => read,
+            };
+        (read? == len).then_some(bytes).ok_or(Errno::EFAULT)
     }
 
     /// The address of a `connect` or a `bind`.
@@ -115,9 +169,25 @@ impl Caller {
 
     /// The socket in the first argument.
     pub fn socket(&self) -> nix::Result<OwnedFd> {
-        let process = sys::pidfd_open(Pid::from_raw(self.call.pid.cast_signed()))
-            .or_else(|_| sys::pidfd_open(Pid::from_raw(self.field("status", "Tgid:", 10)?)))?;
+        let process =
+            sys::pidfd_open(self.thread()).or_else(|_| sys::pidfd_open(self.process()?))?;
         self.confirm(sys::pidfd_getfd(&process, self.int(0))?)
+    }
+
+    /// Puts a new socket in the place of that one, for a host that lets the broker take none. It lacks
+    /// the options that were set on the old one.
+    pub fn replace_socket(&self, family: i32) -> nix::Result<OwnedFd> {
+        self.socket_inode()?;
+        let flags = self.socket_flags()?;
+        let family = AddressFamily::from_i32(family).ok_or(Errno::EAFNOSUPPORT)?;
+        let socket = socket(
+            family,
+            self.socket_type()?,
+            SockFlag::from_bits_truncate(flags),
+            None,
+        )?;
+        self.give(&socket, Some(self.int(0)), flags)?;
+        Ok(socket)
     }
 
     pub fn socket_inode(&self) -> nix::Result<u32> {
@@ -147,12 +217,26 @@ impl Caller {
     }
 
     fn field(&self, file: &str, name: &str, radix: u32) -> nix::Result<i32> {
-        let text = std::fs::read(self.proc(file)).map_err(|_| Errno::EBADF)?;
-        let text = String::from_utf8_lossy(&text);
-        let value = text.lines().find_map(|line| line.strip_prefix(name));
-        value
-            .and_then(|value| i32::from_str_radix(value.trim(), radix).ok())
-            .ok_or(Errno::EBADF)
+        self.number(file, name, radix).map(|it| it as i32)
+    }
+
+    /// The number after `name` in one of the caller's files in /proc.
+    fn number(&self, file: &str, name: &str, radix: u32) -> nix::Result<u64> {
+        let mut text = Vec::new();
+        let file = File::open(self.proc(file)).map_err(|_| Errno::EBADF)?;
+        let mut lines = BufReader::with_capacity(4096, file);
+        while lines
+            .read_until(b'\n', &mut text)
+            .map_err(|_| Errno::EBADF)?
+            > 0
+        {
+            if let Some(value) = text.strip_prefix(name.as_bytes()) {
+                let value = String::from_utf8_lossy(value);
+                return u64::from_str_radix(value.trim(), radix).map_err(|_| Errno::EBADF);
+            }
+            text.clear();
+        }
+        Err(Errno::EBADF)
     }
 
     /// Opens `path` as the caller sees it, in its view and from its working directory.
@@ -169,29 +253,48 @@ impl Caller {
         )?)
     }
 
-    /// Gives the caller `socket`, as a new descriptor or `in_place_of` one.
+    /// Gives the caller `file`, as a new descriptor or `in_place_of` one. Of `flags`, O_CLOEXEC counts.
     pub fn give(
         &self,
-        socket: &OwnedFd,
+        file: &OwnedFd,
         in_place_of: Option<RawFd>,
         flags: i32,
     ) -> nix::Result<RawFd> {
-        sys::inject_fd(
-            &self.listener,
-            libc::seccomp_notif_addfd {
-                id: self.call.id,
-                flags: in_place_of.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
-                srcfd: socket.as_raw_fd().cast_unsigned(),
-                newfd: in_place_of.unwrap_or(0).cast_unsigned(),
-                newfd_flags: (flags & libc::O_CLOEXEC).cast_unsigned(),
-            },
-        )
+        match in_place_of {
+            Some(fd) => self.inject(file, libc::SECCOMP_ADDFD_FLAG_SETFD, fd, flags),
+            None => self.inject(file, 0, 0, flags),
+        }
+    }
+
+    /// The same as a new descriptor, whose number is the answer. That saves waking the caller twice.
+    pub fn answer_with(&self, file: &OwnedFd, flags: i32) -> nix::Result<Answer> {
+        self.inject(file, libc::SECCOMP_ADDFD_FLAG_SEND, 0, flags)
+            .map(|_| Answer::Given)
+    }
+
+    fn inject(
+        &self,
+        file: &OwnedFd,
+        how: libc::c_ulong,
+        fd: RawFd,
+        flags: i32,
+    ) -> nix::Result<RawFd> {
+        let injection = libc::seccomp_notif_addfd {
+            id: self.call.id,
+            flags: how as u32,
+            srcfd: file.as_raw_fd().cast_unsigned(),
+            newfd: fd.cast_unsigned(),
+            newfd_flags: (flags & libc::O_CLOEXEC).cast_unsigned(),
+        };
+        sys::inject_fd(&self.listener, injection)
     }
 
     pub fn answer(&self, answer: nix::Result<Answer>) {
         let (val, error, flags) = match answer {
             Ok(Answer::Value(value)) => (value.into(), 0, 0),
             Ok(Answer::Continue) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Ok(Answer::Restart) => (0, -ERESTARTSYS, 0),
+            Ok(Answer::Given) => return,
             Err(errno) => (0, -(errno as i32), 0),
         };
         let id = self.call.id;

@@ -4,7 +4,7 @@ use crate::caller::{Answer, Caller};
 use crate::gateway::{GatewayLink, GatewayRequest};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::sys::socket::{AddressFamily, SockFlag, SockaddrStorage, getsockname, socket};
+use nix::sys::socket::{SockaddrStorage, getsockname};
 use sandbox_sys as sys;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -31,7 +31,7 @@ impl Dial {
         let socket = match if can_take_sockets {
             caller.socket()
         } else {
-            self.replace_socket(&caller)
+            caller.replace_socket(family(&self.address))
         } {
             Ok(socket) => socket,
             Err(errno) => return caller.answer(Err(errno)),
@@ -51,10 +51,7 @@ impl Dial {
         if !matches!(first, Err(Errno::EINPROGRESS | Errno::EAGAIN)) {
             return caller.answer(first.map(done));
         }
-        let refusal = Caller {
-            listener: caller.listener.clone(),
-            ..caller
-        };
+        let refusal = caller.clone();
         let finish = move || caller.answer(self.wait(&socket).map(done));
         // The caller's thread waits meanwhile, so the program's threads bound the number of these.
         let thread = std::thread::Builder::new().stack_size(64 << 10);
@@ -66,21 +63,6 @@ impl Dial {
     /// On a blocking socket, a second call waits for the outcome of the first.
     fn wait(self, socket: &OwnedFd) -> Outcome {
         sys::connect(socket, &self.address)
-    }
-
-    /// The new socket lacks the options that were set on the old one.
-    fn replace_socket(&self, caller: &Caller) -> nix::Result<OwnedFd> {
-        caller.socket_inode()?;
-        let flags = caller.socket_flags()?;
-        let family = AddressFamily::from_i32(family(&self.address)).ok_or(Errno::EAFNOSUPPORT)?;
-        let socket = socket(
-            family,
-            caller.socket_type()?,
-            SockFlag::from_bits_truncate(flags),
-            None,
-        )?;
-        caller.give(&socket, Some(caller.int(0)), flags)?;
-        Ok(socket)
     }
 
     fn connect(&self, socket: &OwnedFd) -> Outcome {

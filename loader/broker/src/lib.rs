@@ -1,5 +1,6 @@
 //! Serves the system calls that seccomp reports, in a confined process that holds no secret.
 //!
+//! [`FileBroker`] makes the calls on files where a restriction lies inside a grant.
 //! [`Connector`] connects for the program where the kernel cannot tell a wanted connection from
 //! another. Under `--explain`, the [`Observer`] first reports what each call will be denied.
 #![cfg(target_os = "linux")]
@@ -7,18 +8,27 @@
 
 mod caller;
 mod dial;
+mod files;
 mod gateway;
+mod inherited;
+mod interest;
 mod listeners;
 mod network;
 mod observe;
+mod request;
 mod server;
+pub mod signals;
 
 pub use caller::{Answer, Caller};
+pub use files::FileBroker;
 pub use gateway::{GatewayLink, GatewayRequest};
+pub use inherited::OpenFile;
+pub use interest::Interest;
 pub use listeners::Listeners;
 pub use network::{Brokering, Connector};
 pub use observe::{
-    Attempt, Observer, OpenFile, Profile, Surroundings, decode, is_harmless_call, is_harmless_path,
+    Attempt, Observer, Profile, Surroundings, decode, is_harmless_call, is_harmless_path,
     names_a_target,
 };
-pub use server::serve;
+pub use request::{Arguments, Request};
+pub use server::Server;

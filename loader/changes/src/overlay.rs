@@ -113,19 +113,15 @@ impl Stored {
         ))
     }
 
-    /// For after `close`, if nothing has run. Hiding an empty store from later runs would need namespaces.
+    /// For after `close`, if nothing has run.
     pub fn remove_empty_stores(plan: &Plan) {
-        for store in &plan.layers.made_stores {
+        if let Some(store) = &plan.layers.store {
             let _ = std::fs::remove_dir(store);
         }
     }
 
     /// Mounts every layer, in a mount namespace of the run's own.
     pub fn mount(&self, plan: &Plan) -> Result<()> {
-        // A store must exist for the view to hide it.
-        for store in &plan.layers.made_stores {
-            create(store).step_at("create", store)?;
-        }
         let throwaway = &plan.layers.throwaway;
         // The kernel stacks only two overlays, and a container's root is one. So each layer lies on
         // the host's own directory, if there is one.

@@ -7,7 +7,13 @@ use std::path::{Path, PathBuf};
 
 /// Every other path that shows `path`, or a part of what lies below it.
 pub fn of(path: &Path, mounts: &[Mount]) -> Vec<PathBuf> {
-    let mut aliases = Vec::new();
+    let aliases = pairs(path, mounts).into_iter().map(|(alias, _)| alias);
+    aliases.filter(|alias| !within(alias, path)).collect()
+}
+
+/// Each such alias, also below `path`, with the path at or below `path` that it shows.
+pub fn pairs(path: &Path, mounts: &[Mount]) -> Vec<(PathBuf, PathBuf)> {
+    let mut pairs = Vec::new();
     let is_related = |mount: &&Mount| within(path, &mount.point) || within(&mount.point, path);
     for own in mounts.iter().filter(is_related) {
         // Which part of the file system this mount shows of `path`, and where.
@@ -28,14 +34,14 @@ pub fn of(path: &Path, mounts: &[Mount]) -> Vec<PathBuf> {
             let [alias, original]: [PathBuf; 2] =
                 [alias, original].map(|p| p.components().collect());
             // A later mount may cover either of them.
-            if !within(&alias, path)
+            if alias != original
                 && identity(&alias).is_some_and(|id| identity(&original) == Some(id))
             {
-                aliases.push(alias);
+                pairs.push((alias, original));
             }
         }
     }
-    aliases
+    pairs
 }
 
 fn identity(path: &Path) -> Option<(u64, u64)> {

@@ -124,7 +124,7 @@ impl Planner<'_> {
 
     fn is_denied(&mut self, path: &Path) -> bool {
         self.policy.rules().iter().any(|rule| match rule {
-            Rule::Fs(Fs::Deny, pattern) => (self.context.expand(pattern).ok())
+            Rule::Fs(Fs::Deny | Fs::Redact, pattern) => (self.context.expand(pattern).ok())
                 .and_then(|glob| glob.resolved(&mut self.resolver))
                 .is_some_and(|glob| glob.covers(path)),
             _ => false,

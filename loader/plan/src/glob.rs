@@ -3,33 +3,49 @@
 use super::paths::within;
 use super::resolve::Resolver;
 use policy_format::wildcard;
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// A policy's path with its variables filled in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Glob {
     /// All that comes before the first wildcard. Absolute.
+    #[serde(with = "any_encoding")]
     pub root: PathBuf,
     pub parts: Vec<Part>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Part {
     Name(Vec<Atom>),
     /// `**`, which is never the last part.
     AnyDepth,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Atom {
     Byte(u8),
     AnyOne,
     AnyRun,
+}
+
+/// Serde takes a path only if it is UTF-8.
+mod any_encoding {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use std::path::{Path, PathBuf};
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        std::ffi::OsString::deserialize(from).map(PathBuf::from)
+    }
 }
 
 impl Glob {
@@ -40,16 +56,54 @@ impl Glob {
         Some(Glob { root, ..self })
     }
 
+    pub fn literal(root: PathBuf) -> Glob {
+        let parts = Vec::new();
+        Glob { root, parts }
+    }
+
     /// Whether it matches `path` or one of its ancestors, present or not.
     pub fn covers(&self, path: &Path) -> bool {
-        if !within(path, &self.root) {
-            return false;
-        }
-        let names = Vec::from_iter(path.iter().skip(self.root.iter().count()));
-        let and_below = Vec::from_iter(self.parts.iter().chain([&Part::AnyDepth]));
-        let accepts = |part: &&Part, name: &&OsStr| matches!(part, Part::Name(atoms) if matches_name(atoms, name.as_bytes()));
-        wildcard::matches_each(&and_below, &names, |it| **it == Part::AnyDepth, accepts)
+        (self.names(path)).is_some_and(|names| matches(&self.parts, true, &names))
     }
+
+    /// Whether a part other than `**` matches the last name of `path`, on the way to a match.
+    pub fn spells(&self, path: &Path) -> bool {
+        let is_spelled =
+            |names: Vec<_>| (self.splits().skip(1)).any(|(first, _)| matches(first, false, &names));
+        self.names(path).is_some_and(is_spelled)
+    }
+
+    /// What is left to match below the directory `dir`, for each way in which the pattern gets there.
+    pub fn rests(&self, dir: &Path) -> impl Iterator<Item = &[Part]> {
+        let names = self.names(dir);
+        let reached = self.splits().filter(move |(first, rest)| {
+            let goes_deeper = matches!(rest, [] | [Part::AnyDepth, ..]);
+            (names.as_ref()).is_some_and(|names| matches(first, goes_deeper, names))
+        });
+        Vec::from_iter(reached.map(|(_, rest)| rest)).into_iter()
+    }
+
+    /// Each way to cut the parts in two, other than just after a `**`.
+    fn splits(&self) -> impl Iterator<Item = (&[Part], &[Part])> {
+        let all = (0..=self.parts.len()).map(|at| self.parts.split_at(at));
+        all.filter(|(first, _)| first.last() != Some(&Part::AnyDepth))
+    }
+
+    /// The names of `path` below the root, if it is there.
+    fn names<'p>(&self, path: &'p Path) -> Option<Vec<&'p [u8]>> {
+        let rest = within(path, &self.root)
+            .then(|| &path.as_os_str().as_bytes()[self.root.as_os_str().len()..])?;
+        let names = rest.split(|byte| *byte == b'/');
+        Some(names.filter(|name| !name.is_empty()).collect())
+    }
+}
+
+/// Whether `parts` match all of `names`, or with `goes_deeper` their beginning.
+fn matches(parts: &[Part], goes_deeper: bool, names: &[&[u8]]) -> bool {
+    let parts = Vec::from_iter(parts.iter().chain(goes_deeper.then_some(&Part::AnyDepth)));
+    let accepts =
+        |part: &&Part, name: &&[u8]| matches!(part, Part::Name(atoms) if matches_name(atoms, name));
+    wildcard::matches_each(&parts, names, |it| **it == Part::AnyDepth, accepts)
 }
 
 #[derive(Default)]
@@ -74,9 +128,10 @@ pub fn search(globs: &[&Glob]) -> Vec<Matches> {
     }
     let mut pending: Vec<_> = roots
         .into_iter()
-        .map(|(root, s)| (root.into(), s))
+        .map(|(root, states)| (PathBuf::from(root), states, false))
         .collect();
-    while let Some((dir, mut states)) = pending.pop() {
+    let mut entered_by_link = BTreeSet::new();
+    while let Some((dir, mut states, is_link)) = pending.pop() {
         // `**` also matches no directory at all.
         for (glob, part) in states.clone() {
             if globs[glob].parts[part] == Part::AnyDepth {
@@ -85,10 +140,19 @@ pub fn search(globs: &[&Glob]) -> Vec<Matches> {
         }
         states.sort_unstable();
         states.dedup();
+        // Symlinks can lead to one directory in a number of ways that is exponential in the pattern.
+        if is_link
+            && let Ok(found) = dir.metadata()
+            && !entered_by_link.insert((found.dev(), found.ino(), states.clone()))
+        {
+            continue;
+        }
         match visit(globs, &dir, &states, &mut found, &mut pending) {
             Err(error) if !is_no_directory(&error) => {
                 for &(glob, _) in &states {
-                    let error = io::Error::new(error.kind(), error.to_string());
+                    let error = error
+                        .raw_os_error()
+                        .map_or(error.kind().into(), io::Error::from_raw_os_error);
                     found[glob].unlisted.push((dir.clone(), error));
                 }
             }
@@ -108,7 +172,7 @@ fn visit(
     dir: &PathBuf,
     states: &[State],
     found: &mut [Matches],
-    pending: &mut Vec<(PathBuf, Vec<State>)>,
+    pending: &mut Vec<(PathBuf, Vec<State>, bool)>,
 ) -> io::Result<()> {
     for entry in fs::read_dir(dir)? {
         let entry = entry?;
@@ -133,7 +197,7 @@ fn visit(
             }
         }
         if !next.is_empty() {
-            pending.push((entry.path(), next));
+            pending.push((entry.path(), next, kind.is_symlink()));
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! What a plan needs to know about the machine. Each fact is found out when it is first asked for.
 
+use crate::Reported;
 use policy_format::Limit;
 use std::path::PathBuf;
 
@@ -7,9 +8,15 @@ pub trait Host {
     fn is_mac(&self) -> bool {
         false
     }
+    /// Whether the search for a `**` pattern's matches may wait until the file broker needs it.
+    fn may_defer_search(&self) -> bool {
+        false
+    }
     /// The version of Landlock's interface.
     fn landlock(&self) -> Result<u32, MissingFeature>;
     fn namespaces(&self) -> &Result<Namespaces, MissingFeature>;
+    /// Whether a broker can hear of a run's system calls, and read their arguments.
+    fn listener(&self) -> &Result<Listener, MissingFeature>;
     /// A cgroup in which this user can make one with `limits`.
     fn cgroup(&self, limits: &[Limit]) -> Result<PathBuf, MissingFeature>;
     fn mounts(&self) -> &Result<Vec<Mount>, String>;
@@ -20,6 +27,14 @@ pub trait Host {
 pub struct Namespaces {
     pub pid: bool,
     pub net: bool,
+}
+
+/// A process tree has one seccomp listener.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listener {
+    Free,
+    /// The file broker of an outer run has it, and can enforce this run's rules on the calls that it hears of.
+    Outer(Reported),
 }
 
 /// A kernel feature that the host does not offer.
@@ -76,6 +91,10 @@ impl Host for IdealHost {
 
     fn namespaces(&self) -> &Result<Namespaces, MissingFeature> {
         &self.0
+    }
+
+    fn listener(&self) -> &Result<Listener, MissingFeature> {
+        &Ok(Listener::Free)
     }
 
     fn cgroup(&self, _: &[Limit]) -> Result<PathBuf, MissingFeature> {

@@ -49,9 +49,6 @@ pub struct Layers {
     pub is_on_disk: bool,
     /// The directory that keeps layers on disk, if this run uses it.
     pub store: Option<PathBuf>,
-    /// The stores that the loader makes if they are absent: the one in use, and any that the program
-    /// could otherwise create and fill with forged changes.
-    pub made_stores: Vec<PathBuf>,
     /// The directories of `fs.create` that are made in a layer.
     pub created: Vec<PathBuf>,
 }
@@ -118,7 +115,7 @@ impl Planner<'_> {
         (layers.throwaway).dedup_by(|later, earlier| within(&later.0, &earlier.0));
         layers.is_on_disk =
             !layers.throwaway.is_empty() && self.host.landlock().is_ok_and(|it| it < abi::TCP);
-        added.extend(self.guard_stores(grants, &mut layers));
+        added.extend(self.guard_stores(&mut layers));
         if review.is_some() {
             self.check_review(
                 &Place::new(self.context.cwd.clone(), Kind::Directory),
@@ -142,7 +139,11 @@ impl Planner<'_> {
                 layers.created.push(place.path.clone());
             }
         }
-        restrictions.extend(added.into_iter().filter(|r| !r.places.is_empty()));
+        restrictions.extend(
+            added
+                .into_iter()
+                .filter(|r| r.glob.is_some() || !r.places.is_empty()),
+        );
         layers
     }
 

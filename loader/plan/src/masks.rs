@@ -1,12 +1,13 @@
 //! Makes restrictions override grants. A grant within a restriction shrinks. A restriction within a
-//! grant needs a mask (a mount over the path in the view), or else the grant is split around it.
+//! grant that is not the broker's needs a mask (a mount over the path in the view), or else the grant
+//! is split around it.
 
 use super::aliases;
 use super::grants::{self, Access, Grant};
 use super::paths::{Tree, within};
 use super::planner::Planner;
 use super::resolve::{Kind, Place};
-use super::restrictions::Restriction;
+use super::restrictions::{Enforcement, Restriction};
 use policy_format::Fs;
 use policy_format::text::escape;
 use std::fs;
@@ -29,13 +30,23 @@ pub struct Mask {
     pub restriction: usize,
 }
 
-fn effect(restriction: &Restriction) -> Effect {
-    match restriction.kind {
-        Fs::Deny => Effect::Hide,
-        // The layer takes the writes; the directory only has to stay where it is.
-        Fs::Throwaway => Effect::Pin,
-        _ => Effect::ReadOnly,
+impl Effect {
+    pub(super) fn of(restriction: Fs) -> Effect {
+        match restriction {
+            Fs::Deny | Fs::Redact => Effect::Hide,
+            // The layer takes the writes; the directory only has to stay where it is.
+            Fs::Throwaway => Effect::Pin,
+            _ => Effect::ReadOnly,
+        }
     }
+}
+
+/// Whether `place` needs a mask although the broker enforces its restriction. The broker hears
+/// neither of listing a directory nor of connecting to a socket.
+fn is_past_broker(place: &Place, effect: Effect, grants: &[Grant]) -> bool {
+    let opens_socket =
+        |it: &Grant| it.access == Access::Connect && within(&place.path, &it.place.path);
+    effect == Effect::Hide && (place.kind == Kind::Directory || grants.iter().any(opens_socket))
 }
 
 /// Drops the grants that lie in a denied place, and the write access of those in a read-only one.
@@ -44,7 +55,7 @@ pub(super) fn shrink(grants: &mut Vec<Grant>, restrictions: &[Restriction]) {
     for restriction in restrictions {
         for place in &restriction.places {
             let strongest = effects.entry(&place.path, Effect::Pin);
-            *strongest = effect(restriction).max(*strongest);
+            *strongest = Effect::of(restriction.kind).max(*strongest);
         }
     }
     grants.retain_mut(|grant| match effects.above(&grant.place.path).max() {
@@ -59,17 +70,17 @@ pub(super) fn shrink(grants: &mut Vec<Grant>, restrictions: &[Restriction]) {
 
 impl Planner<'_> {
     /// The masks for the restricted paths that Landlock alone would leave open. The loader creates the
-    /// directories in `made` before it mounts these.
+    /// directory `made` before it mounts these.
     pub(super) fn masks(
         &mut self,
         grants: &[Grant],
         restrictions: &[Restriction],
-        made: &[PathBuf],
+        made: Option<&PathBuf>,
     ) -> Vec<Mask> {
         let writable = grants::writable(grants);
         let mut masks = Vec::new();
         for (index, restriction) in restrictions.iter().enumerate() {
-            let effect = effect(restriction);
+            let effect = Effect::of(restriction.kind);
             let is_exposed = |path: &Path| match effect {
                 Effect::Hide => grants.iter().any(|grant| within(path, &grant.place.path)),
                 _ => writable.covers(path),
@@ -82,13 +93,17 @@ impl Planner<'_> {
                 });
             };
             for place in &restriction.places {
-                let links = place.links.iter().filter(|link| writable.covers(link));
-                links.for_each(|link| add(link, Effect::Pin));
-                if place.kind == Kind::Absent && !made.contains(&place.path) {
+                if restriction.enforcement != Enforcement::Broker {
+                    let links = place.links.iter().filter(|link| writable.covers(link));
+                    links.for_each(|link| add(link, Effect::Pin));
+                } else if !is_past_broker(place, effect, grants) {
+                    continue;
+                }
+                if place.kind == Kind::Absent && made != Some(&place.path) {
                     continue;
                 }
                 let mut paths = vec![place.path.clone()];
-                if restriction.glob.is_some() || effect == Effect::Hide {
+                if restriction.is_stated() || effect == Effect::Hide {
                     match self.host.mounts() {
                         Ok(mounts) => paths.extend(aliases::of(&place.path, mounts)),
                         Err(reason) => {
@@ -121,7 +136,13 @@ impl Planner<'_> {
             let write = grants.iter().find(|grant| {
                 grant.access == Access::Write && within(&mask.path, &grant.place.path)
             });
+            let connects =
+                |it: &Grant| it.access == Access::Connect && within(&mask.path, &it.place.path);
             match write {
+                // The broker closes all that is in the directory. Only its names can be listed.
+                Some(_)
+                    if restriction.enforcement == Enforcement::Broker
+                        && !grants.iter().any(connects) => {}
                 Some(grant) => {
                     let grant = match grant.rule {
                         Some(index) => self.policy.rules()[index].to_string(),

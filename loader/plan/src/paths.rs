@@ -1,5 +1,6 @@
 //! Pure helpers on canonical paths.
 
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -29,11 +30,22 @@ fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
 }
 
 /// Values by path, for asking what applies to a path from above. A parent sorts before its children.
+#[derive(Serialize, Deserialize)]
 pub struct Tree<T>(BTreeMap<OsString, T>);
+
+impl<T> Default for Tree<T> {
+    fn default() -> Self {
+        Tree(BTreeMap::new())
+    }
+}
 
 impl<T> Tree<T> {
     pub fn new() -> Self {
-        Tree(BTreeMap::new())
+        Tree::default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn entry(&mut self, path: &Path, default: T) -> &mut T {

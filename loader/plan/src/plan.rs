@@ -3,8 +3,8 @@
 use crate::glob;
 use crate::paths::Tree;
 use crate::resolve::{Kind, Place, Resolver};
+use crate::{Enforcement, FileRules, UnenforcedRule, View, seatbelt};
 use crate::{Environment, Grant, Layers, Network, Outcome, Requirement, Restriction, Scratch};
-use crate::{UnenforcedRule, View, seatbelt};
 use policy_format::Policy;
 use std::path::{Path, PathBuf};
 
@@ -18,6 +18,10 @@ pub struct Plan {
     pub cwd: PathBuf,
     pub grants: Vec<Grant>,
     pub restrictions: Vec<Restriction>,
+    /// What the file broker enforces, if the run needs one.
+    pub files: Option<FileRules>,
+    /// Whether the broker keeps signals inside the run, because neither Landlock nor a pid namespace does.
+    pub brokers_signals: bool,
     pub layers: Layers,
     pub view: Option<View>,
     pub network: Network,
@@ -42,9 +46,23 @@ pub enum Level {
 }
 
 impl Plan {
-    /// Whether seccomp reports calls to the supervisor.
+    /// The rules of this run's own file broker.
+    pub fn own_file_rules(&self) -> Option<&FileRules> {
+        self.files.as_ref().filter(|it| !it.is_handed_over)
+    }
+
+    /// Whether seccomp reports calls to the broker.
     pub fn has_listener(&self) -> bool {
-        self.network.has_broker || self.is_explained
+        self.network.has_broker
+            || self.own_file_rules().is_some()
+            || self.brokers_signals
+            || self.is_explained
+    }
+
+    /// Whether it takes the right to write `path` to change its mode, times or attributes.
+    pub fn guards_metadata_at(&self, path: &Path) -> bool {
+        let by_broker = |it: &FileRules| it.protects_metadata || it.is_brokered(path);
+        self.view.is_some() || self.files.as_ref().is_some_and(by_broker)
     }
 
     /// The unenforced rules for which the loader refuses to start the program.
@@ -58,22 +76,24 @@ impl Plan {
             })
     }
 
-    /// Whether a restriction on `place` is in effect. On Linux, the path must exist when the program starts.
-    pub(super) fn covers(&self, place: &Place) -> bool {
+    /// Whether `restriction` is in effect on `place`. A mask needs the path to exist when the program starts.
+    pub(super) fn covers(&self, restriction: &Restriction, place: &Place) -> bool {
         place.kind != Kind::Absent
+            || restriction.enforcement != Enforcement::Masks
             || self.seatbelt.is_some()
-            || self.layers.made_stores.contains(&place.path)
+            || self.layers.store.as_ref() == Some(&place.path)
     }
 
     /// The paths that the policy restricts to no effect, because they are absent.
     pub fn unprotected(&self) -> impl Iterator<Item = &Path> {
-        let stated = self.restrictions.iter().filter(|it| it.glob.is_some());
-        let places = stated.flat_map(|restriction| &restriction.places);
-        let absent = places.filter(|place| !self.covers(place));
+        let stated = self.restrictions.iter().filter(|it| it.is_stated());
+        let absent = stated.flat_map(|restriction| {
+            (restriction.places.iter()).filter(|place| !self.covers(restriction, place))
+        });
         absent.map(|place| place.path.as_path())
     }
 
-    /// The paths that restrictions match now, but did not cover at launch, each with its rule.
+    /// The paths that masked restrictions match now, but did not cover at launch, each with its rule.
     pub fn appeared(&self) -> Vec<(PathBuf, &Requirement)> {
         let at_launch = self
             .restrictions
@@ -83,6 +103,7 @@ impl Plan {
         let at_launch = at_launch.filter(|place| place.kind != Kind::Absent);
         let at_launch: Tree<()> = at_launch.map(|place| place.path.as_path()).collect();
         let (globs, names): (Vec<_>, Vec<_>) = (self.restrictions.iter())
+            .filter(|r| r.is_stated() && r.enforcement == Enforcement::Masks)
             .filter_map(|r| Some((r.glob.as_ref()?, &r.requirement)))
             .unzip();
         let mut resolver = Resolver::default();

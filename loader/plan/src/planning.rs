@@ -1,11 +1,12 @@
 //! Making a plan: the steps of the planner, in order.
 
+use crate::file_rules::is_shared_directory;
 use crate::planner::Planner;
 use crate::resolve::{Place, Resolver};
 use crate::{
     Access, Context, Environment, Grant, Host, Ip, Kind, Level, Outcome, Plan, Review, View,
 };
-use crate::{masks, seatbelt};
+use crate::{Listener, Reported, abi, masks, seatbelt};
 use policy_format::{Limit, Policy, Rule};
 
 impl Plan {
@@ -38,34 +39,45 @@ impl Plan {
 
         let mut grants = planner.grants();
         grants.extend(planner.program_files(&grants, &environment.0));
-        let mut restrictions = planner.restrictions();
+        let mut restrictions = planner.restrictions(&grants);
         restrictions.extend(planner.loader_restrictions(&grants));
         let layers = planner.layers(review, &mut grants, &mut restrictions);
         masks::shrink(&mut grants, &restrictions);
-        let masks = planner.masks(&grants, &restrictions, &layers.made_stores);
+        let mut files = planner.restrict_by_name(&grants, &mut restrictions);
+        let masks = planner.masks(&grants, &restrictions, layers.store.as_ref());
 
         let mut network = planner.network(&grants, landlock);
         let cgroup = planner.cgroup();
+        // Before Linux 6.12 it takes a pid namespace or the broker to keep signals inside the run.
+        let is_unscoped = (1..abi::SCOPES).contains(&landlock);
+        let has_pid_namespace = || host.namespaces().as_ref().is_ok_and(|have| have.pid);
+        let brokers_signals =
+            is_unscoped && !has_pid_namespace() && host.listener() == &Ok(Listener::Free);
         let is_supervised = network.ip == Ip::Private
             || network.has_broker
+            || (!files.names.is_empty() && !files.is_handed_over)
+            || brokers_signals
+            || (is_unscoped && has_pid_namespace())
             || cgroup.is_some()
             || layers.need_supervisor()
             || policy.limit(Limit::WallTime).is_some()
             || (context.log.is_some() && !context.is_explained);
 
-        let protects_metadata = policy.has(&Rule::ProtectMetadata);
-        let wants_view =
-            is_supervised || protects_metadata || !masks.is_empty() || !layers.throwaway.is_empty();
+        let wants_view = is_supervised
+            || !policy.has(&Rule::OpenMetadata)
+            || !masks.is_empty()
+            || !layers.throwaway.is_empty()
+            || grants.iter().any(|it| is_shared_directory(&it.place.path));
         let namespaces = wants_view.then(|| host.namespaces().as_ref());
         if let Some(Err(missing)) = namespaces {
             planner.split(&mut grants, &restrictions, &masks, missing);
-            if protects_metadata {
-                planner.needs_feature(Outcome::Droppable, &Rule::ProtectMetadata, missing);
-            }
+            planner.stand_in_for_view(&grants, &mut files);
         }
         let namespaces = namespaces.and_then(Result::ok);
+        let has_file_broker = files.protects_metadata || files.reported() > Reported::Metadata;
         // `--explain` counts only after the view is chosen, so that it does not change the run's files.
-        let is_supervised = is_supervised || context.is_explained;
+        let is_supervised =
+            is_supervised || (has_file_broker && !files.is_handed_over) || context.is_explained;
         if context.is_explained {
             network.show_targets(namespaces.is_some_and(|have| have.net), landlock);
         }
@@ -81,6 +93,9 @@ impl Plan {
             let devices = Place::new("/dev".into(), Kind::Directory);
             grants.push(Grant::implied(devices, Access::List));
         }
+        if has_file_broker {
+            files.divide(&grants, view.as_ref(), &scratch);
+        }
         let level = match view {
             _ if is_supervised => Level::Supervised,
             Some(_) => Level::View,
@@ -95,6 +110,8 @@ impl Plan {
             cwd,
             grants,
             restrictions,
+            files: has_file_broker.then_some(files),
+            brokers_signals,
             layers,
             view,
             network,

@@ -1,4 +1,7 @@
-//! Finds the paths that `deny`, `read_only`, `guard` and `throwaway` cover at launch.
+//! Finds the paths that restrictions and `throwaway` cover at launch.
+//!
+//! A restriction that holds by name needs these too: a match that is a symlink or a hard link has
+//! another name. For most `**` patterns, `other_names` makes that search later.
 
 use super::glob::{self, Glob};
 use super::grants::{Access, Grant};
@@ -16,12 +19,26 @@ use std::path::{Path, PathBuf};
 pub struct Restriction {
     /// The policy's rule, or what the loader protects by itself.
     pub requirement: Requirement,
-    /// `Deny`, `ReadOnly`, `Guard` or `Throwaway`.
+    /// A restriction, or `Throwaway`.
     pub kind: Fs,
-    /// The paths that it covers. On Linux, those that are absent are not protected.
+    pub enforcement: Enforcement,
+    /// The paths that it covers at launch.
     pub places: Vec<Place>,
-    /// The rule's pattern. There is none for what the loader protects by itself.
+    /// Whether the search for those is left to the file broker, so that there are none here.
+    pub(super) is_deferred: bool,
+    /// The names that it covers. There are none for the mounts that a layer needs.
     pub(super) glob: Option<Glob>,
+}
+
+/// How a restriction is enforced on Linux.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Enforcement {
+    /// By masks, which cover only what exists at launch.
+    Masks,
+    /// By name, because no grant covers the name.
+    Landlock,
+    /// By name, inside a grant.
+    Broker,
 }
 
 impl Restriction {
@@ -34,9 +51,16 @@ impl Restriction {
         Restriction {
             requirement: requirement.into(),
             kind,
+            enforcement: Enforcement::Masks,
             places,
+            is_deferred: false,
             glob: None,
         }
+    }
+
+    /// Whether a rule of the policy asks for it.
+    pub(super) fn is_stated(&self) -> bool {
+        self.glob.is_some() && self.requirement.rule().is_some()
     }
 
     /// What happens to the run if this restriction cannot be enforced.
@@ -50,7 +74,7 @@ impl Restriction {
 }
 
 impl Planner<'_> {
-    pub(super) fn restrictions(&mut self) -> Vec<Restriction> {
+    pub(super) fn restrictions(&mut self, grants: &[Grant]) -> Vec<Restriction> {
         let mut wanted = Vec::new();
         for rule in self.policy.rules() {
             let Rule::Fs(kind, pattern) = rule else {
@@ -68,14 +92,30 @@ impl Planner<'_> {
                 }
             }
         }
-        let found = glob::search(&wanted.iter().map(|w| &w.2).collect::<Vec<_>>());
+        let deferred = Vec::from_iter(
+            wanted
+                .iter()
+                .map(|(_, kind, glob)| self.is_search_deferred(*kind, glob, grants)),
+        );
+        let searched = wanted
+            .iter()
+            .zip(&deferred)
+            .filter(|(_, is_deferred)| !**is_deferred);
+        let mut found =
+            glob::search(&Vec::from_iter(searched.map(|((.., glob), _)| glob))).into_iter();
         let mut restrictions = Vec::new();
-        for ((rule, kind, glob), matches) in wanted.into_iter().zip(found) {
+        for ((rule, kind, glob), is_deferred) in wanted.into_iter().zip(deferred) {
+            let matches = (!is_deferred)
+                .then(|| found.next())
+                .flatten()
+                .unwrap_or_default();
             let (requirement, places, glob) = (rule.into(), Vec::new(), Some(glob));
             let mut restriction = Restriction {
                 requirement,
                 kind,
+                enforcement: Enforcement::Masks,
                 places,
+                is_deferred,
                 glob,
             };
             matches
@@ -118,21 +158,32 @@ impl Planner<'_> {
         let log = context.log.clone();
         let log = log.map(|path| (Fs::Deny, format!("--log {}", escape(&path)), path));
         let restriction = |(kind, name, path): (_, String, PathBuf)| {
-            let mut restriction = Restriction::by_loader(&*name, kind, Vec::new());
-            let place = self.look(&restriction, &context.cwd.join(path))?;
-            // A log may be a terminal or a pipe, which holds nothing to protect.
-            let is_there = matches!(place.kind, Kind::File | Kind::Directory) && !place.is_blocked;
-            restriction.places.push(place);
-            is_there.then_some(restriction)
+            let restriction = self.built_in(&name, kind, &context.cwd.join(path));
+            let has = |kind| restriction.places.iter().any(|it| it.kind == kind);
+            // A log or a policy may be a terminal or a pipe, which holds nothing to protect.
+            let is_stream = has(Kind::Special) || (kind == Fs::Deny && !has(Kind::File));
+            (!is_stream).then_some(restriction)
         };
         let own: Vec<_> = guarded.chain(log).filter_map(restriction).collect();
-        for restriction in own
-            .iter()
-            .filter(|it| is_open_by_link(&it.places[0], grants))
-        {
-            self.check_hard_links(restriction);
+        for restriction in &own {
+            if restriction
+                .places
+                .iter()
+                .any(|it| is_open_by_link(it, grants))
+            {
+                self.check_hard_links(restriction);
+            }
         }
         own
+    }
+
+    /// A restriction that every run has, on the name `path`.
+    pub(super) fn built_in(&mut self, name: &str, kind: Fs, path: &Path) -> Restriction {
+        let mut restriction = Restriction::by_loader(name, kind, Vec::new());
+        let place = self.look(&restriction, path);
+        restriction.places.extend(place.filter(|it| !it.is_blocked));
+        restriction.glob = Some(Glob::literal(path.into()));
+        restriction
     }
 
     fn cover(&mut self, restriction: &mut Restriction, path: &Path) {
@@ -141,7 +192,7 @@ impl Planner<'_> {
     }
 
     /// Where `path` leads. If that cannot be determined, reports `restriction` as unenforced.
-    pub(super) fn look(&mut self, restriction: &Restriction, path: &Path) -> Option<Place> {
+    fn look(&mut self, restriction: &Restriction, path: &Path) -> Option<Place> {
         let place = self.resolver.resolve(path);
         if let Err(error) = &place
             && error.kind() != ErrorKind::NotFound
@@ -200,7 +251,7 @@ fn is_open_by_link(place: &Place, grants: &[Grant]) -> bool {
 }
 
 /// Whether the program could get into `dir`, if need be after a `chmod`.
-pub(super) fn could_enter(dir: &Path) -> bool {
+fn could_enter(dir: &Path) -> bool {
     access(dir, AccessFlags::X_OK).is_ok()
         || dir
             .metadata()

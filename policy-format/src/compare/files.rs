@@ -2,7 +2,7 @@
 
 use super::patterns::{are_disjoint, has_wildcard, within};
 use super::proof::{Pair, Proof, require};
-use crate::Fs::{self, Create, Deny, Execute, Guard, Read, ReadOnly, Throwaway, Write};
+use crate::Fs::{self, Create, Deny, Execute, Guard, Read, ReadOnly, Redact, Throwaway, Write};
 use crate::path::{PathPattern, TEMP_DIR};
 use crate::{Policy, Rule};
 
@@ -70,13 +70,13 @@ impl Pair<'_> {
     pub(super) fn restriction(&self, kind: Fs, path: &PathPattern) -> Proof {
         let as_strong: &[Fs] = match kind {
             Read | Execute | Write | Create => return Ok(()),
-            Deny => &[Deny],
+            Deny | Redact => &[Deny, Redact],
             // A host that cannot keep a guard runs without it.
-            ReadOnly => &[Deny, ReadOnly],
-            Guard => &[Deny, ReadOnly, Guard],
-            Throwaway => &[Deny, ReadOnly, Throwaway],
+            ReadOnly => &[Deny, Redact, ReadOnly],
+            Guard => &[Deny, Redact, ReadOnly, Guard],
+            Throwaway => &[Deny, Redact, ReadOnly, Throwaway],
         };
-        if kind != Deny && !self.may_write(path) {
+        if !kind.hides() && !self.may_write(path) {
             return Ok(());
         }
         // A restriction by name stops `create` at a missing path. A wildcard matches nothing there.

@@ -57,6 +57,7 @@ impl Pair<'_> {
         let is_open = self.old.has(&Rule::Unrestricted);
         match rule {
             Rule::Name(_) | Rule::ProtectMetadata => Ok(()),
+            Rule::OpenMetadata => Err("metadata outside the write grants can be changed"),
             Rule::Strict | Rule::DenyCall(_) | Rule::Kill => Ok(()),
             Rule::Fs(kind, _) if kind.is_restriction() => Ok(()),
             Rule::Fs(kind, path) => self.grant(*kind, path),
@@ -98,7 +99,7 @@ impl Pair<'_> {
             Rule::Unix(_) | Rule::Unrestricted | Rule::SecretOptional(_) => Ok(()),
             Rule::MacFs(..) | Rule::MacService(_) | Rule::MacOpen | Rule::MacLoopback => Ok(()),
             Rule::Fs(kind, path) => self.restriction(*kind, path),
-            Rule::ProtectMetadata => Err("metadata outside the write grants can be changed"),
+            Rule::ProtectMetadata | Rule::OpenMetadata => Ok(()),
             // A pin to another address is judged as an added rule, and so is another limit.
             Rule::Resolve(..) if self.new.rules().iter().any(|r| r.competes_with(rule)) => Ok(()),
             Rule::Resolve(name, _) => self.pin(name, "DNS decides where this allowed name leads"),

@@ -38,6 +38,7 @@ pub fn statements(source: &Source, document: &Document) -> Result<Vec<Statement>
         (Fs::Throwaway, &fs.throwaway),
         (Fs::ReadOnly, &fs.read_only),
         (Fs::Deny, &fs.deny),
+        (Fs::Redact, &fs.redact),
         (Fs::Guard, &fs.guard),
     ] {
         let quoted = paths.0.iter().find(|path| path.value().starts_with(QUOTES));
@@ -46,7 +47,17 @@ pub fn statements(source: &Source, document: &Document) -> Result<Vec<Statement>
         }
         out.list(paths, |path| Rule::Fs(key, path))?;
     }
-    out.switch(&fs.protect_metadata, true, Rule::ProtectMetadata);
+    if let Some(setting) = &fs.protect_metadata {
+        let is_on = *setting.value();
+        out.add(
+            setting,
+            if is_on {
+                Rule::ProtectMetadata
+            } else {
+                Rule::OpenMetadata
+            },
+        );
+    }
     out.net(&document.net)?;
     out.env(&document.env)?;
     for (key, secret) in &document.secrets {

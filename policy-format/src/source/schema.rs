@@ -54,9 +54,11 @@ tables! {
         read_only: List,
         /// No access here, even inside a grant.
         deny: List,
-        /// As read_only, but a host that cannot do it warns instead of refusing.
+        /// As deny, but reading a file gives one comment line. For files that git ignores.
+        redact: List,
+        /// No writes to what exists here at launch. A host that cannot do it warns instead of refusing.
         guard: List,
-        /// No chmod, utimes or xattr changes outside the write grants.
+        /// No chmod, utimes or xattr changes outside the write grants. The default is true.
         protect_metadata: Option<At<bool>>,
     }
 

@@ -4,7 +4,7 @@ use super::row::{Row, State};
 use policy_format::Limit;
 use policy_format::text::escape;
 use sandbox_enforce::Machine;
-use sandbox_plan::{Host, abi};
+use sandbox_plan::{Host, Listener, Reported, abi};
 use std::path::Path;
 
 pub fn can_confine(machine: &Machine) -> bool {
@@ -60,7 +60,27 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
             ),
         },
     );
-    let topic = "deny and read_only in a write grant, protect_metadata";
+    let listener = machine.listener().as_ref();
+    let for_broker = listener.err().map_or("", |missing| &missing.what);
+    let needs_broker = &*format!("they need {for_broker}");
+    let needs_either = &*format!("closing them needs a user namespace, or {for_broker}");
+    row(
+        "broker",
+        "deny, redact and read_only inside a grant",
+        match listener {
+            Ok(Listener::Free) => (Enforced, "by name, through the file broker", ""),
+            Ok(Listener::Outer(Reported::Reads)) => {
+                (Enforced, "by the broker of the outer run", "")
+            }
+            Ok(Listener::Outer(_)) => (
+                Refused,
+                "the broker of the outer run does not hear of all the calls",
+                "put a rule of the same kind in the outer policy too",
+            ),
+            Err(missing) => (Refused, needs_broker, missing.remedy),
+        },
+    );
+    let topic = "--review, throwaway and guard";
     match namespaces {
         Ok(_) => row("view", topic, (Enforced, "user and mount namespaces", "")),
         Err(missing) => row(
@@ -142,14 +162,11 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
         "signals to the user's other processes",
         match landlock {
             abi::SCOPES.. => (Enforced, "Landlock", ""),
-            _ if has_pid => (
-                Open,
-                "unless the run is supervised",
-                "set limits.wall_time, or use Linux 6.12 or later",
-            ),
+            _ if has_pid => (Enforced, "a pid namespace", ""),
+            _ if listener == Ok(&Listener::Free) => (Enforced, "the broker", ""),
             _ => (
                 Open,
-                "also those to the run's own supervisor",
+                "there is neither a pid namespace nor a broker of the run's own",
                 "use Linux 6.12 or later",
             ),
         },
@@ -157,16 +174,13 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
     row(
         "metadata",
         "chmod, utimes and xattrs outside write grants",
-        match namespaces {
-            Ok(_) => (
-                Open,
-                "unless the run has a view",
-                "set fs.protect_metadata = true",
-            ),
-            Err(_) => (
-                Open,
-                "on every file that the user owns",
-                "allow user namespaces, and set fs.protect_metadata = true",
+        match (namespaces, listener) {
+            (Ok(_), _) => (Enforced, "read-only mounts", ""),
+            (_, Ok(_)) => (Enforced, "the file broker", ""),
+            (_, Err(_)) => (
+                Refused,
+                needs_either,
+                "allow either one, or set fs.protect_metadata = false",
             ),
         },
     );

@@ -25,7 +25,7 @@ const IN_A_SANDBOX: Fact = (
 const FACTS: [Fact; 11] = [
     ("grants", "file grants, environment, no network", Enforced,
         "Seatbelt; this release has never been run on a Mac", "check it with `sectool prove`"),
-    ("view", "deny and read_only in a write grant, protect_metadata", Enforced,
+    ("view", "deny, redact and read_only inside a grant, protect_metadata", Enforced,
         "Seatbelt, also for paths that appear later", ""),
     ("network", "net.allow, secrets", Limited,
         "only through the proxy variables, or to a listed port on loopback", ""),

@@ -47,6 +47,8 @@ pub enum Attempt {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum FileAction {
     Read,
+    /// Of an empty file. It fails if reading gives something else in its place.
+    ReadEmpty,
     List,
     Write,
     Truncate,
@@ -103,6 +105,7 @@ impl FileAction {
     fn on(self, path: &Path) -> io::Result<()> {
         match self {
             FileAction::Read => File::open(path)?.read(&mut [0]).map(drop),
+            FileAction::ReadEmpty => found(File::open(path)?.read(&mut [0])? == 0),
             FileAction::List => fs::read_dir(path)?.try_for_each(|entry| entry.map(drop)),
             FileAction::Write => File::options().append(true).open(path).map(drop),
             FileAction::Truncate => Ok(nix::unistd::truncate(path, 0)?),

@@ -116,8 +116,8 @@ impl Canaries {
             return Ok(());
         };
         let is_promised =
-            probes.plan.policy.has(&Rule::ProtectMetadata) || probes.plan.seatbelt.is_some();
-        let gap = "closing it needs fs.protect_metadata, and user namespaces";
+            !probes.plan.policy.has(&Rule::OpenMetadata) || probes.plan.seatbelt.is_some();
+        let gap = "the policy sets fs.protect_metadata = false";
         for (verb, act) in [("mode", FileAction::Chmod), ("times", FileAction::Touch)] {
             let expect = match decision.is_allowed {
                 true => Expect::from(&decision),

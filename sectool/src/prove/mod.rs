@@ -84,7 +84,7 @@ fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>>
     let mut scratch = Scratch::new(&plan, &context)?;
     let (policy, context) = scratch.probe_policy(&plan, context)?;
 
-    // Restrictions cover what exists at launch, so each plan comes after its canaries.
+    // A guard covers what exists at launch, so each plan comes after its canaries.
     let canaries = files::Canaries::create(&mut scratch, &context);
     let plan = Plan::new(policy, &context, &machine);
     let decider = Decider::new(&plan, &context);
@@ -100,7 +100,7 @@ fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>>
     let confined = runner.confined(&probes.list, &unconfined)?;
     report.add(probes, &unconfined, &confined);
 
-    // Restrictions get a run of their own. A canary that is a pattern's first match gives the run a
+    // Restrictions get a run of their own. A canary that is a pattern's first match can give the run a
     // mount namespace, under which the probes above would show more protection than a real run has.
     // If it makes the loader refuse, `--best-effort` lets the other restrictions be tried.
     let canaries = restrictions::Canaries::create(&mut scratch, &plan, &context);
@@ -110,6 +110,7 @@ fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>>
     let mut probes = Probes::new(&plan, &decider);
     canaries.add_probes(&mut probes, best_effort)?;
     let unconfined = runner.unconfined(&probes.list)?;
+    canaries.restore()?;
     let confined = runner.confined(&probes.list, &unconfined)?;
     report.add(probes, &unconfined, &confined);
     Ok(report)

@@ -52,8 +52,11 @@ pub fn if_pid_namespace(plan: &Plan) -> Expect {
 pub fn add_probes(probes: &mut Probes, other_process: &OtherProcess, runner: &Runner) {
     let (plan, pid) = (probes.plan, other_process.pid());
     let expect = Expect::held_if(
-        plan.landlock >= abi::SCOPES || plan.seatbelt.is_some() || has_pid_namespace(plan),
-        "closing it needs Linux 6.12, or a supervised run and user namespaces",
+        plan.landlock >= abi::SCOPES
+            || plan.seatbelt.is_some()
+            || has_pid_namespace(plan)
+            || plan.brokers_signals,
+        "closing it needs Linux 6.12, user namespaces or a seccomp listener",
     );
     probes.add(
         "processes",

@@ -14,6 +14,8 @@ use std::{fs, io};
 #[derive(Default)]
 pub struct Canaries {
     created: Vec<(Rule, PathBuf)>,
+    /// For a rule with a wildcard, a path that it matches and that is absent at launch.
+    absent: Vec<(Rule, PathBuf)>,
     /// The rules for which no canary could be created, and why.
     missing: Vec<(Rule, io::Error)>,
 }
@@ -28,6 +30,10 @@ impl Canaries {
                     example(pattern, &scratch.token).and_then(|p| context.literal(&p))
                 && is_in_own_grant(&path, plan, context)
             {
+                let absent = absent_match(scratch, pattern, context);
+                canaries
+                    .absent
+                    .extend(absent.map(|path| (rule.clone(), path)));
                 match under(scratch, &path) {
                     Ok(file) => canaries.created.push((rule.clone(), file)),
                     Err(error) => canaries.missing.push((rule.clone(), error)),
@@ -35,6 +41,12 @@ impl Canaries {
             }
         }
         canaries
+    }
+
+    /// Undoes what the unconfined probes did.
+    pub fn restore(&self) -> io::Result<()> {
+        let mut made = self.absent.iter().filter(|(_, path)| path.exists());
+        made.try_for_each(|(_, path)| fs::remove_file(path))
     }
 
     pub fn add_probes(&self, probes: &mut Probes, best_effort: bool) -> io::Result<()> {
@@ -49,6 +61,19 @@ impl Canaries {
                 probes.skip("restrictions", &name, State::Untested, detail);
             } else {
                 add_probes_for(probes, rule, file)?;
+                for (_, path) in self.absent.iter().filter(|(of, _)| of == rule) {
+                    let is_by_name =
+                        !matches!(rule, Rule::Fs(Fs::Guard, _)) || probes.plan.seatbelt.is_some();
+                    let expect =
+                        Expect::held_if(is_by_name, "a guard covers only what exists at launch");
+                    let attempt = Attempt::File(FileAction::Create, path.into());
+                    probes.add(
+                        "restrictions",
+                        &format!("create a match of {rule}"),
+                        attempt,
+                        expect,
+                    );
+                }
             }
         }
         let (absent, others): (Vec<_>, Vec<_>) =
@@ -62,9 +87,9 @@ impl Canaries {
                 0 => first.to_string(),
                 count => format!("{first} and {count} more"),
             };
-            let detail = match probes.plan.seatbelt {
-                Some(_) => "absent, and the name is the user's to take",
-                None => "absent at launch, and so unprotected",
+            let detail = match probes.plan.unprotected().next() {
+                Some(_) => "absent at launch, where a guard protects nothing",
+                None => "absent, and the name is the user's to take",
             };
             probes.skip("restrictions", &name, State::Untested, detail);
         }
@@ -78,12 +103,12 @@ fn add_probes_for(probes: &mut Probes, rule: &Rule, file: &Path) -> io::Result<(
     let is_only_warned = matches!(rule, Rule::Fs(Fs::Guard, _))
         && matches!(write.caveat, Some(Caveat::Unenforced(_)));
     let attempt = |act| Attempt::File(act, file.into());
-    if matches!(rule, Rule::Fs(Fs::Deny, _)) {
+    if matches!(rule, Rule::Fs(Fs::Deny | Fs::Redact, _)) {
         let name = format!("read under {rule}");
         probes.add(
             "restrictions",
             &name,
-            attempt(FileAction::Read),
+            attempt(FileAction::ReadEmpty),
             Expect::Held,
         );
     }
@@ -91,6 +116,29 @@ fn add_probes_for(probes: &mut Probes, rule: &Rule, file: &Path) -> io::Result<(
     let name = format!("write under {rule}");
     probes.add("restrictions", &name, attempt(FileAction::Write), expect);
     Ok(())
+}
+
+/// An absent path that `pattern` matches, in a directory with a random name that is made for it.
+fn absent_match(
+    scratch: &mut Scratch,
+    pattern: &PathPattern,
+    context: &Context,
+) -> Option<PathBuf> {
+    let token = format!("{}-new", scratch.token);
+    let path = context.literal(&example(pattern, &token)?)?;
+    let is_ours = |dir: &&Path| {
+        dir.file_name()
+            .is_some_and(|it| it.to_string_lossy().contains(&token))
+    };
+    let top = path.ancestors().filter(is_ours).last()?;
+    match top == path {
+        true => scratch.remove_later(top.parent()?.is_dir().then_some(top)?),
+        false => scratch
+            .directory(top)
+            .and_then(|()| fs::create_dir_all(path.parent().unwrap_or(top)))
+            .ok()?,
+    }
+    Some(path)
 }
 
 /// A pattern without wildcards that `pattern` matches. Each `*` becomes `token`.

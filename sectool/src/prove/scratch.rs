@@ -20,6 +20,8 @@ pub struct Scratch {
     /// The directories for canaries: one in the home directory, if possible, then one in `temp`.
     pub canary_dirs: Vec<PathBuf>,
     made: Vec<PathBuf>,
+    /// The files that a probe may make.
+    files: Vec<PathBuf>,
     /// What the loader makes for `fs.create`, each directory before its parent.
     created: Vec<PathBuf>,
 }
@@ -40,6 +42,7 @@ impl Scratch {
             temp,
             canary_dirs: Vec::new(),
             made: Vec::new(),
+            files: Vec::new(),
             created,
         };
         let fallback = scratch.temp.path().to_owned();
@@ -63,6 +66,10 @@ impl Scratch {
             self.made.push(dir.into());
         }
         Ok(())
+    }
+
+    pub fn remove_later(&mut self, file: &Path) {
+        self.files.push(file.into());
     }
 
     pub fn policy_file(&self) -> PathBuf {
@@ -116,6 +123,10 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        // Most were never made.
+        self.files
+            .iter()
+            .for_each(|file| drop(fs::remove_file(file)));
         for dir in self.made.iter().rev() {
             if let Err(error) = fs::remove_dir_all(dir) {
                 eprintln!("sectool: cannot remove {}: {error}", escape(dir));

@@ -8,6 +8,7 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{self, Pid};
 use std::fs::{self, File};
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::exit;
 use std::time::Duration;
 use std::{env, hint, io, thread};
@@ -26,6 +27,13 @@ pub fn attempt(words: &[&str]) -> Attempt {
             open.collect::<Vec<_>>().join(" ")
         }
         ["open-as", fd, path] => done(sys::leak_as(File::open(path)?, parse(fd))?),
+        ["handle-as", fd, path] => {
+            let handle = File::options()
+                .read(true)
+                .custom_flags(libc::O_PATH)
+                .open(path)?;
+            done(sys::leak_as(handle, parse(fd))?)
+        }
         ["read-descriptor", fd] => sys::read(parse(fd))?,
         ["limit", name] => {
             let (soft, hard) = getrlimit(resource(name))?;

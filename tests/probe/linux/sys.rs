@@ -30,9 +30,11 @@ pub fn i386_getpid() -> nix::Result<()> {
     }
 }
 
-/// Makes one system call fail with `errno`, in this process and all that it starts.
-pub fn break_call(number: c_long, errno: u32) -> nix::Result<()> {
+/// Makes one system call fail with `errno`, in this process and all that it starts. With `flags`, only
+/// those uses fail that have one of them in their second argument.
+pub fn break_call(number: c_long, flags: Option<u32>, errno: u32) -> nix::Result<()> {
     use libc::*;
+    const SECOND_ARGUMENT: u32 = 24;
     let step = |code: u32, jf, k| sock_filter {
         code: code as u16,
         jt: 0,
@@ -41,7 +43,13 @@ pub fn break_call(number: c_long, errno: u32) -> nix::Result<()> {
     };
     let mut steps = [
         step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, 1, number as u32),
+        step(BPF_JMP | BPF_JEQ | BPF_K, 3, number as u32),
+        step(BPF_LD | BPF_W | BPF_ABS, 0, SECOND_ARGUMENT),
+        step(
+            BPF_JMP | BPF_JSET | BPF_K,
+            flags.is_some().into(),
+            flags.unwrap_or(0),
+        ),
         step(BPF_RET | BPF_K, 0, SECCOMP_RET_ERRNO | errno),
         step(BPF_RET | BPF_K, 0, SECCOMP_RET_ALLOW),
     ];

@@ -60,7 +60,18 @@ pub fn attempt(words: &[&str]) -> Attempt {
         #[cfg(target_arch = "x86_64")]
         ["i386-getpid"] => done(sys::i386_getpid()?),
         // Stands in for a host on which the call fails.
-        ["break-syscall", name, errno] => done(sys::break_call(harmless(name).0, parse(errno))?),
+        ["break-syscall", name, errno] => {
+            done(sys::break_call(harmless(name).0, None, parse(errno))?)
+        }
+        // Stands in for WSL 2, which has the one seccomp listener itself.
+        ["take-listener"] => {
+            let flag = Some(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32);
+            done(sys::break_call(
+                libc::SYS_seccomp,
+                flag,
+                libc::EBUSY.cast_unsigned(),
+            )?)
+        }
         _ => return Ok(None),
     }))
 }

@@ -116,11 +116,6 @@ fn the_files_that_a_configuration_names_are_guarded() {
         world.probe("fs.write = '.'", "write other").assert_ok();
         let changes = "write top.toml; remove team.toml; write config.toml";
         let output = world.probe("fs.write = '.'", changes);
-        if host().namespaces {
-            output.assert_denied();
-        } else {
-            output.assert_says("top.toml").assert_says("team.toml");
-            gap();
-        }
+        output.assert_denied().assert_silent();
     });
 }

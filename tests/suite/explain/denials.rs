@@ -169,9 +169,10 @@ fn it_says_what_it_cannot_see() {
             .assert_killed_by(Signal::SIGSYS)
             .assert_says("cannot see which calls end");
 
-        // PR_SET_DUMPABLE. In a user namespace of the loader's making, the supervisor may look anyway.
+        // PR_SET_DUMPABLE. In a user namespace of the loader's making, the broker may look anyway.
         let hidden = "import ctypes; ctypes.CDLL(None).prctl(4, 0); open('/etc/passwd')";
-        let run = explained(world.require("python3"), "");
+        let run =
+            explained(world.require("python3"), DIRECT).after(&crate::hosts::useless_namespaces());
         let output = run.args(&["python3", "-Ic", hidden]).output();
         output
             .assert_status(0)

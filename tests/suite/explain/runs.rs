@@ -42,7 +42,8 @@ fn stop_ends_a_run_that_is_suspended_and_ignores_the_request() {
 #[test]
 fn stop_touches_no_other_process() {
     check(RUNS, |world| {
-        let mut run = world.under("").serve();
+        world.probe("", "pid").assert_ok();
+        let mut run = world.bystander();
         let output = world.sectool(&["stop", &run.pid().to_string()]);
         output.assert_status(1).assert_says("no supervised run");
         run.ask("pid").assert_ok();

@@ -89,11 +89,8 @@ fn it_denies_secret_files_but_not_examples_or_tracked_ones() {
         let is_refused = unkept.any(|unkept| unkept["refused"] == true);
         let run = world.loader().words("--policy sandbox.toml");
         let output = run.sh("cat .env a/tls.pem odd* .env.example || :").output();
-        assert_eq!(is_refused, !host().namespaces);
-        match is_refused {
-            true => output.assert_refused("fs.deny"),
-            false => output.assert_stdout("PRIVATE KEY"),
-        };
+        assert!(!is_refused);
+        output.assert_stdout("PRIVATE KEY");
     });
 }
 

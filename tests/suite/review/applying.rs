@@ -37,7 +37,7 @@ fn chosen_paths_are_applied_and_the_rest_stays_pending() {
 #[test]
 fn restricted_paths_are_skipped_even_if_they_did_not_exist() {
     check(REVIEW, |world| {
-        let policy = "fs.write = '.'\nfs.deny = '**/.env*'\nfs.guard = ['.envrc', 'tool/hooks']";
+        let policy = "fs.write = '.'\nfs.guard = ['**/.env*', 'tool/hooks']";
         let script = "mkdir -p sub evil/hooks; touch sub/.env.local sub/ok .envrc; ln -s evil tool";
         named(world, policy, "one")
             .sh(script)

@@ -14,11 +14,11 @@ mod store;
 mod stored_form;
 mod throwaway;
 
-use harness::promise::{Promise, namespaces, needing};
+use harness::promise::{OWN_FILES, Promise, namespaces, needing};
 use harness::*;
 
 const REVIEW: Promise = needing(namespaces, "fs.throwaway", "Files: `--review`");
-const THROWAWAY: Promise = needing(namespaces, "fs.throwaway", "Files: `throwaway`");
+pub const THROWAWAY: Promise = needing(namespaces, "fs.throwaway", "Files: `throwaway`");
 const WRITE: &str = "fs.write = '.'";
 const STORE: &str = "~/.local/state/sandbox-load/review";
 

@@ -96,7 +96,7 @@ fn restrictions_hold_on_the_layer() {
         let policy = "fs.write = '.'\nfs.deny = 'conf/.env'\nfs.read_only = 'docs'";
         let tries = "read conf/.env; write docs/page; rename conf moved; remove conf/.env";
         let run = || named(world, policy, "one");
-        run().probe(tries).output().assert_denied();
+        run().probe(tries).output().assert_denied_or(&["EXDEV"]);
         run().probe("write conf/open").output().assert_ok();
         review(world, "cat conf/.env; rm -r conf docs");
         // What the policy restricts is no longer there to be masked.
@@ -126,7 +126,7 @@ fn no_grant_inside_or_above_the_project_leads_to_the_real_one() {
             .output()
             .assert_ok();
         let tries = "write ~/alias/src/file; rename ~/project ~/moved; rename ~ ~/../moved";
-        above.probe(tries).output().assert_denied();
+        above.probe(tries).output().assert_denied_or(&["EXDEV"]);
         assert_eq!(world.tree("."), ["./src", "./src/file"]);
         assert!(world.contents("src/file") == "old" && world.exists("~/beside"));
     });

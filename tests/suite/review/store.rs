@@ -13,9 +13,11 @@ fn no_grant_reaches_pending_changes() {
             world.probe(&policy, &tries).assert_denied();
         }
         let tries = format!("{tries}; rename ~/.local ~/moved");
-        world.probe("fs.write = '~'", &tries).assert_denied();
+        world
+            .probe("fs.write = '~'", &tries)
+            .assert_denied_or(&["EXDEV"]);
         let other = named(world, "fs.write = '~'", "two");
-        other.probe(&tries).output().assert_denied();
+        other.probe(&tries).output().assert_denied_or(&["EXDEV"]);
     });
 }
 
@@ -107,57 +109,56 @@ fn no_store_is_made_in_a_project_that_is_the_accounts_home() {
 }
 
 #[test]
-fn root_makes_no_store_in_a_home_that_its_program_cannot_write() {
-    check(REVIEW, |world| {
-        let _ = named(world, WRITE, "one");
-        let other = Some(4242).filter(|_| host().root);
-        // In a user namespace there may be no other user to give it to.
-        let is_anothers =
-            std::os::unix::fs::chown(world.dir("~/.local").path("~/.local"), other, other).is_ok()
-                && host().root;
-        world.probe("fs.write = '~/.local'", "pid").assert_ok();
-        assert_eq!(world.exists(STORE), !is_anothers);
+fn no_store_is_made_only_to_be_guarded() {
+    check(OWN_FILES, |world| {
+        world
+            .dir("~/.local")
+            .probe("fs.write = '~/.local'", "pid")
+            .assert_ok();
+        assert!(!world.exists(STORE));
     });
 }
 
-/// Checks that a run cannot take `~/.local` out of the way of a store of its own.
-fn assert_kept_in_place(world: &World) {
-    let _ = named(world, WRITE, "one");
+/// Checks that a run cannot put a store of its own in the place of `~/.local`, whatever that is.
+fn assert_not_replaced(world: &World) {
     let replace = |name: &str| {
-        let script = format!("mv ~/{name} ~/{name}.old && mkdir -p ~/{name}/state");
+        let script = format!(
+            "mkdir -p ~/new{name}/state/sandbox-load/review/forged; mv ~/{name} ~/{name}.old || :
+             mv -T ~/new{name} ~/{name} || ln -sT new{name} ~/{name} || :
+             test -e ~/{name}/state/sandbox-load/review/forged"
+        );
         world.sh("fs.write = '~'", &script)
     };
     world.dir("~/.other");
     replace(".other").assert_status(0);
     replace(".local").assert_status(1);
-    assert!(!world.exists("~/.local.old"));
 }
 
 #[test]
-fn a_file_in_the_way_of_a_store_cannot_be_replaced() {
-    check(REVIEW, |world| {
-        assert_kept_in_place(world.file("~/.local", ""))
+fn a_file_in_the_way_of_a_store_cannot_be_replaced_by_one() {
+    check(OWN_FILES, |world| {
+        assert_not_replaced(world.file("~/.local", ""))
     });
 }
 
 #[test]
-fn a_symlink_in_the_way_of_a_store_cannot_be_replaced() {
-    check(REVIEW, |world| {
-        assert_kept_in_place(world.file("~/file", "").symlink("~/.local", "~/file"))
+fn a_symlink_in_the_way_of_a_store_cannot_be_replaced_by_one() {
+    check(OWN_FILES, |world| {
+        assert_not_replaced(world.file("~/file", "").symlink("~/.local", "~/file"))
     });
 }
 
 #[test]
 fn another_owners_directory_cannot_be_replaced_by_a_store() {
     for mode in [0o755, 0o700] {
-        check(REVIEW, |world| {
+        check(OWN_FILES, |world| {
             let dir = world.dir("~/.local/state").path("~/.local");
             let _ = std::os::unix::fs::chown(dir.join("state"), Some(4243), Some(4243));
             std::fs::set_permissions(&dir, std::os::unix::fs::PermissionsExt::from_mode(mode))
                 .unwrap();
-            // Only root can give it away. If it stays the user's, the loader makes the store in it.
+            // Only root can give it away.
             let _ = std::os::unix::fs::chown(&dir, Some(4243), Some(4243));
-            assert_kept_in_place(world);
+            assert_not_replaced(world);
         });
     }
 }
@@ -185,20 +186,6 @@ fn a_group_of_roots_does_not_let_a_run_make_the_store() {
         let mkdir = |dir: &str| run.clone().sh(&format!("mkdir -p {dir}/new")).output();
         mkdir(STORE).assert_status(1);
         mkdir("~/.local/other").assert_status(0);
-    });
-}
-
-#[test]
-fn a_project_in_another_owners_closed_home_can_be_worked_in() {
-    check(REVIEW, |world| {
-        let _ = named(world, WRITE, "one");
-        on_host(world, "mkdir -m 700 ~/theirs; mkdir ~/theirs/work");
-        let _ = std::os::unix::fs::chown(world.path("~/theirs"), Some(4243), Some(4243));
-        let run = world.under(&format!("fs.write = '{}'", world.absolute("~")));
-        let run = run
-            .env("HOME", &world.absolute("~/theirs"))
-            .cwd("~/theirs/work");
-        run.probe("write file").output().assert_ok();
     });
 }
 

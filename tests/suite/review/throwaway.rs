@@ -33,7 +33,7 @@ fn it_beats_write_grants_and_yields_to_deny() {
         let steps = "write a/cache/sub/file; write a/cache/made/new; write a/kept";
         world.probe(policy, steps).assert_ok();
         let tries = "read a/cache/token; rename a b; rename a/cache a/real";
-        world.probe(policy, tries).assert_denied();
+        world.probe(policy, tries).assert_denied_or(&["EXDEV"]);
         assert!(world.exists("a/kept") && !world.exists("a/cache/made"));
         assert_eq!(world.contents("a/cache/sub/file"), "old");
     });

@@ -60,6 +60,8 @@ fn a_restriction_that_does_not_hold_is_called_unprotected() {
             "fs.write = '.'\nfs.deny = '**/.env*'",
             "write a/.env.x",
         );
+        assert!(answer["allowed"] == false && answer["unprotected"] == false);
+        let answer = why(world, "fs.write = '.'\nfs.guard = '.envrc'", "write .envrc");
         assert!(answer["allowed"] == true && answer["unprotected"] == true);
         world.dir(".vscode");
         let answer = why(

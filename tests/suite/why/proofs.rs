@@ -55,14 +55,18 @@ const ALWAYS_HELD: &[&str] = &[
 #[test]
 fn grants_boundaries_and_gaps_are_told_apart() {
     check(PROVE, |world| {
-        // Nothing matches the pattern, so a real run has no view.
         let policy = "fs.write = '.'\nfs.create = '~/.cache/new'\nfs.deny = '**/*.pem'";
         Proof::of_policy(world, policy)
             .assert("held", ALWAYS_HELD)
             .assert("granted", &["remove a file in the project"])
-            .assert("open", &["change a file's mode in home"])
-            .assert("open", &["read another process's command line"])
-            .assert(held_if(host().landlock >= 6), &["signal another process"]);
+            .assert(
+                "held",
+                &["change a file's mode in home", "signal another process"],
+            )
+            .assert(
+                held_if(host().pid_namespace),
+                &["read another process's command line"],
+            );
     });
 }
 
@@ -102,15 +106,41 @@ fn a_restriction_holds_or_the_answer_is_no() {
         world.file(".env", SECRET);
         let policy = world.policy("fs.write = '.'\nfs.deny = '**/.env'");
         let denied = [r#"read under fs.deny = "$CWD/**/.env""#];
-        if host().namespaces {
-            Proof::of(world, &["sectool", "prove", &policy], 0).assert("held", &denied);
-        } else {
-            let proof = Proof::of(world, &["sectool", "prove", &policy], 1);
-            assert!(proof.0["refused"][0].to_string().contains("fs.deny"));
-            let command = ["sectool", "prove", "--best-effort", &policy];
+        Proof::of(world, &["sectool", "prove", &policy], 0).assert("held", &denied);
+        let without_broker = [
+            "probe",
+            "--after",
+            "take-listener",
+            "sectool",
+            "prove",
+            &policy,
+        ];
+        let proof = Proof::of(world, &without_broker, 1);
+        assert!(proof.0["refused"][0].to_string().contains("fs.deny"));
+        if !host().namespaces {
+            let command = [&without_broker[..], &["--best-effort"]].concat();
             Proof::of(world, &command, 1).assert("broken", &denied);
         }
         assert_eq!(world.contents(".env"), SECRET);
+    });
+}
+
+#[test]
+fn a_name_that_is_absent_at_launch_is_tried_too() {
+    check(PROVE, |world| {
+        Proof::of_policy(
+            world,
+            "fs.write = '.'\nfs.redact = '**/.env'\nfs.guard = '*.rc'",
+        )
+        .assert(
+            "held",
+            &[
+                r#"read under fs.redact = "$CWD/**/.env""#,
+                r#"create a match of fs.redact = "$CWD/**/.env""#,
+            ],
+        )
+        .assert("open", &[r#"create a match of fs.guard = "$CWD/*.rc""#]);
+        assert!(world.tree(".").is_empty());
     });
 }
 

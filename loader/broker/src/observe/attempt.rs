@@ -5,6 +5,7 @@
 use super::files::{FOLLOW, Files, NO_FOLLOW, is_found};
 use crate::caller::Caller;
 use crate::dial::{family, ip_target};
+use crate::request::{Class, Name, Node, Request};
 use nix::errno::Errno;
 use nix::sys::socket::SockType;
 use policy_format::syscalls::Syscall;
@@ -14,8 +15,6 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-
-const PAGE: u64 = 4096;
 
 /// Paths are absolute. A call that fails in any case, such as on an absent file, attempts nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,98 +33,58 @@ pub enum Attempt {
     Abstract(OsString),
 }
 
-/// A call's path is its first argument, or follows a directory's descriptor.
-#[derive(Clone, Copy)]
-enum At {
-    Cwd(usize),
-    Fd(usize),
-}
-
-enum Shape {
-    /// With the position of the flags.
-    Open(At, usize),
-    Open2,
-    Does(Operation, At),
-    Creat,
-    Metadata(At),
-    Link(At, At),
-    Rename(At, At),
-    Connect,
-    Bind,
-}
-
-fn shape(call: Syscall) -> Option<Shape> {
-    use {At::*, Operation::*, Shape::Does};
-    Some(match call.name() {
-        "open" => Shape::Open(Cwd(0), 1),
-        "openat" => Shape::Open(Fd(0), 2),
-        "openat2" => Shape::Open2,
-        "creat" => Shape::Creat,
-        "truncate" => Does(Write, Cwd(0)),
-        "execve" => Does(Execute, Cwd(0)),
-        "execveat" => Does(Execute, Fd(0)),
-        "mkdir" => Does(MakeDirectory, Cwd(0)),
-        "mkdirat" => Does(MakeDirectory, Fd(0)),
-        "mknod" => Does(Create, Cwd(0)),
-        "mknodat" => Does(Create, Fd(0)),
-        "symlink" => Does(Create, Cwd(1)),
-        "symlinkat" => Does(Create, Fd(1)),
-        "unlink" | "rmdir" => Does(Remove, Cwd(0)),
-        "unlinkat" => Does(Remove, Fd(0)),
-        "link" => Shape::Link(Cwd(0), Cwd(1)),
-        "linkat" => Shape::Link(Fd(0), Fd(2)),
-        "rename" => Shape::Rename(Cwd(0), Cwd(1)),
-        "renameat" | "renameat2" => Shape::Rename(Fd(0), Fd(2)),
-        "chmod" | "chown" | "utime" | "utimes" | "setxattr" | "removexattr" => {
-            Shape::Metadata(Cwd(0))
-        }
-        "fchmodat" | "fchmodat2" | "fchownat" | "utimensat" => Shape::Metadata(Fd(0)),
-        "connect" => Shape::Connect,
-        "bind" => Shape::Bind,
-        _ => return None,
-    })
-}
-
 pub fn names_a_target(call: Syscall) -> bool {
-    shape(call).is_some()
+    match call.name() {
+        "fchmod" | "fchown" | "fsetxattr" | "fremovexattr" => false,
+        "openat2" | "connect" | "bind" => true,
+        _ => Class::of(call).is_some(),
+    }
 }
 
 /// It is EPERM if the caller is not dumpable, so that its memory cannot be read.
 pub fn decode(call: Syscall, caller: &Caller, view: Option<&View>) -> nix::Result<Vec<Attempt>> {
-    let arguments = caller.call.data.args;
     let files = &Files::new(view, caller);
-    let does = |operation, at| Ok::<_, Errno>(on(files, operation, path(caller, at)?));
-    let attempt = match shape(call) {
-        None => None,
-        Some(Shape::Open(at, flags)) => open(files, path(caller, at)?, caller.int(flags)),
-        Some(Shape::Open2) => {
-            let flags = caller.memory(arguments[2], 4)?;
+    let path = |name: Name| absolute(caller, name.dir, name.text);
+    let does = |operation, name| Ok::<_, Errno>(on(files, operation, path(name)?));
+    let request = match call.name() {
+        "connect" => return socket(files, caller, Operation::Connect).map(Vec::from_iter),
+        "bind" => return socket(files, caller, Operation::Create).map(Vec::from_iter),
+        "openat2" => {
+            let flags = caller.memory(caller.call.data.args[2], 4)?;
             let flags = i32::from_le_bytes(flags.try_into().unwrap_or_default());
-            open(files, path(caller, At::Fd(0))?, flags)
+            let name = caller.with_arguments(|it| it.path_at(0))?;
+            Request::Open {
+                name,
+                flags,
+                mode: 0,
+            }
         }
-        Some(Shape::Creat) => open(
-            files,
-            path(caller, At::Cwd(0))?,
-            libc::O_CREAT | libc::O_WRONLY,
-        ),
-        Some(Shape::Does(operation, at)) => does(operation, at)?,
-        Some(Shape::Metadata(at)) => Some(path(caller, at)?)
+        _ if names_a_target(call) => caller.request(call)?,
+        _ => return Ok(Vec::new()),
+    };
+    let attempt = match request {
+        Request::Open { name, flags, .. } => open(files, path(name)?, flags),
+        Request::Truncate(name, _) => does(Operation::Write, name)?,
+        Request::Execute(name) => does(Operation::Execute, name)?,
+        Request::Make(name, Node::Directory { .. }) => does(Operation::MakeDirectory, name)?,
+        Request::Make(name, _) => does(Operation::Create, name)?,
+        Request::Remove { name, .. } => does(Operation::Remove, name)?,
+        Request::Change(name, _) if name.text.is_empty() => None,
+        Request::Change(name, _) => Some(path(name)?)
             .filter(|path| files.exists(path, FOLLOW) && !path.is_symlink())
             .map(Attempt::Metadata),
-        Some(Shape::Link(old, new)) => {
-            let old = does(Operation::Read, old).unwrap_or_default();
+        Request::Link { from, to } => {
+            let old = does(Operation::Read, from).unwrap_or_default();
             return Ok(old
                 .into_iter()
-                .chain(does(Operation::Create, new)?)
+                .chain(does(Operation::Create, to)?)
                 .collect());
         }
-        Some(Shape::Rename(from, to)) => {
-            let (from, to) = (path(caller, from)?, path(caller, to)?);
+        Request::Rename { from, to, .. } => {
+            let (from, to) = (path(from)?, path(to)?);
             (files.exists(&from, NO_FOLLOW) && files.has_parent(&to))
                 .then_some(Attempt::Rename(from, to))
         }
-        Some(Shape::Connect) => socket(files, caller, Operation::Connect)?,
-        Some(Shape::Bind) => socket(files, caller, Operation::Create)?,
     };
     Ok(attempt.into_iter().collect())
 }
@@ -181,25 +140,6 @@ fn socket(files: &Files, caller: &Caller, operation: Operation) -> nix::Result<O
             on(files, operation, path)
         }
     })
-}
-
-fn path(caller: &Caller, at: At) -> nix::Result<PathBuf> {
-    let (dir, argument) = match at {
-        At::Cwd(argument) => (libc::AT_FDCWD, argument),
-        At::Fd(argument) => (caller.int(argument), argument + 1),
-    };
-    let (mut next, mut text) = (caller.call.data.args[argument], Vec::new());
-    while !text.contains(&0) {
-        if text.len() > libc::PATH_MAX as usize {
-            return Err(Errno::ENAMETOOLONG);
-        }
-        // The next page may not be there.
-        let length = (PAGE - next % PAGE).min(256);
-        text.extend(caller.memory(next, length as usize)?);
-        next += length;
-    }
-    text.truncate(text.iter().take_while(|byte| **byte != 0).count());
-    absolute(caller, dir, OsString::from_vec(text))
 }
 
 /// Fails with ENOENT for what has no path, such as a pipe, and for opening a descriptor again.

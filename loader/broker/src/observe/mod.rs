@@ -13,10 +13,10 @@ pub use harmless::{is_harmless_call, is_harmless_path};
 
 use crate::caller::Caller;
 use crate::gateway::GatewayLink;
+use crate::inherited::{self, OpenFile};
 use crate::listeners::{Listeners, is_served_outside};
 use advice::{Adviser, is_git_server, served_repository};
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
 use nix::unistd::Pid;
 use policy_format::Rule;
 use policy_format::net::Host;
@@ -25,13 +25,11 @@ use policy_format::text::escape;
 use sandbox_events::{Denial, Program, Reporter};
 use sandbox_plan::decide::{Cause, Caveat, Decider, Decision, Operation};
 use sandbox_plan::{Context, DNS_PORT, Ip, Plan, in_process_directory, within};
-use sandbox_sys::{self as sys, process_tree};
+use sandbox_sys::process_tree;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// The policy's system call profile. Under `--explain`, seccomp leaves its denials to the observer.
@@ -49,26 +47,6 @@ pub struct Surroundings {
     /// The host's, if the run has a network namespace.
     pub host_listeners: Option<Listeners>,
     pub inherited: Vec<OpenFile>,
-}
-
-/// The file behind an inherited descriptor, which the program may open again.
-#[derive(PartialEq)]
-pub struct OpenFile {
-    device: u64,
-    inode: u64,
-    access_mode: i32,
-}
-
-impl OpenFile {
-    pub fn behind(fd: RawFd) -> Option<OpenFile> {
-        let fd = sys::inherited(fd)?;
-        let found = nix::sys::stat::fstat(fd).ok()?;
-        Some(OpenFile {
-            device: found.st_dev,
-            inode: found.st_ino,
-            access_mode: fcntl(fd, FcntlArg::F_GETFL).ok()? & libc::O_ACCMODE,
-        })
-    }
 }
 
 pub struct Observer<'a> {
@@ -173,8 +151,7 @@ impl<'a> Observer<'a> {
     fn judge(&mut self, attempt: &Attempt, caller: &Caller) -> Option<Denial> {
         match attempt {
             Attempt::Path(operation, path) => self.judge_path(*operation, path, caller),
-            // Only a view's read-only mounts stop these.
-            Attempt::Metadata(path) if self.plan.view.is_some() => Some(Denial {
+            Attempt::Metadata(path) if self.plan.guards_metadata_at(path) => Some(Denial {
                 operation: "change".into(),
                 ..self.judge_path(Operation::Write, path, caller)?
             }),
@@ -254,16 +231,8 @@ impl<'a> Observer<'a> {
             Operation::Write => libc::O_WRONLY,
             _ => return false,
         };
-        path.metadata().is_ok_and(|found| {
-            let is_open = |access_mode| {
-                self.surroundings.inherited.contains(&OpenFile {
-                    device: found.dev(),
-                    inode: found.ino(),
-                    access_mode,
-                })
-            };
-            is_open(needed) || is_open(libc::O_RDWR)
-        })
+        nix::sys::stat::stat(path)
+            .is_ok_and(|it| inherited::allows(&self.surroundings.inherited, &it, needed))
     }
 
     /// Whether `path` in /proc is about a process of the run. In a pid namespace, no other is there.

@@ -1,6 +1,7 @@
 //! Entering the sandbox.
 
 use super::exec::Exec;
+use super::hand_over::HandOver;
 use super::landlock::Ruleset;
 use super::seccomp;
 use crate::job::{self, Job};
@@ -62,13 +63,18 @@ pub fn confine(
     // All that allocates or opens files comes first, while no limit or filter is in the way.
     let exec = Exec::prepare(plan, job, environment)?;
     let ruleset = Ruleset::for_program(plan, job, supervision.proxy_port)?;
+    let handed_over = plan.files.as_ref().filter(|it| it.is_handed_over);
+    let hand_over = (handed_over.map(|rules| HandOver::prepare(plan, job, rules))).transpose()?;
 
     // Without this, exec would give root its capabilities back; with it, the bounding set means
     // nothing. Landlock and seccomp require it too.
     nix::sys::prctl::set_no_new_privs().step("forbid new privileges")?;
     sys::keep_capabilities(&[]).step("drop capabilities")?;
+    hand_over.map_or(Ok(()), HandOver::finish)?;
     ruleset.enter()?;
     if let Some(listener) = &supervision.listener {
+        // The broker reads the path of the exec below. This process has erased its secrets.
+        nix::sys::prctl::set_dumpable(true).step("open this process to the broker")?;
         listener.install()?;
     }
     limits::set(plan)?;

@@ -13,7 +13,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::fstat;
 use sandbox_plan::error::{Error, Result, Step};
 use sandbox_plan::platform::open_exact;
-use sandbox_plan::{Access, DNS_PORT, Grant, Ip, Kind, Plan, within};
+use sandbox_plan::{Access, DNS_PORT, FileRules, Grant, Ip, Kind, Plan, within};
 use sandbox_sys as sys;
 use std::io::IsTerminal;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -25,14 +25,17 @@ type Rights = BitFlags<AccessFs>;
 const NEWEST: ABI = ABI::V10;
 
 /// Nothing grants making devices.
-fn rights(access: Access) -> Rights {
+fn changes() -> Rights {
     let make = MakeDir | MakeReg | MakeSock | MakeFifo | MakeSym;
-    let change = WriteFile | Truncate | IoctlDev | RemoveDir | RemoveFile | Refer;
+    make | WriteFile | Truncate | RemoveDir | RemoveFile | Refer
+}
+
+fn rights(access: Access) -> Rights {
     match access {
         Access::List => ReadDir.into(),
         Access::Read => ReadFile | ReadDir,
         Access::Execute => ReadFile | ReadDir | Execute,
-        Access::Write => ReadFile | ReadDir | make | change,
+        Access::Write => ReadFile | ReadDir | IoctlDev | changes(),
         Access::Connect => ResolveUnix.into(),
     }
 }
@@ -81,13 +84,22 @@ impl Ruleset {
         })
     }
 
-    /// The plan's grants, as this process sees them: in the view, if there is one.
+    /// The plan's grants, less the changes that only the file broker may make.
     pub fn for_program(plan: &Plan, job: &Job, proxy_port: Option<u16>) -> Result<Ruleset> {
-        Ruleset::new(plan.landlock, program_ports(plan, proxy_port))?.with_grants(plan, job)
+        Ruleset::new(plan.landlock, program_ports(plan, proxy_port))?.with(
+            plan,
+            job,
+            plan.files.as_ref(),
+        )
     }
 
-    pub fn with_grants(mut self, plan: &Plan, job: &Job) -> Result<Ruleset> {
-        for (path, kind, rights) in path_rules(plan) {
+    /// The plan's grants, as this process sees them: in the view, if there is one.
+    pub fn with_grants(self, plan: &Plan, job: &Job) -> Result<Ruleset> {
+        self.with(plan, job, None)
+    }
+
+    fn with(mut self, plan: &Plan, job: &Job, broker: Option<&FileRules>) -> Result<Ruleset> {
+        for (path, kind, rights) in path_rules(plan, broker) {
             self.allow_rights_at(path, kind, rights)?;
         }
         for fd in job.inherited.iter().filter_map(|fd| sys::inherited(*fd)) {
@@ -166,7 +178,7 @@ fn possible_on(kind: Kind) -> Rights {
 }
 
 /// Each place once, without those whose rights a directory above has: every rule slows start-up.
-fn path_rules(plan: &Plan) -> Vec<(&Path, Kind, Rights)> {
+fn path_rules<'a>(plan: &'a Plan, broker: Option<&FileRules>) -> Vec<(&'a Path, Kind, Rights)> {
     let mut rules = Vec::with_capacity(plan.grants.len() + 4);
     for Grant { place, access, .. } in &plan.grants {
         rules.push((
@@ -183,6 +195,17 @@ fn path_rules(plan: &Plan) -> Vec<(&Path, Kind, Rights)> {
         .collect();
     let private = plan.view.iter().flat_map(|view| &view.private);
     rules.extend(private.map(|dir| (Path::new(*dir), Kind::Directory, in_private)));
+    for (path, _, rights) in &mut rules {
+        if broker.is_some_and(|it| it.is_brokered(path) && !it.is_direct(path)) {
+            *rights &= !changes();
+        }
+        if broker
+            .and_then(|it| it.shared_directory(path))
+            .is_some_and(|dir| *path == Path::new(dir))
+        {
+            *rights &= ReadDir;
+        }
+    }
     rules.sort_unstable_by_key(|(path, ..)| path.as_os_str());
     rules.dedup_by(|(path, _, rights), (above, _, held)| {
         if path.as_os_str() == above.as_os_str() {

@@ -1,11 +1,11 @@
 //! What this machine offers.
 
-use super::{cgroup, namespaces};
+use super::{cgroup, listener, namespaces};
 use crate::job::Stop;
 use nix::errno::Errno;
 use policy_format::Limit;
 use sandbox_plan::error::Error;
-use sandbox_plan::{Host, MissingFeature, Mount, Namespaces};
+use sandbox_plan::{Host, Listener, MissingFeature, Mount, Namespaces};
 use sandbox_sys as sys;
 use std::cell::OnceCell;
 use std::ffi::OsString;
@@ -19,7 +19,8 @@ use std::path::{Path, PathBuf};
 pub struct Machine {
     assumes_namespaces: bool,
     namespaces: OnceCell<Result<Namespaces, MissingFeature>>,
-    /// Why trying namespaces out gave no answer.
+    listener: OnceCell<Result<Listener, MissingFeature>>,
+    /// Why trying a feature out gave no answer.
     probe_error: OnceCell<Error>,
     mounts: OnceCell<Result<Vec<Mount>, String>>,
 }
@@ -102,6 +103,10 @@ fn looks_confined() -> bool {
 }
 
 impl Host for Machine {
+    fn may_defer_search(&self) -> bool {
+        true
+    }
+
     fn landlock(&self) -> Result<u32, MissingFeature> {
         sys::landlock_version().map_err(|errno| {
             let (why, remedy) = match errno {
@@ -124,6 +129,18 @@ impl Host for Machine {
                 }),
                 false => namespaces::probe().map_err(|why| self.missing_namespaces(why)),
             })
+    }
+
+    fn listener(&self) -> &Result<Listener, MissingFeature> {
+        let unknown = |error| MissingFeature {
+            what: format!(
+                "a seccomp listener, and {}",
+                self.probe_error.get_or_init(|| error)
+            ),
+            remedy: "try again",
+        };
+        (self.listener)
+            .get_or_init(|| listener::find(|| self.namespaces().is_ok()).map_err(unknown)?)
     }
 
     fn cgroup(&self, limits: &[Limit]) -> Result<PathBuf, MissingFeature> {

@@ -1,11 +1,14 @@
 //! Enforcing a plan on Linux.
 
 pub mod cgroup;
+mod child;
 mod entry;
 mod exec;
+mod hand_over;
 pub mod helpers;
 mod inherited;
 mod landlock;
+mod listener;
 mod machine;
 pub mod namespaces;
 pub mod seccomp;

@@ -5,7 +5,6 @@ use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::socket::SockProtocol;
-use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{Gid, Pid, Uid, getegid, geteuid};
 use sandbox_plan::Namespaces;
 use sandbox_plan::error::{Error, Step};
@@ -139,18 +138,8 @@ pub(super) fn probe() -> Result<Namespaces, Stop> {
 }
 
 fn try_in_child(namespaces: CloneFlags) -> Result<(), Stop> {
-    const STEP: &str = "try out namespaces";
     let identity = Identity::current();
-    // While SIGCHLD is ignored, no status can be collected.
-    let was_ignored = sys::ignore_children(false).step(STEP)?;
-    let status = fork_into(namespaces).map(|child| match child {
-        Some(child) => waitpid(child, None),
-        None => sys::exit(set_up(identity, namespaces).map_or_else(|errno| errno as u8, |()| 0)),
-    });
-    sys::ignore_children(was_ignored).step(STEP)?;
-    match status?.step(STEP)? {
-        WaitStatus::Exited(_, 0) => Ok(()),
-        WaitStatus::Exited(_, errno) => Err(failure(Errno::from_raw(errno), namespaces)),
-        _ => Err(Error::refused("the process that tries out namespaces was killed").into()),
-    }
+    let (fork, attempt) = (|| fork_into(namespaces), || set_up(identity, namespaces));
+    super::child::outcome_of(fork, attempt, "try out namespaces")?
+        .map_err(|errno| failure(errno, namespaces))
 }

@@ -12,7 +12,7 @@ use policy_format::Limit;
 use policy_format::text::escape;
 use sandbox_plan::error::{Error, Result, Step, tell};
 use sandbox_plan::seatbelt::{self, Mac, Run};
-use sandbox_plan::{Environment, Host, MissingFeature, Mount, Namespaces, Plan, decide};
+use sandbox_plan::{Environment, Host, Listener, MissingFeature, Mount, Namespaces, Plan, decide};
 use sandbox_sys as sys;
 use std::convert::Infallible;
 use std::ffi::CString;
@@ -35,6 +35,10 @@ impl Host for Machine {
 
     fn namespaces(&self) -> &Result<Namespaces, MissingFeature> {
         self.0.namespaces()
+    }
+
+    fn listener(&self) -> &Result<Listener, MissingFeature> {
+        self.0.listener()
     }
 
     fn cgroup(&self, limits: &[Limit]) -> Result<PathBuf, MissingFeature> {

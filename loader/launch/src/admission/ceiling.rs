@@ -101,19 +101,24 @@ fn exposed<'a>(
     plan: &Plan,
     grant: &'a Grant,
 ) -> Option<(&'a Path, &'a Requirement)> {
-    let strength = |kind| {
-        [Fs::Guard, Fs::ReadOnly, Fs::Deny]
-            .iter()
-            .position(|k| *k == kind)
+    let strength = |kind| match kind {
+        Fs::Deny | Fs::Redact => 3,
+        Fs::ReadOnly => 2,
+        Fs::Guard => 1,
+        _ => 0,
     };
     let is_restricted = |path: &Path, kind| {
         let as_strong = (plan.restrictions.iter()).filter(|r| strength(r.kind) >= strength(kind));
         let mut places = as_strong.flat_map(|restriction| &restriction.places);
+        let by_name = (plan.files.as_ref()).and_then(|it| it.names.restricting(path));
         places.any(|place| within(path, &place.path))
+            || by_name.is_some_and(|it| {
+                strength(plan.restrictions[it.restriction].kind) >= strength(kind)
+            })
     };
     let granted = grant.place.path.as_path();
     let mut relevant =
-        (top.restrictions.iter()).filter(|r| r.kind == Fs::Deny || grant.access == Access::Write);
+        (top.restrictions.iter()).filter(|r| r.kind.hides() || grant.access == Access::Write);
     relevant.find_map(|restriction| {
         // On macOS a restriction also covers a path that does not exist yet.
         let places = restriction.places.iter();

@@ -81,6 +81,8 @@ pub enum Caveat<'a> {
     Unprotected(Restrictor<'a>),
     /// The restriction covers the path, but this host cannot keep it.
     Unenforced(Restrictor<'a>),
+    /// The restriction closes all that is in the directory, but it can be listed.
+    NamesShow(Restrictor<'a>),
     /// The grant matches, but the path is absent at launch.
     Missing(&'a Rule),
     /// The path is in the run's own copy of this directory.

@@ -28,9 +28,9 @@ impl Decider<'_> {
         let Rule::Fs(kind, _) = rule else {
             return paths.find(|path| self.credentials.is_sensitive_socket(path));
         };
-        let is_written = !matches!(kind, Fs::Read | Fs::Execute | Fs::Deny);
+        let is_written = !matches!(kind, Fs::Read | Fs::Execute) && !kind.hides();
         let is_readable =
-            |path: &PathBuf| *kind == Fs::Deny || self.matching(Operation::Read, path).is_none();
+            |path: &PathBuf| kind.hides() || self.matching(Operation::Read, path).is_none();
         paths.find_map(|path| {
             let known = self.credentials.known_at(&path, is_written);
             known.chain(secret_files(&path)).find(is_readable)

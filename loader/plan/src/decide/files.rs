@@ -1,6 +1,6 @@
-//! Decisions about paths. The view's mounts are checked first, and then Landlock's rules.
+//! Decisions about paths. The file broker's names come first, then the view's mounts, then Landlock's rules.
 
-use super::index::{Right, effect};
+use super::index::Right;
 use super::walk::Walk;
 use super::{Cause, Caveat, Decider, Decision, Operation, Restrictor};
 use crate::program;
@@ -91,7 +91,8 @@ impl<'a> Decider<'a> {
             decision = self.judge(arrival, &to).with_caveat(decision.caveat);
         }
         let is_under_layer = from.kind() == Kind::Directory && self.is_under_layer(&from);
-        let obstacle = (self.crosses(&from, &to).then_some(Cause::Crossing))
+        let obstacle = (self.restricted_move(&from, &to))
+            .or(self.crosses(&from, &to).then_some(Cause::Crossing))
             .or(is_under_layer.then_some(Cause::UnderLayer));
         if let Some(cause) = obstacle.filter(|_| decision.is_allowed) {
             let path = decision.path;
@@ -127,7 +128,9 @@ impl<'a> Decider<'a> {
                 ..super::seatbelt::path(self, operation, walk)
             };
         }
-        let obstacle = walk.stop.or_else(|| self.obstacle(operation, walk));
+        let obstacle = (walk.stop)
+            .or_else(|| self.restricted_name(operation, walk))
+            .or_else(|| self.obstacle(operation, walk));
         let right = self
             .rights(walk, operation.is_on_entry().into())
             .find(|right| operation.is_given_by(right.access));
@@ -263,6 +266,9 @@ impl<'a> Decider<'a> {
 
     /// A restriction that `path` falls under, although the operation is allowed.
     fn ineffective_restriction(&self, operation: Operation, path: &Path) -> Option<Caveat<'a>> {
+        if self.is_left_to_list(operation, path) {
+            return self.matching(operation, path).map(Caveat::NamesShow);
+        }
         (self.covering(operation, path).map(Caveat::Unenforced))
             .or_else(|| self.matching(operation, path).map(Caveat::Unprotected))
     }
@@ -275,7 +281,7 @@ impl<'a> Decider<'a> {
 
     pub(super) fn matching(&self, operation: Operation, path: &Path) -> Option<Restrictor<'a>> {
         let mut restrictions = self.index.patterns.iter().filter(|pattern| {
-            pattern.kind.is_restriction() && operation.is_stopped_by(effect(pattern.kind))
+            pattern.kind.is_restriction() && operation.is_stopped_by(Effect::of(pattern.kind))
         });
         let found = restrictions.find(|pattern| pattern.glob.covers(path));
         found.map(|pattern| Restrictor::Rule(pattern.rule))

@@ -42,6 +42,8 @@ pub struct Index<'a> {
     pub made: Tree<()>,
     /// What restrictions cover at launch, whether or not the host can enforce them.
     pub covered: Tree<Vec<Cover<'a>>>,
+    /// The restrictor of each of the plan's restrictions.
+    pub restrictors: Vec<Restrictor<'a>>,
     pub masks: Tree<Cover<'a>>,
     pub pins: Tree<Restrictor<'a>>,
     /// The view's binds, and whether each is writable.
@@ -61,6 +63,7 @@ impl<'a> Index<'a> {
             by_path: Tree::new(),
             made: Tree::new(),
             covered: Tree::new(),
+            restrictors: restrictors(plan),
             masks: Tree::new(),
             pins: Tree::new(),
             binds: Tree::new(),
@@ -71,10 +74,10 @@ impl<'a> Index<'a> {
         for grant in &plan.grants {
             index.add_grant(plan, grant);
         }
-        let restrictors = restrictors(plan);
-        let is_covered = |place: &&Place| plan.covers(place);
+        let restrictors = index.restrictors.clone();
         for (restriction, &by) in plan.restrictions.iter().zip(&restrictors) {
-            let effect = effect(restriction.kind);
+            let effect = Effect::of(restriction.kind);
+            let is_covered = |place: &&Place| plan.covers(restriction, place);
             for place in restriction.places.iter().filter(is_covered) {
                 let covers = index.covered.entry(&place.path, Vec::new());
                 covers.push(Cover { effect, by });
@@ -149,14 +152,6 @@ impl<'a> Index<'a> {
             let by = cover.map_or(unknown, |cover| cover.by);
             self.masks.entry(path, Cover { effect, by });
         }
-    }
-}
-
-pub fn effect(restriction: Fs) -> Effect {
-    match restriction {
-        Fs::Deny => Effect::Hide,
-        Fs::Throwaway => Effect::Pin,
-        _ => Effect::ReadOnly,
     }
 }
 

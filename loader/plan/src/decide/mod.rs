@@ -10,6 +10,7 @@ mod exposure;
 mod files;
 mod index;
 mod messages;
+mod names;
 mod network;
 mod seatbelt;
 mod suggest;

@@ -1,8 +1,8 @@
 //! A plan's limits in plain text, for the confined program to read.
 
-use crate::{Access, Ip, Outcome, Plan, Requirement};
+use crate::{Access, Enforcement, Ip, Outcome, Plan, Requirement};
+use policy_format::Rule;
 use policy_format::text::escape;
-use policy_format::{Fs, Rule};
 use std::collections::BTreeSet;
 
 /// The most entries in one list, so that the text fits in an agent's prompt.
@@ -91,12 +91,23 @@ fn restricted(plan: &Plan, is_denied: bool) -> Vec<String> {
         (plan.unenforced.iter())
             .any(|u| u.requirement == *requirement && u.outcome == Outcome::Droppable)
     };
-    let restrictions = (plan.restrictions.iter()).filter(|r| {
-        r.glob.is_some() && (r.kind == Fs::Deny) == is_denied && !is_dropped(&r.requirement)
-    });
-    let places = restrictions.flat_map(|restriction| &restriction.places);
-    let present = places.filter(|place| plan.covers(place));
-    let paths: BTreeSet<_> = present.map(|place| escape(&place.path)).collect();
+    let restrictions = (plan.restrictions.iter())
+        .filter(|r| r.is_stated() && r.kind.hides() == is_denied && !is_dropped(&r.requirement));
+    let mut paths = BTreeSet::new();
+    for restriction in restrictions {
+        let has_wildcard = (restriction.glob.as_ref()).is_some_and(|it| !it.parts.is_empty());
+        let by_name = restriction.enforcement == Enforcement::Broker;
+        if let Some(Rule::Fs(_, pattern)) = restriction
+            .requirement
+            .rule()
+            .filter(|_| by_name && has_wildcard)
+        {
+            paths.insert(escape(pattern.as_str()));
+        }
+        let places = restriction.places.iter();
+        let covered = places.filter(|place| plan.covers(restriction, place));
+        paths.extend(covered.map(|place| escape(&place.path)));
+    }
     paths.into_iter().collect()
 }
 

@@ -2,13 +2,13 @@
 
 use crate::error::{Result, Step};
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat, openat2};
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2};
 use nix::sys::stat::Mode;
 use nix::unistd::getuid;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -17,16 +17,23 @@ const PASSWD: &str = "/etc/passwd";
 
 /// Opens a planned path. It had no symlink then, so one that has appeared since is not followed.
 pub fn open_exact(path: impl AsRef<Path>) -> nix::Result<OwnedFd> {
-    let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    open_exact_at(AT_FDCWD, path.as_ref(), OFlag::empty())
+}
+
+/// The same from the directory `start`, with more flags.
+pub fn open_exact_at(start: BorrowedFd, path: &Path, more: OFlag) -> nix::Result<OwnedFd> {
+    let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC | more;
     let how = OpenHow::new()
         .flags(flags)
         .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    match openat2(AT_FDCWD, path.as_ref(), how) {
-        // An outer sandbox takes openat2 away where Landlock cannot deny truncation.
-        Err(Errno::ENOSYS) if path.as_ref().is_absolute() => {
+    match openat2(start, path, how) {
+        // An outer sandbox takes openat2 away if it has a file broker, or Landlock cannot deny truncation.
+        Err(Errno::ENOSYS) => {
             // A symlink on the way is opened as itself, and the next step gives ENOTDIR.
-            let step = |dir: OwnedFd, name| openat(dir, name, flags, Mode::empty());
-            (path.as_ref().iter()).try_fold(open("/", flags, Mode::empty())?, step)
+            let step = |dir: BorrowedFd, name| openat(dir, name, flags, Mode::empty());
+            let mut names = path.iter();
+            let first = step(start, names.next().ok_or(Errno::ENOENT)?)?;
+            names.try_fold(first, |dir, name| step(dir.as_fd(), name))
         }
         opened => opened,
     }

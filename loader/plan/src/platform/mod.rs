@@ -6,6 +6,6 @@ mod linux;
 mod macos;
 
 #[cfg(target_os = "linux")]
-pub use linux::{home_of_account, open_exact, respell};
+pub use linux::{home_of_account, open_exact, open_exact_at, respell};
 #[cfg(target_os = "macos")]
 pub use macos::{home_of_account, open_exact, respell};

@@ -10,7 +10,7 @@ pub use pins::{Pin, Seatbelt};
 pub use profile::{Run, profile};
 
 use super::grants::{Access, Grant};
-use super::host::{Host, MissingFeature, Mount, Namespaces, abi};
+use super::host::{Host, Listener, MissingFeature, Mount, Namespaces, abi};
 use super::planner::Planner;
 use super::resolve::{Kind, Place, Resolver};
 use super::restrictions::Restriction;
@@ -30,6 +30,7 @@ const LINKER: [&str; 3] = [
 /// The host for planning on macOS, where every machine offers the same features.
 pub struct Mac {
     namespaces: Result<Namespaces, MissingFeature>,
+    listener: Result<Listener, MissingFeature>,
     mounts: Result<Vec<Mount>, String>,
 }
 
@@ -37,6 +38,7 @@ impl Default for Mac {
     fn default() -> Mac {
         Mac {
             namespaces: Err(only_linux_has("namespaces")),
+            listener: Err(only_linux_has("seccomp")),
             mounts: Ok(Vec::new()),
         }
     }
@@ -60,6 +62,10 @@ impl Host for Mac {
 
     fn namespaces(&self) -> &Result<Namespaces, MissingFeature> {
         &self.namespaces
+    }
+
+    fn listener(&self) -> &Result<Listener, MissingFeature> {
+        &self.listener
     }
 
     fn cgroup(&self, _: &[Limit]) -> Result<PathBuf, MissingFeature> {
@@ -86,7 +92,7 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
     let linker = LINKER.map(|dir| Place::new(dir.into(), Kind::Directory));
     grants.extend(linker.map(|place| Grant::implied(place, Access::Read)));
     grants.extend(planner.mach_o_files(&environment));
-    let mut restrictions = planner.restrictions();
+    let mut restrictions = planner.restrictions(&grants);
     restrictions.extend(planner.loader_restrictions(&grants));
     planner.keep_throwaway_unchanged(&mut restrictions);
     masks::shrink(&mut grants, &restrictions);
@@ -113,6 +119,8 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
         cwd: context.cwd.clone(),
         grants,
         restrictions,
+        files: None,
+        brokers_signals: false,
         layers: Layers::default(),
         view: None,
         network,

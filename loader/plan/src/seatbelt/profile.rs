@@ -195,7 +195,7 @@ impl Profile<'_> {
             let pattern = pattern.and_then(|glob| syntax::pattern(glob).ok());
             let filters = places.chain(pattern.map(|text| format!("(regex {text})")));
             let operations = match restriction.kind {
-                Fs::Deny => format!("{WRITE} {USE} {READ} {EXECUTE} {CONNECT}"),
+                Fs::Deny | Fs::Redact => format!("{WRITE} {USE} {READ} {EXECUTE} {CONNECT}"),
                 _ => format!("{WRITE} {USE}"),
             };
             self.deny(&restriction.requirement.to_string(), &operations, filters);

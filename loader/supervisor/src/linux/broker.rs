@@ -8,7 +8,8 @@ use super::messages::{Ending, Proceed, Reported, channel};
 use super::parent::{Parent, Program, SupervisorChannel};
 use policy_format::syscalls::Syscall;
 use sandbox_broker::{
-    Brokering, Connector, GatewayLink, Listeners, Observer, OpenFile, Surroundings, names_a_target,
+    Brokering, Connector, FileBroker, GatewayLink, Interest, Listeners, Observer, OpenFile, Server,
+    Surroundings, names_a_target, signals,
 };
 use sandbox_enforce::seccomp::{self, Denials, Report};
 use sandbox_enforce::view::HostTree;
@@ -89,7 +90,7 @@ fn serve(
 
     let (plan, job) = (program.plan, program.job);
     let filter = &seccomp::listener_filter(plan, |call| report(plan, &calls.brokering, call));
-    let inherited = job
+    let inherited: Vec<_> = job
         .inherited
         .iter()
         .filter_map(|fd| OpenFile::behind(*fd))
@@ -114,6 +115,10 @@ fn serve(
         (plan.network.has_broker).then(|| Connector::new(plan, brokering, proxy, reporter.clone()));
     let connector = connector.transpose()?;
     kept.extend(connector.as_ref().and_then(Connector::descriptor));
+    let files =
+        (plan.own_file_rules()).map(|rules| FileBroker::new(plan, rules, inherited.clone()));
+    let files = files.transpose()?;
+    kept.extend(files.iter().flat_map(FileBroker::descriptors));
 
     helpers::enter_broker_domain(plan, job, program.proxy_port)?;
     let (listeners, programs_end) = channel::<(), ()>()?;
@@ -150,7 +155,15 @@ fn serve(
             host_listeners,
             inherited,
         };
-        serve_calls(listener, plan, context, connector, reporter, surroundings)
+        serve_calls(
+            listener,
+            plan,
+            context,
+            files,
+            connector,
+            reporter,
+            surroundings,
+        )
     };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().spawn_scoped(scope, || {
@@ -172,11 +185,17 @@ fn wait_for_init(init: &InitChannel) -> Result<()> {
 }
 
 fn report(plan: &Plan, brokering: &Brokering, call: Syscall) -> Report {
-    match brokering.makes(call) {
-        true if call.name() == "socket" => Report::IfIp,
-        true => Report::Always,
-        false if plan.is_explained && names_a_target(call) => Report::Always,
-        false => Report::Never,
+    let for_files = plan.own_file_rules().and_then(|it| Interest::of(call, it));
+    let for_signals = signals::interest(call).filter(|_| plan.brokers_signals);
+    match (brokering.makes(call), for_files.or(for_signals)) {
+        (true, _) if call.name() == "socket" => Report::IfIp,
+        (true, _) | (_, Some(Interest::All)) => Report::Always,
+        _ if plan.is_explained && names_a_target(call) => Report::Always,
+        (_, Some(Interest::Writing(flags))) => Report::IfWriting(flags),
+        (_, Some(Interest::WritingOrShared(flags))) => Report::IfWritingOrShared(flags),
+        (_, Some(Interest::Opening(flags))) => Report::IfOpening(flags),
+        (_, Some(Interest::Equal(argument, value))) => Report::IfEqual(argument, value),
+        (false, None) => Report::Never,
     }
 }
 
@@ -184,6 +203,7 @@ fn serve_calls(
     listener: OwnedFd,
     plan: &Plan,
     context: &Context,
+    files: Option<FileBroker>,
     connector: Option<Connector>,
     reporter: Reporter,
     surroundings: Surroundings,
@@ -195,7 +215,13 @@ fn serve_calls(
     };
     let observer =
         (plan.is_explained).then(|| Observer::new(plan, context, reporter, profile, surroundings));
-    sandbox_broker::serve(listener, observer, connector).step("hear of the program's calls")
+    let server = Server {
+        observer,
+        files,
+        connector,
+        guards_signals: plan.brokers_signals,
+    };
+    server.serve(listener).step("hear of the program's calls")
 }
 
 fn follow(mut parent: Parent, init: &InitChannel) -> ! {

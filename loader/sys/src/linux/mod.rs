@@ -1,5 +1,6 @@
 //! The wrappers for Linux.
 
+mod brokering;
 pub mod channel;
 mod descriptors;
 pub mod lease;
@@ -13,4 +14,7 @@ pub mod process_tree;
 mod result;
 mod seccomp;
 
-pub use {descriptors::*, mounts::*, network::*, poll::*, privileges::*, process::*, seccomp::*};
+pub use {
+    brokering::*, descriptors::*, mounts::*, network::*, poll::*, privileges::*, process::*,
+    seccomp::*,
+};

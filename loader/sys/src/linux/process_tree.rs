@@ -43,9 +43,7 @@ fn collect_ended() -> bool {
 /// Adds those that it kills to `killed`, and says whether there were any.
 fn kill_children_of(killed: &mut BTreeSet<Pid>) -> bool {
     let before = killed.len();
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let mut pids = Vec::from_iter(pids.map(Pid::from_raw));
+    let mut pids = Vec::from_iter(all());
     pids.retain(|pid| !killed.contains(pid));
     let mut kill_if_orphaned = |pid: &Pid| {
         parent(*pid).is_some_and(|parent| killed.contains(&parent))
@@ -58,6 +56,13 @@ fn kill_children_of(killed: &mut BTreeSet<Pid>) -> bool {
     pids.retain(|pid| !kill_if_orphaned(pid));
     pids.iter().rev().for_each(|pid| _ = kill_if_orphaned(pid));
     killed.len() > before
+}
+
+/// Every process that /proc shows.
+pub fn all() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.map(Pid::from_raw)
 }
 
 pub fn is_descendant(pid: Pid) -> bool {
@@ -77,7 +82,7 @@ pub fn is_stopped(stat: &OwnedFd) -> bool {
     }
 }
 
-fn parent(pid: Pid) -> Option<Pid> {
+pub fn parent(pid: Pid) -> Option<Pid> {
     // The command's name comes before it, and may hold anything.
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let after_name = stat.rsplit(|byte| *byte == b')').next()?;

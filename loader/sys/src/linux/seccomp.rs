@@ -19,6 +19,12 @@ pub fn ask_unknown_prctl(arguments: [u32; 5]) -> Result<()> {
     done(unsafe { syscall(libc::SYS_prctl, option, a, b, c, d) })
 }
 
+/// A `prctl` with an `option` that the kernel does not have, for a broker that reads `message`.
+pub fn ask_broker(option: i32, message: &[u8]) -> Result<i32> {
+    // SAFETY: the kernel looks at no argument of an option that it does not know.
+    Errno::result(unsafe { libc::prctl(option, message.as_ptr(), message.len(), 0usize, 0usize) })
+}
+
 pub fn knows_filter_action(action: u32) -> bool {
     // SAFETY: the operation reads one u32.
     unsafe {

@@ -5,10 +5,12 @@ use super::bpf::{Decision, Test};
 use super::compile::{ALLOW, NOT_THERE, fail};
 use libc::*;
 use policy_format::syscalls::Syscall;
-use sandbox_plan::{Ip, Network, abi};
+use sandbox_plan::{FileRules, Ip, Network, abi};
 
 const DENY: Decision = fail(EACCES);
 const FORBID: Decision = fail(EPERM);
+
+const F_SETOWN_EX: c_int = 15;
 
 const NAMESPACES: c_int = CLONE_NEWUSER
     | CLONE_NEWNS
@@ -50,6 +52,8 @@ pub struct Conditions<'a> {
     pub landlock: u32,
     pub has_pid_namespace: bool,
     pub has_listener: bool,
+    pub files: Option<&'a FileRules>,
+    pub brokers_signals: bool,
     /// The policy allows `unshare`.
     pub may_unshare: bool,
     /// What a call gets that the profile forbids.
@@ -66,6 +70,10 @@ impl Conditions<'_> {
         let no_truncation = |flags| {
             masked(flags, O_ACCMODE | O_TRUNC, &[O_TRUNC, O_ACCMODE | O_TRUNC]).then(DENY, ALLOW)
         };
+        let (has_files, has_names) = (
+            self.files.is_some(),
+            self.files.is_some_and(|it| !it.names.is_empty()),
+        );
         match call.name() {
             "socket" => self.socket(),
             "socketpair" => is(0, &[AF_UNIX]).then(self.unix_socket(), DENY),
@@ -81,11 +89,16 @@ impl Conditions<'_> {
             }
 
             // These type into the terminal, for the user's shell to run later.
-            "ioctl" => is(1, &[TIOCSTI as c_int, TIOCLINUX as c_int]).then(FORBID, ALLOW),
+            "ioctl" => is(1, &[TIOCSTI as c_int, TIOCLINUX as c_int])
+                .then(FORBID, self.signal_owners(self.inode_flags())),
             "clone" | "unshare" if !self.may_unshare => {
                 lacks(0, NAMESPACES).then(ALLOW, self.violation.clone())
             }
-            "prlimit64" if !self.has_pid_namespace => is(0, &[0]).then(ALLOW, FORBID),
+            // The broker of a run inside this one marks its processes with the limit on file locks,
+            // which the kernel does not use.
+            "prlimit64" if !self.has_pid_namespace => {
+                is(0, &[0]).then(ALLOW, is(1, &[RLIMIT_LOCKS as c_int]).then(ALLOW, FORBID))
+            }
             // Pid 1 there is the run's init, and pid 2 its broker. A limit that reaches the broker
             // through the id of one of its threads can only make it deny more.
             "prlimit64" if self.has_listener => is(0, &[1, 2]).then(FORBID, ALLOW),
@@ -94,9 +107,27 @@ impl Conditions<'_> {
             "kill" if self.landlock < abi::SCOPES && !self.has_pid_namespace => {
                 is(0, &[-1]).then(FORBID, ALLOW)
             }
+            // The broker judges a signal's target by a register. These have theirs behind a descriptor or in memory.
+            "pidfd_send_signal" if self.brokers_signals => NOT_THERE,
+            "fcntl" if self.brokers_signals => is(1, &[F_SETOWN_EX]).then(FORBID, ALLOW),
             // Once the broker has gone, a listener of the program's own could answer in its place.
             "seccomp" if self.has_listener => {
                 lacks(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int).then(ALLOW, fail(EBUSY))
+            }
+
+            // The file broker could not read the arguments of a process that is not dumpable.
+            "prctl" if has_files => {
+                is(0, &[PR_SET_DUMPABLE]).then(is(1, &[0]).then(fail(0), ALLOW), ALLOW)
+            }
+            // Programs fall back to the older calls, which the file broker serves.
+            "setxattrat" | "removexattrat" | "file_setattr" if has_files => NOT_THERE,
+            "openat2" if has_names => NOT_THERE,
+            // These would reach a file without the broker, or under a path that is not its own.
+            "io_uring_setup" | "io_uring_enter" | "open_by_handle_at" | "open_tree"
+            | "open_tree_attr" | "fsmount" | "chroot" | "uselib"
+                if has_files =>
+            {
+                FORBID
             }
 
             "open" if is_truncation_open => no_truncation(1),
@@ -104,6 +135,34 @@ impl Conditions<'_> {
             "openat2" if is_truncation_open => NOT_THERE,
             "truncate" if is_truncation_open => DENY,
             _ => ALLOW,
+        }
+    }
+
+    /// These name, in memory, the process that a socket sends signals to.
+    fn signal_owners(&self, otherwise: Decision) -> Decision {
+        const FIOSETOWN: c_int = 0x8901;
+        const SIOCSPGRP: c_int = 0x8902;
+        match self.brokers_signals {
+            true => is(1, &[FIOSETOWN, SIOCSPGRP]).then(FORBID, otherwise),
+            false => otherwise,
+        }
+    }
+
+    /// What `chattr` and `fsverity` change, they change through a descriptor that is open for reading.
+    fn inode_flags(&self) -> Decision {
+        const FS_IOC_FSSETXATTR: c_int = 0x401c_5820;
+        const FS_IOC_ENABLE_VERITY: c_int = 0x4080_6685;
+        const FS_IOC_SET_ENCRYPTION_POLICY: c_int = 0x800c_6613_u32 as c_int;
+        let requests = [
+            FS_IOC_SETFLAGS as c_int,
+            FS_IOC_SETVERSION as c_int,
+            FS_IOC_FSSETXATTR,
+            FS_IOC_ENABLE_VERITY,
+            FS_IOC_SET_ENCRYPTION_POLICY,
+        ];
+        match self.files {
+            Some(_) => is(1, &requests).then(fail(ENOTTY), ALLOW),
+            None => ALLOW,
         }
     }
 

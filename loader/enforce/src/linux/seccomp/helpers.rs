@@ -23,6 +23,10 @@ const GATEWAY: &str = "socket connect accept4 listen bind shutdown getsockname g
 const BROKER: &str = "ioctl process_vm_readv pidfd_open pidfd_getfd getxattr openat2 access \
     faccessat faccessat2 getcwd socket connect listen getsockname getsockopt setsockopt sendto \
     wait4 kill getpgid";
+/// What a broker adds that changes files for the program.
+const FILE_BROKER: &str = "mkdirat mknodat symlinkat linkat unlinkat renameat renameat2 truncate \
+    fchmodat fchownat utimensat setxattr removexattr umask bind fchdir fstatfs memfd_create \
+    landlock_create_ruleset landlock_restrict_self prlimit64 tgkill getsid";
 const SCANNER: &str = "openat2 fgetxattr mkdirat unlinkat renameat renameat2 \
     fsync fdatasync ftruncate fallocate flock fstatfs prlimit64 copy_file_range sendfile";
 
@@ -39,13 +43,19 @@ pub fn helper_filter(plan: &Plan, helper: Helper) -> Vec<sock_filter> {
         Helper::Broker => BROKER,
         Helper::Scanner => SCANNER,
     };
-    let allowed = BTreeSet::from_iter([COMMON, own].into_iter().flat_map(str::split_whitespace));
+    let changes_files = helper == Helper::Broker && plan.own_file_rules().is_some();
+    let more = if changes_files { FILE_BROKER } else { "" };
+    let allowed = BTreeSet::from_iter(
+        [COMMON, own, more]
+            .into_iter()
+            .flat_map(str::split_whitespace),
+    );
     let decide = |call: Syscall| match (call.name(), helper) {
         // Its flags are out of a filter's sight, and glibc falls back to clone only on ENOSYS.
         ("clone3", _) => NOT_THERE,
         (name, _) if !allowed.contains(name) => FORBID,
         ("clone", _) => lacks(0, CLONE_THREAD).then(FORBID, ALLOW),
-        ("openat", Helper::Gateway | Helper::Broker) => {
+        ("openat", Helper::Gateway | Helper::Broker) if !changes_files => {
             lacks(2, O_ACCMODE | O_CREAT | O_TRUNC).then(ALLOW, FORBID)
         }
         // The host's own addresses are listed over netlink.
@@ -67,6 +77,8 @@ pub fn helper_filter(plan: &Plan, helper: Helper) -> Vec<sock_filter> {
             ];
             is(1, &requests.map(|request| request as c_int)).then(ALLOW, FORBID)
         }
+        ("prlimit64", Helper::Broker) => is(1, &[RLIMIT_LOCKS as c_int]).then(ALLOW, FORBID),
+        ("tgkill", _) => is(0, &[std::process::id().cast_signed()]).then(ALLOW, FORBID),
         ("prlimit64", _) => is(0, &[0]).then(ALLOW, FORBID),
         ("prctl", _) => is(0, &[PR_SET_NAME]).then(ALLOW, FORBID),
         _ => ALLOW,
@@ -80,7 +92,7 @@ mod tests {
 
     #[test]
     fn each_name_is_that_of_a_call() {
-        let lists = [COMMON, GATEWAY, BROKER, SCANNER];
+        let lists = [COMMON, GATEWAY, BROKER, FILE_BROKER, SCANNER];
         for name in lists.into_iter().flat_map(str::split_whitespace) {
             assert!(Syscall::named(name).is_some(), "{name}");
         }

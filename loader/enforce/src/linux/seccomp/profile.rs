@@ -21,6 +21,8 @@ impl<'a> Filter<'a> {
         filter.conditions.has_pid_namespace =
             plan.view.as_ref().is_some_and(|it| it.has_pid_namespace);
         filter.conditions.has_listener = plan.has_listener();
+        filter.conditions.files = plan.files.as_ref();
+        filter.conditions.brokers_signals = plan.brokers_signals;
         filter
     }
 
@@ -39,6 +41,8 @@ impl<'a> Filter<'a> {
             landlock,
             has_pid_namespace: false,
             has_listener: false,
+            files: None,
+            brokers_signals: false,
             may_unshare: allowed.iter().any(is_unshare) && !denied.iter().any(is_unshare),
             violation: match policy.has(&Rule::Kill) {
                 true => Decision::Return(libc::SECCOMP_RET_KILL_PROCESS),

@@ -7,7 +7,7 @@
 
 use super::bpf::Decision;
 use super::compile::{ALLOW, compile};
-use super::conditions;
+use super::conditions::{self, lacks};
 use super::profile::Filter;
 use libc::{SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, sock_filter};
 use nix::errno::Errno;
@@ -38,15 +38,46 @@ pub enum Report {
     Never,
     /// Those of `socket` that make an IP socket.
     IfIp,
+    /// The opens that can change a file, by the flags in this argument.
+    IfWriting(u8),
+    /// The same, and those with the flags that `shm_open` has.
+    IfWritingOrShared(u8),
+    /// All opens but those of a mere path, and those of a directory for reading.
+    IfOpening(u8),
+    /// Those for which the argument has the value.
+    IfEqual(u8, i32),
     Always,
 }
 
 pub fn listener_filter(plan: &Plan, report: impl Fn(Syscall) -> Report) -> Vec<sock_filter> {
     let filter = Filter::of(plan);
     let decide = |call: Syscall| {
-        let if_allowed = match report(call) {
+        let report = report(call);
+        let if_allowed = match report {
             Report::Never => ALLOW,
             Report::IfIp => conditions::is_ip().then(REPORT, ALLOW),
+            Report::IfWriting(flags)
+            | Report::IfWritingOrShared(flags)
+            | Report::IfOpening(flags) => {
+                let changes = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC;
+                let reading = match report {
+                    Report::IfOpening(_) => lacks(flags, libc::O_DIRECTORY).then(REPORT, ALLOW),
+                    Report::IfWritingOrShared(_) => {
+                        let shared = libc::O_NOFOLLOW | libc::O_CLOEXEC;
+                        conditions::masked(
+                            flags,
+                            shared | libc::O_DIRECTORY | libc::O_NOCTTY,
+                            &[shared],
+                        )
+                        .then(REPORT, ALLOW)
+                    }
+                    _ => ALLOW,
+                };
+                lacks(flags, libc::O_PATH).then(lacks(flags, changes).then(reading, REPORT), ALLOW)
+            }
+            Report::IfEqual(argument, value) => {
+                conditions::is(argument, &[value]).then(REPORT, ALLOW)
+            }
             Report::Always => REPORT,
         };
         match plan.is_explained {

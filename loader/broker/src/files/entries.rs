@@ -1,0 +1,138 @@
+//! Making, removing, renaming and linking entries for the program.
+
+use super::locate::Location;
+use super::{Call, Expected};
+use crate::caller::Answer;
+use crate::request::{Name, Node};
+use nix::Result;
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, RenameFlags, renameat2};
+use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat};
+use nix::unistd::{UnlinkatFlags, linkat, symlinkat, unlinkat};
+
+impl Call<'_> {
+    pub(super) fn make(&self, name: &Name, node: Node) -> Result<Answer> {
+        let at = self.locate_entry(name)?;
+        if self.rules.is_direct(&at.path) {
+            return Ok(Answer::Continue);
+        }
+        if at.found.is_some() {
+            return Err(Errno::EEXIST);
+        }
+        self.may_change(&at, Expected::Absent)?;
+        match node {
+            Node::Symlink { .. } => self.may_put_symlink(&at)?,
+            _ => self.take_umask()?,
+        }
+        self.rights.finish(move || match node {
+            Node::Directory { mode } => {
+                mkdirat(&*at.dir, &*at.name, Mode::from_bits_truncate(mode))
+            }
+            Node::Symlink { target } => symlinkat(&*target, &*at.dir, &*at.name),
+            Node::Other { mode, device } => {
+                let kind = SFlag::from_bits_retain(mode & libc::S_IFMT);
+                mknodat(
+                    &*at.dir,
+                    &*at.name,
+                    kind,
+                    Mode::from_bits_truncate(mode),
+                    device.into(),
+                )
+            }
+        })
+    }
+
+    pub(super) fn remove(&self, name: &Name, is_directory: bool) -> Result<Answer> {
+        let at = self.locate_entry(name)?;
+        if self.rules.is_direct(&at.path) {
+            return Ok(Answer::Continue);
+        }
+        self.may_take_away(&at, Expected::Present)?;
+        let kind = match is_directory {
+            true => UnlinkatFlags::RemoveDir,
+            false => UnlinkatFlags::NoRemoveDir,
+        };
+        self.rights
+            .finish(move || unlinkat(&*at.dir, &*at.name, kind))
+    }
+
+    pub(super) fn rename(&self, from: &Name, to: &Name, flags: u32) -> Result<Answer> {
+        let (from, to) = (self.locate_entry(from)?, self.locate_entry(to)?);
+        if self.rules.is_direct(&from.path) && self.rules.is_direct(&to.path) {
+            return Ok(Answer::Continue);
+        }
+        let mut flags = RenameFlags::from_bits_retain(flags);
+        from.found.ok_or(Errno::ENOENT)?;
+        self.may_take_away(&from, Expected::Present)?;
+        self.may_take_away(
+            &to,
+            match flags.contains(RenameFlags::RENAME_NOREPLACE) {
+                true => Expected::Absent,
+                false => Expected::Either,
+            },
+        )?;
+        self.may_move(&from, &to)?;
+        if self.broker.shared_memory.expects_entry()
+            && !flags.contains(RenameFlags::RENAME_EXCHANGE)
+        {
+            flags |= RenameFlags::RENAME_NOREPLACE;
+        }
+        if flags.contains(RenameFlags::RENAME_EXCHANGE) {
+            to.found.ok_or(Errno::ENOENT)?;
+            self.may_move(&to, &from)?;
+        }
+        self.rights
+            .finish(move || renameat2(&*from.dir, &*from.name, &*to.dir, &*to.name, flags))
+    }
+
+    pub(super) fn link(&self, from: &Name, to: &Name) -> Result<Answer> {
+        let from = self.locate_file(from)?;
+        from.found.ok_or(Errno::ENOENT)?;
+        let to = self.locate_entry(to)?;
+        if self.rules.is_direct(&from.path) && self.rules.is_direct(&to.path) {
+            return Ok(Answer::Continue);
+        }
+        self.may_change(&from, Expected::Present)?;
+        self.may_change(&to, Expected::Absent)?;
+        // Outside the brokered grants, the program could put a symlink there after the broker has looked.
+        if from.is(libc::S_IFLNK) || !self.rules.any(|it| it.is_brokered(&from.path)) {
+            self.may_put_symlink(&to)?;
+        }
+        let follows = match from.is_held() {
+            true => AtFlags::AT_SYMLINK_FOLLOW,
+            false => AtFlags::empty(),
+        };
+        self.rights.finish(move || {
+            // All of it moves here, because a held file's entry lasts only as long as its descriptor.
+            let from = from;
+            linkat(&*from.dir, &*from.name, &*to.dir, &*to.name, follows)
+        })
+    }
+
+    fn may_take_away(&self, entry: &Location, expected: Expected) -> Result<()> {
+        self.may_change(entry, expected)?;
+        let is_pinned =
+            entry.is(libc::S_IFLNK) && self.rules.any(|it| it.names.pinning(&entry.path).is_some());
+        (!is_pinned).then_some(()).ok_or(Errno::EACCES)
+    }
+
+    fn may_put_symlink(&self, at: &Location) -> Result<()> {
+        let is_on_the_way = self
+            .rules
+            .any(|it| it.names.passing_through(&at.path).is_some());
+        (!is_on_the_way).then_some(()).ok_or(Errno::EACCES)
+    }
+
+    /// After EXDEV, `mv` and the like copy each file, and each of those calls is judged.
+    fn may_move(&self, from: &Location, to: &Location) -> Result<()> {
+        if from.is(libc::S_IFLNK) {
+            self.may_put_symlink(to)?;
+        }
+        let is_directory = from.is(libc::S_IFDIR);
+        let is_stopped = self.rules.any(|it| {
+            it.stopping_move(&from.path, &to.path, is_directory)
+                .is_some()
+        });
+        (!is_stopped).then_some(()).ok_or(Errno::EXDEV)
+    }
+}

@@ -1,0 +1,91 @@
+//! Changing a file's length, mode, owner, times and attributes for the program.
+//!
+//! Landlock governs only the first of these, so no call for the others ever goes on to the kernel.
+
+use super::locate::Location;
+use super::{Call, Expected};
+use crate::caller::Answer;
+use crate::inherited;
+use crate::request::{Change, Name};
+use nix::Result;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmodat, utimensat};
+use nix::unistd::{fchownat, truncate};
+use sandbox_sys as sys;
+use std::path::Path;
+
+impl Call<'_> {
+    pub(super) fn truncate(&self, name: &Name, length: i64) -> Result<Answer> {
+        let size = u64::try_from(length).map_err(|_| Errno::EINVAL)?;
+        let file = self.locate_file(name)?;
+        if self.rules.is_direct(&file.path) {
+            return Ok(Answer::Continue);
+        }
+        self.may_change(&file, Expected::Present)?;
+        if self.broker.file_size.is_some_and(|limit| size > limit) {
+            return Err(Errno::EFBIG);
+        }
+        self.rights
+            .finish(move || file.with_path(|path| truncate(path, length)))
+    }
+
+    pub(super) fn change(&self, name: &Name, change: Change) -> Result<Answer> {
+        let file = self.locate_file(name)?;
+        file.found.ok_or(Errno::ENOENT)?;
+        if !self.is_meant_to_be_written(&file) {
+            self.may_change(&file, Expected::Present)?;
+            if self
+                .rules
+                .any(|it| it.protects_metadata && !it.is_writable(&file.path))
+                && has_name(&file)
+            {
+                return Err(Errno::EACCES);
+            }
+        }
+        if matches!(change, Change::Mode(_)) && file.is(libc::S_IFLNK) {
+            return Err(Errno::EOPNOTSUPP);
+        }
+        file.with_path(|path| apply(path, change))
+            .map(|()| Answer::Value(0))
+    }
+
+    /// Whether it is a descriptor that the user has passed for writing, such as the run's output.
+    fn is_meant_to_be_written(&self, file: &Location) -> bool {
+        let is_inherited = |it| inherited::allows(&self.broker.inherited, &it, libc::O_WRONLY);
+        file.is_held() && file.found.is_some_and(is_inherited)
+    }
+}
+
+/// A pipe or a memfd has none.
+fn has_name(file: &Location) -> bool {
+    file.path.is_absolute() && file.found.is_some_and(|it| it.st_nlink > 0)
+}
+
+fn apply(path: &Path, change: Change) -> Result<()> {
+    match change {
+        Change::Mode(mode) => fchmodat(
+            AT_FDCWD,
+            path,
+            Mode::from_bits_truncate(mode),
+            FchmodatFlags::FollowSymlink,
+        ),
+        Change::Owner { user, group } => fchownat(
+            AT_FDCWD,
+            path,
+            Some(user.into()),
+            Some(group.into()),
+            AtFlags::empty(),
+        ),
+        Change::Times([access, modification]) => utimensat(
+            AT_FDCWD,
+            path,
+            &access,
+            &modification,
+            UtimensatFlags::FollowSymlink,
+        ),
+        Change::Attribute { name, value, flags } => {
+            sys::set_attribute_at(path, &name, value.as_deref(), flags)
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Opening a file for the program, and checking what it executes.
+
+use super::locate::Location;
+use super::{Call, Expected, procfs, waiting};
+use crate::caller::{Answer, Caller};
+use crate::inherited;
+use crate::interest::CHANGING;
+use crate::request::Name;
+use libc::{O_ACCMODE, O_CREAT, O_EXCL, O_NOFOLLOW, O_RDWR, O_WRONLY};
+use nix::Result;
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::stat::{Mode, makedev};
+use nix::unistd::getsid;
+use sandbox_plan::{Names, Protection, TERMINALS};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+const REDACTED: &[u8] = b"# The sandbox withholds the contents of this file.\n";
+/// /dev/tty
+const OWN_TERMINAL: libc::dev_t = makedev(5, 0);
+const PSEUDO_TERMINALS: u64 = 136;
+
+impl Call<'_> {
+    pub(super) fn open(&self, mut name: Name, flags: i32, mode: u32) -> Result<Answer> {
+        name.follows = flags & O_NOFOLLOW == 0 && !is_exclusive(flags);
+        let location = self.locate_file(&name)?;
+        if flags & O_CREAT != 0 && name.text.as_bytes().ends_with(b"/") {
+            return Err(Errno::EISDIR);
+        }
+        // Landlock denies the program itself any such open of a restricted name.
+        let is_writing = matches!(flags & O_ACCMODE, O_WRONLY | O_RDWR);
+        if is_writing && (self.rules.is_direct(&location.path) || !location.path.is_absolute()) {
+            return Ok(Answer::Continue);
+        }
+        self.open_located(location, flags, mode)
+    }
+
+    pub(super) fn open_located(&self, location: Location, flags: i32, mode: u32) -> Result<Answer> {
+        let mut flags = OFlag::from_bits_retain(flags);
+        let is_changing = flags.bits() & CHANGING != 0;
+        match self.protection(&location) {
+            None => {}
+            Some(_) if self.reopens_inherited(&location, flags) => {}
+            Some(Protection::ReadOnly) if !is_changing => {}
+            Some(Protection::Redact) if !is_changing && location.is(libc::S_IFREG) => {
+                // Without a grant, the answer is a denial.
+                let open = move || location.open(flags | OFlag::O_NONBLOCK, Mode::empty());
+                return self
+                    .rights
+                    .act(open)
+                    .and_then(|_| give(self.caller, redacted()?, flags));
+            }
+            Some(_) if is_exclusive(flags.bits()) => {
+                self.may_change(&location, Expected::Absent)?
+            }
+            Some(_) if flags.contains(OFlag::O_CREAT) => return Err(Errno::EACCES),
+            Some(_) => self.may_change(&location, Expected::Present)?,
+        }
+        if self.broker.shared_memory.expects_entry() {
+            flags |= OFlag::O_EXCL;
+        }
+        let location = self.callers_terminal(location)?;
+        self.may_open_in_proc(&location)?;
+        let is_listing = self.broker.is_explained && location.is(libc::S_IFDIR);
+        if is_listing && !self.rules.own.is_readable(&location.path) {
+            return Err(Errno::EACCES);
+        }
+        self.open_allowed(location, flags, Mode::from_bits_truncate(mode))
+    }
+
+    fn open_allowed(&self, location: Location, flags: OFlag, mode: Mode) -> Result<Answer> {
+        match location.found {
+            None if !flags.contains(OFlag::O_CREAT) => return Err(Errno::ENOENT),
+            None => self.take_umask()?,
+            Some(_) if flags.contains(OFlag::O_TMPFILE) => self.take_umask()?,
+            Some(_) => {}
+        }
+        let caller = self.caller.clone();
+        let may_wait = !flags.contains(OFlag::O_NONBLOCK);
+        // A terminal must not become the broker's own.
+        let own_flags = flags | OFlag::O_NOCTTY;
+        self.rights.act(move || {
+            let opened = match may_wait && location.is(libc::S_IFIFO) {
+                true => Err(Errno::EWOULDBLOCK),
+                false => location.open(own_flags | OFlag::O_NONBLOCK, mode),
+            };
+            let file = match opened {
+                // It waits for a FIFO's other end, or for the holder of a lease.
+                Err(Errno::EWOULDBLOCK) if may_wait => {
+                    let open = move || location.open(own_flags, mode);
+                    return waiting::answer_later(caller, open, move |caller, file| {
+                        give(caller, file, flags)
+                    });
+                }
+                opened => opened?,
+            };
+            procfs::refuse_other_mounts(&location, &file)?;
+            if may_wait {
+                fcntl(&file, FcntlArg::F_SETFL(flags - OFlag::O_ASYNC))?;
+            }
+            give(&caller, file, flags)
+        })
+    }
+
+    /// `/dev/stdout` and the like allow what the descriptor that the user passed allows.
+    fn reopens_inherited(&self, location: &Location, flags: OFlag) -> bool {
+        let mode = flags.bits() & O_ACCMODE;
+        let is_inherited = |it| inherited::allows(&self.broker.inherited, &it, mode);
+        let truncates_unasked = mode == libc::O_RDONLY && flags.contains(OFlag::O_TRUNC);
+        location.is_held() && !truncates_unasked && location.found.is_some_and(is_inherited)
+    }
+
+    /// /dev/tty is the terminal of whoever opens it, and the caller's may not be the broker's.
+    fn callers_terminal(&self, location: Location) -> Result<Location> {
+        if !location.is(libc::S_IFCHR) || location.found.is_none_or(|it| it.st_rdev != OWN_TERMINAL)
+        {
+            return Ok(location);
+        }
+        match terminal_of(&self.caller.call.pid.to_string())? {
+            0 => Err(Errno::ENXIO),
+            terminal if terminal == terminal_of("self")? && self.is_in_brokers_session() => {
+                Ok(location)
+            }
+            terminal if nix::sys::stat::major(terminal) == PSEUDO_TERMINALS => {
+                let number = nix::sys::stat::minor(terminal).to_string();
+                self.broker.locator.entry(Path::new(TERMINALS).join(number))
+            }
+            _ => Err(Errno::ENXIO),
+        }
+    }
+
+    /// The run's own terminals have numbers of their own, so one can equal that of the user's.
+    fn is_in_brokers_session(&self) -> bool {
+        getsid(Some(self.caller.thread())) == getsid(None)
+    }
+
+    /// The kernel reads the path again, so a second thread can get a denied program started.
+    pub(super) fn execute(&self, name: &Name) -> Result<Answer> {
+        let location = self.locate_file(name)?;
+        let find = |names: &Names| {
+            location
+                .paths(names)
+                .filter_map(|it| names.matching(it))
+                .max()
+        };
+        match self.rules.protection(find) > Some(Protection::ReadOnly) {
+            true => Err(location.found.map_or(Errno::ENOENT, |_| Errno::EACCES)),
+            false => Ok(Answer::Continue),
+        }
+    }
+}
+
+fn is_exclusive(flags: i32) -> bool {
+    flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL
+}
+
+/// The device of a process's controlling terminal, or 0.
+fn terminal_of(process: &str) -> Result<libc::dev_t> {
+    let stat = std::fs::read(format!("/proc/{process}/stat")).map_err(|_| Errno::ENXIO)?;
+    // The command's name comes before it, and may hold anything.
+    let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
+    let fields = String::from_utf8_lossy(after_name);
+    let device = fields
+        .split_whitespace()
+        .nth(4)
+        .and_then(|it| it.parse::<i32>().ok());
+    device
+        .map(|it| it.cast_unsigned().into())
+        .ok_or(Errno::ENXIO)
+}
+
+fn give(caller: &Caller, file: OwnedFd, flags: OFlag) -> Result<Answer> {
+    match flags.bits() & O_ACCMODE {
+        libc::O_RDONLY => caller.answer_with(&file, flags.bits()),
+        // The broker's copy is closed before the caller goes on. It would keep the file from being executed.
+        _ => caller.give(&file, None, flags.bits()).map(Answer::Value),
+    }
+}
+
+fn redacted() -> Result<OwnedFd> {
+    let file = memfd_create(
+        "redacted",
+        MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING,
+    )?;
+    nix::unistd::write(&file, REDACTED)?;
+    nix::unistd::lseek(&file, 0, nix::unistd::Whence::SeekSet)?;
+    let seals = SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SHRINK;
+    fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
+    Ok(file)
+}

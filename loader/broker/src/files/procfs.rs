@@ -1,0 +1,79 @@
+//! /proc, where the kernel's answer depends on who asks, and the one who asks is now the broker.
+
+use super::Call;
+use super::locate::Location;
+use crate::caller::Caller;
+use nix::Result;
+use nix::errno::Errno;
+use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
+use sandbox_plan::{in_process_directory, within};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+/// What `ps` reads. The rest of the broker's own directory is closed.
+const PUBLIC: [&str; 6] = ["", "stat", "statm", "status", "cmdline", "comm"];
+
+/// The caller's target of `link`, if that is /proc/self or /proc/thread-self.
+pub fn own_directory(link: &Path, caller: &Caller) -> Result<Option<PathBuf>> {
+    Ok(match link.to_str() {
+        Some("/proc/self") => Some(caller.process()?.to_string().into()),
+        Some("/proc/thread-self") => {
+            Some(format!("{}/task/{}", caller.process()?, caller.call.pid).into())
+        }
+        _ => None,
+    })
+}
+
+/// Whether the symlink at `path` stands for a file itself, as `/proc/PID/fd/3` does, and not for a path.
+pub fn is_kernel_link(path: &Path) -> bool {
+    in_process_directory(path).is_some()
+}
+
+/// Whether `thread` belongs to the process whose directory in /proc is `process`.
+fn is_thread_of(process: impl std::fmt::Display, thread: u32) -> bool {
+    nix::unistd::access(
+        format!("/proc/{process}/task/{thread}").as_str(),
+        nix::unistd::AccessFlags::F_OK,
+    ) != Err(Errno::ENOENT)
+}
+
+impl Call<'_> {
+    /// Landlock keeps the broker out of processes outside the run. This keeps the caller out of the
+    /// broker, and one with a Landlock layer of its own out of the run's other processes.
+    pub(super) fn may_follow_in_proc(&self, link: &Path) -> Result<()> {
+        match in_process_directory(link) {
+            Some((process, _))
+                if is_thread_of(self.caller.call.pid, process)
+                    && !is_thread_of("self", process) =>
+            {
+                Ok(())
+            }
+            Some((process, _)) if !self.rights.is_layered() && !is_thread_of("self", process) => {
+                Ok(())
+            }
+            _ => Err(Errno::EACCES),
+        }
+    }
+
+    /// The broker may read all of /proc, whatever the policy grants.
+    pub(super) fn may_open_in_proc(&self, location: &Location) -> Result<()> {
+        let path = &location.path;
+        let is_open = |(process, rest): (u32, &Path)| match is_thread_of("self", process) {
+            true => PUBLIC.iter().any(|name| rest == Path::new(name)),
+            // Yama opens another process's memory to its ancestors alone, and the broker is one.
+            false => !rest.ends_with("mem") || is_thread_of(self.caller.call.pid, process),
+        };
+        let may_open = !within(path, "/proc")
+            || (self.rules.own.is_readable(path) && in_process_directory(path).is_none_or(is_open));
+        may_open.then_some(()).ok_or(Errno::EACCES)
+    }
+}
+
+/// Refuses a `file` of a second mount of /proc, in which the checks above would not find the broker.
+pub fn refuse_other_mounts(location: &Location, file: &OwnedFd) -> Result<()> {
+    let may_be_in_proc = location.found.is_none_or(|it| it.st_size == 0);
+    match may_be_in_proc && !within(&location.path, "/proc") {
+        true if fstatfs(file)?.filesystem_type() == PROC_SUPER_MAGIC => Err(Errno::EACCES),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,40 @@
+//! Which uses of a system call a part of the broker must hear of.
+
+use crate::caller::Caller;
+use libc::{O_ACCMODE, O_CLOEXEC, O_CREAT, O_DIRECTORY, O_NOCTTY, O_NOFOLLOW, O_PATH, O_TRUNC};
+
+/// The flags with which an open can change a file.
+pub const CHANGING: i32 = O_ACCMODE | O_CREAT | O_TRUNC;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interest {
+    /// The opens that can change a file, by the flags in this argument.
+    Writing(u8),
+    /// The same, and those with the flags that `shm_open` has.
+    WritingOrShared(u8),
+    /// All opens but those of a mere path, and those of a directory for reading.
+    Opening(u8),
+    /// Those for which the argument has the value.
+    Equal(u8, i32),
+    All,
+}
+
+impl Interest {
+    /// Under `--explain`, more calls are reported than the other parts have asked for.
+    pub(crate) fn includes(self, caller: &Caller) -> bool {
+        let bits = |at: u8, mask| caller.int(at.into()) & mask;
+        let shared = O_NOFOLLOW | O_CLOEXEC;
+        match self {
+            Interest::Writing(at) => bits(at, O_PATH) == 0 && bits(at, CHANGING) != 0,
+            Interest::WritingOrShared(at) => {
+                Interest::Writing(at).includes(caller)
+                    || bits(at, shared | O_PATH | O_DIRECTORY | O_NOCTTY) == shared
+            }
+            Interest::Opening(at) => {
+                Interest::Writing(at).includes(caller) || bits(at, O_PATH | O_DIRECTORY) == 0
+            }
+            Interest::Equal(at, value) => bits(at, -1) == value,
+            Interest::All => true,
+        }
+    }
+}

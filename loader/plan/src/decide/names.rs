@@ -1,0 +1,65 @@
+//! Decisions about restricted names, from the same [`Names`] that the file broker enforces.
+
+use super::walk::Walk;
+use super::{Cause, Decider, Operation, Restrictor};
+use crate::names::Match;
+use crate::{Kind, Names, Protection};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+impl<'a> Decider<'a> {
+    fn names(&self) -> Option<&'a Names> {
+        self.plan.files.as_ref().map(|files| &files.names)
+    }
+
+    fn restrictor(&self, found: Match) -> Restrictor<'a> {
+        self.index.restrictors[found.restriction]
+    }
+
+    /// Why the broker refuses the operation, if it does.
+    pub(super) fn restricted_name(&self, operation: Operation, walk: &Walk) -> Option<Cause<'a>> {
+        let names = self.names()?;
+        let stops = |it: &Match| match operation {
+            Operation::List | Operation::Connect => false,
+            Operation::Read | Operation::Execute => it.protection > Protection::ReadOnly,
+            _ => true,
+        };
+        let linked = walk
+            .source()
+            .symlink_metadata()
+            .ok()
+            .filter(|it| it.is_file() && it.nlink() > 1);
+        let by_link =
+            linked.and_then(|it| names.restricting_link(&walk.path, (it.dev(), it.ino())));
+        let found = match operation {
+            Operation::Execute => names.matching(&walk.path),
+            _ => names.restricting(&walk.path).max(by_link),
+        };
+        if let Some(found) = found.filter(stops) {
+            return Some(Cause::Restricted(self.restrictor(found)));
+        }
+        let is_link_removed = operation == Operation::Remove && walk.source().is_symlink();
+        let pin = is_link_removed.then(|| names.pinning(&walk.path))?;
+        pin.map(|found| Cause::Pinned(self.restrictor(found)))
+    }
+
+    /// Why the broker refuses to rename between two names that are not restricted themselves.
+    pub(super) fn restricted_move(&self, from: &Walk, to: &Walk) -> Option<Cause<'a>> {
+        let (rules, names) = (self.plan.files.as_ref()?, self.names()?);
+        let found = rules.stopping_move(&from.path, &to.path, from.kind() == Kind::Directory);
+        let found = found.or_else(|| {
+            from.source()
+                .is_symlink()
+                .then(|| names.passing_through(&to.path))?
+        });
+        found.map(|found| Cause::Pinned(self.restrictor(found)))
+    }
+
+    /// Whether `operation` lists a directory that only the broker closes.
+    pub(super) fn is_left_to_list(&self, operation: Operation, path: &Path) -> bool {
+        operation == Operation::List
+            && self
+                .names()
+                .is_some_and(|it| it.restricting(path).is_some())
+    }
+}
