@@ -116,6 +116,21 @@ fn a_grant_that_comes_out_as_home_or_above_is_refused() {
 }
 
 #[test]
+fn a_home_that_holds_no_credentials_is_refused_too() {
+    check(GRANTS, |world| {
+        let home = world.dir("users/new/project").absolute("users/new");
+        let start_in = |dir: &str| {
+            let run = world.under("fs.write = '$CWD'").env("HOME", &home);
+            run.cwd(dir).probe("write file").output()
+        };
+        start_in("users/new/project").assert_ok();
+        for dir in ["users/new", "users"] {
+            start_in(dir).assert_refused("is or holds the home directory");
+        }
+    });
+}
+
+#[test]
 fn a_star_matches_dotfiles_and_stays_in_its_directory() {
     check(GRANTS, |world| {
         world
