@@ -15,7 +15,7 @@ use std::str::FromStr;
 
 pub type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 8] = [
+pub const TARGETS: [(&str, Target); 9] = [
     ("elf", elf),
     ("macho", macho),
     ("sealed", sealed_form),
@@ -24,7 +24,48 @@ pub const TARGETS: [(&str, Target); 8] = [
     ("proxy", parsers::proxy_request),
     ("tls", parsers::tunnel_opening),
     ("dns", parsers::dns_query),
+    ("calls", calls),
 ];
+
+/// The input is a call's place in the table, its six registers, and the program's memory from address 0.
+/// That memory is also taken as the rules that a loader inside a run hands over.
+#[cfg(target_os = "linux")]
+fn calls(bytes: &[u8]) {
+    let Some(([a, b, registers @ ..], memory)) = bytes.split_first_chunk::<50>() else {
+        return;
+    };
+    let registers = std::array::from_fn(|at| u64::from_le_bytes(registers.as_chunks().0[at]));
+    let read = |at: u64, length: usize| {
+        let mut piece = memory
+            .get(at as usize..)
+            .ok_or(nix::Error::EFAULT)?
+            .to_vec();
+        piece.resize(length, 0);
+        Ok(piece)
+    };
+    if let Some(call) =
+        policy_format::syscalls::Syscall::all().nth(u16::from_le_bytes([*a, *b]).into())
+    {
+        let _ = sandbox_broker::Request::decode(
+            call,
+            &sandbox_broker::Arguments {
+                registers,
+                memory: &read,
+            },
+        );
+    }
+    if let Some(rules) = sandbox_plan::FileRules::from_bytes(memory) {
+        let [from, to] = ["/usr/a/b", "/usr/É"].map(Path::new);
+        let _ = (
+            rules.names.matching(from),
+            rules.is_writable(to),
+            rules.to_bytes(),
+        );
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn calls(_: &[u8]) {}
 
 fn elf(bytes: &[u8]) {
     if bytes.starts_with(b"\x7fELF") {

@@ -144,6 +144,13 @@ pub fn locations(home: &Path, variable: impl Fn(&str) -> Option<PathBuf>) -> Vec
     locations
 }
 
+/// Whether `pattern` is one that the `base` preset denies.
+pub fn is_in_system_files(pattern: &str) -> bool {
+    TABLE
+        .iter()
+        .any(|row| row.0 == Kind::InSystemFiles && row.1.contains(&pattern))
+}
+
 /// The `deny` line of the `base` preset.
 pub(crate) fn base_deny_line() -> String {
     let rows = TABLE.iter().filter(|row| row.0 == Kind::InSystemFiles);

@@ -3,7 +3,7 @@
 use crate::output;
 use crate::subject::{Failure, Subject};
 use sandbox_plan::Plan;
-use sandbox_plan::seatbelt::{Mac, Run, profile};
+use sandbox_plan::seatbelt::{Run, profile};
 use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
 fn show_profile(subject: &Subject) -> Result<ExitCode, Box<dyn Error>> {
     let mut context = subject.context()?;
     subject.supply_secrets(&mut context);
-    let plan = Plan::new(subject.policy().clone(), &context, &Mac::default());
+    let plan = Plan::for_mac(subject.policy().clone(), &context);
     for unenforced in &plan.unenforced {
         eprintln!("sectool: on macOS, the loader cannot enforce {unenforced}");
     }

@@ -14,6 +14,8 @@ SAME_ON_EVERY_HOST = (
     # Parsing, comparing and printing.
     "admission::configuration::a_wrong",
     "admission::signers::the_key_must",
+    "by_name::names::git_does",
+    "by_name::names::symlinks_to",
     "credentials::",
     "doctor::a_program_that",
     "doctor::it_notices",
@@ -60,6 +62,10 @@ SAME_ON_EVERY_HOST = (
 )
 # Each makes the same calls as a cheaper test that the guests do run.
 REPEATED = (
+    "by_name::calls::a_new_file",
+    "by_name::calls::limits_file",
+    "by_name::names::there_is_no_window",
+    "by_name::routes::a_thread_that_rewrites_the_path_changes",
     "explain::advice::",
     "explain::learning::",
     "explain::runs::stop_ends",
@@ -86,6 +92,9 @@ KEPT = (
 AS_ROOT = (
     "admission::signers::a_file_that",
     "base::password",
+    "by_name::names::a_file_that",
+    "by_name::routes::a_handle",
+    "by_name::routes::the_broker",
     "deny",
     "explain::asking::a_confined_program",
     "explain::denials::a_run_is_denied",
@@ -112,8 +121,11 @@ NEED_MOUNTS = (
     "admission::ceiling::another_home",
     "admission::configuration::the_system_the_account",
     "admission::signers::the_key_must",
+    "by_name::names::a_part_that",
+    "deny::a_denied_file_is_denied_under",
     "guard::a_guard_that_cannot_find",
     "helpers::only_the_gateway",
+    "read_only::a_mount_below",
 )
 # This one makes user namespaces of its own.
 NEED_NAMESPACES = ("hosts::a_limit_that_an_outer",)

@@ -111,12 +111,11 @@ sys.exit(subprocess.call(sys.argv[1:]))";
             )
         };
         let allow = "net.allow = 'a.test'";
-        run(Kind::NoNamespaces, "fs.write = '.'").assert_ok();
-        run(
-            Kind::Namespaces,
-            &format!("fs.write = '.'\nfs.deny = '.env'\n{allow}"),
-        )
-        .assert_ok();
+        let deny = "fs.write = '.'\nfs.deny = '.env'";
+        run(Kind::Namespaces, &format!("fs.write = '.'\n{allow}")).assert_ok();
+        run(Kind::Namespaces, deny).assert_refused("networkingMode");
+        run(Kind::NoNamespaces, "").assert_refused("fs.protect_metadata");
+        run(Kind::NoNamespaces, harness::DIRECT).assert_ok();
         run(Kind::NoNamespaces, allow).assert_refused("seccomp");
     });
 }

@@ -52,6 +52,22 @@ fn a_supervised_run_guards_a_file_again_when_the_host_replaces_it_and_names_new_
 }
 
 #[test]
+fn a_guard_is_not_passed_by_a_parent_a_second_mount_or_an_inherited_descriptor() {
+    check(GUARD, |world| {
+        let policy = "fs.write = ['.', '~/alias']\nfs.guard = 'a/kept'";
+        world.file("a/kept", "").dir("~/alias");
+        let scene = match host().namespaces {
+            true => "own-mounts; bind ~/project ~/alias; open-as 7 a/kept",
+            false => "open-as 7 a/kept",
+        };
+        let run = world.under(policy).after(scene).words("--keep-fd 7");
+        let alias = if host().namespaces { "~/alias" } else { "." };
+        let changes = format!("write {alias}/a/kept; write /dev/fd/7; rename a b");
+        assert_guarded(&run.probe(&changes).output(), "fs.guard");
+    });
+}
+
+#[test]
 fn a_guarded_file_with_another_hard_link_is_warned_of() {
     check(GUARD, |world| {
         world

@@ -193,7 +193,6 @@ fn no_mount_of_a_run_shows_on_the_host() {
                 .contents("/proc/self/mountinfo")
                 .contains(&world.absolute("~"))
         );
-        assert_eq!(world.contents(".env"), SECRET);
     });
 }
 

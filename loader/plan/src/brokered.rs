@@ -3,16 +3,16 @@
 //! Landlock cannot deny anything inside a grant. So where a restricted name can lie in a write grant,
 //! the program gets no right to change files there, and the broker makes those calls for it.
 
-use crate::file_rules::{FileRules, Reported, is_shared_directory};
+use crate::file_rules::{FileRules, is_shared_directory};
 use crate::glob::{Glob, Part};
 use crate::grants::{self, Access, Grant};
-use crate::names::{Match, Protection};
 use crate::paths::{Tree, within};
+use crate::patterns::{Match, Protection};
 use crate::planner::Planner;
 use crate::resolve::Kind;
 use crate::restrictions::{Enforcement, Restriction};
-use crate::{Listener, MissingFeature, Outcome, aliases};
-use policy_format::{Fs, Rule};
+use crate::{Listener, MissingFeature, Outcome, Reported, aliases};
+use policy_format::{Fs, Rule, credentials};
 use std::path::{Component, Path, PathBuf};
 
 /// Some grants, arranged to ask whether a pattern can match in one.
@@ -57,11 +57,9 @@ impl Planner<'_> {
                 continue;
             };
             let is_written = |globs: &[Glob]| globs.iter().any(|it| written.can_hold(it));
-            // Only packages change these. `base` has such a rule, and it must not cost every run a broker.
-            if within(&glob.root, "/usr")
-                && !restriction.is_deferred
-                && !is_written(std::slice::from_ref(glob))
-            {
+            // `base` denies the keys of a local OpenSSH, and that must not cost every run a broker.
+            let is_in_base = matches!(restriction.requirement.rule(), Some(Rule::Fs(Fs::Deny, it)) if credentials::is_in_system_files(it.as_str()));
+            if is_in_base && !is_written(std::slice::from_ref(glob)) {
                 continue;
             }
             let (globs, links) = self.spellings(restriction, glob);
@@ -70,11 +68,13 @@ impl Planner<'_> {
                 || links.iter().any(|it| writable.covers(it));
             let is_read = restriction.kind.hides() && globs.iter().any(|it| read.can_hold(it));
             let calls = Reported::for_restriction(restriction.kind);
-            if !is_written && (!is_read || self.is_kept_by_splitting(restriction, glob)) {
+            if !is_written && !is_read {
                 restriction.enforcement = Enforcement::Landlock;
             } else if let Err(missing) = self.broker_for(calls, &mut rules) {
                 // What the loader protects by itself goes on to masks, and is named if those fail too.
-                if restriction.is_stated() {
+                if restriction.is_stated()
+                    && (is_written || !self.is_kept_by_splitting(restriction, glob))
+                {
                     self.needs_feature(Outcome::Droppable, &restriction.requirement, &missing);
                 }
             } else {
@@ -87,8 +87,12 @@ impl Planner<'_> {
                 if let Some(real) = globs.first().filter(|_| restriction.is_deferred) {
                     rules.names.others.add(real.clone(), by);
                 }
-                globs.into_iter().for_each(|it| rules.names.add(it, by));
-                links.iter().for_each(|link| rules.names.pin(link, by));
+                globs
+                    .into_iter()
+                    .for_each(|it| rules.names.patterns.add(it, by));
+                links
+                    .iter()
+                    .for_each(|link| rules.names.patterns.pin(link, by));
             }
         }
         rules
@@ -160,7 +164,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Without a view, a read grant is split around a denied path, and so never covers what replaces it.
+    /// Without a broker or a view, a read grant is split around a denied path, and so never covers what replaces it.
     fn is_kept_by_splitting(&self, restriction: &Restriction, glob: &Glob) -> bool {
         let exists = matches!(&restriction.places[..], [it] if it.kind != Kind::Absent && it.links.is_empty());
         restriction.kind == Fs::Deny
@@ -196,17 +200,22 @@ impl Planner<'_> {
             }
             links.extend(place.links);
         }
-        let patterns = globs.len();
+        let (patterns, mut to_targets) = (globs.len(), Vec::new());
         let is_matched =
             |globs: &[Glob], path: &Path| globs[..patterns].iter().any(|it| it.covers(path));
         for place in &restriction.places {
-            if !is_matched(&globs, &place.path) {
-                globs.push(Glob::literal(place.path.clone()));
+            match is_matched(&globs, &place.path) {
+                true => links.extend(place.links.iter().cloned()),
+                false => {
+                    globs.push(Glob::literal(place.path.clone()));
+                    to_targets.extend(place.links.iter().cloned());
+                }
             }
-            links.extend(place.links.iter().cloned());
         }
         // A link that the pattern matches stays anyway, and the directories above it may be renamed.
         links.retain(|link| !is_matched(&globs, link));
+        // A later run must find the way to a target that the pattern does not match itself.
+        links.extend(to_targets);
         match self.host.mounts() {
             Ok(mounts) => {
                 let others =

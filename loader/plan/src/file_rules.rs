@@ -1,38 +1,22 @@
 //! What the file broker enforces.
 
 use crate::grants::{Access, Grant};
-use crate::names::{Match, Names};
+use crate::host::Reported;
+use crate::names::Names;
 use crate::paths::{Tree, within};
+use crate::patterns::Match;
 use crate::resolve::Kind;
 use crate::view::{SHM, TERMINALS};
 use crate::{Scratch, View};
-use policy_format::Fs;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
-
-/// The calls on files that a broker hears of. Each includes the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reported {
-    Metadata = 1,
-    Writes,
-    Reads,
-}
-
-impl Reported {
-    pub(super) fn for_restriction(kind: Fs) -> Reported {
-        match kind.hides() {
-            true => Reported::Reads,
-            false => Reported::Writes,
-        }
-    }
-}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct FileRules {
     pub names: Names,
     /// Whether a hidden name can lie in a grant.
     pub(super) hides: bool,
-    /// Whether it keeps modes, times and attributes outside the write grants, for want of a view.
+    /// Whether it keeps modes, times and attributes outside the write grants.
     pub protects_metadata: bool,
     /// Whether the run lies inside another, whose broker enforces these rules beside its own.
     pub is_handed_over: bool,
@@ -56,7 +40,8 @@ impl FileRules {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Option<FileRules> {
-        postcard::from_bytes(bytes).ok()
+        let rules: FileRules = postcard::from_bytes(bytes).ok()?;
+        rules.names.others.is_well_formed().then_some(rules)
     }
 
     pub fn reported(&self) -> Reported {
@@ -112,7 +97,9 @@ impl FileRules {
     /// The restriction because of which renaming `from` to `to` gets EXDEV. Outside the brokered grants,
     /// the program could put a directory in a file's place after the broker has looked.
     pub fn stopping_move(&self, from: &Path, to: &Path, is_directory: bool) -> Option<Match> {
-        (is_directory || !self.is_brokered(from)).then(|| self.names.differing_below(from, to))?
+        let differing = (is_directory || !self.is_brokered(from))
+            .then(|| self.names.differing_below(from, to))?;
+        differing.or_else(|| self.names.read_only_below(from))
     }
 
     /// Sorts the finished `grants`, and the private directories of the `view`.

@@ -61,6 +61,14 @@ impl Glob {
         Glob { root, parts }
     }
 
+    /// Whether it is as a policy's path would be, which `search` relies on.
+    pub fn is_well_formed(&self) -> bool {
+        let is_doubled = |pair: &[Part]| pair == [Part::AnyDepth, Part::AnyDepth];
+        self.root.is_absolute()
+            && self.parts.last() != Some(&Part::AnyDepth)
+            && !self.parts.windows(2).any(is_doubled)
+    }
+
     /// Whether it matches `path` or one of its ancestors, present or not.
     pub fn covers(&self, path: &Path) -> bool {
         (self.names(path)).is_some_and(|names| matches(&self.parts, true, &names))

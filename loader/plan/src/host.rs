@@ -1,7 +1,6 @@
 //! What a plan needs to know about the machine. Each fact is found out when it is first asked for.
 
-use crate::Reported;
-use policy_format::Limit;
+use policy_format::{Fs, Limit};
 use std::path::PathBuf;
 
 pub trait Host {
@@ -35,6 +34,23 @@ pub enum Listener {
     Free,
     /// The file broker of an outer run has it, and can enforce this run's rules on the calls that it hears of.
     Outer(Reported),
+}
+
+/// The calls on files that a broker hears of. Each includes the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reported {
+    Metadata = 1,
+    Writes,
+    Reads,
+}
+
+impl Reported {
+    pub(super) fn for_restriction(kind: Fs) -> Reported {
+        match kind.hides() {
+            true => Reported::Reads,
+            false => Reported::Writes,
+        }
+    }
 }
 
 /// A kernel feature that the host does not offer.

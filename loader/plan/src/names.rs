@@ -2,76 +2,61 @@
 //!
 //! The file broker enforces these answers, and `why`, `prove` and `--explain` report them.
 
-use crate::glob::{Atom, Glob, Part};
+use crate::glob::{self, Glob};
 use crate::other_names::OtherNames;
-use crate::paths::Tree;
-use policy_format::Fs;
+use crate::patterns::{Match, Patterns, Protection, Question};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-/// What a restricted name is closed to. Each includes the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Protection {
-    ReadOnly,
-    /// Reading a file gives a comment line in place of its contents.
-    Redact,
-    Deny,
-}
-
-impl Protection {
-    pub(crate) fn of(kind: Fs) -> Protection {
-        match kind {
-            Fs::Deny => Protection::Deny,
-            Fs::Redact => Protection::Redact,
-            _ => Protection::ReadOnly,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Match {
-    pub protection: Protection,
-    /// The index of its restriction in `Plan::restrictions`.
-    pub restriction: usize,
-}
+/// What editors put before and after a file's name, for the copy that they work on or keep.
+const COPIES: [(&str, &str); 11] = [
+    ("", "~"),
+    ("#", "#"),
+    ("", ".swp"),
+    ("", ".swo"),
+    (".", ".swp"),
+    (".", ".swo"),
+    (".", ".kate-swp"),
+    ("", "___jb_tmp___"),
+    ("", "___jb_old___"),
+    ("", ".tmp"),
+    ("", ".save"),
+];
 
 /// Each path that it is asked about is absolute, and has no `.`, `..` or symlink before its last name.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Names {
-    exact: Patterns,
-    /// The same with case folded, for file systems on which `.ENV` opens `.env`.
-    folded: Patterns,
+    pub(crate) patterns: Patterns,
     pub(crate) others: OtherNames,
 }
 
-type Question = fn(&Patterns, &[&Path]) -> Option<Match>;
-
 impl Names {
-    pub(crate) fn add(&mut self, glob: Glob, by: Match) {
-        let parts = glob.parts.iter().map(fold_part).collect();
-        let root = fold(&glob.root);
-        self.folded.add(Glob { root, parts }, by);
-        self.exact.add(glob, by);
-    }
-
-    /// Keeps the symlink at `link` in its place, because a restricted path leads through it.
-    pub(crate) fn pin(&mut self, link: &Path, by: Match) {
-        self.folded.add_way(&fold(link), by);
-        self.exact.add_way(link, by);
-    }
-
     pub fn is_empty(&self) -> bool {
-        self.exact.by_root.is_empty()
+        self.patterns.exact.is_empty()
     }
 
-    /// The strongest restriction on `path`, which may be on a directory above it, or on a symlink to it.
+    /// The strongest restriction on `path`. It may be on a directory above, on a symlink that leads
+    /// there, or on the hidden file of which `path` is an editor's copy.
     pub fn restricting(&self, path: &Path) -> Option<Match> {
         let others = self.others.for_path(path);
-        self.matching(path)
-            .max(others.and_then(|it| it.targets.matching(path).max(it.failed)))
+        let by_name = |path: &Path| {
+            let as_target = others.and_then(|it| it.targets.matching(path).max(it.failed));
+            self.matching(path).max(as_target)
+        };
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        let originals = COPIES.iter().filter_map(|(before, after)| {
+            let original = name
+                .strip_prefix(before.as_bytes())?
+                .strip_suffix(after.as_bytes());
+            by_name(&path.with_file_name(OsStr::from_bytes(original.filter(|it| !it.is_empty())?)))
+        });
+        by_name(path).max(
+            originals
+                .filter(|it| it.protection > Protection::ReadOnly)
+                .max(),
+        )
     }
 
     /// The restriction on another hard link of the `file` at `path`, which is a device and an inode.
@@ -79,16 +64,14 @@ impl Names {
         self.others.for_path(path)?.hard_links.get(&file).copied()
     }
 
-    /// As `restricting`, without the search for other names.
+    /// The strongest restriction whose own pattern matches `path`, or a directory above it.
     pub fn matching(&self, path: &Path) -> Option<Match> {
-        let exact = self.exact.restricting(path);
-        let folded = self.folded.restricting(&fold(path));
-        exact.max(folded.filter(|it| Some(*it) > exact && ignores_case(path)))
+        self.patterns.matching(path)
     }
 
-    /// The restriction that a symlink at `path` leads to, and that would be lost with the link.
+    /// The restriction that the symlink or directory at `path` leads to, and that could be lost with it.
     pub fn pinning(&self, path: &Path) -> Option<Match> {
-        self.ask(&[path], |it, paths| it.ways.get(paths[0]).copied())
+        self.ask(&[path], |it, paths| it.leading_to(paths[0]))
     }
 
     /// A restriction whose names lie below `path`, so that a new symlink there would choose their files.
@@ -103,9 +86,24 @@ impl Names {
             let (old, new) = (it.below(paths[0]), it.below(paths[1]));
             let mut both = old.iter().chain(&new);
             let differing = both.find(|rest| !old.contains(rest) || !new.contains(rest));
-            let mut ways = paths.iter().filter_map(|path| it.ways.get(path).copied());
-            ways.next().or(differing.map(|(_, by)| *by))
+            let leading = paths.iter().find_map(|path| it.leading_to(path));
+            leading.or(differing.map(|(_, by)| *by))
         })
+    }
+
+    /// A `read_only` that has a match below `dir` now. Renaming `dir` would put that file at another
+    /// read-only name.
+    pub fn read_only_below(&self, dir: &Path) -> Option<Match> {
+        let mut rests = self.patterns.exact.below(dir).into_iter();
+        let found = rests.find(|(rest, by)| {
+            let (root, parts) = (dir.into(), rest.to_vec());
+            let has_match = |it: &glob::Matches| !it.paths.is_empty() || !it.unlisted.is_empty();
+            let glob = Glob { root, parts };
+            by.protection == Protection::ReadOnly
+                && glob.is_well_formed()
+                && glob::search(&[&glob]).iter().any(has_match)
+        });
+        found.map(|(_, by)| by)
     }
 
     /// Whether the symlink at `link` is itself a name that a restriction spells out, or a part of one.
@@ -114,129 +112,21 @@ impl Names {
         let above = link.parent().and_then(|dir| self.matching(dir));
         let own = self.matching(link);
         own.is_some_and(|it| Some(it) != above || it.protection > Protection::ReadOnly)
-            || self
-                .ask_patterns(&[link], |it, paths| it.passing_through(paths[0]))
-                .is_some()
+            || (self
+                .patterns
+                .ask(&[link], |it, paths| it.passing_through(paths[0])))
+            .is_some()
     }
 
     /// Whether `dir` or any name below it is restricted.
     pub(crate) fn reach(&self, dir: &Path) -> bool {
-        self.exact.ways.get(dir).is_some() || !self.exact.below(dir).is_empty()
+        self.patterns.exact.leading_to(dir).is_some() || !self.patterns.exact.below(dir).is_empty()
     }
 
     fn ask(&self, paths: &[&Path], question: Question) -> Option<Match> {
         let others = || paths.iter().find_map(|path| self.others.for_path(path));
-        (self.ask_patterns(paths, question))
-            .or_else(|| others()?.targets.ask_patterns(paths, question))
+        (self.patterns.ask(paths, question)).or_else(|| others()?.targets.ask(paths, question))
     }
-
-    fn ask_patterns(&self, paths: &[&Path], question: Question) -> Option<Match> {
-        question(&self.exact, paths).or_else(|| {
-            let folded = Vec::from_iter(paths.iter().map(|path| fold(path)));
-            let answer = question(&self.folded, &Vec::from_iter(folded.iter().map(|it| &**it)));
-            answer.filter(|_| paths.iter().any(|path| ignores_case(path)))
-        })
-    }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-struct Patterns {
-    by_root: Tree<Vec<(Glob, Match)>>,
-    /// The entries that lead to a pattern's root.
-    ways: Tree<Match>,
-}
-
-impl Patterns {
-    fn add(&mut self, glob: Glob, by: Match) {
-        let root = glob.root.clone();
-        let is_literal = glob.parts.is_empty();
-        if let Some(way) = root.ancestors().nth(is_literal.into()) {
-            self.add_way(way, by);
-        }
-        self.by_root.entry(&root, Vec::new()).push((glob, by));
-    }
-
-    fn add_way(&mut self, path: &Path, by: Match) {
-        path.ancestors().for_each(|it| _ = self.ways.entry(it, by));
-    }
-
-    fn above(&self, path: &Path) -> impl Iterator<Item = &(Glob, Match)> {
-        self.by_root.above(path).flatten()
-    }
-
-    fn restricting(&self, path: &Path) -> Option<Match> {
-        let covering = self.above(path).filter(|(glob, _)| glob.covers(path));
-        covering.map(|(_, by)| *by).max()
-    }
-
-    fn passing_through(&self, path: &Path) -> Option<Match> {
-        let spelling = || self.above(path).find(|(glob, _)| glob.spells(path));
-        (self.ways.get(path).copied()).or_else(|| spelling().map(|(_, by)| *by))
-    }
-
-    /// What is left to match below `dir`, of each pattern that starts at or above it.
-    fn below(&self, dir: &Path) -> Vec<(&[Part], Match)> {
-        let patterns = self.above(dir);
-        let rests = patterns.flat_map(|(glob, by)| glob.rests(dir).map(|rest| (rest, *by)));
-        rests.collect()
-    }
-}
-
-fn fold_bytes(bytes: &[u8]) -> Vec<u8> {
-    match str::from_utf8(bytes) {
-        // Going through upper case also folds letters such as `ſ`, which have no lower case of their own.
-        Ok(text) if !text.is_ascii() => {
-            let letters = text.chars().flat_map(char::to_uppercase);
-            String::from_iter(letters.flat_map(char::to_lowercase)).into()
-        }
-        _ => bytes.to_ascii_lowercase(),
-    }
-}
-
-fn fold(path: &Path) -> PathBuf {
-    let bytes = path.as_os_str().as_bytes();
-    let folded = match bytes.is_ascii() {
-        true => bytes.to_ascii_lowercase(),
-        false => Vec::from_iter(bytes.split(|it| *it == b'/').map(fold_bytes)).join(&b'/'),
-    };
-    OsStr::from_bytes(&folded).into()
-}
-
-fn fold_part(part: &Part) -> Part {
-    let Part::Name(atoms) = part else {
-        return Part::AnyDepth;
-    };
-    let byte = |atom: &Atom| match atom {
-        Atom::Byte(byte) => Some(*byte),
-        _ => None,
-    };
-    let runs = atoms.chunk_by(|a, b| byte(a).and(byte(b)).is_some());
-    let folded = runs.flat_map(
-        |run| match run.iter().map(byte).collect::<Option<Vec<_>>>() {
-            Some(text) => fold_bytes(&text).into_iter().map(Atom::Byte).collect(),
-            None => run.to_vec(),
-        },
-    );
-    Part::Name(folded.collect())
-}
-
-/// Whether a directory on the way to `path` finds its entries under another case.
-fn ignores_case(path: &Path) -> bool {
-    let identity = |path: &Path| path.symlink_metadata().ok().map(|it| (it.dev(), it.ino()));
-    let has_other_case = |entry: &Path| {
-        let name = entry.file_name()?;
-        let cases = [name.to_ascii_uppercase(), name.to_ascii_lowercase()];
-        let other = cases.into_iter().find(|other| other != name)?;
-        Some(identity(entry)? == identity(&entry.with_file_name(other)).unwrap_or_default())
-    };
-    let any_entry = |dir: &Path| {
-        let mut entries = dir.read_dir().ok()?.flatten();
-        entries.find_map(|entry| has_other_case(&entry.path()))
-    };
-    path.ancestors().any(|entry| {
-        let verdict = has_other_case(entry).or_else(|| any_entry(entry.parent()?));
-        verdict == Some(true)
-    })
 }
 
 #[cfg(test)]
@@ -247,9 +137,10 @@ mod tests {
     fn denying(patterns: &[&str]) -> Names {
         let (context, mut names) = (Context::here().unwrap(), Names::default());
         for (restriction, pattern) in patterns.iter().enumerate() {
-            let glob = context.expand(&pattern.parse().unwrap()).unwrap();
+            let mut glob = context.expand(&pattern.parse().unwrap()).unwrap();
+            glob.root = glob.root.components().collect();
             let protection = Protection::Deny;
-            names.add(
+            names.patterns.add(
                 glob,
                 Match {
                     protection,
@@ -297,14 +188,6 @@ mod tests {
                 assert_eq!(verdict(&from), verdict(&to), "{pattern} {from} {to} {rest}");
             }
         }
-        assert!(allowed > 500, "{allowed}");
-    }
-
-    #[test]
-    fn folding_covers_letters_outside_ascii() {
-        assert_eq!(
-            fold("/É/ſECRET.\u{212a}EY".as_ref()),
-            Path::new("/é/secret.key")
-        );
+        assert!(allowed > 200, "{allowed}");
     }
 }

@@ -4,8 +4,8 @@
 //! directories is first judged, so that a start takes no longer in a large project.
 
 use crate::glob::{self, Glob};
-use crate::names::{Match, Names};
 use crate::paths::within;
+use crate::patterns::{Match, Patterns, Protection};
 use crate::resolve::Resolver;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -15,19 +15,8 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 /// What a program reads in order to start.
-const SYSTEM: [&str; 11] = [
-    "/usr",
-    "/lib",
-    "/lib64",
-    "/bin",
-    "/sbin",
-    "/nix",
-    "/proc",
-    "/sys",
-    "/dev",
-    "/etc/ld.so.cache",
-    "/etc/ld.so.preload",
-];
+const SYSTEM: &str = "/usr/lib /usr/lib64 /usr/libexec /usr/bin /usr/sbin /usr/share /lib /lib64 /bin /sbin \
+                      /nix /proc /sys /dev /etc/ld.so.cache /etc/ld.so.preload";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct OtherNames {
@@ -38,7 +27,7 @@ pub struct OtherNames {
 
 #[derive(Default)]
 pub struct Found {
-    pub targets: Names,
+    pub targets: Patterns,
     /// By device and inode.
     pub hard_links: BTreeMap<(u64, u64), Match>,
     /// A restriction whose search has failed. Any file may be one of its own.
@@ -50,10 +39,14 @@ impl OtherNames {
         self.patterns.push((glob, by));
     }
 
+    pub fn is_well_formed(&self) -> bool {
+        self.patterns.iter().all(|(glob, _)| glob.is_well_formed())
+    }
+
     /// Whether one of them could be at or below `path`.
     pub fn may_lie_at(&self, path: &Path) -> bool {
         !self.patterns.is_empty()
-            && (!SYSTEM.iter().any(|dir| within(path, dir))
+            && (!SYSTEM.split(' ').any(|dir| within(path, dir))
                 || self
                     .patterns
                     .iter()
@@ -92,15 +85,21 @@ impl Found {
         resolver: &mut Resolver,
     ) -> io::Result<()> {
         let place = resolver.resolve(path)?;
-        for link in place.links.iter().filter(|link| !glob.covers(link)) {
+        // A later run must find the way to a target that the pattern does not match itself.
+        let is_matched = glob.covers(&place.path);
+        for link in place
+            .links
+            .iter()
+            .filter(|link| !is_matched || !glob.covers(link))
+        {
             self.targets.pin(link, by);
         }
-        // Package managers link all empty files to one, which holds nothing to protect.
+        // Package managers link all empty files to one, which holds nothing to hide.
         if let Some(file) = place
             .has_other_names
             .then(|| place.path.metadata())
             .transpose()?
-            && file.len() > 0
+            && (file.len() > 0 || by.protection == Protection::ReadOnly)
         {
             let strongest = self
                 .hard_links
@@ -108,7 +107,7 @@ impl Found {
                 .or_insert(by);
             *strongest = by.max(*strongest);
         }
-        if !place.is_blocked && !glob.covers(&place.path) {
+        if !place.is_blocked && !is_matched {
             self.targets.add(Glob::literal(place.path), by);
         }
         Ok(())

@@ -14,13 +14,19 @@ impl Plan {
         Plan::with_review(policy, context, host, None)
     }
 
+    /// The plan that a Mac would make, on any host.
+    pub fn for_mac(policy: Policy, context: &Context) -> Plan {
+        seatbelt::plan(policy, context, None)
+    }
+
     pub fn with_review(
         policy: Policy,
         context: &Context,
         host: &dyn Host,
         review: Option<&Review>,
     ) -> Plan {
-        if host.is_mac() {
+        // The loader for Linux holds no code for Seatbelt.
+        if cfg!(target_os = "macos") && host.is_mac() {
             return seatbelt::plan(policy, context, review);
         }
         let (resolver, unenforced) = (Resolver::default(), Vec::new());
@@ -94,6 +100,8 @@ impl Plan {
             grants.push(Grant::implied(devices, Access::List));
         }
         if has_file_broker {
+            // A view leaves open the files that the program inherits.
+            files.protects_metadata |= !policy.has(&Rule::OpenMetadata);
             files.divide(&grants, view.as_ref(), &scratch);
         }
         let level = match view {

@@ -109,7 +109,10 @@ fn a_restriction_gives_way_only_to_one_as_strong() {
         fs.deny = '.' <> fs.deny = '../a'
         fs.create = 'a'; fs.deny = '*' <> fs.create = 'a'; fs.deny = 'a'
         fs.create = 'a'; fs.deny = '*' <> fs.create = 'a'; fs.deny = 'a/**'
-        fs.protect_metadata = true <",
+        fs.deny = 'a' == fs.redact = 'a'
+        fs.redact = 'a' < fs.read_only = 'a'
+        fs.protect_metadata = true ==
+        < fs.protect_metadata = false",
     );
 }
 

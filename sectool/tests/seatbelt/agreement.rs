@@ -6,7 +6,7 @@ use fastrand::Rng;
 use policy_format::Policy;
 use policy_format::net::Host as Target;
 use sandbox_plan::decide::{Caveat, Decider, Operation};
-use sandbox_plan::seatbelt::{self, Mac, Run};
+use sandbox_plan::seatbelt::{self, Run};
 use sandbox_plan::{Context, IdealHost, Plan};
 use std::collections::BTreeMap;
 use std::fs;
@@ -108,7 +108,7 @@ fn the_profile_agrees_with_why_about_files() {
         let (mut rng, world) = (Rng::with_seed(seed), World::new());
         plant(&mut rng, &world);
         let (text, context) = (file_policy(&mut rng), context(&world));
-        let plan = Plan::new(parse(&text), &context, &Mac::default());
+        let plan = Plan::for_mac(parse(&text), &context);
         let on_linux = Plan::new(parse(&text), &context, &linux);
         let (why, why_on_linux) = (
             Decider::new(&plan, &context),
@@ -185,7 +185,7 @@ fn the_profile_agrees_with_why_about_hosts() {
         let Ok(loaded) = policy_format::parse("test", &text.join("\n")) else {
             continue;
         };
-        let plan = Plan::new(loaded.policy, &context, &Mac::default());
+        let plan = Plan::for_mac(loaded.policy, &context);
         let why = Decider::new(&plan, &context);
         let run = Run {
             gateway: plan.network.has_gateway().then_some(GATEWAY),

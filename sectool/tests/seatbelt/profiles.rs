@@ -200,7 +200,7 @@ fn a_script_its_interpreter_and_its_libraries_need_no_grant() {
     }
     let mut context = crate::agreement::context(&world);
     context.program = Some(world.path("script"));
-    let plan = Plan::new(Default::default(), &context, &seatbelt::Mac::default());
+    let plan = Plan::for_mac(Default::default(), &context);
     let profile = Profile::read(&seatbelt::profile(&plan, &Default::default()));
     let may = |operation, name| world.may(&profile, operation, name);
     assert!(may("process-exec", "script") && may("process-exec", "bin/tool"));

@@ -109,6 +109,80 @@ fn what_a_match_leads_to_is_closed_under_its_own_name() {
 }
 
 #[test]
+fn one_run_cannot_hide_that_link_from_the_next() {
+    check(BY_NAME, |world| {
+        world
+            .file("conf/local", SECRET)
+            .symlink("app/.env", "conf/local")
+            .dir("other");
+        for policy in [DENIED, "fs.write = '.'\nfs.deny = '*/.env'"] {
+            world
+                .probe(
+                    policy,
+                    "rename app other/app; rename app moved; rename conf moved",
+                )
+                .assert_errno(&["EXDEV"]);
+            let script =
+                "for dir in app conf other; do chmod 0 $dir && echo $dir; chmod 755 $dir; done";
+            world
+                .sh(policy, &script.replace("&& echo $dir", "&& echo $dir || :"))
+                .assert_stdout("other");
+        }
+    });
+}
+
+#[test]
+fn the_copies_that_an_editor_or_sed_makes_are_closed_too() {
+    check(BY_NAME, |world| {
+        let (mut run, mut open) = (world.under(DENIED).serve(), world.under(WRITE).serve());
+        for copy in [
+            ".env~",
+            ".env.swp",
+            "#.env#",
+            ".env___jb_tmp___",
+            "sedAb3xYz",
+            ".goutputstream-AB12CD",
+        ] {
+            world.file(".env", SECRET).file(copy, SECRET);
+            run.ask(&format!(
+                "read {copy}; link {copy} copy; rename {copy} copy"
+            ))
+            .assert_errno(&["EACCES"]);
+            open.ask(&format!("read {copy}")).assert_value(SECRET);
+        }
+        world
+            .file("file", "old")
+            .file("file~", "")
+            .file("sub/sedAb3xYz", "");
+        run.ask("read file~; read sub/sedAb3xYz").assert_ok();
+        world
+            .sh(DENIED, "sed -i s/old/new/ file; cat file")
+            .assert_stdout("new");
+    });
+}
+
+#[test]
+fn a_sibling_that_the_user_renames_over_it_in_a_read_grant_is_closed() {
+    check(BY_NAME, |world| {
+        world.file(".env", "old").file("next", SECRET);
+        let mut run = world.under("fs.read = '.'\nfs.deny = '.env'").serve();
+        run.ask("read next").assert_value(SECRET);
+        fs::rename(world.path("next"), world.path(".env")).unwrap();
+        run.ask("read .env").assert_errno(&["EACCES"]);
+    });
+}
+
+#[test]
+fn a_read_only_match_is_not_moved_with_its_directory_nor_written_by_another_link() {
+    check(BY_NAME, |world| {
+        world.file("a/deep/kept", "").file("b/other", "");
+        world.unconfined("link a/deep/kept linked").assert_ok();
+        let output = world.probe(KEPT, "rename a c; write linked; rename b d");
+        output.assert_answers(&["EXDEV", "EACCES", "ok"]);
+    });
+}
+
+#[test]
 fn another_hard_link_of_a_match_is_closed_too() {
     check(BY_NAME, |world| {
         world.file("a/.env", SECRET).file("a/other", "text");
@@ -176,6 +250,24 @@ fn a_redacted_file_reads_as_a_comment_and_cannot_be_changed() {
         let both = format!("{policy}\nfs.deny = '.env'");
         world.probe(&both, "read .env").assert_errno(&["EACCES"]);
         world.probe(WRITE, "read .env").assert_value(SECRET);
+    });
+}
+
+#[test]
+fn git_does_not_commit_the_comment_over_a_tracked_file() {
+    check(REDACT, |world| {
+        let git = "git -c user.name=A -c user.email=a@example.com";
+        let run = world.require("git").file(".env", SECRET).direct();
+        run.sh(&format!(
+            "git init -q; git add .env; {git} commit -qm first; touch -d 2001-01-01 .env"
+        ))
+        .output()
+        .assert_status(0);
+        let script =
+            format!("git add -A || :; {git} commit -qam second >&2 || :; git show HEAD:.env");
+        world
+            .sh("fs.write = '.'\nfs.redact = '.env'", &script)
+            .assert_stdout(SECRET);
     });
 }
 

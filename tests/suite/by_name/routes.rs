@@ -99,6 +99,33 @@ fn under_explain_it_lists_no_directory_outside_the_grants() {
 }
 
 #[test]
+fn the_mode_of_an_inherited_file_outside_the_grants_stays() {
+    check(BY_NAME, |world| {
+        let run = |policy: &str, redirection| {
+            let (policy, file) = (
+                world.policy(policy),
+                world.file("~/file", "").absolute("~/file"),
+            );
+            let script =
+                format!("sandbox-load --policy {policy} chmod 4777 /dev/fd/{redirection} {file}");
+            world.direct().sh(&script).output()
+        };
+        world.probe(DENIED, "pid").assert_ok();
+        for redirection in ["0 <", "1 >>"] {
+            run(DENIED, redirection).assert_status(1);
+            run("fs.write = '~'", redirection).assert_status(0);
+        }
+    });
+}
+
+#[test]
+fn malformed_rules_do_not_end_the_broker() {
+    check(NESTED, |world| {
+        scene(world.require("python3").under(DENIED), "malformed_rules").assert_stdout("EINVAL 4");
+    });
+}
+
+#[test]
 fn a_denied_program_does_not_start() {
     check(BY_NAME, |world| {
         world.executable("a/.env", "#!/bin/sh\n");

@@ -181,6 +181,7 @@ def own_layers():
         for limit in resource.RLIM_INFINITY, 5:
             with contextlib.suppress(ValueError, OSError):
                 resource.setrlimit(10, (limit, limit))
+        read("/proc/self/maps")
         os.mkdir("dir")
         os.rmdir("dir")
         return outcome(write, "new") == "EACCES" and in_child(lambda: outcome(write, "new") == "EACCES")
@@ -190,6 +191,13 @@ def own_layers():
     write("new")
     os.unlink("new")
     print("narrowed")
+
+
+def malformed_rules():
+    root = os.getcwd().encode()
+    # One pattern to search for, which ends in `**`.
+    rules = bytes(4) + b"\x01\x00" + bytes([len(root)]) + root + b"\x01\x01\x02\x00" + bytes(7)
+    print(outcome(c, libc.prctl, int.from_bytes(b"SBOY", "big"), rules, len(rules), 0, 0), write("file"))
 
 
 def random_operation(pick):

@@ -1,7 +1,7 @@
 //! Binding a Unix socket for the program, which makes an entry in a directory.
 
+use super::call::{Call, Expected};
 use super::locate::ends_in_dots;
-use super::{Call, Expected};
 use crate::caller::Answer;
 use crate::dial::family;
 use crate::request::Name;

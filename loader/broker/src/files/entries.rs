@@ -1,7 +1,7 @@
 //! Making, removing, renaming and linking entries for the program.
 
-use super::locate::Location;
-use super::{Call, Expected};
+use super::call::{Call, Expected};
+use super::location::Location;
 use crate::caller::Answer;
 use crate::request::{Name, Node};
 use nix::Result;

@@ -27,6 +27,8 @@ const SWEEP_INTERVAL: u64 = 32;
 const MAX_LAYERS: usize = 1024;
 /// As many as Landlock stacks.
 const MAX_NESTED_RUNS: usize = 16;
+/// Of all layers together.
+const MAX_BYTES_OF_RULES: u64 = 8 << 20;
 const MAX_ATTRIBUTES: u64 = 4096;
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -48,6 +50,7 @@ pub struct Layer {
     /// There is none for the broker's own Landlock domain.
     thread: Option<Sender<Job>>,
     pub rules: Vec<Arc<FileRules>>,
+    bytes_of_rules: u64,
     /// A loader has handed over restrictions. Its next ruleset lacks the rights that only the broker may use.
     skips_ruleset: bool,
 }
@@ -69,6 +72,8 @@ struct Ruleset {
 pub struct Rights<'a>(Option<&'a Sender<Job>>);
 
 impl Rights<'_> {
+    pub const BROKERS: Self = Rights(None);
+
     pub fn is_layered(self) -> bool {
         self.0.is_some()
     }
@@ -122,6 +127,7 @@ impl Layers {
         let rules =
             FileRules::from_bytes(&caller.memory(address, size as usize)?).ok_or(Errno::EINVAL)?;
         layer.skips_ruleset = !rules.names.is_empty();
+        layer.bytes_of_rules += size;
         layer.rules.push(rules.into());
         self.assign(layer, caller).map(|()| Answer::Value(0))
     }
@@ -166,11 +172,11 @@ impl Layers {
         if self.added.is_multiple_of(SWEEP_INTERVAL) {
             self.sweep();
         }
+        let bytes: u64 = self.by_mark.values().map(|it| it.bytes_of_rules).sum();
+        let has_room = self.by_mark.len() < MAX_LAYERS && bytes <= MAX_BYTES_OF_RULES;
         // Marks count down, because a hard limit cannot be raised.
         let mark = self.plain.checked_sub(self.added);
-        let mark = mark
-            .filter(|_| self.by_mark.len() < MAX_LAYERS)
-            .ok_or(Errno::ENOSPC)?;
+        let mark = mark.filter(|_| has_room).ok_or(Errno::ENOSPC)?;
         sys::swap_limit(caller.thread(), MARK, Some(mark))?;
         self.by_mark.insert(mark, layer);
         Ok(())

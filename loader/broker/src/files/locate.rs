@@ -4,147 +4,20 @@
 //! opened from the root with no symlink allowed. So the path that is judged is the one that is used,
 //! whatever the program does to its descriptors meanwhile.
 
-use super::{Call, procfs};
+use super::call::Call;
+use super::location::{Location, from_root};
+use super::procfs;
 use crate::request::Name;
 use nix::Result;
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, open, openat, readlinkat};
-use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
-use sandbox_plan::Names;
-use sandbox_plan::platform::open_exact_at;
+use nix::fcntl::{AtFlags, readlinkat};
+use nix::sys::stat::fstatat;
+use nix::unistd::geteuid;
 use sandbox_plan::symlinks::{self, Cursor};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
-
-const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
-
-pub struct Locator {
-    root: OwnedFd,
-    /// /proc/self/fd
-    own_descriptors: Arc<OwnedFd>,
-}
-
-impl Locator {
-    pub fn new() -> Result<Locator> {
-        Ok(Locator {
-            root: open("/", HANDLE, Mode::empty())?,
-            own_descriptors: open("/proc/self/fd", HANDLE, Mode::empty())?.into(),
-        })
-    }
-
-    pub fn descriptors(&self) -> [RawFd; 2] {
-        [self.root.as_raw_fd(), self.own_descriptors.as_raw_fd()]
-    }
-
-    pub fn open_directory(&self, path: &Path) -> Result<OwnedFd> {
-        open_exact_at(self.root.as_fd(), from_root(path), OFlag::O_DIRECTORY)
-    }
-
-    /// The entry at `path`, which has no symlink before its last name.
-    pub fn entry(&self, path: PathBuf) -> Result<Location> {
-        let dir = self.open_directory(path.parent().unwrap_or(&path))?;
-        let name = path.file_name().unwrap_or(".".as_ref()).to_owned();
-        let found = match fstatat(&dir, &*name, AtFlags::AT_SYMLINK_NOFOLLOW) {
-            Err(Errno::ENOENT) => None,
-            found => Some(found?),
-        };
-        Ok(Location::new(path, dir.into(), name, found))
-    }
-
-    /// The file that one of the kernel's links in /proc stands for.
-    fn behind(&self, link: &Path) -> Result<Location> {
-        let file = openat(&self.root, from_root(link), HANDLE, Mode::empty())?;
-        let (dir, name) = (self.own_descriptors.clone(), file.as_raw_fd().to_string());
-        let path = PathBuf::from(readlinkat(&*dir, &*name)?);
-        let former = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
-        let former = former.map(|path| OsStr::from_bytes(path).into());
-        let location = Location::new(path, dir, name.into(), Some(fstat(&file)?));
-        let held = Some(Held { file, former });
-        Ok(Location { held, ..location })
-    }
-}
-
-fn from_root(path: &Path) -> &Path {
-    match &path.as_os_str().as_bytes()[1..] {
-        [] => ".".as_ref(),
-        rest => OsStr::from_bytes(rest).as_ref(),
-    }
-}
-
-/// Where a path has led: the entry `name` of the directory `dir`.
-pub struct Location {
-    /// The real path. That of a pipe or the like is not absolute.
-    pub path: PathBuf,
-    pub dir: Arc<OwnedFd>,
-    pub name: OsString,
-    pub found: Option<FileStat>,
-    /// The symlinks that were followed, and the path before that.
-    links: Vec<PathBuf>,
-    spelled: Option<PathBuf>,
-    /// If it was named by a descriptor. The entry is then the broker's own link in /proc.
-    held: Option<Held>,
-}
-
-struct Held {
-    file: OwnedFd,
-    /// The path that the file had, if it may have been removed.
-    former: Option<PathBuf>,
-}
-
-impl Location {
-    fn new(path: PathBuf, dir: Arc<OwnedFd>, name: OsString, found: Option<FileStat>) -> Self {
-        let (links, spelled, held) = (Vec::new(), None, None);
-        Location {
-            path,
-            dir,
-            name,
-            found,
-            links,
-            spelled,
-            held,
-        }
-    }
-
-    pub fn is(&self, kind: libc::mode_t) -> bool {
-        self.found
-            .is_some_and(|it| it.st_mode & libc::S_IFMT == kind)
-    }
-
-    pub fn is_held(&self) -> bool {
-        self.held.is_some()
-    }
-
-    /// The paths by which it is judged: the real one, the one that it had, and the one that was given
-    /// if that leads through a symlink which a restriction names.
-    pub fn paths(&self, names: &Names) -> impl Iterator<Item = &PathBuf> {
-        let is_spelled = self.links.iter().any(|link| names.is_spelled(link));
-        let spelled = self.spelled.iter().filter(move |_| is_spelled);
-        let former = self.held.iter().flat_map(|it| &it.former);
-        spelled.chain(former).chain([&self.path])
-    }
-
-    /// Opens the entry, and never follows a symlink that has taken its place.
-    pub fn open(&self, flags: OFlag, mode: Mode) -> Result<OwnedFd> {
-        let flags = match self.held {
-            Some(_) => flags - OFlag::O_NOFOLLOW,
-            None => flags | OFlag::O_NOFOLLOW,
-        };
-        openat(&*self.dir, &*self.name, flags | OFlag::O_CLOEXEC, mode)
-    }
-
-    /// Calls `act` with a path that leads to this very file, even if it is a symlink.
-    pub fn with_path<T>(self, act: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let file = match self.held {
-            Some(held) => held.file,
-            None => self.open(HANDLE, Mode::empty())?,
-        };
-        act(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref())
-    }
-}
 
 /// The last name of `text`, which `Path` would drop if it is `.`, and whether a slash follows it.
 fn ending(text: &OsStr) -> (&[u8], bool) {
@@ -204,11 +77,7 @@ impl Call<'_> {
         symlinks::follow(&mut walk, &absolute, follows)
             .map_err(|error| error.raw_os_error().map_or(Errno::ELOOP, Errno::from_raw))?;
         let location = walk.held.map_or_else(|| locator.entry(walk.path), Ok)?;
-        Ok(Location {
-            links: walk.links,
-            spelled,
-            ..location
-        })
+        Ok(location.by_way_of(walk.links, spelled))
     }
 
     pub(super) fn absolute(&self, name: &Name) -> Result<PathBuf> {
@@ -248,6 +117,22 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
+    /// As the kernel's `fs.protected_symlinks`: another user's link in a sticky directory is not followed.
+    fn refuse_planted_link(&self) -> Result<()> {
+        let root = &self.call.broker.locator.root;
+        let look = |path: &Path| fstatat(root, from_root(path), AtFlags::AT_SYMLINK_NOFOLLOW);
+        let (dir, shared) = (
+            look(self.path.parent().unwrap_or(&self.path))?,
+            libc::S_ISVTX | libc::S_IWOTH,
+        );
+        match dir.st_mode & shared == shared {
+            true if ![dir.st_uid, geteuid().as_raw()].contains(&look(&self.path)?.st_uid) => {
+                Err(Errno::EACCES)
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn go_on(&mut self) -> Result<()> {
         match self.held.take() {
             Some(held) if !held.is(libc::S_IFDIR) || !held.path.is_absolute() => {
@@ -275,6 +160,7 @@ impl Cursor for Walk<'_> {
             return Ok(None);
         }
         let target = procfs::own_directory(&self.path, call.caller)?.unwrap_or(target.into());
+        self.refuse_planted_link()?;
         self.links.push(self.path.clone());
         self.path.pop();
         Ok(Some(target))

@@ -2,16 +2,16 @@
 //!
 //! Landlock governs only the first of these, so no call for the others ever goes on to the kernel.
 
-use super::locate::Location;
-use super::{Call, Expected};
+use super::call::{Call, Expected};
+use super::location::Location;
 use crate::caller::Answer;
 use crate::inherited;
 use crate::request::{Change, Name};
 use nix::Result;
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
 use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmodat, utimensat};
-use nix::unistd::{fchownat, truncate};
+use nix::unistd::{fchownat, ftruncate};
 use sandbox_sys as sys;
 use std::path::Path;
 
@@ -26,14 +26,21 @@ impl Call<'_> {
         if self.broker.file_size.is_some_and(|limit| size > limit) {
             return Err(Errno::EFBIG);
         }
+        match file.found {
+            Some(_) if file.is(libc::S_IFDIR) => return Err(Errno::EISDIR),
+            Some(_) if !file.is(libc::S_IFREG) => return Err(Errno::EINVAL),
+            _ => {}
+        }
+        // `truncate` itself would wait for the holder of a lease.
+        let flags = OFlag::O_WRONLY | OFlag::O_NONBLOCK;
         self.rights
-            .finish(move || file.with_path(|path| truncate(path, length)))
+            .finish(move || ftruncate(file.open(flags, Mode::empty())?, length))
     }
 
     pub(super) fn change(&self, name: &Name, change: Change) -> Result<Answer> {
         let file = self.locate_file(name)?;
         file.found.ok_or(Errno::ENOENT)?;
-        if !self.is_meant_to_be_written(&file) {
+        if !matches!(change, Change::Times(_)) || !self.is_meant_to_be_written(&file) {
             self.may_change(&file, Expected::Present)?;
             if self
                 .rules
@@ -43,6 +50,13 @@ impl Call<'_> {
                 return Err(Errno::EACCES);
             }
         }
+        // A later run must be able to find the symlinks that a restriction matches, and their targets.
+        if closes_to_owner(&change)
+            && file.is(libc::S_IFDIR)
+            && self.rules.any(|it| it.names.pinning(&file.path).is_some())
+        {
+            return Err(Errno::EACCES);
+        }
         if matches!(change, Change::Mode(_)) && file.is(libc::S_IFLNK) {
             return Err(Errno::EOPNOTSUPP);
         }
@@ -50,10 +64,26 @@ impl Call<'_> {
             .map(|()| Answer::Value(0))
     }
 
-    /// Whether it is a descriptor that the user has passed for writing, such as the run's output.
+    /// Whether it is a granted device, or a descriptor that the user has passed for writing.
     fn is_meant_to_be_written(&self, file: &Location) -> bool {
         let is_inherited = |it| inherited::allows(&self.broker.inherited, &it, libc::O_WRONLY);
-        file.is_held() && file.found.is_some_and(is_inherited)
+        (file.is_held() && file.found.is_some_and(is_inherited)) || self.rules.is_direct(&file.path)
+    }
+}
+
+/// Whether `change` takes a directory's owner the right to list or enter it.
+fn closes_to_owner(change: &Change) -> bool {
+    match change {
+        Change::Mode(mode) => mode & 0o500 != 0o500,
+        // The owner's entry comes first, after a header of four bytes and its own tag.
+        Change::Attribute {
+            name,
+            value: Some(acl),
+            ..
+        } if **name == *c"system.posix_acl_access" => {
+            acl.get(6).is_some_and(|rights| rights & 5 != 5)
+        }
+        _ => false,
     }
 }
 

@@ -10,14 +10,18 @@
 //!   and its call. Only an open that waits, as a FIFO's does, gets a thread of its own.
 
 mod bind;
+mod call;
+mod drafts;
 mod entries;
 mod layers;
 mod locate;
+mod location;
 mod metadata;
 mod open;
 mod procfs;
 mod rules;
 mod shared;
+mod shared_memory;
 mod waiting;
 
 pub use waiting::INTERRUPT;
@@ -26,15 +30,17 @@ use crate::caller::{Answer, Caller};
 use crate::inherited::OpenFile;
 use crate::interest::Interest;
 use crate::request::{Class, Request};
-use layers::{Layers, Rights};
-use locate::{Location, Locator, ends_in_dots};
-use nix::errno::Errno;
+use call::{Call, State};
+use drafts::Drafts;
+use layers::Layers;
+use locate::ends_in_dots;
+use location::Locator;
 use policy_format::Limit;
 use policy_format::syscalls::Syscall;
 use rules::Rules;
 use sandbox_plan::error::{Result, Step};
-use sandbox_plan::{FileRules, Plan, Protection, Reported};
-use shared::SharedMemory;
+use sandbox_plan::{FileRules, Plan, Reported};
+use shared_memory::SharedMemory;
 use std::os::fd::RawFd;
 
 impl Interest {
@@ -62,39 +68,35 @@ impl Interest {
 }
 
 pub struct FileBroker<'a> {
-    rules: &'a FileRules,
-    locator: Locator,
+    state: State<'a>,
     layers: Layers,
-    shared_memory: SharedMemory,
-    inherited: Vec<OpenFile>,
-    /// `limits.file_size`, which the kernel does not apply to the broker's calls.
-    file_size: Option<u64>,
-    /// Under `--explain` the broker may list any directory, and its root is not the program's.
-    is_explained: bool,
 }
 
 impl<'a> FileBroker<'a> {
     /// It is made in the program's view.
     pub fn new(plan: &Plan, rules: &'a FileRules, inherited: Vec<OpenFile>) -> Result<Self> {
-        Ok(FileBroker {
+        let state = State {
             rules,
             locator: Locator::new().step("open / and /proc for the file broker")?,
-            layers: Layers::new().step("read a resource limit")?,
             shared_memory: SharedMemory::default(),
+            drafts: Drafts::default(),
             inherited,
             file_size: plan.policy.limit(Limit::FileSize),
             is_explained: plan.is_explained,
-        })
+        };
+        let layers = Layers::new().step("read a resource limit")?;
+        Ok(FileBroker { state, layers })
     }
 
     pub fn descriptors(&self) -> [RawFd; 2] {
-        self.locator.descriptors()
+        self.state.locator.descriptors()
     }
 
     /// Answers the call, unless it is not the file broker's.
     pub fn serve(&mut self, caller: Caller) -> Option<Caller> {
-        let is_own =
-            |call: &Syscall| Interest::of(*call, self.rules).is_some_and(|it| it.includes(&caller));
+        let is_own = |call: &Syscall| {
+            Interest::of(*call, self.state.rules).is_some_and(|it| it.includes(&caller))
+        };
         let Some(call) = caller.syscall().filter(is_own) else {
             return Some(caller);
         };
@@ -103,21 +105,21 @@ impl<'a> FileBroker<'a> {
             "landlock_restrict_self" => self.layers.enter(&caller),
             "setrlimit" | "prlimit64" => layers::keep_mark(call, &caller),
             "prctl" if caller.call.data.args[2] == 0 => {
-                Ok(Answer::Value(self.rules.reported() as i32))
+                Ok(Answer::Value(self.state.rules.reported() as i32))
             }
             "prctl" => self.layers.take_rules(&caller),
             _ => self.serve_files(call, &caller),
         };
-        self.shared_memory.finish_call(answer.is_ok());
+        self.state.shared_memory.finish_call(answer.is_ok());
         caller.answer(answer);
         None
     }
 
     fn serve_files(&self, call: Syscall, caller: &Caller) -> nix::Result<Answer> {
-        let (own, layer) = (self.rules, self.layers.of(caller)?);
+        let (own, layer) = (self.state.rules, self.layers.of(caller)?);
         let handed_over = &layer.rules;
         let call_of = Call {
-            broker: self,
+            broker: &self.state,
             caller,
             rights: layer.rights(),
             rules: Rules { own, handed_over },
@@ -128,14 +130,6 @@ impl<'a> FileBroker<'a> {
             _ => call_of.serve(caller.request(call)?),
         }
     }
-}
-
-/// One call while it is served. Each module adds the kinds of call that it serves.
-struct Call<'a> {
-    broker: &'a FileBroker<'a>,
-    caller: &'a Caller,
-    rights: Rights<'a>,
-    rules: Rules<'a>,
 }
 
 impl Call<'_> {
@@ -162,48 +156,4 @@ impl Call<'_> {
             Request::Change(name, change) => self.change(&name, change),
         }
     }
-
-    /// The strongest restriction on any name by which the program has come to `location`.
-    fn protection(&self, location: &Location) -> Option<Protection> {
-        if self.is_foreign(location) {
-            return Some(Protection::Deny);
-        }
-        let linked = location
-            .found
-            .filter(|it| it.st_nlink > 1 && location.is(libc::S_IFREG));
-        self.rules.protection(|names| {
-            let by_link = linked
-                .and_then(|it| names.restricting_link(&location.path, (it.st_dev, it.st_ino)));
-            let by_name = location
-                .paths(names)
-                .filter_map(|path| names.restricting(path));
-            by_name.chain(by_link).max()
-        })
-    }
-
-    /// Refuses to change an entry that has a restricted name. A call that would fail anyway gets
-    /// its usual error, which `mkdir -p` and `rm -f` rely on.
-    fn may_change(&self, location: &Location, expected: Expected) -> nix::Result<()> {
-        match (self.protection(location), expected, location.found) {
-            (None, ..) => Ok(()),
-            (_, Expected::Present, None) => Err(Errno::ENOENT),
-            (_, Expected::Absent, Some(_)) => Err(Errno::EEXIST),
-            _ => Err(Errno::EACCES),
-        }
-    }
-
-    /// The program's umask applies to what the broker makes next.
-    fn take_umask(&self) -> nix::Result<()> {
-        let mask = nix::sys::stat::Mode::from_bits_truncate(self.caller.umask()?);
-        nix::sys::stat::umask(mask);
-        Ok(())
-    }
-}
-
-/// What a call needs to find at its path.
-#[derive(Clone, Copy)]
-enum Expected {
-    Present,
-    Absent,
-    Either,
 }

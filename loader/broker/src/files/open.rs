@@ -1,7 +1,8 @@
 //! Opening a file for the program, and checking what it executes.
 
-use super::locate::Location;
-use super::{Call, Expected, procfs, waiting};
+use super::call::{Call, Expected};
+use super::location::Location;
+use super::{procfs, waiting};
 use crate::caller::{Answer, Caller};
 use crate::inherited;
 use crate::interest::CHANGING;
@@ -11,7 +12,7 @@ use nix::Result;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::stat::{Mode, makedev};
+use nix::sys::stat::{Mode, fchmod, fstat, makedev};
 use nix::unistd::getsid;
 use sandbox_plan::{Names, Protection, TERMINALS};
 use std::os::fd::OwnedFd;
@@ -45,13 +46,15 @@ impl Call<'_> {
             None => {}
             Some(_) if self.reopens_inherited(&location, flags) => {}
             Some(Protection::ReadOnly) if !is_changing => {}
-            Some(Protection::Redact) if !is_changing && location.is(libc::S_IFREG) => {
+            // Git would commit the comment over a tracked file.
+            Some(Protection::Redact)
+                if !is_changing && location.is(libc::S_IFREG) && self.caller.name() != b"git" =>
+            {
                 // Without a grant, the answer is a denial.
-                let open = move || location.open(flags | OFlag::O_NONBLOCK, Mode::empty());
-                return self
+                let real = self
                     .rights
-                    .act(open)
-                    .and_then(|_| give(self.caller, redacted()?, flags));
+                    .act(move || location.open(flags | OFlag::O_NONBLOCK, Mode::empty()))?;
+                return give(self.caller, redacted(fstat(real)?.st_mode)?, flags);
             }
             Some(_) if is_exclusive(flags.bits()) => {
                 self.may_change(&location, Expected::Absent)?
@@ -82,7 +85,7 @@ impl Call<'_> {
         let may_wait = !flags.contains(OFlag::O_NONBLOCK);
         // A terminal must not become the broker's own.
         let own_flags = flags | OFlag::O_NOCTTY;
-        self.rights.act(move || {
+        self.rights_to_open(&location, flags).act(move || {
             let opened = match may_wait && location.is(libc::S_IFIFO) {
                 true => Err(Errno::EWOULDBLOCK),
                 false => location.open(own_flags | OFlag::O_NONBLOCK, mode),
@@ -137,7 +140,7 @@ impl Call<'_> {
         getsid(Some(self.caller.thread())) == getsid(None)
     }
 
-    /// The kernel reads the path again, so a second thread can get a denied program started.
+    /// This only stops a plain attempt. The kernel reads the path again, and opens an interpreter itself.
     pub(super) fn execute(&self, name: &Name) -> Result<Answer> {
         let location = self.locate_file(name)?;
         let find = |names: &Names| {
@@ -180,12 +183,13 @@ fn give(caller: &Caller, file: OwnedFd, flags: OFlag) -> Result<Answer> {
     }
 }
 
-fn redacted() -> Result<OwnedFd> {
+fn redacted(mode: libc::mode_t) -> Result<OwnedFd> {
     let file = memfd_create(
         "redacted",
         MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING,
     )?;
     nix::unistd::write(&file, REDACTED)?;
+    fchmod(&file, Mode::from_bits_truncate(mode & 0o666))?;
     nix::unistd::lseek(&file, 0, nix::unistd::Whence::SeekSet)?;
     let seals = SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SHRINK;
     fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;

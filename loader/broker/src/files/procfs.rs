@@ -1,10 +1,14 @@
 //! /proc, where the kernel's answer depends on who asks, and the one who asks is now the broker.
 
-use super::Call;
-use super::locate::Location;
+use super::call::Call;
+use super::layers::Rights;
+use super::location::Location;
 use crate::caller::Caller;
+use crate::interest::CHANGING;
 use nix::Result;
 use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use sandbox_plan::{in_process_directory, within};
 use std::os::fd::OwnedFd;
@@ -52,6 +56,27 @@ impl Call<'_> {
                 Ok(())
             }
             _ => Err(Errno::EACCES),
+        }
+    }
+
+    /// Landlock shows a process's private files only to domains above its own, and a layer's thread is
+    /// beside it. So the broker reads those itself, for a caller whose layer lets it read its status.
+    pub(super) fn rights_to_open(&self, location: &Location, flags: OFlag) -> Rights<'_> {
+        let own = in_process_directory(&location.path).filter(|(process, _)| {
+            self.rights.is_layered()
+                && flags.bits() & CHANGING == 0
+                && is_thread_of(self.caller.call.pid, *process)
+        });
+        let may_read = |(process, _)| {
+            let status = format!("/proc/{process}/status");
+            self.rights
+                .act(move || open(&*status, OFlag::O_CLOEXEC, Mode::empty()))
+                .is_ok()
+        };
+        if own.is_some_and(may_read) {
+            Rights::BROKERS
+        } else {
+            self.rights
         }
     }
 

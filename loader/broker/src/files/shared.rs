@@ -1,68 +1,18 @@
 //! The host's /dev/pts and /dev/shm, in which a run without a view may use only what it has made.
 
-use super::Call;
-use super::locate::Location;
+use super::call::Call;
+use super::location::Location;
 use crate::caller::Answer;
 use crate::inherited;
 use crate::request::Name;
 use nix::Result;
 use nix::errno::Errno;
-use nix::sys::stat::{FileStat, lstat};
+use nix::sys::stat::FileStat;
 use nix::unistd::Pid;
 use sandbox_plan::{SHM, TERMINALS};
 use sandbox_sys::process_tree;
-use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::DirEntryExt;
-use std::path::{Path, PathBuf};
-
-/// How many inodes are remembered before those that have lost their name are forgotten.
-const MAX_REMEMBERED: usize = 1 << 14;
-
-/// The entries at the top of /dev/shm that the run has made. Its file system does not reuse an inode number.
-#[derive(Default)]
-pub struct SharedMemory {
-    own: RefCell<BTreeSet<u64>>,
-    /// An absent entry that the current call names.
-    expected: RefCell<Option<PathBuf>>,
-}
-
-impl SharedMemory {
-    /// Notes the entry that the call has made, if it `has_succeeded`.
-    pub fn finish_call(&self, has_succeeded: bool) {
-        let Some(Ok(made)) = (self.expected.take().filter(|_| has_succeeded)).map(|it| lstat(&it))
-        else {
-            return;
-        };
-        let mut own = self.own.borrow_mut();
-        if own.insert(made.st_ino) && own.len().is_multiple_of(MAX_REMEMBERED) {
-            let present = fs::read_dir(SHM).into_iter().flatten().flatten();
-            *own = present
-                .map(|it| it.ino())
-                .filter(|it| own.contains(it))
-                .collect();
-        }
-    }
-
-    /// Whether the current call may make an entry there, which no other program may make first.
-    pub fn expects_entry(&self) -> bool {
-        self.expected.borrow().is_some()
-    }
-
-    fn is_own(&self, location: &Location, top: PathBuf) -> bool {
-        let found = if top == location.path {
-            location.found
-        } else {
-            lstat(&top).ok()
-        };
-        if found.is_none() && top == location.path {
-            self.expected.replace(Some(top));
-            return true;
-        }
-        found.is_some_and(|it| self.own.borrow().contains(&it.st_ino))
-    }
-}
+use std::path::Path;
 
 impl Call<'_> {
     /// Whether `location` is a terminal or shared memory of the user's other programs.

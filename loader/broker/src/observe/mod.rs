@@ -84,6 +84,13 @@ impl<'a> Observer<'a> {
             let kill = Rule::Kill;
             reporter.note_blind_spot(format!("which calls end a process, while {kill}"));
         }
+        if plan
+            .files
+            .as_ref()
+            .is_some_and(|it| it.has_shared_directories())
+        {
+            reporter.note_blind_spot("which terminals and shared memory it is denied".into());
+        }
         let adviser = Adviser::new(context);
         // The loader's own exec is not observed.
         if let Some(program) = &context.program

@@ -8,7 +8,6 @@ use policy_format::path::TEMP_DIR;
 use policy_format::text::escape;
 use policy_format::{Fs, Policy, Rule, compare};
 use sandbox_plan::error::Result;
-use sandbox_plan::seatbelt::Mac;
 use sandbox_plan::{Access, Context, Grant, IdealHost, Kind, Plan, Requirement, within};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -48,8 +47,8 @@ impl Ceiling {
             here.env.push(("HOME".into(), home.into()));
         }
         let top = match &plan.seatbelt {
-            Some(_) => Plan::new(self.policy.clone(), &here, &Mac::default()),
-            None => Plan::new(self.policy.clone(), &here, &IdealHost::default()),
+            Some(_) if cfg!(target_os = "macos") => Plan::for_mac(self.policy.clone(), &here),
+            _ => Plan::new(self.policy.clone(), &here, &IdealHost::default()),
         };
         let mut reasons = Vec::new();
         for (grant, rule) in stated(plan) {

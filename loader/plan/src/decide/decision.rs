@@ -83,6 +83,8 @@ pub enum Caveat<'a> {
     Unenforced(Restrictor<'a>),
     /// The restriction closes all that is in the directory, but it can be listed.
     NamesShow(Restrictor<'a>),
+    /// The open succeeds, and gives a comment line.
+    Redacted,
     /// The grant matches, but the path is absent at launch.
     Missing(&'a Rule),
     /// The path is in the run's own copy of this directory.

@@ -139,6 +139,12 @@ impl<'a> Decider<'a> {
             (Some(cause @ (Cause::Private(_) | Cause::Ungranted)), _) => {
                 self.ungranted(operation, walk, cause)
             }
+            (
+                Some(cause @ Cause::Restricted(Restrictor::Rule(Rule::Fs(Fs::Redact, _)))),
+                Some(_),
+            ) if operation == Operation::Read && self.plan.files.is_some() => {
+                Decision::denied(cause).with_caveat(Some(Caveat::Redacted))
+            }
             (Some(cause), _) => Decision::denied(cause),
             (None, Some(Right { rule, .. })) => {
                 Decision::allowed(rule.map_or(Cause::OwnFile, Cause::Granted))

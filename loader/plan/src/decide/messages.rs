@@ -62,6 +62,7 @@ impl Display for Caveat<'_> {
             }
             Caveat::Unenforced(by) => write!(f, "unprotected: this host cannot enforce {by} here"),
             Caveat::NamesShow(by) => write!(f, "only the names show: {by} closes the files"),
+            Caveat::Redacted => f.write_str("reading it gives a comment line in place of its contents"),
             Caveat::Missing(rule) => write!(f, "{rule} grants only what exists at launch"),
             Caveat::Private(dir) => write!(f, "this is the run's own {dir}, not the host's"),
             Caveat::ThroughHiddenPath => f.write_str("the way there is hidden, so use the real path"),

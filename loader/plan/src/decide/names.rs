@@ -2,8 +2,7 @@
 
 use super::walk::Walk;
 use super::{Cause, Decider, Operation, Restrictor};
-use crate::names::Match;
-use crate::{Kind, Names, Protection};
+use crate::{Kind, Match, Names, Protection};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 

@@ -1,0 +1,92 @@
+//! One call while it is served, and the verdict on a location that all kinds of call share.
+
+use super::drafts::Drafts;
+use super::layers::Rights;
+use super::location::{Location, Locator};
+use super::rules::Rules;
+use super::shared_memory::SharedMemory;
+use crate::caller::Caller;
+use crate::inherited::OpenFile;
+use nix::errno::Errno;
+use sandbox_plan::{FileRules, Protection};
+use std::path::Path;
+
+/// What the file broker knows of the run.
+pub struct State<'a> {
+    pub rules: &'a FileRules,
+    pub locator: Locator,
+    pub shared_memory: SharedMemory,
+    pub drafts: Drafts,
+    pub inherited: Vec<OpenFile>,
+    /// `limits.file_size`, which the kernel does not apply to the broker's calls.
+    pub file_size: Option<u64>,
+    /// Under `--explain` the broker may list any directory, and its root is not the program's.
+    pub is_explained: bool,
+}
+
+/// One call while it is served. Each module adds the kinds of call that it serves.
+pub struct Call<'a> {
+    pub broker: &'a State<'a>,
+    pub caller: &'a Caller,
+    pub rights: Rights<'a>,
+    pub rules: Rules<'a>,
+}
+
+impl Call<'_> {
+    /// The strongest restriction on any name by which the program has come to `location`.
+    pub fn protection(&self, location: &Location) -> Option<Protection> {
+        if self.is_foreign(location) || self.is_hidden_draft(location) {
+            return Some(Protection::Deny);
+        }
+        let linked = location
+            .found
+            .filter(|it| it.st_nlink > 1 && location.is(libc::S_IFREG));
+        self.rules.protection(|names| {
+            let by_link = linked
+                .and_then(|it| names.restricting_link(&location.path, (it.st_dev, it.st_ino)));
+            let by_name = location
+                .paths(names)
+                .filter_map(|path| names.restricting(path));
+            by_name.chain(by_link).max()
+        })
+    }
+
+    /// Refuses to change an entry that has a restricted name. A call that would fail anyway gets
+    /// its usual error, which `mkdir -p` and `rm -f` rely on.
+    pub fn may_change(&self, location: &Location, expected: Expected) -> nix::Result<()> {
+        match (self.protection(location), expected, location.found) {
+            (None, ..) => Ok(()),
+            (_, Expected::Present, None) => Err(Errno::ENOENT),
+            (_, Expected::Absent, Some(_)) => Err(Errno::EEXIST),
+            _ => Err(Errno::EACCES),
+        }
+    }
+
+    /// Whether the user is saving a hidden file through this temporary one.
+    fn is_hidden_draft(&self, location: &Location) -> bool {
+        let is_hidden = |path: &Path| {
+            self.rules.protection(|it| it.restricting(path)) > Some(Protection::ReadOnly)
+        };
+        self.broker.drafts.is_foreign(location)
+            && self
+                .broker
+                .locator
+                .siblings(location)
+                .any(|it| is_hidden(&it))
+    }
+
+    /// The program's umask applies to what the broker makes next.
+    pub fn take_umask(&self) -> nix::Result<()> {
+        let mask = nix::sys::stat::Mode::from_bits_truncate(self.caller.umask()?);
+        nix::sys::stat::umask(mask);
+        Ok(())
+    }
+}
+
+/// What a call needs to find at its path.
+#[derive(Clone, Copy)]
+pub enum Expected {
+    Present,
+    Absent,
+    Either,
+}

@@ -1,0 +1,129 @@
+//! The patterns of restrictions, arranged to ask which of them a path falls under.
+
+use crate::case::{fold, fold_part, ignores_case};
+use crate::glob::{Glob, Part};
+use crate::paths::Tree;
+use policy_format::Fs;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+/// What a restricted name is closed to. Each includes the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Protection {
+    ReadOnly,
+    /// Reading a file gives a comment line in place of its contents.
+    Redact,
+    Deny,
+}
+
+impl Protection {
+    pub(crate) fn of(kind: Fs) -> Protection {
+        match kind {
+            Fs::Deny => Protection::Deny,
+            Fs::Redact => Protection::Redact,
+            _ => Protection::ReadOnly,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Match {
+    pub protection: Protection,
+    /// The index of its restriction in `Plan::restrictions`.
+    pub restriction: usize,
+}
+
+/// A question about some paths, in one case.
+pub type Question = fn(&Spelling, &[&Path]) -> Option<Match>;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Patterns {
+    pub exact: Spelling,
+    /// The same with case folded. It counts on a file system that ignores case.
+    folded: Spelling,
+}
+
+impl Patterns {
+    pub fn add(&mut self, glob: Glob, by: Match) {
+        let parts = glob.parts.iter().map(fold_part).collect();
+        let root = fold(&glob.root);
+        self.folded.add(Glob { root, parts }, by);
+        self.exact.add(glob, by);
+    }
+
+    /// Keeps the symlink at `link` in its place, because a restricted path leads through it.
+    pub fn pin(&mut self, link: &Path, by: Match) {
+        self.folded.add_way(&fold(link), by);
+        self.exact.add_way(link, by);
+    }
+
+    /// The strongest restriction on `path`, or on a directory above it.
+    pub fn matching(&self, path: &Path) -> Option<Match> {
+        if self.exact.is_empty() {
+            return None;
+        }
+        let exact = self.exact.matching(path);
+        let folded = self.folded.matching(&fold(path));
+        exact.max(folded.filter(|it| Some(*it) > exact && ignores_case(path)))
+    }
+
+    pub fn ask(&self, paths: &[&Path], question: Question) -> Option<Match> {
+        question(&self.exact, paths).or_else(|| {
+            let folded = Vec::from_iter(paths.iter().map(|path| fold(path)));
+            let answer = question(&self.folded, &Vec::from_iter(folded.iter().map(|it| &**it)));
+            answer.filter(|_| paths.iter().any(|path| ignores_case(path)))
+        })
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Spelling {
+    by_root: Tree<Vec<(Glob, Match)>>,
+    /// The entries that lead to a pattern's root, or to a pinned symlink.
+    ways: Tree<Match>,
+}
+
+impl Spelling {
+    pub fn is_empty(&self) -> bool {
+        self.by_root.is_empty()
+    }
+
+    /// A restriction that `path` leads to.
+    pub fn leading_to(&self, path: &Path) -> Option<Match> {
+        self.ways.get(path).copied()
+    }
+
+    fn add(&mut self, glob: Glob, by: Match) {
+        let root = glob.root.clone();
+        let is_literal = glob.parts.is_empty();
+        if let Some(way) = root.ancestors().nth(is_literal.into()) {
+            self.add_way(way, by);
+        }
+        self.by_root.entry(&root, Vec::new()).push((glob, by));
+    }
+
+    fn add_way(&mut self, path: &Path, by: Match) {
+        path.ancestors().for_each(|it| _ = self.ways.entry(it, by));
+    }
+
+    fn above(&self, path: &Path) -> impl Iterator<Item = &(Glob, Match)> {
+        self.by_root.above(path).flatten()
+    }
+
+    fn matching(&self, path: &Path) -> Option<Match> {
+        let covering = self.above(path).filter(|(glob, _)| glob.covers(path));
+        covering.map(|(_, by)| *by).max()
+    }
+
+    pub fn passing_through(&self, path: &Path) -> Option<Match> {
+        let spelling = || self.above(path).find(|(glob, _)| glob.spells(path));
+        (self.ways.get(path).copied()).or_else(|| spelling().map(|(_, by)| *by))
+    }
+
+    /// What is left to match below `dir`, of each pattern that starts at or above it.
+    pub fn below(&self, dir: &Path) -> Vec<(&[Part], Match)> {
+        let patterns = self.above(dir);
+        let rests = patterns.flat_map(|(glob, by)| glob.rests(dir).map(|rest| (rest, *by)));
+        rests.collect()
+    }
+}
