@@ -9,7 +9,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 7;
 const FILES: usize = 9_000;
 const SOURCES: usize = 30;
 const GRANTS: &str = "fs.write = '$CWD'\nfs.execute = '$CWD'\n";
@@ -20,6 +20,7 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     let project = lab.new_project("brokered")?;
     fill(lab)?;
     let compile = "for file in c/*.c; do cc -O1 -c $file -o ${file%c}o; done";
+    // These options of tar are the defaults for all but root.
     let jobs = [
         ("build", "compile 30 C files", compile, [1.2, 1.35]),
         (
@@ -31,7 +32,7 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         (
             "unpack",
             "unpack 9,000 files and remove them",
-            "mkdir out; tar -xf tree.tar -C out; rm -r out",
+            "mkdir out; tar -xof tree.tar --no-same-permissions -C out; rm -r out",
             [3.2, 3.2],
         ),
     ];

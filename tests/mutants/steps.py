@@ -38,7 +38,7 @@ STEPS = [
     Step("entering Landlock", "grants::", ENTRY, "ruleset.enter()?;"),
     Step("limits of a process", "limits::per_process", ENTRY, "limits::set(plan)?;"),
     Step("the seccomp filter", "syscalls::", ENTRY, 'sys::install_filter(&prepared.filter).step("install the seccomp filter")?;'),
-    Step("the listener's filter", "explain::denials", ENTRY, "listener.install()?;"),
+    Step("the listener's filter", "explain::denials", ENTRY, "listener.install(plan.is_explained)?;"),
     Step("refusing what cannot be enforced", "paths::", LAUNCH, "is_refused = true;"),
     Step("closing descriptors", "environment::", LAUNCH, "descriptors::close_all_but(own.chain(inherited.iter().copied()).collect())?;"),
     Step("scrubbing the environment", "environment::", f"{PLAN}/environment.rs", "name.to_str().is_some_and(is_kept)", "true"),

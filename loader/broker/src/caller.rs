@@ -49,6 +49,11 @@ impl Caller {
         if !events.contains(PollFlags::POLLIN) {
             return events.is_empty().then_some(None).ok_or(Errno::EPIPE);
         }
+        Caller::next(listener)
+    }
+
+    /// Waits for a call. If no process is left, there is none, or before Linux 6.11 it waits for ever.
+    pub fn next(listener: &Arc<OwnedFd>) -> nix::Result<Option<Caller>> {
         match sys::next_notification(listener) {
             // The caller got a signal first, and will call again.
             Err(Errno::ENOENT | Errno::EINTR) => Ok(None),
@@ -80,10 +85,6 @@ impl Caller {
 
     pub fn process(&self) -> nix::Result<Pid> {
         self.field("status", "Tgid:", 10).map(Pid::from_raw)
-    }
-
-    pub fn umask(&self) -> nix::Result<u32> {
-        self.field("status", "Umask:", 8).map(i32::cast_unsigned)
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -169,9 +170,12 @@ impl Caller {
 
     /// The socket in the first argument.
     pub fn socket(&self) -> nix::Result<OwnedFd> {
-        let process =
-            sys::pidfd_open(self.thread()).or_else(|_| sys::pidfd_open(self.process()?))?;
-        self.confirm(sys::pidfd_getfd(&process, self.int(0))?)
+        self.confirm(sys::pidfd_getfd(&self.pidfd()?, self.int(0))?)
+    }
+
+    /// Only a process's first thread has one of its own.
+    pub fn pidfd(&self) -> nix::Result<OwnedFd> {
+        sys::pidfd_open(self.thread()).or_else(|_| sys::pidfd_open(self.process()?))
     }
 
     /// Puts a new socket in the place of that one, for a host that lets the broker take none. It lacks

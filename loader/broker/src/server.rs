@@ -19,7 +19,7 @@ pub struct Server<'a> {
 }
 
 impl Server<'_> {
-    /// Returns when no process is left that could make a call.
+    /// May return when no process is left that could make a call.
     pub fn serve(mut self, listener: OwnedFd) -> nix::Result<()> {
         sandbox_sys::set_sync_wake_up(&listener);
         if self.files.is_some() {
@@ -27,9 +27,14 @@ impl Server<'_> {
         }
         let listener = Arc::new(listener);
         loop {
-            let mut polled = [PollFd::new(listener.as_fd(), PollFlags::POLLIN)];
-            let next = poll(&mut polled, PollTimeout::NONE)
-                .and_then(|_| Caller::after_poll(&listener, &polled[0]));
+            let next = Caller::next(&listener).and_then(|caller| match caller {
+                None => {
+                    let mut polled = [PollFd::new(listener.as_fd(), PollFlags::POLLIN)];
+                    poll(&mut polled, PollTimeout::NONE)?;
+                    Caller::after_poll(&listener, &polled[0])
+                }
+                caller => Ok(caller),
+            });
             match next {
                 Ok(Some(caller)) => self.serve_one(caller),
                 Ok(None) | Err(Errno::EINTR) => {}

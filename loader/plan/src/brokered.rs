@@ -11,7 +11,7 @@ use crate::patterns::{Match, Protection};
 use crate::planner::Planner;
 use crate::resolve::Kind;
 use crate::restrictions::{Enforcement, Restriction};
-use crate::{Listener, MissingFeature, Outcome, Reported, aliases};
+use crate::{Listener, MissingFeature, Mount, Outcome, Reported, aliases};
 use policy_format::{Fs, Rule, credentials};
 use std::path::{Component, Path, PathBuf};
 
@@ -233,7 +233,18 @@ impl Planner<'_> {
 }
 
 /// The patterns that match the files of `glob` where a bind mount shows them again.
-fn at_other_mounts(glob: &Glob, mounts: &[crate::Mount]) -> Vec<Glob> {
+fn at_other_mounts(glob: &Glob, mounts: &[Mount]) -> Vec<Glob> {
+    let is_related = |it: &&Mount| within(&glob.root, &it.point) || within(&it.point, &glob.root);
+    let is_mounted_twice = |own: &Mount| {
+        mounts
+            .iter()
+            .filter(|it| it.device == own.device)
+            .nth(1)
+            .is_some()
+    };
+    if !mounts.iter().filter(is_related).any(is_mounted_twice) {
+        return Vec::new();
+    }
     let mut ancestors = glob.root.ancestors();
     let Some(nearest) = ancestors.find(|it| it.symlink_metadata().is_ok()) else {
         return Vec::new();

@@ -5,6 +5,7 @@ use crate::glob::{Glob, Part};
 use crate::paths::Tree;
 use policy_format::Fs;
 use serde::{Deserialize, Serialize};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// What a restricted name is closed to. Each includes the one before.
@@ -41,12 +42,15 @@ pub struct Patterns {
     pub exact: Spelling,
     /// The same with case folded. It counts on a file system that ignores case.
     folded: Spelling,
+    /// Whether folding has changed any of them.
+    has_case: bool,
 }
 
 impl Patterns {
     pub fn add(&mut self, glob: Glob, by: Match) {
-        let parts = glob.parts.iter().map(fold_part).collect();
+        let parts = Vec::from_iter(glob.parts.iter().map(fold_part));
         let root = fold(&glob.root);
+        self.has_case |= root != glob.root || parts != glob.parts;
         self.folded.add(Glob { root, parts }, by);
         self.exact.add(glob, by);
     }
@@ -63,6 +67,10 @@ impl Patterns {
             return None;
         }
         let exact = self.exact.matching(path);
+        let has_case = |byte: &u8| byte.is_ascii_uppercase() || !byte.is_ascii();
+        if !self.has_case && !path.as_os_str().as_bytes().iter().any(has_case) {
+            return exact;
+        }
         let folded = self.folded.matching(&fold(path));
         exact.max(folded.filter(|it| Some(*it) > exact && ignores_case(path)))
     }

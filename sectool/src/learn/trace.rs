@@ -109,11 +109,11 @@ fn become_command(
     let filter = &seccomp::tracing_filter(channel.as_raw_fd(), |call| is_traced(call, every_call));
     let hand_over = &|listener: BorrowedFd| channel.send_with(&(), Some(listener));
     Listener {
-        filter,
+        filter: &|| filter.to_vec(),
         wait_for_broker: &|| Ok(()),
         hand_over,
     }
-    .install()?;
+    .install(true)?;
     let error = command.exec();
     Err(Error::cannot_run(command.get_program().as_ref(), error))
 }

@@ -5,6 +5,7 @@ use super::layers::Rights;
 use super::location::{Location, Locator};
 use super::rules::Rules;
 use super::shared_memory::SharedMemory;
+use super::threads::Threads;
 use crate::caller::Caller;
 use crate::inherited::OpenFile;
 use nix::errno::Errno;
@@ -17,6 +18,7 @@ pub struct State<'a> {
     pub locator: Locator,
     pub shared_memory: SharedMemory,
     pub drafts: Drafts,
+    pub threads: Threads,
     pub inherited: Vec<OpenFile>,
     /// `limits.file_size`, which the kernel does not apply to the broker's calls.
     pub file_size: Option<u64>,
@@ -77,8 +79,7 @@ impl Call<'_> {
 
     /// The program's umask applies to what the broker makes next.
     pub fn take_umask(&self) -> nix::Result<()> {
-        let mask = nix::sys::stat::Mode::from_bits_truncate(self.caller.umask()?);
-        nix::sys::stat::umask(mask);
+        nix::sys::stat::umask(self.broker.threads.umask(self.caller)?);
         Ok(())
     }
 }

@@ -14,8 +14,10 @@ use nix::fcntl::{AtFlags, readlinkat};
 use nix::sys::stat::fstatat;
 use nix::unistd::geteuid;
 use sandbox_plan::symlinks::{self, Cursor};
+use sandbox_plan::within;
 use std::ffi::OsStr;
 use std::io;
+use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -35,7 +37,7 @@ impl Call<'_> {
     /// The file that `name` leads to, or the entry where it would be.
     pub(super) fn locate_file(&self, name: &Name) -> Result<Location> {
         if name.text.is_empty() {
-            let link = self.caller.proc(&start_link(name));
+            let link = self.caller.proc(&start_link(name.dir));
             return (self.broker.locator.behind(link.as_ref())).map_err(bad_descriptor);
         }
         let (is_dots, has_slash) = (ends_in_dots(name), ending(&name.text).1);
@@ -45,6 +47,25 @@ impl Call<'_> {
             Some(_) if (has_slash || is_dots) && !location.is(libc::S_IFDIR) => Err(Errno::ENOTDIR),
             _ => Ok(location),
         }
+    }
+
+    /// What `name` leads to if it is the plain path of a regular or absent file; see `assume_plain`.
+    pub(super) fn locate_plain(&self, name: &Name) -> Option<Location> {
+        let text = name.text.as_bytes();
+        let text = text
+            .strip_prefix(b"./")
+            .filter(|it| !it.starts_with(b"/"))
+            .unwrap_or(text);
+        let mut names = text
+            .strip_prefix(b"/")
+            .unwrap_or(text)
+            .split(|byte| *byte == b'/');
+        if names.any(|name| matches!(name, b"" | b"." | b"..")) {
+            return None;
+        }
+        let path = self.absolute(name.dir, OsStr::from_bytes(text)).ok()?;
+        let is_special = ["/proc", "/dev"].iter().any(|dir| within(&path, dir));
+        (!is_special).then(|| self.broker.locator.assume_plain(path))?
     }
 
     /// The entry that `name` makes, removes or renames. Its name keeps a final slash, to which the
@@ -58,7 +79,7 @@ impl Call<'_> {
     }
 
     fn locate(&self, name: &Name, follows: bool) -> Result<Location> {
-        let (locator, absolute) = (&self.broker.locator, self.absolute(name)?);
+        let (locator, absolute) = (&self.broker.locator, self.absolute(name.dir, &name.text)?);
         let mut components = absolute.components();
         let spelled = (!components.any(|it| it == Component::ParentDir))
             .then(|| PathBuf::from_iter(absolute.components()));
@@ -80,21 +101,20 @@ impl Call<'_> {
         Ok(location.by_way_of(walk.links, spelled))
     }
 
-    pub(super) fn absolute(&self, name: &Name) -> Result<PathBuf> {
-        if name.text.as_bytes().starts_with(b"/") {
-            return Ok(name.text.clone().into());
+    fn absolute(&self, dir: RawFd, text: &OsStr) -> Result<PathBuf> {
+        if text.as_bytes().starts_with(b"/") {
+            return Ok(text.into());
         }
-        let start = self
-            .caller
-            .link(&start_link(name))
-            .map_err(bad_descriptor)?;
-        (start.is_absolute().then(|| start.join(&name.text))).ok_or(Errno::ENOTDIR)
+        let mut path =
+            (self.broker.threads.link(self.caller, &start_link(dir))).map_err(bad_descriptor)?;
+        path.push(text);
+        path.is_absolute().then_some(path).ok_or(Errno::ENOTDIR)
     }
 }
 
-/// The link in the caller's /proc directory at which `name` starts.
-fn start_link(name: &Name) -> String {
-    match name.dir {
+/// The link in the caller's /proc directory for the descriptor `dir`.
+fn start_link(dir: RawFd) -> String {
+    match dir {
         libc::AT_FDCWD => "cwd".into(),
         fd => format!("fd/{fd}"),
     }
@@ -119,7 +139,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// As the kernel's `fs.protected_symlinks`: another user's link in a sticky directory is not followed.
     fn refuse_planted_link(&self) -> Result<()> {
-        let root = &self.call.broker.locator.root;
+        let root = &*self.call.broker.locator.root;
         let look = |path: &Path| fstatat(root, from_root(path), AtFlags::AT_SYMLINK_NOFOLLOW);
         let (dir, shared) = (
             look(self.path.parent().unwrap_or(&self.path))?,
@@ -148,7 +168,7 @@ impl Cursor for Walk<'_> {
         self.go_on()?;
         let (call, locator) = (self.call, &self.call.broker.locator);
         self.path.push(name);
-        let target = match follows.then(|| readlinkat(&locator.root, from_root(&self.path))) {
+        let target = match follows.then(|| readlinkat(&*locator.root, from_root(&self.path))) {
             // What is wrong with a name that is no symlink comes out when its directory is opened.
             None | Some(Err(Errno::EINVAL | Errno::ENOENT | Errno::ENOTDIR)) => return Ok(None),
             Some(target) => target?,
@@ -169,7 +189,7 @@ impl Cursor for Walk<'_> {
     fn leave(&mut self) -> io::Result<()> {
         self.go_on()?;
         // The kernel finds nothing behind what is absent or no directory, not even its parent.
-        let root = &self.call.broker.locator.root;
+        let root = &*self.call.broker.locator.root;
         fstatat(root, &from_root(&self.path).join(".."), AtFlags::empty())?;
         self.path.pop();
         Ok(())

@@ -2,7 +2,7 @@
 
 use nix::Result;
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, open, openat, readlinkat};
+use nix::fcntl::{AtFlags, OFlag, OpenHow, ResolveFlag, open, openat, openat2, readlinkat};
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 use sandbox_plan::Names;
 use sandbox_plan::platform::open_exact_at;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 pub struct Locator {
-    pub root: OwnedFd,
+    pub root: Arc<OwnedFd>,
     /// /proc/self/fd
     own_descriptors: Arc<OwnedFd>,
 }
@@ -23,7 +23,7 @@ pub struct Locator {
 impl Locator {
     pub fn new() -> Result<Locator> {
         Ok(Locator {
-            root: open("/", HANDLE, Mode::empty())?,
+            root: open("/", HANDLE, Mode::empty())?.into(),
             own_descriptors: open("/proc/self/fd", HANDLE, Mode::empty())?.into(),
         })
     }
@@ -47,6 +47,22 @@ impl Locator {
         Ok(Location::new(path, dir.into(), name, found))
     }
 
+    /// The regular or absent file at `path`, on the assumption that no symlink is on the way. Only
+    /// `Location::open` may use it, which fails with ELOOP if one is. That saves opening the directory.
+    pub fn assume_plain(&self, path: PathBuf) -> Option<Location> {
+        let name = from_root(&path).as_os_str().to_owned();
+        let found = match fstatat(&*self.root, &*name, AtFlags::AT_SYMLINK_NOFOLLOW) {
+            Ok(found) if found.st_mode & libc::S_IFMT == libc::S_IFREG => Some(found),
+            Err(Errno::ENOENT) => None,
+            _ => return None,
+        };
+        let (location, is_assumed) = (Location::new(path, self.root.clone(), name, found), true);
+        Some(Location {
+            is_assumed,
+            ..location
+        })
+    }
+
     /// The paths of the entries beside `location`.
     pub fn siblings(&self, location: &Location) -> impl Iterator<Item = PathBuf> {
         let dir = location.path.parent().unwrap_or(&location.path).to_owned();
@@ -63,7 +79,7 @@ impl Locator {
 
     /// The file that one of the kernel's links in /proc stands for.
     pub fn behind(&self, link: &Path) -> Result<Location> {
-        let file = openat(&self.root, from_root(link), HANDLE, Mode::empty())?;
+        let file = openat(&*self.root, from_root(link), HANDLE, Mode::empty())?;
         let (dir, name) = (self.own_descriptors.clone(), file.as_raw_fd().to_string());
         let path = PathBuf::from(readlinkat(&*dir, &*name)?);
         let former = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
@@ -74,7 +90,7 @@ impl Locator {
     }
 }
 
-fn own_path(file: &OwnedFd) -> PathBuf {
+pub fn own_path(file: &OwnedFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
@@ -97,6 +113,8 @@ pub struct Location {
     spelled: Option<PathBuf>,
     /// If it was named by a descriptor. The entry is then the broker's own link in /proc.
     held: Option<Held>,
+    /// Whether `name` is the whole path from the root, and may yet have a symlink.
+    pub is_assumed: bool,
 }
 
 struct Held {
@@ -116,6 +134,7 @@ impl Location {
             links,
             spelled,
             held,
+            is_assumed: false,
         }
     }
 
@@ -148,6 +167,17 @@ impl Location {
 
     /// Opens the entry, and never follows a symlink that has taken its place.
     pub fn open(&self, flags: OFlag, mode: Mode) -> Result<OwnedFd> {
+        if self.is_assumed {
+            let how = OpenHow::new()
+                .flags(flags | OFlag::O_CLOEXEC)
+                .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+            let mode = if flags.contains(OFlag::O_CREAT) {
+                mode
+            } else {
+                Mode::empty()
+            };
+            return openat2(&*self.dir, &*self.name, how.mode(mode));
+        }
         let flags = match self.held {
             Some(_) => flags - OFlag::O_NOFOLLOW,
             None => flags | OFlag::O_NOFOLLOW,

@@ -3,16 +3,19 @@
 //! Landlock governs only the first of these, so no call for the others ever goes on to the kernel.
 
 use super::call::{Call, Expected};
-use super::location::Location;
+use super::location::{Location, own_path};
 use crate::caller::Answer;
 use crate::inherited;
 use crate::request::{Change, Name};
 use nix::Result;
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
-use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmodat, utimensat};
-use nix::unistd::{fchownat, ftruncate};
+use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, fcntl};
+use nix::sys::stat::{
+    FchmodatFlags, Mode, UtimensatFlags, fchmod, fchmodat, fstat, futimens, utimensat,
+};
+use nix::unistd::{fchown, fchownat, ftruncate};
 use sandbox_sys as sys;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 impl Call<'_> {
@@ -38,6 +41,17 @@ impl Call<'_> {
     }
 
     pub(super) fn change(&self, name: &Name, change: Change) -> Result<Answer> {
+        if let Some(file) = self.open_for_writing(name) {
+            match change {
+                Change::Mode(mode) => fchmod(file, Mode::from_bits_truncate(mode)),
+                Change::Owner { user, group } => {
+                    fchown(file, Some(user.into()), Some(group.into()))
+                }
+                Change::Times([access, modification]) => futimens(file, &access, &modification),
+                change => apply(&own_path(&file), change),
+            }?;
+            return Ok(Answer::Value(0));
+        }
         let file = self.locate_file(name)?;
         file.found.ok_or(Errno::ENOENT)?;
         if !matches!(change, Change::Times(_)) || !self.is_meant_to_be_written(&file) {
@@ -62,6 +76,21 @@ impl Call<'_> {
         }
         file.with_path(|path| apply(path, change))
             .map(|()| Answer::Value(0))
+    }
+
+    /// The file that `name` means, if that is a descriptor which the run has opened for writing. Its
+    /// path has been judged then, and archivers make three such calls for each file.
+    fn open_for_writing(&self, name: &Name) -> Option<OwnedFd> {
+        let file = name
+            .text
+            .is_empty()
+            .then(|| self.broker.threads.take(self.caller, name.dir))?
+            .ok()?;
+        let (found, flags) = (fstat(&file).ok()?, fcntl(&file, FcntlArg::F_GETFL).ok()?);
+        let is_own = matches!(flags & libc::O_ACCMODE, libc::O_WRONLY | libc::O_RDWR)
+            && found.st_mode & libc::S_IFMT == libc::S_IFREG
+            && !inherited::allows(&self.broker.inherited, &found, libc::O_WRONLY);
+        is_own.then_some(file)
     }
 
     /// Whether it is a granted device, or a descriptor that the user has passed for writing.

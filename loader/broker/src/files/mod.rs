@@ -22,6 +22,7 @@ mod procfs;
 mod rules;
 mod shared;
 mod shared_memory;
+mod threads;
 mod waiting;
 
 pub use waiting::INTERRUPT;
@@ -42,6 +43,7 @@ use sandbox_plan::error::{Result, Step};
 use sandbox_plan::{FileRules, Plan, Reported};
 use shared_memory::SharedMemory;
 use std::os::fd::RawFd;
+use threads::Threads;
 
 impl Interest {
     /// Which uses of `call` the file broker must hear of.
@@ -80,6 +82,7 @@ impl<'a> FileBroker<'a> {
             locator: Locator::new().step("open / and /proc for the file broker")?,
             shared_memory: SharedMemory::default(),
             drafts: Drafts::default(),
+            threads: Threads::default(),
             inherited,
             file_size: plan.policy.limit(Limit::FileSize),
             is_explained: plan.is_explained,

@@ -27,6 +27,21 @@ const PSEUDO_TERMINALS: u64 = 136;
 impl Call<'_> {
     pub(super) fn open(&self, mut name: Name, flags: i32, mode: u32) -> Result<Answer> {
         name.follows = flags & O_NOFOLLOW == 0 && !is_exclusive(flags);
+        // Most opens are of an unrestricted file, by a path with no symlink.
+        if let Some(location) = self.locate_plain(&name)
+            && (flags & CHANGING == 0 || !self.rules.is_direct(&location.path))
+            && self.protection(&location).is_none()
+        {
+            match self.open_allowed(
+                location,
+                OFlag::from_bits_retain(flags),
+                Mode::from_bits_truncate(mode),
+            ) {
+                // `openat2` is strict about flags, and an outer run may forbid it.
+                Err(Errno::ELOOP | Errno::EINVAL | Errno::ENOSYS) => {}
+                answer => return answer,
+            }
+        }
         let location = self.locate_file(&name)?;
         if flags & O_CREAT != 0 && name.text.as_bytes().ends_with(b"/") {
             return Err(Errno::EISDIR);
@@ -76,10 +91,10 @@ impl Call<'_> {
 
     fn open_allowed(&self, location: Location, flags: OFlag, mode: Mode) -> Result<Answer> {
         match location.found {
-            None if !flags.contains(OFlag::O_CREAT) => return Err(Errno::ENOENT),
-            None => self.take_umask()?,
+            None if flags.contains(OFlag::O_CREAT) => self.take_umask()?,
+            None if !location.is_assumed => return Err(Errno::ENOENT),
             Some(_) if flags.contains(OFlag::O_TMPFILE) => self.take_umask()?,
-            Some(_) => {}
+            _ => {}
         }
         let caller = self.caller.clone();
         let may_wait = !flags.contains(OFlag::O_NONBLOCK);
@@ -100,7 +115,7 @@ impl Call<'_> {
                 }
                 opened => opened?,
             };
-            procfs::refuse_other_mounts(&location, &file)?;
+            procfs::refuse_other_mounts(&location, &file, flags.contains(OFlag::O_CREAT))?;
             if may_wait {
                 fcntl(&file, FcntlArg::F_SETFL(flags - OFlag::O_ASYNC))?;
             }
@@ -176,10 +191,11 @@ fn terminal_of(process: &str) -> Result<libc::dev_t> {
 }
 
 fn give(caller: &Caller, file: OwnedFd, flags: OFlag) -> Result<Answer> {
-    match flags.bits() & O_ACCMODE {
-        libc::O_RDONLY => caller.answer_with(&file, flags.bits()),
-        // The broker's copy is closed before the caller goes on. It would keep the file from being executed.
-        _ => caller.give(&file, None, flags.bits()).map(Answer::Value),
+    // While the broker's copy is open for writing, the file cannot be executed. So for an executable
+    // that copy is closed before the caller goes on, which takes longer.
+    match flags.bits() & O_ACCMODE != libc::O_RDONLY && fstat(&file)?.st_mode & 0o111 != 0 {
+        true => caller.give(&file, None, flags.bits()).map(Answer::Value),
+        false => caller.answer_with(&file, flags.bits()),
     }
 }
 

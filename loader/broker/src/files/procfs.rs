@@ -95,8 +95,8 @@ impl Call<'_> {
 }
 
 /// Refuses a `file` of a second mount of /proc, in which the checks above would not find the broker.
-pub fn refuse_other_mounts(location: &Location, file: &OwnedFd) -> Result<()> {
-    let may_be_in_proc = location.found.is_none_or(|it| it.st_size == 0);
+pub fn refuse_other_mounts(location: &Location, file: &OwnedFd, is_made: bool) -> Result<()> {
+    let may_be_in_proc = location.found.map_or(!is_made, |it| it.st_size == 0);
     match may_be_in_proc && !within(&location.path, "/proc") {
         true if fstatfs(file)?.filesystem_type() == PROC_SUPER_MAGIC => Err(Errno::EACCES),
         _ => Ok(()),

@@ -33,18 +33,24 @@ pub struct Supervision<'a> {
 
 /// The filter that reports calls to the broker, and how the broker gets to hear them.
 pub struct Listener<'a> {
-    pub filter: &'a [libc::sock_filter],
+    pub filter: &'a dyn Fn() -> Vec<libc::sock_filter>,
     /// Returns once the broker is confined and serving, so that no program starts in a run that is refused.
     pub wait_for_broker: &'a dyn Fn() -> nix::Result<()>,
     pub hand_over: &'a dyn Fn(BorrowedFd) -> nix::Result<()>,
 }
 
 impl Listener<'_> {
-    pub fn install(&self) -> Result<()> {
-        (self.wait_for_broker)().step("hear from the broker")?;
+    /// The work that needs no broker overlaps with the broker's own start. A filter that may report
+    /// the wait itself, as under `--explain`, comes after it.
+    pub fn install(&self, may_report_any_call: bool) -> Result<()> {
+        let (filter, wait) = ((self.filter)(), || {
+            (self.wait_for_broker)().step("hear from the broker")
+        });
+        may_report_any_call.then(wait).transpose()?;
         let step = "have seccomp report calls (one listener per process tree)";
-        let listener = sys::install_listener(self.filter).step(step)?;
-        (self.hand_over)(listener.as_fd()).step("hand over the seccomp listener")
+        let listener = sys::install_listener(&filter).step(step)?;
+        (self.hand_over)(listener.as_fd()).step("hand over the seccomp listener")?;
+        (!may_report_any_call).then(wait).transpose().map(drop)
     }
 }
 
@@ -75,7 +81,7 @@ pub fn confine(
     if let Some(listener) = &supervision.listener {
         // The broker reads the path of the exec below. This process has erased its secrets.
         nix::sys::prctl::set_dumpable(true).step("open this process to the broker")?;
-        listener.install()?;
+        listener.install(plan.is_explained)?;
     }
     limits::set(plan)?;
     // Last, because it may forbid any of the calls above.

@@ -55,8 +55,13 @@ pub struct Ruleset {
 impl Ruleset {
     /// A ruleset that denies all files. `version` is the kernel's.
     pub fn new(version: u32, ports: Ports) -> Result<Ruleset> {
+        Ruleset::without(Rights::EMPTY, version, ports)
+    }
+
+    /// The same, but it says nothing about the rights that are `left_out`.
+    fn without(left_out: Rights, version: u32, ports: Ports) -> Result<Ruleset> {
         let abi = ABI::from(version.cast_signed()).min(NEWEST);
-        let files = AccessFs::from_all(abi);
+        let files = AccessFs::from_all(abi) & !left_out;
         let network = AccessNet::from_all(abi) & ports.denied;
         let scopes = Scope::from_all(abi);
         let create = || {
@@ -86,7 +91,11 @@ impl Ruleset {
 
     /// The plan's grants, less the changes that only the file broker may make.
     pub fn for_program(plan: &Plan, job: &Job, proxy_port: Option<u16>) -> Result<Ruleset> {
-        Ruleset::new(plan.landlock, program_ports(plan, proxy_port))?.with(
+        let left_out = match is_reading_confined_above(plan) {
+            true => rights(Access::Execute),
+            false => Rights::EMPTY,
+        };
+        Ruleset::without(left_out, plan.landlock, program_ports(plan, proxy_port))?.with(
             plan,
             job,
             plan.files.as_ref(),
@@ -99,7 +108,9 @@ impl Ruleset {
     }
 
     fn with(mut self, plan: &Plan, job: &Job, broker: Option<&FileRules>) -> Result<Ruleset> {
-        for (path, kind, rights) in path_rules(plan, broker) {
+        let mut rules = path_rules(plan, broker);
+        rules.retain(|(.., rights)| rights.intersects(self.denied_on_files));
+        for (path, kind, rights) in rules {
             self.allow_rights_at(path, kind, rights)?;
         }
         for fd in job.inherited.iter().filter_map(|fd| sys::inherited(*fd)) {
@@ -168,6 +179,19 @@ impl Ruleset {
             Err(error) => Err(error).step("enter the Landlock domain"),
         }
     }
+}
+
+/// Whether the broker's layer, which the program is in too, lets it read and run just what it may.
+/// The program's own layer then needs no rule for most grants, which shortens the start.
+fn is_reading_confined_above(plan: &Plan) -> bool {
+    let reads_proc = |it: &Grant| it.access == Access::Read && it.place.path == Path::new("/proc");
+    plan.has_listener()
+        && !plan.is_explained
+        && plan.grants.iter().any(reads_proc)
+        && !plan
+            .files
+            .as_ref()
+            .is_some_and(FileRules::has_shared_directories)
 }
 
 fn possible_on(kind: Kind) -> Rights {

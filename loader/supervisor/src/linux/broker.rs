@@ -89,7 +89,8 @@ fn serve(
     };
 
     let (plan, job) = (program.plan, program.job);
-    let filter = &seccomp::listener_filter(plan, |call| report(plan, &calls.brokering, call));
+    let brokering = calls.brokering.clone();
+    let filter = &move || seccomp::listener_filter(plan, |call| report(plan, &brokering, call));
     let inherited: Vec<_> = job
         .inherited
         .iter()

@@ -25,7 +25,7 @@ const BROKER: &str = "ioctl process_vm_readv pidfd_open pidfd_getfd getxattr ope
     wait4 kill getpgid";
 /// What a broker adds that changes files for the program.
 const FILE_BROKER: &str = "mkdirat mknodat symlinkat linkat unlinkat renameat renameat2 ftruncate \
-    fchmod fchmodat fchownat utimensat setxattr removexattr umask bind fchdir fstatfs memfd_create \
+    fchmod fchmodat fchown fchownat utimensat setxattr removexattr umask bind fchdir fstatfs memfd_create \
     landlock_create_ruleset landlock_restrict_self prlimit64 tgkill getsid";
 const SCANNER: &str = "openat2 fgetxattr mkdirat unlinkat renameat renameat2 \
     fsync fdatasync ftruncate fallocate flock fstatfs prlimit64 copy_file_range sendfile";
