@@ -174,7 +174,7 @@ impl Caller {
     }
 
     /// Only a process's first thread has one of its own.
-    pub fn pidfd(&self) -> nix::Result<OwnedFd> {
+    fn pidfd(&self) -> nix::Result<OwnedFd> {
         sys::pidfd_open(self.thread()).or_else(|_| sys::pidfd_open(self.process()?))
     }
 

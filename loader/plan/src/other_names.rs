@@ -106,6 +106,8 @@ impl Found {
                 .entry((file.dev(), file.ino()))
                 .or_insert(by);
             *strongest = by.max(*strongest);
+            // A later run must find this name too, to know the file by its others.
+            self.targets.keep_reachable(&place.path, by);
         }
         if !place.is_blocked && !is_matched {
             self.targets.add(Glob::literal(place.path), by);

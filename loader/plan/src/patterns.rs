@@ -61,6 +61,11 @@ impl Patterns {
         self.exact.add_way(link, by);
     }
 
+    /// Keeps the directories above `path` open to their owner.
+    pub fn keep_reachable(&mut self, path: &Path, by: Match) {
+        self.pin(path.parent().unwrap_or(path), by);
+    }
+
     /// The strongest restriction on `path`, or on a directory above it.
     pub fn matching(&self, path: &Path) -> Option<Match> {
         if self.exact.is_empty() {

@@ -282,3 +282,27 @@ fn symlinks_to_the_project_itself_do_not_blow_a_pattern_up() {
         output.assert_answers(&["EACCES", "ok"]);
     });
 }
+
+#[test]
+fn one_run_cannot_hide_a_match_that_has_another_link_from_the_next() {
+    check(BY_NAME, |world| {
+        world.file("a/.env", SECRET).dir("b");
+        world.unconfined("link a/.env copy").assert_ok();
+        world
+            .sh(DENIED, "! chmod 0 a; chmod 0 b; chmod 700 b")
+            .assert_status(0);
+        world.probe(DENIED, "read copy").assert_errno(&["EACCES"]);
+    });
+}
+
+#[test]
+fn a_draft_is_the_runs_own_only_if_the_run_has_made_it() {
+    check(BY_NAME, |world| {
+        let mut run = world.file("a/.env", SECRET).under(DENIED).serve();
+        run.ask("read a/sedAb3xYz").assert_errno(&["ENOENT"]);
+        world.file("a/sedAb3xYz", SECRET);
+        run.ask("read a/sedAb3xYz").assert_errno(&["EACCES"]);
+        run.ask("write a/sed000000; rename a b; read b/sed000000")
+            .assert_ok();
+    });
+}

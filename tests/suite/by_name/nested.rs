@@ -67,3 +67,16 @@ fn a_layer_of_the_programs_own_narrows_it_and_its_children_only() {
         }
     });
 }
+
+#[test]
+fn an_inner_run_cannot_change_the_mode_of_a_file_that_the_outer_one_has_opened_for_it() {
+    check(NESTED, |world| {
+        let outer = KEPT.replace("fs.execute = '.'", "fs.execute = ['.', '$BIN']");
+        let fchmod = "python3 -ISc 'import os; os.fchmod(1, 0o600)'";
+        let line = format!("sandbox-load --policy inner.toml {fchmod} > out");
+        world.dir("b").file("inner.toml", "fs.write = '.'");
+        world.sh(&outer, &line).assert_status(0);
+        world.file("inner.toml", "fs.write = '.'\nfs.read_only = 'out'");
+        world.sh(&outer, &line).assert_says("PermissionError");
+    });
+}

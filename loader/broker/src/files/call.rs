@@ -69,12 +69,9 @@ impl Call<'_> {
         let is_hidden = |path: &Path| {
             self.rules.protection(|it| it.restricting(path)) > Some(Protection::ReadOnly)
         };
+        let siblings = || self.broker.locator.siblings(location);
         self.broker.drafts.is_foreign(location)
-            && self
-                .broker
-                .locator
-                .siblings(location)
-                .any(|it| is_hidden(&it))
+            && siblings().map_or(true, |all| all.iter().any(|it| is_hidden(it)))
     }
 
     /// The program's umask applies to what the broker makes next.

@@ -1,10 +1,11 @@
 //! The temporary files through which `sed -i` and some editors save. Their names say nothing of the
 //! file that they are about to replace, so a new one beside a hidden file is hidden too.
 
-use super::location::Location;
+use super::location::{Location, Locator};
 use policy_format::wildcard;
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -20,9 +21,13 @@ const NAMES: [&[u8]; 4] = [
 const MAX_AGE_SECONDS: i64 = 10;
 const MAX_REMEMBERED: usize = 1024;
 
-/// The latest such paths that the program has found absent, as it does when it makes one itself.
 #[derive(Default)]
-pub struct Drafts(RefCell<VecDeque<PathBuf>>);
+pub struct Drafts {
+    /// The latest that the run has made, by name and inode. Inodes alone are reused at once.
+    own: RefCell<VecDeque<(OsString, u64)>>,
+    /// One that the present call has found absent, and may be about to make.
+    absent: RefCell<Option<PathBuf>>,
+}
 
 impl Drafts {
     /// Whether `location` is a draft that the run has not made.
@@ -39,18 +44,32 @@ impl Drafts {
         if !NAMES.iter().any(fits) {
             return false;
         }
-        let mut own = self.0.borrow_mut();
         let Some(found) = location.found else {
-            own.truncate(MAX_REMEMBERED - 1);
-            own.push_front(location.path.clone());
+            self.absent.replace(Some(location.path.clone()));
             return false;
         };
+        let is_this =
+            |(own, inode): &(OsString, u64)| own.as_bytes() == name && *inode == found.st_ino;
         let now = SystemTime::UNIX_EPOCH
             .elapsed()
             .unwrap_or_default()
             .as_secs();
         location.is(libc::S_IFREG)
             && now.cast_signed() - found.st_ctime <= MAX_AGE_SECONDS
-            && !own.contains(&location.path)
+            && !self.own.borrow().iter().any(is_this)
+    }
+
+    pub fn finish_call(&self, locator: &Locator, has_succeeded: bool) {
+        let made = self.absent.take().filter(|_| has_succeeded);
+        if let Some(Ok(Location {
+            name,
+            found: Some(found),
+            ..
+        })) = made.map(|it| locator.entry(it))
+        {
+            let mut own = self.own.borrow_mut();
+            own.truncate(MAX_REMEMBERED - 1);
+            own.push_front((name, found.st_ino));
+        }
     }
 }

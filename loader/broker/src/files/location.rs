@@ -7,6 +7,7 @@ use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 use sandbox_plan::Names;
 use sandbox_plan::platform::open_exact_at;
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -64,22 +65,18 @@ impl Locator {
     }
 
     /// The paths of the entries beside `location`.
-    pub fn siblings(&self, location: &Location) -> impl Iterator<Item = PathBuf> {
-        let dir = location.path.parent().unwrap_or(&location.path).to_owned();
-        let listing = self
-            .open_directory(&dir)
-            .ok()
-            .and_then(|it| std::fs::read_dir(own_path(&it)).ok());
-        listing
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(move |it| dir.join(it.file_name()))
+    pub fn siblings(&self, location: &Location) -> io::Result<Vec<PathBuf>> {
+        let dir = location.path.parent().unwrap_or(&location.path);
+        let listing = std::fs::read_dir(own_path(&self.open_directory(dir)?))?;
+        listing.map(|it| Ok(dir.join(it?.file_name()))).collect()
     }
 
     /// The file that one of the kernel's links in /proc stands for.
     pub fn behind(&self, link: &Path) -> Result<Location> {
-        let file = openat(&*self.root, from_root(link), HANDLE, Mode::empty())?;
+        self.of_descriptor(openat(&*self.root, from_root(link), HANDLE, Mode::empty())?)
+    }
+
+    pub fn of_descriptor(&self, file: OwnedFd) -> Result<Location> {
         let (dir, name) = (self.own_descriptors.clone(), file.as_raw_fd().to_string());
         let path = PathBuf::from(readlinkat(&*dir, &*name)?);
         let former = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
@@ -154,6 +151,10 @@ impl Location {
 
     pub fn is_held(&self) -> bool {
         self.held.is_some()
+    }
+
+    pub fn into_descriptor(self) -> Option<OwnedFd> {
+        self.held.map(|it| it.file)
     }
 
     /// The paths by which it is judged: the real one, the one that it had, and the one that was given

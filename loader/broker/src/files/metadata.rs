@@ -78,19 +78,18 @@ impl Call<'_> {
             .map(|()| Answer::Value(0))
     }
 
-    /// The file that `name` means, if that is a descriptor which the run has opened for writing. Its
-    /// path has been judged then, and archivers make three such calls for each file.
+    /// The file that `name` means, if that is a descriptor which is open for writing, of an unrestricted
+    /// file in a write grant. Archivers make three such calls for each file.
     fn open_for_writing(&self, name: &Name) -> Option<OwnedFd> {
-        let file = name
-            .text
-            .is_empty()
-            .then(|| self.broker.threads.take(self.caller, name.dir))?
-            .ok()?;
-        let (found, flags) = (fstat(&file).ok()?, fcntl(&file, FcntlArg::F_GETFL).ok()?);
-        let is_own = matches!(flags & libc::O_ACCMODE, libc::O_WRONLY | libc::O_RDWR)
-            && found.st_mode & libc::S_IFMT == libc::S_IFREG
-            && !inherited::allows(&self.broker.inherited, &found, libc::O_WRONLY);
-        is_own.then_some(file)
+        let take = || self.broker.threads.take(self.caller, name.dir);
+        let file = name.text.is_empty().then(take)?.ok()?;
+        let flags = fcntl(&file, FcntlArg::F_GETFL).ok()?;
+        matches!(flags & libc::O_ACCMODE, libc::O_WRONLY | libc::O_RDWR).then_some(())?;
+        let location = self.broker.locator.of_descriptor(file).ok()?;
+        let is_free = location.is(libc::S_IFREG)
+            && !self.rules.any(|it| !it.is_writable(&location.path))
+            && self.protection(&location).is_none();
+        location.into_descriptor().filter(|_| is_free)
     }
 
     /// Whether it is a granted device, or a descriptor that the user has passed for writing.

@@ -114,6 +114,7 @@ impl<'a> FileBroker<'a> {
             _ => self.serve_files(call, &caller),
         };
         self.state.shared_memory.finish_call(answer.is_ok());
+        (self.state.drafts).finish_call(&self.state.locator, answer.is_ok());
         caller.answer(answer);
         None
     }

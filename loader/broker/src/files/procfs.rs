@@ -11,11 +11,16 @@ use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use sandbox_plan::{in_process_directory, within};
+use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 /// What `ps` reads. The rest of the broker's own directory is closed.
 const PUBLIC: [&str; 6] = ["", "stat", "statm", "status", "cmdline", "comm"];
+
+/// What the kernel shows only to a process that could trace the owner.
+const PRIVATE: &str =
+    "auxv environ fdinfo io maps mem numa_maps pagemap personality smaps smaps_rollup";
 
 /// The caller's target of `link`, if that is /proc/self or /proc/thread-self.
 pub fn own_directory(link: &Path, caller: &Caller) -> Result<Option<PathBuf>> {
@@ -60,18 +65,22 @@ impl Call<'_> {
     }
 
     /// Landlock shows a process's private files only to domains above its own, and a layer's thread is
-    /// beside it. So the broker reads those itself, for a caller whose layer lets it read its status.
+    /// beside it. So the broker reads those itself, for a caller whose layer grants their directory.
     pub(super) fn rights_to_open(&self, location: &Location, flags: OFlag) -> Rights<'_> {
-        let own = in_process_directory(&location.path).filter(|(process, _)| {
+        let is_private = |name: &OsStr| PRIVATE.split(' ').any(|it| name == it);
+        let own = in_process_directory(&location.path).filter(|(process, rest)| {
             self.rights.is_layered()
                 && flags.bits() & CHANGING == 0
+                && rest.iter().any(is_private)
                 && is_thread_of(self.caller.call.pid, *process)
         });
+        // One right is to list, and the other to read a file.
         let may_read = |(process, _)| {
-            let status = format!("/proc/{process}/status");
-            self.rights
-                .act(move || open(&*status, OFlag::O_CLOEXEC, Mode::empty()))
-                .is_ok()
+            ["", "status"].into_iter().all(|name| {
+                let path = format!("/proc/{process}/{name}");
+                let attempt = move || open(&*path, OFlag::O_CLOEXEC, Mode::empty());
+                self.rights.act(attempt).is_ok()
+            })
         };
         if own.is_some_and(may_read) {
             Rights::BROKERS

@@ -47,11 +47,12 @@ impl Threads {
         )
     }
 
-    /// A copy of the caller's descriptor. It fails where the host lets the broker take none.
+    /// A copy of the caller's descriptor. It fails where the host lets the broker take none, and for
+    /// any thread but the first of a process, since that may have descriptors of its own.
     pub fn take(&self, caller: &Caller, fd: RawFd) -> Result<OwnedFd> {
         self.pidfds.with(
             caller,
-            || caller.pidfd(),
+            || sys::pidfd_open(caller.thread()),
             |pidfd| sys::pidfd_getfd(pidfd, fd),
         )
     }
