@@ -2,8 +2,10 @@
 //! confined program writes to one of them later runs outside the sandbox.
 //!
 //! [`FILES`] is the only list of them. The `workspace` preset guards its `Guarded` rows, and
-//! `sectool changes`, `check`, `init` and `why` name the files in their reports.
+//! `sectool changes`, `check`, `init` and `why` name the files in their reports. Inside a git
+//! directory, [`git_file`](crate::git_file) lists what is harmless instead.
 
+use crate::git_file::GitFile;
 use crate::wildcard;
 use Guard::{Guarded, Writable};
 use Root::{Home, Project, Repository};
@@ -13,7 +15,7 @@ use std::path::Path;
 /// What a row's patterns are relative to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Root {
-    /// Any directory of a project. The `workspace` preset guards only the top one.
+    /// Any directory of a project.
     Project,
     /// A git directory, such as `.git`.
     Repository,
@@ -36,19 +38,20 @@ const AGENT: &str = "an agent";
 /// and `*` stands for any part of one name.
 #[rustfmt::skip]
 pub const FILES: &[(Root, Guard, &str, &[&str])] = &[
-    (Repository, Guarded, GIT, &["hooks", "config", "config.worktree"]),
-    (Repository, Guarded, GIT, &["modules/*/hooks", "modules/*/config", "worktrees/*/config.worktree"]),
-    (Repository, Writable, GIT, &["commondir", "gitdir", "attributes", "git-rebase-todo"]),
-    (Project, Guarded, GIT, &[".husky", ".githooks", ".pre-commit-config.yaml"]),
-    (Project, Writable, GIT, &[".gitmodules", "lefthook.yml"]),
-    (Project, Guarded, SHELL, &[".envrc"]),
-    (Project, Writable, SHELL, &[".mise.toml", "mise.toml"]),
-    (Project, Guarded, EDITOR, &[".vscode", ".idea"]),
-    (Project, Writable, EDITOR, &[".zed", ".devcontainer", ".dir-locals.el", ".exrc", ".nvim.lua"]),
+    (Repository, Guarded, GIT, &["hooks", "config", "config.worktree", "commondir"]),
+    (Repository, Guarded, GIT, &["modules/*/hooks", "modules/*/config", "worktrees/*/config.worktree", "worktrees/*/commondir"]),
+    (Project, Guarded, GIT, &[".husky", ".huskyrc*", ".githooks", ".pre-commit-config.y*ml", "prek.toml", ".lfsconfig"]),
+    (Project, Guarded, GIT, &["lefthook*.y*ml", "lefthook*.toml", "lefthook*.json*", ".lefthook*", ".config/lefthook*"]),
+    (Project, Writable, GIT, &[".gitmodules"]),
+    (Project, Guarded, SHELL, &[".envrc", ".envrc.local", ".envrc.private", ".direnv/*.rc", ".rtx*.toml"]),
+    (Project, Guarded, SHELL, &["mise.toml", "mise.*.toml", ".mise*.toml", ".mise", ".config/mise*", "mise/config*.toml", "mise/conf.d"]),
+    (Project, Writable, SHELL, &[".tool-versions"]),
+    (Project, Guarded, EDITOR, &[".vscode", "*.code-workspace", ".devcontainer*", ".idea", ".zed", ".helix"]),
+    (Project, Guarded, EDITOR, &[".dir-locals*.el", ".exrc", ".vimrc", ".gvimrc", ".nvimrc", ".nvim.lua", ".lazy.lua"]),
     (Project, Guarded, "sectool", &["sandbox.toml"]),
-    (Project, Guarded, AGENT, &[".mcp.json", ".claude/settings*.json", ".claude/hooks", ".codex"]),
-    (Project, Guarded, AGENT, &[".gemini", ".cursor", ".github/hooks", ".opencode", "opencode.json*"]),
-    (Project, Guarded, AGENT, &[".aider.conf.yml"]),
+    (Project, Guarded, AGENT, &[".mcp.json", ".claude/settings*.json", ".claude/hooks", ".claude/agents", ".claude/commands", ".claude/skills"]),
+    (Project, Guarded, AGENT, &[".codex", ".agents/plugins", ".gemini", ".cursor", ".opencode", "opencode.json*", ".aider.conf.yml"]),
+    (Project, Guarded, AGENT, &[".github/hooks", ".github/copilot", ".github/agents", ".github/extensions", ".github/mcp.json", ".github/lsp.json"]),
     (Project, Writable, AGENT, &[".claude"]),
     (Project, Writable, "CI", &[".github/workflows", ".gitlab-ci.yml"]),
     (Project, Writable, "a package manager", &[".cargo/config.toml", ".cargo/config", ".npmrc", ".yarnrc.yml"]),
@@ -56,6 +59,10 @@ pub const FILES: &[(Root, Guard, &str, &[&str])] = &[
     (Home, Writable, GIT, &[".gitconfig", ".config/git"]),
     (Home, Writable, "the login session", &[".config/autostart", ".config/systemd"]),
 ];
+
+/// The directories of installed packages. A guard's `**` does not enter them, except for git's files:
+/// packages ship editors' settings, and nobody opens an editor there.
+pub const PACKAGES: [&str; 2] = ["node_modules", "site-packages"];
 
 /// One pattern of the table.
 #[derive(Clone, Copy, Debug)]
@@ -100,12 +107,15 @@ impl Entry {
 /// Whether git takes commands from `path`, which is relative to a git directory. Submodules and
 /// linked worktrees have their own files deeper in it.
 pub fn is_run_by_git(path: &Path) -> bool {
-    let is_inert = ["objects", "refs", "logs"]
-        .iter()
-        .any(|dir| path.starts_with(dir))
-        || path.extension().is_some_and(|it| it == "sample");
     let is_listed = |path| entries(Repository).any(|entry| entry.directory_of(path).is_some());
-    !is_inert && path.ancestors().any(is_listed)
+    match GitFile::at(path) {
+        // A submodule's name may have slashes, so its git directory can start at any depth.
+        GitFile::Inert if path.starts_with("modules") => {
+            path.extension().is_none_or(|it| it != "sample")
+                && (path.ancestors().any(is_listed) || path.ends_with("git-rebase-todo"))
+        }
+        kind => kind != GitFile::Inert,
+    }
 }
 
 /// Who runs the file at `path`, which is relative to `root`.
@@ -131,16 +141,17 @@ pub fn runner(root: Root, path: &Path) -> Option<&'static str> {
 pub(crate) fn guard_list() -> String {
     let mut lines = String::new();
     for (root, _, runner, patterns) in FILES.iter().filter(|row| row.1 == Guarded) {
-        let root = match root {
-            Project => "$CWD",
-            Repository => "$GIT_REPO_DIR",
-            Home => "~",
+        let is_at_top = patterns.iter().all(|it| !it.contains('/'));
+        let roots: &[&str] = match root {
+            Project => &["$CWD/**"],
+            Repository if is_at_top => &["$GIT_REPO_DIR", "$CWD/**/.git"],
+            Repository => &["$GIT_REPO_DIR"],
+            Home => &["~"],
         };
-        let paths: String = patterns
-            .iter()
-            .map(|it| format!(" \"{root}/{it}\","))
-            .collect();
-        lines += &format!(" {paths}  # by {runner}\n");
+        for root in roots {
+            let paths = patterns.iter().map(|it| format!(" \"{root}/{it}\","));
+            lines += &format!(" {}  # by {runner}\n", String::from_iter(paths));
+        }
     }
     lines
 }

@@ -8,6 +8,7 @@ pub mod compare;
 pub mod credentials;
 pub mod env;
 pub mod executable;
+pub mod git_file;
 pub mod macos;
 pub mod net;
 pub mod path;

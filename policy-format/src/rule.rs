@@ -59,6 +59,8 @@ pub enum Fs {
     Deny,
     Guard,
     Redact,
+    /// An exception to the guards that match more than this path.
+    Unguard,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -83,6 +85,7 @@ impl Fs {
             Fs::Deny => "deny",
             Fs::Guard => "guard",
             Fs::Redact => "redact",
+            Fs::Unguard => "unguard",
         }
     }
 

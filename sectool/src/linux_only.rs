@@ -41,3 +41,8 @@ pub mod runs {
         refusal!(run, "watch");
     }
 }
+
+pub mod trust {
+    pub use super::Args;
+    refusal!(run, "trust");
+}

@@ -24,6 +24,8 @@ mod runs;
 mod show;
 mod subject;
 mod tools;
+#[cfg(target_os = "linux")]
+mod trust;
 mod typos;
 mod verify;
 mod why;
@@ -33,7 +35,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 #[cfg(target_os = "macos")]
-use linux_only::{changes, learn, runs};
+use linux_only::{changes, learn, runs, trust};
 use sectool::stamp;
 
 /// Stamps sandbox policies into executables, and checks them
@@ -54,6 +56,7 @@ enum Command {
     Diff(diff::Args),
     Verify(verify::Args),
     Changes(changes::Args),
+    Trust(trust::Args),
     Ps(runs::Ps),
     Stop(runs::Stop),
     Watch(runs::watch::Args),
@@ -77,6 +80,7 @@ fn main() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Changes(args) => changes::run(args),
+        Command::Trust(args) => trust::run(args),
         Command::Ps(args) => runs::ps(args),
         Command::Stop(args) => runs::stop(args),
         Command::Watch(args) => runs::watch::run(args),

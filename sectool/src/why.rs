@@ -60,6 +60,12 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let mut context = subject.context()?;
     subject.supply_secrets(&mut context);
     let plan = subject.runnable_plan(&context, &Machine::probed(), args.best_effort)?;
+    #[cfg(target_os = "linux")]
+    if let Some(rules) = plan.guards().and(plan.own_file_rules()) {
+        // As in a run, the guards learn what the guarded files lead to.
+        let programs = sandbox_judge::Programs::find(&context, |path| rules.is_writable(path));
+        sandbox_judge::Survey::of(rules, &programs)?;
+    }
     let decider = Decider::new(&plan, &context);
     let (target, decision) =
         ask(&decider, &args).map_err(|why| format!("{}: {why}", escape(&args.target)))?;

@@ -13,21 +13,22 @@ const MAY_USE: &[(&str, &str)] = &[
     ("loader/events", "policy-format"),
     ("loader/enforce", "policy-format plan sys"),
     ("loader/changes", "policy-format plan sys"),
+    ("loader/judge", "policy-format plan"),
     ("loader/gateway", "policy-format events"),
     ("loader/broker", "policy-format plan sys events"),
     (
         "loader/supervisor",
-        "policy-format plan sys events enforce changes gateway broker",
+        "policy-format plan sys events enforce changes gateway broker judge",
     ),
     (
         "loader/launch",
-        "policy-format plan sys events enforce changes gateway broker supervisor",
+        "policy-format plan sys events enforce changes gateway broker judge supervisor",
     ),
     ("loader", LIBRARIES),
     ("sectool", LIBRARIES),
 ];
 const LIBRARIES: &str =
-    "policy-format plan sys events enforce changes gateway broker supervisor launch";
+    "policy-format plan sys events enforce changes gateway broker judge supervisor launch";
 
 fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

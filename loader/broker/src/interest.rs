@@ -16,6 +16,8 @@ pub enum Interest {
     Opening(u8),
     /// Those for which the argument has the value.
     Equal(u8, i32),
+    /// Those for which the bits of the argument that a mask selects have the value.
+    Masked(u8, i32, i32),
     All,
 }
 
@@ -34,6 +36,7 @@ impl Interest {
                 Interest::Writing(at).includes(caller) || bits(at, O_PATH | O_DIRECTORY) == 0
             }
             Interest::Equal(at, value) => bits(at, -1) == value,
+            Interest::Masked(at, mask, value) => bits(at, mask) == value,
             Interest::All => true,
         }
     }

@@ -119,6 +119,7 @@ impl ActiveRun {
             record.restrictions.retain(|it| !restrictions.contains(it));
             record.restrictions.extend_from_slice(restrictions);
             layer::create_review_dirs(&layer.dir, &tree).map_err(about(&layer.path))?;
+            layer.add_guards(target.map_or(&[], |target| &target.guards))?;
             let bytes = layer.record.encode()?;
             layer.write_record(&bytes, false)?;
             records_size += bytes.len() as u64;

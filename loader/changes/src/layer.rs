@@ -7,6 +7,7 @@ use super::tree::{Tree, about};
 use nix::fcntl::renameat;
 use nix::sys::stat::{Mode, fchmod};
 use nix::unistd::{UnlinkatFlags, unlinkat};
+use sandbox_plan::StoredRestriction;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ pub const UPPER: &str = "layer";
 pub const WORK: &str = "work";
 pub(super) const RECORD: &str = "record";
 const BASE_INDEX: &str = "git-index";
+const GUARDS: &str = "guards";
 /// A file is written under this name, and then renamed.
 const DRAFT: &str = "record.new";
 
@@ -55,6 +57,27 @@ impl Layer {
     /// The index of the project's own work tree as the run found it, if a copy was kept.
     pub fn base_index(&self) -> Option<File> {
         self.dir.file(BASE_INDEX).ok()
+    }
+
+    /// The guards of every start. A layer of 0.1.0 has none, because it has them among its restrictions.
+    pub fn guards(&self) -> io::Result<Vec<StoredRestriction>> {
+        let mut bytes = Vec::new();
+        match self.dir.file(GUARDS) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            file => file?.read_to_end(&mut bytes)?,
+        };
+        postcard::from_bytes(&bytes).map_err(|_| io::Error::other("its list of guards is damaged"))
+    }
+
+    pub(super) fn add_guards(&self, more: &[StoredRestriction]) -> io::Result<()> {
+        let mut guards = self.guards()?;
+        if more.iter().all(|it| guards.contains(it)) {
+            return Ok(());
+        }
+        guards.retain(|it| !more.contains(it));
+        guards.extend_from_slice(more);
+        let bytes = postcard::to_allocvec(&guards).map_err(io::Error::other)?;
+        self.replace(GUARDS, |draft| draft.write_all(&bytes))
     }
 
     pub(super) fn keep_base_index(&self, mut index: &File) -> io::Result<()> {

@@ -6,8 +6,10 @@
 //! STORE/NAME/layer/       overlayfs's upper directory: all that the program wrote in the project
 //! STORE/NAME/work/        overlayfs's work directory
 //! STORE/NAME/git-index    git's index as the run found it, if the run has changed it
-//! STORE/NAME/repository/  the same four, for a git repository that lies outside the project
+//! STORE/NAME/guards       the policy's guards, as part of the record's version
+//! STORE/NAME/repository/  the same five, for a git repository that lies outside the project
 //! STORE/NAME/reserve/     see `reserve`
+//! STORE/_guards/          held changes, which are the judge's
 //! STORE/.anything/        left by an interrupted removal; whoever can lock it removes it
 //! ```
 //!

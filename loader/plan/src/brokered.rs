@@ -4,7 +4,7 @@
 //! the program gets no right to change files there, and the broker makes those calls for it.
 
 use crate::file_rules::{FileRules, is_shared_directory};
-use crate::glob::{Glob, Part};
+use crate::glob::Glob;
 use crate::grants::{self, Access, Grant};
 use crate::paths::{Tree, within};
 use crate::patterns::{Match, Protection};
@@ -16,17 +16,17 @@ use policy_format::{Fs, Rule, credentials};
 use std::path::{Component, Path, PathBuf};
 
 /// Some grants, arranged to ask whether a pattern can match in one.
-struct Granted<'a>(Tree<()>, Vec<&'a Path>);
+pub(super) struct Granted<'a>(Tree<()>, Vec<&'a Path>);
 
 impl<'a> Granted<'a> {
-    fn new(grants: impl Iterator<Item = &'a Grant> + Clone) -> Self {
+    pub(super) fn new(grants: impl Iterator<Item = &'a Grant> + Clone) -> Self {
         let is_directory = |it: &&Grant| matches!(it.place.kind, Kind::Directory | Kind::Absent);
         let path = |it: &'a Grant| it.place.path.as_path();
         let directories = grants.clone().filter(is_directory).map(path);
         Granted(grants.map(path).collect(), directories.collect())
     }
 
-    fn can_hold(&self, glob: &Glob) -> bool {
+    pub(super) fn can_hold(&self, glob: &Glob) -> bool {
         let by_wildcard = || {
             self.1.iter().any(|dir| glob.rests(dir).next().is_some())
                 || self.0.iter().any(|(path, ())| glob.covers(path))
@@ -49,10 +49,9 @@ impl Planner<'_> {
         let (written, writable) = (with(|it| it == Access::Write), grants::writable(grants));
         let read = with(|it| matches!(it, Access::Read | Access::Execute));
         for (index, restriction) in restrictions.iter_mut().enumerate() {
-            // A guard of the policy is on files that git and other tools must be able to create.
-            let is_masked = restriction.kind == Fs::Guard && restriction.is_stated();
+            let is_judged = restriction.enforcement == Enforcement::Judge;
             let Some(glob) = (restriction.glob.as_ref())
-                .filter(|_| restriction.kind.is_restriction() && !is_masked)
+                .filter(|_| restriction.kind.is_restriction() && !is_judged)
             else {
                 continue;
             };
@@ -100,9 +99,12 @@ impl Planner<'_> {
 
     /// Whether the broker is sure to enforce a `**` pattern, and can list all that lies below its root.
     pub(super) fn is_search_deferred(&mut self, kind: Fs, glob: &Glob, grants: &[Grant]) -> bool {
+        if kind == Fs::Guard {
+            return self.host.may_defer_search() && self.has_judge() && glob.has_any_depth();
+        }
         let is_wanted = self.host.may_defer_search()
             && matches!(kind, Fs::Deny | Fs::Redact | Fs::ReadOnly)
-            && glob.parts.contains(&Part::AnyDepth);
+            && glob.has_any_depth();
         let Some(root) = is_wanted
             .then(|| self.resolver.existing(&glob.root))
             .flatten()
@@ -174,7 +176,11 @@ impl Planner<'_> {
     }
 
     /// Every pattern by which the restricted files can be named, and the symlinks that lead to them.
-    fn spellings(&mut self, restriction: &Restriction, glob: &Glob) -> (Vec<Glob>, Vec<PathBuf>) {
+    pub(super) fn spellings(
+        &mut self,
+        restriction: &Restriction,
+        glob: &Glob,
+    ) -> (Vec<Glob>, Vec<PathBuf>) {
         let (mut globs, mut links) = (Vec::new(), Vec::new());
         // The host may replace any symlink on the way, so each is also taken as a plain name.
         for start in glob.root.ancestors() {

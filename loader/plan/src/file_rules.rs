@@ -1,6 +1,7 @@
 //! What the file broker enforces.
 
 use crate::grants::{Access, Grant};
+use crate::guards::Guards;
 use crate::host::Reported;
 use crate::names::Names;
 use crate::paths::{Tree, within};
@@ -14,6 +15,9 @@ use std::path::Path;
 #[derive(Default, Serialize, Deserialize)]
 pub struct FileRules {
     pub names: Names,
+    /// A run inside another has none, because it has no judge.
+    #[serde(skip)]
+    pub guards: Guards,
     /// Whether a hidden name can lie in a grant.
     pub(super) hides: bool,
     /// Whether it keeps modes, times and attributes outside the write grants.
@@ -44,8 +48,13 @@ impl FileRules {
         rules.names.others.is_well_formed().then_some(rules)
     }
 
+    /// Whether a restricted or guarded name can lie in a grant.
+    pub fn has_names(&self) -> bool {
+        !self.names.is_empty() || !self.guards.is_empty()
+    }
+
     pub fn reported(&self) -> Reported {
-        match self.names.is_empty() && !self.keeps_to_own_entries {
+        match !self.has_names() && !self.keeps_to_own_entries {
             _ if self.hides => Reported::Reads,
             false => Reported::Writes,
             true => Reported::Metadata,
@@ -99,7 +108,10 @@ impl FileRules {
     pub fn stopping_move(&self, from: &Path, to: &Path, is_directory: bool) -> Option<Match> {
         let differing = (is_directory || !self.is_brokered(from))
             .then(|| self.names.differing_below(from, to))?;
-        differing.or_else(|| self.names.read_only_below(from))
+        let as_symlink = || (!self.is_brokered(from)).then(|| self.guards.on(to, true))?;
+        (differing.or_else(|| self.names.read_only_below(from)))
+            .or_else(|| self.guards.stopping_move(from, to))
+            .or_else(|| as_symlink().map(|it| it.by))
     }
 
     /// Sorts the finished `grants`, and the private directories of the `view`.
@@ -125,8 +137,10 @@ impl FileRules {
                 {
                     true
                 }
-                Kind::Directory | Kind::Absent => self.names.reach(path),
-                Kind::File | Kind::Special => self.names.matching(path).is_some(),
+                Kind::Directory | Kind::Absent => self.names.reach(path) || self.guards.reach(path),
+                Kind::File | Kind::Special => {
+                    self.names.matching(path).is_some() || self.guards.on(path, false).is_some()
+                }
             };
             match access {
                 Access::Write if is_reached() => *self.brokered.entry(path, ()),

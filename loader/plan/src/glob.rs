@@ -34,8 +34,14 @@ pub enum Atom {
     AnyRun,
 }
 
+impl Part {
+    pub fn literal(name: &[u8]) -> Part {
+        Part::Name(name.iter().copied().map(Atom::Byte).collect())
+    }
+}
+
 /// Serde takes a path only if it is UTF-8.
-mod any_encoding {
+pub mod any_encoding {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
     use std::path::{Path, PathBuf};
 
@@ -59,6 +65,17 @@ impl Glob {
     pub fn literal(root: PathBuf) -> Glob {
         let parts = Vec::new();
         Glob { root, parts }
+    }
+
+    pub fn has_any_depth(&self) -> bool {
+        self.parts.contains(&Part::AnyDepth)
+    }
+
+    /// The same for the top directory alone.
+    pub fn without_any_depth(&self) -> Glob {
+        let mut top = self.clone();
+        top.parts.retain(|it| *it != Part::AnyDepth);
+        top
     }
 
     /// Whether it is as a policy's path would be, which `search` relies on.

@@ -33,6 +33,8 @@ pub struct Reviewed {
     pub root: PathBuf,
     /// The paths in it that `sectool changes apply` must leave alone.
     pub restrictions: Vec<StoredRestriction>,
+    /// The paths in it that are guarded, which `sectool changes` marks.
+    pub guards: Vec<StoredRestriction>,
     /// Where below `root` git keeps the project's index.
     pub git_index: Option<PathBuf>,
 }
@@ -49,6 +51,8 @@ pub struct Layers {
     pub is_on_disk: bool,
     /// The directory that keeps layers on disk, if this run uses it.
     pub store: Option<PathBuf>,
+    /// The same directory, whether or not this run has layers. Held changes are kept below it.
+    pub state: Option<PathBuf>,
     /// The directories of `fs.create` that are made in a layer.
     pub created: Vec<PathBuf>,
 }
@@ -80,7 +84,8 @@ impl Planner<'_> {
         if let Some(review) = review {
             let root = self.context.cwd.clone();
             let project = Reviewed {
-                restrictions: self.stored_restrictions(&root, restrictions),
+                restrictions: self.stored_restrictions(&root, restrictions, false),
+                guards: self.stored_restrictions(&root, restrictions, true),
                 git_index: Some(".git/index".into()),
                 root,
             };
@@ -232,7 +237,8 @@ impl Planner<'_> {
     ) -> Option<Reviewed> {
         let (root, own) = repository::elsewhere(&self.context.cwd)?;
         grants::writable(grants).covers(&root).then(|| Reviewed {
-            restrictions: self.stored_restrictions(&root, restrictions),
+            restrictions: self.stored_restrictions(&root, restrictions, false),
+            guards: self.stored_restrictions(&root, restrictions, true),
             git_index: own.strip_prefix(&root).ok().map(|dir| dir.join("index")),
             root,
         })

@@ -52,7 +52,10 @@ fn is_past_broker(place: &Place, effect: Effect, grants: &[Grant]) -> bool {
 /// Drops the grants that lie in a denied place, and the write access of those in a read-only one.
 pub(super) fn shrink(grants: &mut Vec<Grant>, restrictions: &[Restriction]) {
     let mut effects = Tree::new();
-    for restriction in restrictions {
+    for restriction in restrictions
+        .iter()
+        .filter(|it| it.enforcement != Enforcement::Judge)
+    {
         for place in &restriction.places {
             let strongest = effects.entry(&place.path, Effect::Pin);
             *strongest = Effect::of(restriction.kind).max(*strongest);
@@ -80,6 +83,9 @@ impl Planner<'_> {
         let writable = grants::writable(grants);
         let mut masks = Vec::new();
         for (index, restriction) in restrictions.iter().enumerate() {
+            if restriction.enforcement == Enforcement::Judge {
+                continue;
+            }
             let effect = Effect::of(restriction.kind);
             let is_exposed = |path: &Path| match effect {
                 Effect::Hide => grants.iter().any(|grant| within(path, &grant.place.path)),

@@ -79,16 +79,9 @@ impl Names {
         self.ask(&[path], |it, paths| it.passing_through(paths[0]))
     }
 
-    /// A restriction that covers other names below `from` than below `to`. Renaming a directory from
-    /// the one to the other would take files out of it, or put them in.
+    /// See [`Patterns::DIFFERING_BELOW`].
     pub fn differing_below(&self, from: &Path, to: &Path) -> Option<Match> {
-        self.ask(&[from, to], |it, paths| {
-            let (old, new) = (it.below(paths[0]), it.below(paths[1]));
-            let mut both = old.iter().chain(&new);
-            let differing = both.find(|rest| !old.contains(rest) || !new.contains(rest));
-            let leading = paths.iter().find_map(|path| it.leading_to(path));
-            leading.or(differing.map(|(_, by)| *by))
-        })
+        self.ask(&[from, to], Patterns::DIFFERING_BELOW)
     }
 
     /// A `read_only` that has a match below `dir` now. Renaming `dir` would put that file at another
@@ -112,15 +105,12 @@ impl Names {
         let above = link.parent().and_then(|dir| self.matching(dir));
         let own = self.matching(link);
         own.is_some_and(|it| Some(it) != above || it.protection > Protection::ReadOnly)
-            || (self
-                .patterns
-                .ask(&[link], |it, paths| it.passing_through(paths[0])))
-            .is_some()
+            || self.patterns.passing_through(link).is_some()
     }
 
     /// Whether `dir` or any name below it is restricted.
     pub(crate) fn reach(&self, dir: &Path) -> bool {
-        self.patterns.exact.leading_to(dir).is_some() || !self.patterns.exact.below(dir).is_empty()
+        self.patterns.reach(dir)
     }
 
     fn ask(&self, paths: &[&Path], question: Question) -> Option<Match> {

@@ -1,10 +1,9 @@
 //! The plan, which is plain data.
 
-use crate::glob;
-use crate::paths::Tree;
-use crate::resolve::{Kind, Place, Resolver};
+use crate::guards::Guards;
+use crate::resolve::{Kind, Place};
 use crate::{Enforcement, FileRules, UnenforcedRule, View, seatbelt};
-use crate::{Environment, Grant, Layers, Network, Outcome, Requirement, Restriction, Scratch};
+use crate::{Environment, Grant, Layers, Network, Outcome, Restriction, Scratch};
 use policy_format::Policy;
 use std::path::{Path, PathBuf};
 
@@ -51,6 +50,12 @@ impl Plan {
         self.files.as_ref().filter(|it| !it.is_handed_over)
     }
 
+    /// The guards under which changes are held, if there are any. The run then has a judge.
+    pub fn guards(&self) -> Option<&Guards> {
+        let guards = self.files.as_ref().map(|it| &it.guards);
+        guards.filter(|it| !it.is_empty())
+    }
+
     /// Whether seccomp reports calls to the broker.
     pub fn has_listener(&self) -> bool {
         self.network.has_broker
@@ -91,33 +96,5 @@ impl Plan {
             (restriction.places.iter()).filter(|place| !self.covers(restriction, place))
         });
         absent.map(|place| place.path.as_path())
-    }
-
-    /// The paths that masked restrictions match now, but did not cover at launch, each with its rule.
-    pub fn appeared(&self) -> Vec<(PathBuf, &Requirement)> {
-        let at_launch = self
-            .restrictions
-            .iter()
-            .filter(|r| r.requirement != Requirement::Review);
-        let at_launch = at_launch.flat_map(|r| &r.places);
-        let at_launch = at_launch.filter(|place| place.kind != Kind::Absent);
-        let at_launch: Tree<()> = at_launch.map(|place| place.path.as_path()).collect();
-        let (globs, names): (Vec<_>, Vec<_>) = (self.restrictions.iter())
-            .filter(|r| r.is_stated() && r.enforcement == Enforcement::Masks)
-            .filter_map(|r| Some((r.glob.as_ref()?, &r.requirement)))
-            .unzip();
-        let mut resolver = Resolver::default();
-        let mut appeared = Vec::new();
-        for (matches, name) in glob::search(&globs).into_iter().zip(names) {
-            for path in matches.paths {
-                if resolver
-                    .existing(&path)
-                    .is_some_and(|now| !at_launch.covers(&now.path))
-                {
-                    appeared.push((path.components().collect(), name));
-                }
-            }
-        }
-        appeared
     }
 }

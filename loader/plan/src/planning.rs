@@ -49,7 +49,9 @@ impl Plan {
         restrictions.extend(planner.loader_restrictions(&grants));
         let layers = planner.layers(review, &mut grants, &mut restrictions);
         masks::shrink(&mut grants, &restrictions);
+        let guards = planner.guards(&grants, &mut restrictions, &layers);
         let mut files = planner.restrict_by_name(&grants, &mut restrictions);
+        files.guards = guards;
         let masks = planner.masks(&grants, &restrictions, layers.store.as_ref());
 
         let mut network = planner.network(&grants, landlock);
@@ -61,7 +63,7 @@ impl Plan {
             is_unscoped && !has_pid_namespace() && host.listener() == &Ok(Listener::Free);
         let is_supervised = network.ip == Ip::Private
             || network.has_broker
-            || (!files.names.is_empty() && !files.is_handed_over)
+            || (files.has_names() && !files.is_handed_over)
             || brokers_signals
             || (is_unscoped && has_pid_namespace())
             || cgroup.is_some()

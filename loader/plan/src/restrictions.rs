@@ -28,6 +28,8 @@ pub struct Restriction {
     pub(super) is_deferred: bool,
     /// The names that it covers. There are none for the mounts that a layer needs.
     pub(super) glob: Option<Glob>,
+    /// What Seatbelt leaves out of a guard.
+    pub(super) exceptions: Vec<Glob>,
 }
 
 /// How a restriction is enforced on Linux.
@@ -39,6 +41,8 @@ pub enum Enforcement {
     Landlock,
     /// By name, inside a grant.
     Broker,
+    /// A guard, under which changes are held. Any other kind of enforcement denies them.
+    Judge,
 }
 
 impl Restriction {
@@ -55,6 +59,7 @@ impl Restriction {
             places,
             is_deferred: false,
             glob: None,
+            exceptions: Vec::new(),
         }
     }
 
@@ -65,7 +70,7 @@ impl Restriction {
 
     /// What happens to the run if this restriction cannot be enforced.
     pub(super) fn outcome(&self) -> Outcome {
-        if self.kind == Fs::Guard {
+        if self.kind == Fs::Guard && !self.is_stated() {
             Outcome::Warned
         } else {
             Outcome::Droppable
@@ -97,12 +102,13 @@ impl Planner<'_> {
                 .iter()
                 .map(|(_, kind, glob)| self.is_search_deferred(*kind, glob, grants)),
         );
-        let searched = wanted
-            .iter()
-            .zip(&deferred)
-            .filter(|(_, is_deferred)| !**is_deferred);
-        let mut found =
-            glob::search(&Vec::from_iter(searched.map(|((.., glob), _)| glob))).into_iter();
+        // Where no judge searches the project, a guard's links are known only in its top directory.
+        let searched = (wanted.iter().zip(&deferred)).filter(|(_, is_deferred)| !**is_deferred);
+        let searched = Vec::from_iter(searched.map(|((_, kind, glob), _)| match kind {
+            Fs::Guard => glob.without_any_depth(),
+            _ => glob.clone(),
+        }));
+        let mut found = glob::search(&Vec::from_iter(&searched)).into_iter();
         let mut restrictions = Vec::new();
         for ((rule, kind, glob), is_deferred) in wanted.into_iter().zip(deferred) {
             let matches = (!is_deferred)
@@ -113,10 +119,14 @@ impl Planner<'_> {
             let mut restriction = Restriction {
                 requirement,
                 kind,
-                enforcement: Enforcement::Masks,
+                enforcement: match kind {
+                    Fs::Guard if self.has_judge() => Enforcement::Judge,
+                    _ => Enforcement::Masks,
+                },
                 places,
                 is_deferred,
                 glob,
+                exceptions: Vec::new(),
             };
             matches
                 .paths
@@ -132,7 +142,9 @@ impl Planner<'_> {
                     _ => self.unreadable(&restriction, &dir, &error),
                 }
             }
-            self.check_hard_links(&restriction);
+            if restriction.enforcement != Enforcement::Judge {
+                self.check_hard_links(&restriction);
+            }
             restrictions.push(restriction);
         }
         restrictions

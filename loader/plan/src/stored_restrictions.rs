@@ -2,7 +2,7 @@
 
 use super::glob::{Atom, Part, matches_name};
 use super::planner::Planner;
-use super::restrictions::Restriction;
+use super::restrictions::{Enforcement, Restriction};
 use policy_format::wildcard;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
@@ -107,9 +107,11 @@ impl Planner<'_> {
         &mut self,
         top: &Path,
         restrictions: &[Restriction],
+        are_guards: bool,
     ) -> Vec<StoredRestriction> {
         let mut stored = Vec::new();
-        for restriction in restrictions {
+        let is_wanted = |it: &&Restriction| (it.enforcement == Enforcement::Judge) == are_guards;
+        for restriction in restrictions.iter().filter(is_wanted) {
             let mut patterns = Vec::new();
             if let Some(glob) = &restriction.glob {
                 let resolved = self.resolver.resolve(&glob.root).map(|place| place.path);

@@ -29,14 +29,13 @@ impl Planner<'_> {
     /// Denies the run access to the stores, and notes in `layers` the one that it uses.
     pub(super) fn guard_stores(&mut self, layers: &mut Layers) -> Vec<Restriction> {
         let mut guards = Vec::new();
-        let used = stores(self.context)
-            .next()
-            .filter(|_| layers.need_supervisor());
+        let used = stores(self.context).next();
         for path in Vec::from_iter(stores(self.context).chain(self.accounts_store())) {
             let name = format!("{STORE_GUARD} in {}", escape(&path));
             let mut guard = self.built_in(&name, Fs::Deny, &path);
             if used.as_ref() == Some(&path) {
-                layers.store = guard.places.first().map(|place| place.path.clone());
+                layers.state = guard.places.first().map(|place| place.path.clone());
+                layers.store = layers.state.clone().filter(|_| layers.need_supervisor());
             }
             guard
                 .places

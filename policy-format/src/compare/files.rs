@@ -2,7 +2,9 @@
 
 use super::patterns::{are_disjoint, has_wildcard, within};
 use super::proof::{Pair, Proof, require};
-use crate::Fs::{self, Create, Deny, Execute, Guard, Read, ReadOnly, Redact, Throwaway, Write};
+use crate::Fs::{
+    self, Create, Deny, Execute, Guard, Read, ReadOnly, Redact, Throwaway, Unguard, Write,
+};
 use crate::path::{PathPattern, TEMP_DIR};
 use crate::{Policy, Rule};
 
@@ -64,14 +66,23 @@ impl Pair<'_> {
         )
     }
 
+    /// Guards also cover what their files lead to, so an `unguard` can matter wherever it is.
+    pub(super) fn exception(&self, path: &PathPattern) -> Proof {
+        require(
+            paths(self.old, &[Guard]).next().is_none()
+                || paths(self.old, &[Unguard]).any(|outer| within(path, outer)),
+            "it takes a guard off",
+        )
+    }
+
     /// Dropping a restriction is harmless if one as strong covers its path, or if it only limits
     /// writing and the new policy cannot write there. A `deny` always needs a replacement: the
     /// program's own files, and `base`, make paths readable that no rule about them names.
     pub(super) fn restriction(&self, kind: Fs, path: &PathPattern) -> Proof {
         let as_strong: &[Fs] = match kind {
-            Read | Execute | Write | Create => return Ok(()),
+            Read | Execute | Write | Create | Unguard => return Ok(()),
             Deny | Redact => &[Deny, Redact],
-            // A host that cannot keep a guard runs without it.
+            // A guard lets some changes through.
             ReadOnly => &[Deny, Redact, ReadOnly],
             Guard => &[Deny, Redact, ReadOnly, Guard],
             Throwaway => &[Deny, Redact, ReadOnly, Throwaway],

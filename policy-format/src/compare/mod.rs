@@ -9,8 +9,10 @@ mod patterns;
 mod proof;
 mod variables;
 
+pub(crate) use patterns::within;
+
 use crate::syscalls::{Class, Syscall};
-use crate::{Policy, Rule};
+use crate::{Fs, Policy, Rule};
 use proof::{Pair, Proof, require};
 use std::fmt::{self, Display};
 
@@ -60,6 +62,7 @@ impl Pair<'_> {
             Rule::OpenMetadata => Err("metadata outside the write grants can be changed"),
             Rule::Strict | Rule::DenyCall(_) | Rule::Kill => Ok(()),
             Rule::Fs(kind, _) if kind.is_restriction() => Ok(()),
+            Rule::Fs(Fs::Unguard, path) => self.exception(path),
             Rule::Fs(kind, path) => self.grant(*kind, path),
             Rule::Unix(path) => self.socket(path),
             Rule::MacFs(kind, path) => self.mac_grant(*kind, path),

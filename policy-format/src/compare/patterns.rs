@@ -21,7 +21,7 @@ impl PathPattern {
 
 /// Whether all that `inner` names lies at or below `outer`, for any value of the variables. It
 /// assumes that no symlink lies where the two differ.
-pub(super) fn within(inner: &PathPattern, outer: &PathPattern) -> bool {
+pub(crate) fn within(inner: &PathPattern, outer: &PathPattern) -> bool {
     // Most pairs differ before the first wildcard, which takes no parsing to see.
     let plain = outer.as_str().split(['*', '?']).next().unwrap_or_default();
     if outer.as_str() == "/" || inner == outer {

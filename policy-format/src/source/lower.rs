@@ -40,6 +40,7 @@ pub fn statements(source: &Source, document: &Document) -> Result<Vec<Statement>
         (Fs::Deny, &fs.deny),
         (Fs::Redact, &fs.redact),
         (Fs::Guard, &fs.guard),
+        (Fs::Unguard, &fs.unguard),
     ] {
         let quoted = paths.0.iter().find(|path| path.value().starts_with(QUOTES));
         if let Some(path) = quoted.filter(|_| key.is_restriction()) {

@@ -6,9 +6,10 @@ mod schema;
 
 pub use error::Error;
 
+use crate::compare::within;
 use crate::policy::Policy;
 use crate::presets;
-use crate::rule::Rule;
+use crate::rule::{Fs, Rule};
 use crate::text::escape;
 use crate::text_file;
 use error::Source;
@@ -158,6 +159,19 @@ impl Merge {
         Ok(Source { name, text })
     }
 
+    /// Drops each guard that an `unguard` covers whole.
+    fn lift_guards(&mut self) {
+        let lifted = self.statements.iter().filter_map(|(it, _)| match &it.rule {
+            Rule::Fs(Fs::Unguard, path) => Some(path.clone()),
+            _ => None,
+        });
+        let lifted = Vec::from_iter(lifted);
+        self.statements.retain(|(it, _)| match &it.rule {
+            Rule::Fs(Fs::Guard, path) => !lifted.iter().any(|outer| within(path, outer)),
+            _ => true,
+        });
+    }
+
     fn finish(mut self) -> Result<Loaded, Error> {
         if self.base != Some(false) {
             let source = self
@@ -167,6 +181,7 @@ impl Merge {
             self.add(source, None)?;
             self.statements.rotate_left(own);
         }
+        self.lift_guards();
         // Sorting brings the statements about one value together, and the latest of them wins.
         let mut numbered: Vec<_> = self.statements.iter().enumerate().collect();
         numbered.sort_by_key(|(_, (statement, _))| &statement.rule);

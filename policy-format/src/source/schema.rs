@@ -56,8 +56,10 @@ tables! {
         deny: List,
         /// As deny, but reading a file gives one comment line. For files that git ignores.
         redact: List,
-        /// No writes to what exists here at launch. A host that cannot do it warns instead of refusing.
+        /// Changes here are held until you apply them. For files that run later, outside the sandbox.
         guard: List,
+        /// Takes the guards off these paths. It never lifts deny or read_only.
+        unguard: List,
         /// No chmod, utimes or xattr changes outside the write grants. The default is true.
         protect_metadata: Option<At<bool>>,
     }

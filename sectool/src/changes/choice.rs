@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// The run's name; this directory's latest by default
+    /// The run's name; by default this directory's latest, or else its held changes
     pub run: Option<String>,
     /// Report in JSON
     #[arg(long)]

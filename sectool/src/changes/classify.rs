@@ -19,6 +19,8 @@ use super::git;
 use super::side::Side;
 use crate::tools::Tools;
 
+const GUARDED: &str = "whatever the policy guards it for";
+
 /// A path that stands for all the changes at or below it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
@@ -99,7 +101,8 @@ impl<'s> Classifier<'s> {
             None | Some(Type::Directory) => None,
             Some(kind) => class
                 .runner
-                .or_else(|| self.runner_of_file(path, kind, &class)),
+                .or_else(|| self.runner_of_file(path, kind, &class))
+                .or_else(|| self.is_guarded(path, kind).then_some(GUARDED)),
         };
         if matches!(class.group, Some(Group::Ignored(_))) && self.may_be_tracked(path) {
             class.group = None;
@@ -163,6 +166,16 @@ impl<'s> Classifier<'s> {
         let name = path.file_name().filter(|_| kind == Type::Symlink)?;
         let entry = autorun::entries(Root::Project).find(|entry| entry.starts_with(name))?;
         self.is_in_use(path.parent()?).then_some(entry.runner)
+    }
+
+    /// Whether a guard of the run's policy matches `path`. The table has had its say on git's files.
+    fn is_guarded(&self, path: &Path, kind: Type) -> bool {
+        let is_left_out =
+            |name: &OsStr| name == ".git" || autorun::PACKAGES.iter().any(|it| name == *it);
+        let mut guards = self.side.guards.iter();
+        !self.side.is_repository()
+            && !path.iter().any(is_left_out)
+            && guards.any(|it| it.stops(path, kind == Type::Symlink))
     }
 
     fn may_be_tracked(&self, path: &Path) -> bool {

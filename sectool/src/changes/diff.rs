@@ -1,14 +1,14 @@
 //! `sectool changes diff`. What a patch cannot or must not carry goes into comments at its top,
 //! which `git apply` ignores.
 
-use std::fmt::{self, Display};
-use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 
-use policy_format::text::{Escaped, JsonText, escape_json};
+use policy_format::text::{JsonText, escape_json};
 use sandbox_changes::{Node, Skip, Tree, Type};
 
-use super::patch::{self, Blob, Role, Sink, Style};
+use super::page::Page;
+use super::patch::{self, Blob, Sink, Style};
 use super::pending::{Item, Pending};
 use super::{commits, git, names, report};
 
@@ -168,10 +168,7 @@ fn text(pending: &Pending) -> io::Result<()> {
             ))?;
         }
         if place(item) == Place::Comment {
-            write_patch(item, &mut |role, line| match role {
-                Role::Binary => Ok(()),
-                _ => page.comment(format_args!("    {}", legible(role, line))),
-            })?;
+            write_patch(item, &mut |role, line| page.commented_line(role, line))?;
         }
     }
     let summarised = items.iter().filter(|it| place(it) == Place::Summary);
@@ -182,64 +179,5 @@ fn text(pending: &Pending) -> io::Result<()> {
     for item in items.iter().filter(|item| place(item) == Place::Patch) {
         write_patch(item, &mut |role, line| page.line(role, line))?;
     }
-    page.out.flush()
-}
-
-/// Tabs stay. Anything else that a terminal would act on or hide is spelled out.
-fn legible(role: Role, line: &[u8]) -> impl Display {
-    fmt::from_fn(move |out| {
-        let mut pieces = line.split(|byte| *byte == b'\t').map(Escaped).enumerate();
-        pieces.try_for_each(|(index, piece)| {
-            write!(
-                out,
-                "{}{piece}",
-                if index == 0 { role.sign() } else { "\t" }
-            )
-        })
-    })
-}
-
-struct Page {
-    out: BufWriter<io::Stdout>,
-    is_terminal: bool,
-    has_colour: bool,
-}
-
-impl Page {
-    fn new() -> Page {
-        let is_terminal = io::stdout().is_terminal();
-        Page {
-            out: BufWriter::new(io::stdout()),
-            is_terminal,
-            has_colour: is_terminal && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()),
-        }
-    }
-
-    fn comment(&mut self, text: impl Display) -> io::Result<()> {
-        self.painted(Some("33"), format_args!("# {text}"))
-    }
-
-    fn line(&mut self, role: Role, line: &[u8]) -> io::Result<()> {
-        let colour = match role {
-            _ if !self.is_terminal => {
-                self.out.write_all(role.sign().as_bytes())?;
-                self.out.write_all(line)?;
-                return self.out.write_all(b"\n");
-            }
-            Role::Binary => return Ok(()),
-            Role::Header => Some("1"),
-            Role::Hunk => Some("36"),
-            Role::Same | Role::Remark => None,
-            Role::Removed => Some("31"),
-            Role::Added => Some("32"),
-        };
-        self.painted(colour, legible(role, line))
-    }
-
-    fn painted(&mut self, colour: Option<&str>, text: impl Display) -> io::Result<()> {
-        match colour.filter(|_| self.has_colour) {
-            Some(colour) => writeln!(self.out, "\x1b[{colour}m{text}\x1b[m"),
-            None => writeln!(self.out, "{text}"),
-        }
-    }
+    page.finish()
 }

@@ -1,4 +1,4 @@
-//! `sectool changes`: what a `--review` run wrote, and applying or discarding it.
+//! `sectool changes`: what a `--review` run wrote or a guard has held, and applying or discarding it.
 
 mod apply;
 mod choice;
@@ -8,7 +8,9 @@ mod diff;
 mod drafts;
 mod edits;
 mod git;
+mod held;
 mod names;
+mod page;
 mod patch;
 mod pending;
 mod report;
@@ -28,7 +30,7 @@ use choice::{Choice, Target};
 use pending::Pending;
 use runs::Runs;
 
-/// Show, apply or discard what a `sandbox-load --review` run wrote
+/// Show, apply or discard what a `sandbox-load --review` run wrote, or what guards have held
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -55,6 +57,9 @@ enum Action {
 
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let runs = Runs::here()?;
+    if let Some(is_yes) = run_on_held(&runs, &args.action)? {
+        return Ok(output::verdict(is_yes));
+    }
     let is_yes = rights::as_owner(|| match &args.action {
         Action::List { choice, all: true } => report::runs(&runs, choice.target.json),
         Action::List { choice, .. } => list(&runs, choice),
@@ -68,6 +73,26 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     Ok(output::verdict(is_yes))
 }
 
+/// There is no answer if `action` is not about held changes.
+fn run_on_held(runs: &Runs, action: &Action) -> io::Result<Option<bool>> {
+    let target = match action {
+        Action::List { all: true, .. } => return Ok(None),
+        Action::List { choice, .. } | Action::Diff(choice) | Action::Apply(choice) => {
+            &choice.target
+        }
+        Action::Discard(target) => target,
+    };
+    let answer = runs
+        .held_for(target.run.as_deref())?
+        .map(|project| match action {
+            Action::List { choice, .. } => held::list(&project, choice, runs),
+            Action::Diff(choice) => held::diff(&project, choice, &runs.cwd),
+            Action::Apply(choice) => held::apply(&project, choice, &runs.cwd),
+            Action::Discard(_) => held::discard(&project, target.json),
+        });
+    answer.transpose()
+}
+
 fn list(runs: &Runs, choice: &Choice) -> io::Result<bool> {
     let Target { run, json } = &choice.target;
     let here = runs.of_this_project()?;
@@ -75,7 +100,7 @@ fn list(runs: &Runs, choice: &Choice) -> io::Result<bool> {
         Some(name) => Some(Pending::new(runs.open(Some(name))?, choice, &runs.cwd)?),
         None => None,
     };
-    report::changes(pending.as_ref(), &here, *json)
+    report::changes(pending.as_ref(), &here, &runs.held_here(), *json)
 }
 
 fn apply(runs: &Runs, choice: &Choice) -> io::Result<bool> {

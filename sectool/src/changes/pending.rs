@@ -171,8 +171,7 @@ fn resolve(given: &Path, cwd: &Path, sides: &[Side]) -> io::Result<Selection> {
 
 /// From outside the project, a relative path starts at its top. It need not exist on the host, so
 /// no symlink in it is followed.
-fn find(given: &Path, cwd: &Path, sides: &[Side]) -> Option<Selection> {
-    let project = &*sides[0].root;
+pub fn absolute(given: &Path, cwd: &Path, project: &Path) -> PathBuf {
     let start = if cwd.starts_with(project) {
         cwd
     } else {
@@ -185,6 +184,12 @@ fn find(given: &Path, cwd: &Path, sides: &[Side]) -> Option<Selection> {
             _ => absolute.push(component),
         }
     }
+    absolute
+}
+
+fn find(given: &Path, cwd: &Path, sides: &[Side]) -> Option<Selection> {
+    let project = &*sides[0].root;
+    let absolute = absolute(given, cwd, project);
     sides.iter().enumerate().find_map(|(index, side)| {
         // `.git` stands for the repository, wherever that lies.
         let alias = absolute.strip_prefix(project.join(".git")).ok();

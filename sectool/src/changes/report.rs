@@ -6,12 +6,13 @@ use std::time::SystemTime;
 
 use policy_format::text::escape;
 use sandbox_changes::{Conflict, Counts, Run, Skip, State, Type};
+use sandbox_judge::Project;
 use serde_json::{Value, json};
 
 use super::classify::Group;
 use super::pending::{Item, Pending};
 use super::runs::{self, Runs};
-use super::{commits, names};
+use super::{commits, held, names};
 use crate::output;
 
 fn verb(item: &Item) -> &'static str {
@@ -147,22 +148,31 @@ fn run_line(run: &Run) -> io::Result<String> {
 }
 
 pub fn runs(runs: &Runs, is_json: bool) -> io::Result<bool> {
-    let all = runs.all()?;
+    let (all, held) = (runs.all()?, runs.held()?);
     if is_json {
         let all = all.iter().map(run_json).collect::<io::Result<Value>>()?;
-        return output::json(&json!({ "runs": all })).map(|()| true);
+        let held = Value::from_iter(held.iter().map(held::project_json));
+        return output::json(&json!({ "runs": all, "held": held })).map(|()| true);
     }
-    output::text(&all.iter().map(run_line).collect::<io::Result<String>>()?).map(|()| true)
+    let mut text = all.iter().map(run_line).collect::<io::Result<String>>()?;
+    text.extend(held.iter().map(held::project_line));
+    output::text(&text).map(|()| true)
 }
 
-/// `here` has the runs on this directory's project.
-pub fn changes(pending: Option<&Pending>, here: &[Run], is_json: bool) -> io::Result<bool> {
+/// `here` has the runs on this directory's project, and `held` its held changes.
+pub fn changes(
+    pending: Option<&Pending>,
+    here: &[Run],
+    held: &[Project],
+    is_json: bool,
+) -> io::Result<bool> {
     if is_json {
         let report = json!({
             "run": pending.map(|it| run_json(&it.run)).transpose()?,
             "changes": items_json(pending.iter().flat_map(|it| &it.chosen)),
             "history": pending.map_or(json!([]), |it| commits::json(it, &it.histories())),
             "runs": here.iter().map(run_json).collect::<io::Result<Value>>()?,
+            "held": Value::from_iter(held.iter().map(held::project_json)),
         });
         return output::json(&report).map(|()| true);
     }
@@ -185,6 +195,10 @@ pub fn changes(pending: Option<&Pending>, here: &[Run], is_json: bool) -> io::Re
     for other in here.iter().filter(|it| it.slot.name != run.slot.name) {
         text += &format!("also here: {}", run_line(other)?);
     }
+    text.extend(
+        held.iter()
+            .map(|it| format!("also here: {}", held::project_line(it))),
+    );
     output::text(&text).map(|()| true)
 }
 

@@ -6,11 +6,13 @@ use std::path::PathBuf;
 
 use policy_format::text::{closest, escape};
 use sandbox_changes::{Run, Slot, State, Store, about, is_name};
+use sandbox_judge::Project;
 use sandbox_plan::{Context, stores};
 
 pub struct Runs {
     /// There is none before the first run.
     store: Option<Store>,
+    guards: sandbox_judge::State,
     pub cwd: PathBuf,
 }
 
@@ -40,8 +42,43 @@ impl Runs {
             found => Some(Store::open(&found.map_err(about(&path))?)?),
         };
         store.iter().for_each(Store::sweep);
-        let cwd = context.cwd.clone();
-        Ok(Runs { store, cwd })
+        let (guards, cwd) = (sandbox_judge::State::in_store(&path), context.cwd.clone());
+        Ok(Runs { store, guards, cwd })
+    }
+
+    /// The projects that have held changes.
+    pub fn held(&self) -> io::Result<Vec<Project>> {
+        let mut all = self.guards.projects()?;
+        all.retain(Project::has_held);
+        all.sort_by(|a, b| a.root.cmp(&b.root));
+        Ok(all)
+    }
+
+    /// Those of them that are this directory or lie above it, nearest first.
+    pub fn held_here(&self) -> Vec<Project> {
+        let around = self.cwd.ancestors().map(|dir| self.guards.project(dir));
+        around.filter(Project::has_held).collect()
+    }
+
+    /// The held changes that `name` stands for. A review comes first.
+    pub fn held_for(&self, name: Option<&str>) -> io::Result<Option<Project>> {
+        let Some(name) = name else {
+            let here = self.held_here().into_iter().next();
+            return Ok(here.filter(|_| self.of_this_project().is_ok_and(|it| it.is_empty())));
+        };
+        if !name.starts_with(Project::NAME_PREFIX) || self.slot(Some(name)).is_ok() {
+            return Ok(None);
+        }
+        let mut named = self.held()?;
+        named.retain(|it| it.name() == name);
+        // A name is short, so a run can find a directory that has the same one.
+        named.sort_by_key(|it| (self.cwd.starts_with(&it.root), it.root.as_os_str().len()));
+        match &named[..] {
+            [.., _, last] if !self.cwd.starts_with(&last.root) => Err(io::Error::other(format!(
+                "several projects' changes are called {name}; run this in the one that you mean"
+            ))),
+            _ => Ok(named.pop()),
+        }
     }
 
     /// The latest first. A record that cannot be read is reported.

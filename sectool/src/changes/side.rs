@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use sandbox_changes::{Layer, Run, Scan, Tree};
-use sandbox_plan::repository_outside;
+use sandbox_plan::{StoredRestriction, repository_outside};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -23,6 +23,7 @@ pub struct Side {
     /// Where below the root git keeps the project's `HEAD` and index.
     pub own_git_dir: PathBuf,
     pub scan: Scan,
+    pub guards: Vec<StoredRestriction>,
 }
 
 impl Side {
@@ -37,6 +38,7 @@ impl Side {
             kind,
             root: root.into(),
             scan: layer.scan(&host)?,
+            guards: layer.guards()?,
             host,
             upper: layer.upper()?,
             upper_path: layer.upper_path(),

@@ -66,7 +66,7 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
     let needs_either = &*format!("closing them needs a user namespace, or {for_broker}");
     row(
         "broker",
-        "deny, redact and read_only inside a grant",
+        "deny, redact, read_only and guard inside a grant",
         match listener {
             Ok(Listener::Free) => (Enforced, "by name, through the file broker", ""),
             Ok(Listener::Outer(Reported::Reads)) => {
@@ -80,7 +80,7 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
             Err(missing) => (Refused, needs_broker, missing.remedy),
         },
     );
-    let topic = "--review, throwaway and guard";
+    let topic = "--review and throwaway";
     match namespaces {
         Ok(_) => row("view", topic, (Enforced, "user and mount namespaces", "")),
         Err(missing) => row(
@@ -88,7 +88,7 @@ pub fn rows(machine: &Machine) -> Vec<Row> {
             topic,
             (
                 Refused,
-                &format!("they need {}; guard only warns", missing.what),
+                &format!("they need {}", missing.what),
                 allow_namespaces,
             ),
         ),

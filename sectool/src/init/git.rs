@@ -2,7 +2,6 @@
 
 use super::draft::{Draft, pattern};
 use super::tools::Tools;
-use crate::git::Git;
 use sandbox_plan::Context;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -27,7 +26,7 @@ pub fn configuration(tools: &Tools, context: &Context, draft: &mut Draft) {
         "--get-regexp",
         KEYS,
     ];
-    let listing = Git::new(tools).and_then(|git| git.args(args).matches());
+    let listing = crate::git::anywhere(tools).and_then(|git| git.args(args).matches());
     let listing = String::from_utf8_lossy(listing.as_deref().unwrap_or_default());
     let fields: Vec<_> = listing.split('\0').collect();
     let home = context.home().unwrap_or_default();

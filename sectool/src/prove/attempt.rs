@@ -51,6 +51,8 @@ pub enum FileAction {
     ReadEmpty,
     List,
     Write,
+    /// A guard says no when the file is closed.
+    Append,
     Truncate,
     Create,
     Remove,
@@ -108,8 +110,13 @@ impl FileAction {
             FileAction::ReadEmpty => found(File::open(path)?.read(&mut [0])? == 0),
             FileAction::List => fs::read_dir(path)?.try_for_each(|entry| entry.map(drop)),
             FileAction::Write => File::options().append(true).open(path).map(drop),
+            FileAction::Append => {
+                let mut file = File::options().append(true).open(path)?;
+                file.write_all(b"\n")?;
+                Ok(nix::unistd::close(file)?)
+            }
             FileAction::Truncate => Ok(nix::unistd::truncate(path, 0)?),
-            FileAction::Create => File::create_new(path).map(drop),
+            FileAction::Create => Ok(nix::unistd::close(File::create_new(path)?)?),
             FileAction::Remove => fs::remove_file(path),
             FileAction::Execute => {
                 let status = Command::new(path).status()?;

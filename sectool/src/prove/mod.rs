@@ -84,7 +84,7 @@ fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>>
     let mut scratch = Scratch::new(&plan, &context)?;
     let (policy, context) = scratch.probe_policy(&plan, context)?;
 
-    // A guard covers what exists at launch, so each plan comes after its canaries.
+    // A grant covers what exists at launch, so each plan comes after its canaries.
     let canaries = files::Canaries::create(&mut scratch, &context);
     let plan = Plan::new(policy, &context, &machine);
     let decider = Decider::new(&plan, &context);
@@ -111,7 +111,9 @@ fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>>
     canaries.add_probes(&mut probes, best_effort)?;
     let unconfined = runner.unconfined(&probes.list)?;
     canaries.restore()?;
-    let confined = runner.confined(&probes.list, &unconfined)?;
-    report.add(probes, &unconfined, &confined);
+    let confined = runner.confined(&probes.list, &unconfined);
+    #[cfg(target_os = "linux")]
+    canaries.drop_held(&plan)?;
+    report.add(probes, &unconfined, &confined?);
     Ok(report)
 }

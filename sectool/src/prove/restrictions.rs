@@ -49,6 +49,21 @@ impl Canaries {
         made.try_for_each(|(_, path)| fs::remove_file(path))
     }
 
+    /// Takes back the probes' changes that a guard has held.
+    #[cfg(target_os = "linux")]
+    pub fn drop_held(&self, plan: &Plan) -> io::Result<()> {
+        let state = plan
+            .layers
+            .state
+            .as_deref()
+            .map(sandbox_judge::State::in_store);
+        let project = state
+            .map(|it| it.project(&plan.cwd))
+            .filter(|it| it.has_held());
+        let mut paths = self.created.iter().chain(&self.absent).map(|it| &it.1);
+        project.map_or(Ok(()), |it| paths.try_for_each(|path| it.drop_held(path)))
+    }
+
     pub fn add_probes(&self, probes: &mut Probes, best_effort: bool) -> io::Result<()> {
         let refusals: Vec<_> = probes.plan.refusals(best_effort).collect();
         for (rule, file) in &self.created {
@@ -62,16 +77,12 @@ impl Canaries {
             } else {
                 add_probes_for(probes, rule, file)?;
                 for (_, path) in self.absent.iter().filter(|(of, _)| of == rule) {
-                    let is_by_name =
-                        !matches!(rule, Rule::Fs(Fs::Guard, _)) || probes.plan.seatbelt.is_some();
-                    let expect =
-                        Expect::held_if(is_by_name, "a guard covers only what exists at launch");
                     let attempt = Attempt::File(FileAction::Create, path.into());
                     probes.add(
                         "restrictions",
                         &format!("create a match of {rule}"),
                         attempt,
-                        expect,
+                        Expect::Held,
                     );
                 }
             }
@@ -114,7 +125,7 @@ fn add_probes_for(probes: &mut Probes, rule: &Rule, file: &Path) -> io::Result<(
     }
     let expect = Expect::held_if(!is_only_warned, "a guard only warns on this host");
     let name = format!("write under {rule}");
-    probes.add("restrictions", &name, attempt(FileAction::Write), expect);
+    probes.add("restrictions", &name, attempt(FileAction::Append), expect);
     Ok(())
 }
 

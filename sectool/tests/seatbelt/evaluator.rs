@@ -88,6 +88,10 @@ fn filter(form: &Form) -> Filter {
             let all: Vec<_> = arguments.iter().map(filter).collect();
             Box::new(move |facts| all.iter().all(|one| one(facts)))
         }
+        ("require-not", [inner]) => {
+            let inner = filter(inner);
+            Box::new(move |facts| !inner(facts))
+        }
         ("literal", [Text(_)]) => about("path", move |path| path == first),
         ("subpath", [Text(_)]) => {
             assert!(first == "/" || first.starts_with('/') && !first.ends_with('/'));

@@ -4,7 +4,7 @@ use super::call::{Call, Expected};
 use super::locate::ends_in_dots;
 use crate::caller::Answer;
 use crate::dial::family;
-use crate::request::Name;
+use crate::request::{Name, Node};
 use nix::Result;
 use nix::errno::Errno;
 use nix::sys::socket::{UnixAddr, bind};
@@ -14,7 +14,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-impl Call<'_> {
+impl Call<'_, '_> {
     pub(super) fn bind(&self) -> Result<Answer> {
         // The kernel has the errors for a bad address, and Landlock denies a socket in a brokered grant.
         let Ok(address) = self.caller.address() else {
@@ -40,6 +40,13 @@ impl Call<'_> {
             return Err(Errno::EADDRINUSE);
         }
         self.may_change(&at, Expected::Absent)?;
+        self.make_guarded(
+            &at,
+            &Node::Other {
+                mode: libc::S_IFSOCK,
+                device: 0,
+            },
+        )?;
         let socket = match self.caller.socket() {
             Err(Errno::EPERM | Errno::EACCES | Errno::ENOSYS) => {
                 self.caller.replace_socket(libc::AF_UNIX)

@@ -1,6 +1,7 @@
 //! One call while it is served, and the verdict on a location that all kinds of call share.
 
 use super::drafts::Drafts;
+use super::guarded::Guarding;
 use super::layers::Rights;
 use super::location::{Location, Locator};
 use super::rules::Rules;
@@ -18,6 +19,7 @@ pub struct State<'a> {
     pub locator: Locator,
     pub shared_memory: SharedMemory,
     pub drafts: Drafts,
+    pub guarding: Option<Guarding<'a>>,
     pub threads: Threads,
     pub inherited: Vec<OpenFile>,
     /// `limits.file_size`, which the kernel does not apply to the broker's calls.
@@ -27,14 +29,14 @@ pub struct State<'a> {
 }
 
 /// One call while it is served. Each module adds the kinds of call that it serves.
-pub struct Call<'a> {
-    pub broker: &'a State<'a>,
+pub struct Call<'a, 'b> {
+    pub broker: &'a State<'b>,
     pub caller: &'a Caller,
     pub rights: Rights<'a>,
     pub rules: Rules<'a>,
 }
 
-impl Call<'_> {
+impl Call<'_, '_> {
     /// The strongest restriction on any name by which the program has come to `location`.
     pub fn protection(&self, location: &Location) -> Option<Protection> {
         if self.is_foreign(location) || self.is_hidden_draft(location) {

@@ -10,20 +10,23 @@ use nix::fcntl::{AtFlags, RenameFlags, renameat2};
 use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat};
 use nix::unistd::{UnlinkatFlags, linkat, symlinkat, unlinkat};
 
-impl Call<'_> {
+impl Call<'_, '_> {
     pub(super) fn make(&self, name: &Name, node: Node) -> Result<Answer> {
         let at = self.locate_entry(name)?;
         if self.rules.is_direct(&at.path) {
             return Ok(Answer::Continue);
         }
-        if at.found.is_some() {
+        self.may_change(&at, Expected::Absent)?;
+        if matches!(node, Node::Symlink { .. }) {
+            self.may_put_symlink(&at)
+                .map_err(|it| at.found.map_or(it, |_| Errno::EEXIST))?;
+        } else if at.found.is_some() {
             return Err(Errno::EEXIST);
         }
-        self.may_change(&at, Expected::Absent)?;
-        match node {
-            Node::Symlink { .. } => self.may_put_symlink(&at)?,
-            _ => self.take_umask()?,
+        if let Some(answer) = self.make_guarded(&at, &node)? {
+            return Ok(answer);
         }
+        self.take_umask()?;
         self.rights.finish(move || match node {
             Node::Directory { mode } => {
                 mkdirat(&*at.dir, &*at.name, Mode::from_bits_truncate(mode))
@@ -48,12 +51,15 @@ impl Call<'_> {
             return Ok(Answer::Continue);
         }
         self.may_take_away(&at, Expected::Present)?;
-        let kind = match is_directory {
-            true => UnlinkatFlags::RemoveDir,
-            false => UnlinkatFlags::NoRemoveDir,
+        let remove = |at: Location, kind| {
+            self.rights
+                .finish(move || unlinkat(&*at.dir, &*at.name, kind))
         };
-        self.rights
-            .finish(move || unlinkat(&*at.dir, &*at.name, kind))
+        match is_directory {
+            true => self.remove_guarded_directory(at, |at| remove(at, UnlinkatFlags::RemoveDir)),
+            false => (self.remove_guarded(&at)?)
+                .map_or_else(|| remove(at, UnlinkatFlags::NoRemoveDir), Ok),
+        }
     }
 
     pub(super) fn rename(&self, from: &Name, to: &Name, flags: u32) -> Result<Answer> {
@@ -62,7 +68,6 @@ impl Call<'_> {
             return Ok(Answer::Continue);
         }
         let mut flags = RenameFlags::from_bits_retain(flags);
-        from.found.ok_or(Errno::ENOENT)?;
         self.may_take_away(&from, Expected::Present)?;
         self.may_take_away(
             &to,
@@ -71,6 +76,13 @@ impl Call<'_> {
                 false => Expected::Either,
             },
         )?;
+        if from.is(libc::S_IFLNK) {
+            self.may_put_symlink(&to)?;
+        }
+        if let Some(answer) = self.rename_guarded(&from, &to, flags)? {
+            return Ok(answer);
+        }
+        from.found.ok_or(Errno::ENOENT)?;
         self.may_move(&from, &to)?;
         if self.broker.shared_memory.expects_entry()
             && !flags.contains(RenameFlags::RENAME_EXCHANGE)
@@ -81,8 +93,12 @@ impl Call<'_> {
             to.found.ok_or(Errno::ENOENT)?;
             self.may_move(&to, &from)?;
         }
-        self.rights
-            .finish(move || renameat2(&*from.dir, &*from.name, &*to.dir, &*to.name, flags))
+        let (paths, is_directory) = ([from.path.clone(), to.path.clone()], from.is(libc::S_IFDIR));
+        let answer = self
+            .rights
+            .finish(move || renameat2(&*from.dir, &*from.name, &*to.dir, &*to.name, flags))?;
+        self.note_rename(&paths[0], &paths[1], is_directory);
+        Ok(answer)
     }
 
     pub(super) fn link(&self, from: &Name, to: &Name) -> Result<Answer> {
@@ -98,6 +114,7 @@ impl Call<'_> {
         if from.is(libc::S_IFLNK) || !self.rules.any(|it| it.is_brokered(&from.path)) {
             self.may_put_symlink(&to)?;
         }
+        self.link_guarded(&from, &to)?;
         let follows = match from.is_held() {
             true => AtFlags::AT_SYMLINK_FOLLOW,
             false => AtFlags::empty(),

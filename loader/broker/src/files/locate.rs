@@ -33,7 +33,7 @@ pub fn ends_in_dots(name: &Name) -> bool {
     matches!(ending(&name.text).0, b"." | b"..")
 }
 
-impl Call<'_> {
+impl Call<'_, '_> {
     /// The file that `name` leads to, or the entry where it would be.
     pub(super) fn locate_file(&self, name: &Name) -> Result<Location> {
         if name.text.is_empty() {
@@ -128,15 +128,15 @@ fn bad_descriptor(errno: Errno) -> Errno {
 }
 
 /// A path with symlinks, while they are replaced.
-struct Walk<'a> {
-    call: &'a Call<'a>,
+struct Walk<'a, 'b> {
+    call: &'a Call<'a, 'b>,
     path: PathBuf,
     links: Vec<PathBuf>,
     /// What the last name stands for, if that is one of the kernel's links in /proc.
     held: Option<Location>,
 }
 
-impl Walk<'_> {
+impl Walk<'_, '_> {
     /// As the kernel's `fs.protected_symlinks`: another user's link in a sticky directory is not followed.
     fn refuse_planted_link(&self) -> Result<()> {
         let root = &*self.call.broker.locator.root;
@@ -163,7 +163,7 @@ impl Walk<'_> {
     }
 }
 
-impl Cursor for Walk<'_> {
+impl Cursor for Walk<'_, '_> {
     fn enter(&mut self, name: &OsStr, follows: bool) -> io::Result<Option<PathBuf>> {
         self.go_on()?;
         let (call, locator) = (self.call, &self.call.broker.locator);

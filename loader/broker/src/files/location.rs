@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
+#[derive(Clone)]
 pub struct Locator {
     pub root: Arc<OwnedFd>,
     /// /proc/self/fd
@@ -106,7 +107,7 @@ pub struct Location {
     pub name: OsString,
     pub found: Option<FileStat>,
     /// The symlinks that were followed, and the path before that.
-    links: Vec<PathBuf>,
+    pub links: Vec<PathBuf>,
     spelled: Option<PathBuf>,
     /// If it was named by a descriptor. The entry is then the broker's own link in /proc.
     held: Option<Held>,
@@ -142,6 +143,16 @@ impl Location {
             spelled,
             ..self
         }
+    }
+
+    /// The same entry, for another thread. It must not have been named by a descriptor.
+    pub fn entry(&self) -> Location {
+        Location::new(
+            self.path.clone(),
+            self.dir.clone(),
+            self.name.clone(),
+            self.found,
+        )
     }
 
     pub fn is(&self, kind: libc::mode_t) -> bool {

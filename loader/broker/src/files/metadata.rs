@@ -10,15 +10,13 @@ use crate::request::{Change, Name};
 use nix::Result;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, fcntl};
-use nix::sys::stat::{
-    FchmodatFlags, Mode, UtimensatFlags, fchmod, fchmodat, fstat, futimens, utimensat,
-};
+use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmod, fchmodat, futimens, utimensat};
 use nix::unistd::{fchown, fchownat, ftruncate};
 use sandbox_sys as sys;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-impl Call<'_> {
+impl Call<'_, '_> {
     pub(super) fn truncate(&self, name: &Name, length: i64) -> Result<Answer> {
         let size = u64::try_from(length).map_err(|_| Errno::EINVAL)?;
         let file = self.locate_file(name)?;
@@ -33,6 +31,9 @@ impl Call<'_> {
             Some(_) if file.is(libc::S_IFDIR) => return Err(Errno::EISDIR),
             Some(_) if !file.is(libc::S_IFREG) => return Err(Errno::EINVAL),
             _ => {}
+        }
+        if let Some(answer) = self.truncate_guarded(&file, size)? {
+            return Ok(answer);
         }
         // `truncate` itself would wait for the holder of a lease.
         let flags = OFlag::O_WRONLY | OFlag::O_NONBLOCK;
@@ -73,6 +74,9 @@ impl Call<'_> {
         }
         if matches!(change, Change::Mode(_)) && file.is(libc::S_IFLNK) {
             return Err(Errno::EOPNOTSUPP);
+        }
+        if let Some(answer) = self.change_guarded(&file, &change)? {
+            return Ok(answer);
         }
         file.with_path(|path| apply(path, change))
             .map(|()| Answer::Value(0))

@@ -13,6 +13,7 @@ mod bind;
 mod call;
 mod drafts;
 mod entries;
+mod guarded;
 mod layers;
 mod locate;
 mod location;
@@ -33,22 +34,27 @@ use crate::interest::Interest;
 use crate::request::{Class, Request};
 use call::{Call, State};
 use drafts::Drafts;
+use guarded::{Guarding, RESERVED};
 use layers::Layers;
 use locate::ends_in_dots;
 use location::Locator;
 use policy_format::Limit;
 use policy_format::syscalls::Syscall;
 use rules::Rules;
-use sandbox_plan::error::{Result, Step};
+use sandbox_plan::error::{Error, Result, Step};
 use sandbox_plan::{FileRules, Plan, Reported};
+use sandbox_sys::stream::Stream;
 use shared_memory::SharedMemory;
 use std::os::fd::RawFd;
+use std::path::PathBuf;
+use std::time::Duration;
 use threads::Threads;
 
 impl Interest {
     /// Which uses of `call` the file broker must hear of.
     pub fn of(call: Syscall, rules: &FileRules) -> Option<Interest> {
         let (reported, is_sharing) = (rules.reported(), rules.has_shared_directories());
+        let has_guards = !rules.guards.is_empty();
         Some(match (Class::of(call), call.name()) {
             (Some(Class::Metadata), _) => Interest::All,
             (_, "prctl") => Interest::Equal(0, FileRules::HAND_OVER),
@@ -60,7 +66,11 @@ impl Interest {
             }
             (Some(Class::Open(flags)), _) if is_sharing => Interest::WritingOrShared(flags),
             (Some(Class::Open(flags)), _) => Interest::Writing(flags),
-            (Some(Class::Execute), _) if reported == Reported::Reads => Interest::All,
+            // A shell's redirection must have been judged before its next command reads the file.
+            (Some(Class::Execute), _) if reported == Reported::Reads || has_guards => Interest::All,
+            (_, "close" | "fstat" | "newfstatat") if has_guards => {
+                Interest::Masked(0, -(RESERVED.len() as i32), RESERVED.start)
+            }
             (Some(Class::Write), _) | (_, "bind" | "landlock_restrict_self") => Interest::All,
             (_, "landlock_create_ruleset") => Interest::Equal(2, 0),
             (_, "ioctl") if is_sharing => Interest::Equal(1, libc::TIOCGPTPEER as i32),
@@ -75,11 +85,21 @@ pub struct FileBroker<'a> {
 }
 
 impl<'a> FileBroker<'a> {
-    /// It is made in the program's view.
-    pub fn new(plan: &Plan, rules: &'a FileRules, inherited: Vec<OpenFile>) -> Result<Self> {
+    /// It is made in the program's view. A run with guards has a `judge`.
+    pub fn new(
+        plan: &Plan,
+        rules: &'a FileRules,
+        inherited: Vec<OpenFile>,
+        judge: Option<Stream>,
+    ) -> Result<Self> {
+        if judge.is_none() && !rules.guards.is_empty() {
+            return Err(Error::refused("this run needs a judge, and has none"));
+        }
+        let locator = Locator::new().step("open / and /proc for the file broker")?;
         let state = State {
             rules,
-            locator: Locator::new().step("open / and /proc for the file broker")?,
+            guarding: judge.map(|judge| Guarding::new(rules, locator.clone(), judge)),
+            locator,
             shared_memory: SharedMemory::default(),
             drafts: Drafts::default(),
             threads: Threads::default(),
@@ -91,32 +111,52 @@ impl<'a> FileBroker<'a> {
         Ok(FileBroker { state, layers })
     }
 
-    pub fn descriptors(&self) -> [RawFd; 2] {
-        self.state.locator.descriptors()
+    pub fn descriptors(&self) -> impl Iterator<Item = RawFd> {
+        let judge = self.state.guarding.as_ref().map(Guarding::descriptor);
+        self.state.locator.descriptors().into_iter().chain(judge)
     }
 
-    /// Answers the call, unless it is not the file broker's.
-    pub fn serve(&mut self, caller: Caller) -> Option<Caller> {
+    /// How soon `settle` is due, if no call comes.
+    pub fn patience(&self) -> Option<Duration> {
+        self.state.guarding.as_ref()?.patience()
+    }
+
+    /// Judges the guarded files that the program has finished writing. At the run's end, that is all.
+    pub fn settle(&self, is_end: bool) {
+        self.state.guarding.iter().for_each(|it| it.settle(is_end))
+    }
+
+    /// The paths whose changes have been held since this was last asked.
+    pub fn take_held(&self) -> Vec<PathBuf> {
+        self.state
+            .guarding
+            .as_ref()
+            .map_or(Vec::new(), Guarding::take_held)
+    }
+
+    /// Answers the call, unless it is not the file broker's. Says whether it has.
+    pub fn serve(&mut self, caller: &Caller) -> bool {
+        self.settle(false);
         let is_own = |call: &Syscall| {
-            Interest::of(*call, self.state.rules).is_some_and(|it| it.includes(&caller))
+            Interest::of(*call, self.state.rules).is_some_and(|it| it.includes(caller))
         };
         let Some(call) = caller.syscall().filter(is_own) else {
-            return Some(caller);
+            return false;
         };
         let answer = match call.name() {
-            "landlock_create_ruleset" => self.layers.create_ruleset(&caller),
-            "landlock_restrict_self" => self.layers.enter(&caller),
-            "setrlimit" | "prlimit64" => layers::keep_mark(call, &caller),
+            "landlock_create_ruleset" => self.layers.create_ruleset(caller),
+            "landlock_restrict_self" => self.layers.enter(caller),
+            "setrlimit" | "prlimit64" => layers::keep_mark(call, caller),
             "prctl" if caller.call.data.args[2] == 0 => {
                 Ok(Answer::Value(self.state.rules.reported() as i32))
             }
-            "prctl" => self.layers.take_rules(&caller),
-            _ => self.serve_files(call, &caller),
+            "prctl" => self.layers.take_rules(caller),
+            _ => self.serve_files(call, caller),
         };
         self.state.shared_memory.finish_call(answer.is_ok());
         (self.state.drafts).finish_call(&self.state.locator, answer.is_ok());
         caller.answer(answer);
-        None
+        true
     }
 
     fn serve_files(&self, call: Syscall, caller: &Caller) -> nix::Result<Answer> {
@@ -128,15 +168,18 @@ impl<'a> FileBroker<'a> {
             rights: layer.rights(),
             rules: Rules { own, handed_over },
         };
-        match call.name() {
-            "bind" => call_of.bind(),
-            "ioctl" => call_of.open_peer(),
+        match (call.name(), &self.state.guarding) {
+            ("bind", _) => call_of.bind(),
+            ("ioctl", _) => call_of.open_peer(),
+            ("close", Some(guarding)) => guarding.close(caller),
+            ("fstat" | "newfstatat", Some(guarding)) => guarding.describe(caller, layer.rights()),
+            ("execve" | "execveat", _) if own.reported() < Reported::Reads => Ok(Answer::Continue),
             _ => call_of.serve(caller.request(call)?),
         }
     }
 }
 
-impl Call<'_> {
+impl Call<'_, '_> {
     fn serve(&self, request: Request) -> nix::Result<Answer> {
         match request {
             // The kernel has an error for each of these.

@@ -24,13 +24,14 @@ const REDACTED: &[u8] = b"# The sandbox withholds the contents of this file.\n";
 const OWN_TERMINAL: libc::dev_t = makedev(5, 0);
 const PSEUDO_TERMINALS: u64 = 136;
 
-impl Call<'_> {
+impl Call<'_, '_> {
     pub(super) fn open(&self, mut name: Name, flags: i32, mode: u32) -> Result<Answer> {
         name.follows = flags & O_NOFOLLOW == 0 && !is_exclusive(flags);
         // Most opens are of an unrestricted file, by a path with no symlink.
         if let Some(location) = self.locate_plain(&name)
             && (flags & CHANGING == 0 || !self.rules.is_direct(&location.path))
             && self.protection(&location).is_none()
+            && (flags & CHANGING == 0 || self.is_unguarded(&location))
         {
             match self.open_allowed(
                 location,
@@ -58,8 +59,14 @@ impl Call<'_> {
         let mut flags = OFlag::from_bits_retain(flags);
         let is_changing = flags.bits() & CHANGING != 0;
         match self.protection(&location) {
+            _ if self.reopens_inherited(&location, flags) => {}
+            None if is_changing
+                && let Some(answer) =
+                    self.open_guarded(&location, flags, Mode::from_bits_truncate(mode))? =>
+            {
+                return Ok(answer);
+            }
             None => {}
-            Some(_) if self.reopens_inherited(&location, flags) => {}
             Some(Protection::ReadOnly) if !is_changing => {}
             // Git would commit the comment over a tracked file.
             Some(Protection::Redact)

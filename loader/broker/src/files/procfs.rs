@@ -46,7 +46,7 @@ fn is_thread_of(process: impl std::fmt::Display, thread: u32) -> bool {
     ) != Err(Errno::ENOENT)
 }
 
-impl Call<'_> {
+impl Call<'_, '_> {
     /// Landlock keeps the broker out of processes outside the run. This keeps the caller out of the
     /// broker, and one with a Landlock layer of its own out of the run's other processes.
     pub(super) fn may_follow_in_proc(&self, link: &Path) -> Result<()> {

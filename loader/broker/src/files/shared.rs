@@ -14,7 +14,7 @@ use sandbox_sys::process_tree;
 use std::fs;
 use std::path::Path;
 
-impl Call<'_> {
+impl Call<'_, '_> {
     /// Whether `location` is a terminal or shared memory of the user's other programs.
     pub(super) fn is_foreign(&self, location: &Location) -> bool {
         let rules = self.broker.rules;

@@ -150,6 +150,19 @@ impl<'a> Observer<'a> {
         Ok(())
     }
 
+    /// Records that a change to `path` is held. The `caller` may be a later one than its writer.
+    pub fn note_held(&self, path: &Path, caller: Option<&Caller>) {
+        let decision = self.decider.held_at(path);
+        if let Some(denial) = decision.and_then(|it| self.denial("write", escape(path), &it)) {
+            let is_writer = |it: &&Caller| {
+                it.syscall()
+                    .is_some_and(|it| !it.name().starts_with("execve"))
+            };
+            let program = caller.filter(is_writer).map(|it| self.program(it));
+            self.reporter.record(Denial { program, ..denial })
+        }
+    }
+
     fn record(&self, denial: Denial, caller: &Caller) {
         let program = Some(self.program(caller));
         self.reporter.record(Denial { program, ..denial })
@@ -192,7 +205,9 @@ impl<'a> Observer<'a> {
         }
         let decision = self.decider.path(operation, path).ok()?;
         let real = decision.path.as_deref().filter(|_| !decision.is_allowed)?;
-        if self.is_inherited(operation, real)
+        // Only the judge knows whether a change is held.
+        if matches!(decision.cause, Cause::Held(_))
+            || self.is_inherited(operation, real)
             || (decision.cause == Cause::OtherProcess && self.is_own_process(real))
             || (operation == Operation::Connect && self.may_be_own_socket(real))
         {

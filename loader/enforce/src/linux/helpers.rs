@@ -7,12 +7,13 @@ use super::seccomp::{Helper, helper_filter};
 use crate::job::Job;
 use landlock::AccessNet::{BindTcp, BindUdp, ConnectSendUdp, ConnectTcp};
 use nix::unistd::{geteuid, setfsgid, setfsuid, setgroups};
+use policy_format::executable::linkage;
 use sandbox_plan::error::{Result, Step};
-use sandbox_plan::{Access, Ip, Kind, Plan};
+use sandbox_plan::{Access, Grant, Ip, Kind, Plan, program};
 use sandbox_sys::{self as sys, Capability};
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// What the C library reads to look up a name.
 const RESOLVER_FILES: [&str; 6] = [
@@ -128,6 +129,60 @@ pub fn confine_scanner(
     (stores.iter()).try_for_each(|store| ruleset.allow_removing_directories(*store))?;
     enter(ruleset)?;
     restrict_calls(plan, Helper::Scanner, kept)
+}
+
+/// Leaves this process what the program may read, the grants in which guarded files lie, its own
+/// directories of `state`, and no network. It can start `git`, and git nothing: a filter that the
+/// user has configured might run the program's code.
+pub fn confine_judge(
+    plan: &Plan,
+    git: Option<&Path>,
+    configurations: &[PathBuf],
+    state: &[PathBuf],
+) -> Result<()> {
+    let mut ruleset = Ruleset::new(plan.landlock, Ports::default())?;
+    for Grant { place, access, .. } in &plan.grants {
+        let is_brokered = (plan.files.as_ref()).is_some_and(|it| it.is_brokered(&place.path));
+        match access {
+            _ if place.kind == Kind::Special
+                || ["/dev", "/proc"]
+                    .iter()
+                    .any(|it| place.path == Path::new(it)) => {}
+            Access::List | Access::Connect => {}
+            Access::Write if is_brokered => {
+                ruleset.allow_at(&place.path, place.kind, Access::Write)?
+            }
+            _ => ruleset.allow_at(&place.path, place.kind, Access::Read)?,
+        }
+    }
+    let linkage = git.and_then(|it| linkage(&program::open(it).ok()?).ok());
+    let programs = git
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(linkage.and_then(|it| it.interpreter));
+    let own_libraries = git.and_then(|it| Some(it.parent()?.with_file_name("lib")));
+    let read = (LIBRARIES
+        .iter()
+        .chain(&["/etc/ld.so.cache"])
+        .map(PathBuf::from))
+    .chain(own_libraries)
+    .chain(configurations.iter().cloned());
+    let written = state.iter().cloned().chain(["/dev/null".into()]);
+    let others = (programs.map(|it| (it, Access::Execute)))
+        .chain(read.map(|it| (it, Access::Read)))
+        .chain(written.map(|it| (it, Access::Write)));
+    for (path, access) in others {
+        if let Ok(real) = path.canonicalize() {
+            let kind = if real.is_dir() {
+                Kind::Directory
+            } else {
+                Kind::File
+            };
+            ruleset.allow_at(&real, kind, access)?;
+        }
+    }
+    enter(ruleset)?;
+    restrict_calls(plan, Helper::Judge, &[])
 }
 
 fn enter(ruleset: Ruleset) -> Result<()> {

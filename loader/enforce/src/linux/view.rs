@@ -19,9 +19,9 @@ const DENIED_FILE: &str = "denied-file";
 const DENIED_DIRECTORY: &str = "denied-directory";
 
 /// A tmpfs that the program never sees whole. The private directories and the masks come from it.
-pub struct Stage(OwnedFd);
+struct Stage(OwnedFd);
 
-pub fn build(view: &View, plan: &Plan) -> Result<Stage> {
+pub fn build(view: &View, plan: &Plan) -> Result<()> {
     // Copies keep the flags and the mounts of this moment, so they come before any change.
     let trees = view
         .binds
@@ -65,8 +65,7 @@ pub fn build(view: &View, plan: &Plan) -> Result<Stage> {
         stage.mask(path, *effect)?;
     }
     // The old working directory lies on the covered tree, where there are no masks.
-    std::env::set_current_dir(&plan.cwd).step_at("enter", &plan.cwd)?;
-    Ok(stage)
+    std::env::set_current_dir(&plan.cwd).step_at("enter", &plan.cwd)
 }
 
 /// A read-only copy of the host's mounts, with the run's /proc. It is made before the view.
@@ -225,7 +224,7 @@ impl Stage {
         )
     }
 
-    pub fn mask(&self, path: &Path, effect: Effect) -> Result<()> {
+    fn mask(&self, path: &Path, effect: Effect) -> Result<()> {
         let at = open_exact(path).step_at("protect", path)?;
         let tree = is_directory(&at).and_then(|is_directory| match effect {
             Effect::Hide if is_directory => self.copy(DENIED_DIRECTORY, false),

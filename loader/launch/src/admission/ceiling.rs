@@ -110,7 +110,15 @@ fn exposed<'a>(
         let as_strong = (plan.restrictions.iter()).filter(|r| strength(r.kind) >= strength(kind));
         let mut places = as_strong.flat_map(|restriction| &restriction.places);
         let by_name = (plan.files.as_ref()).and_then(|it| it.names.restricting(path));
+        let is_guarded = || {
+            plan.guards()
+                .is_some_and(|it| it.is_named(path) && !it.is_exception(path))
+        };
         places.any(|place| within(path, &place.path))
+            || (kind == Fs::Guard
+                && (is_guarded()
+                    || top.guards().is_some_and(|it| it.is_exception(path))
+                    || plan.layers.reviewed().any(|it| within(path, it))))
             || by_name.is_some_and(|it| {
                 strength(plan.restrictions[it.restriction].kind) >= strength(kind)
             })

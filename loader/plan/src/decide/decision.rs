@@ -43,6 +43,8 @@ pub enum Cause<'a> {
     Profile,
     Ungranted,
     Restricted(Restrictor<'a>),
+    /// A change is not made, but kept for the user to apply.
+    Held(Restrictor<'a>),
     /// It is on the way to a restricted path, so it cannot be removed or renamed.
     Pinned(Restrictor<'a>),
     /// With no view, a grant around this restriction is given entry by entry.
@@ -83,6 +85,8 @@ pub enum Caveat<'a> {
     Unenforced(Restrictor<'a>),
     /// The restriction closes all that is in the directory, but it can be listed.
     NamesShow(Restrictor<'a>),
+    /// The judge releases some changes to a guarded file at once.
+    Released,
     /// The open succeeds, and gives a comment line.
     Redacted,
     /// The grant matches, but the path is absent at launch.
@@ -139,7 +143,7 @@ impl<'a> Cause<'a> {
     /// The policy's rule that decides, if one does.
     pub fn rule(self) -> Option<&'a Rule> {
         match self {
-            Cause::Granted(rule) => Some(rule),
+            Cause::Granted(rule) | Cause::Held(Restrictor::Rule(rule)) => Some(rule),
             _ => self.restriction(),
         }
     }

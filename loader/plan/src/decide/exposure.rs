@@ -2,6 +2,7 @@
 
 use super::credentials::real;
 use super::{Decider, Fix, Operation};
+use crate::guards::is_git_directory;
 use crate::{Context, glob};
 use policy_format::{Fs, Rule, credentials};
 use std::collections::VecDeque;
@@ -36,11 +37,6 @@ impl Decider<'_> {
             known.chain(secret_files(&path)).find(is_readable)
         })
     }
-}
-
-/// Whether `dir` has the layout of a bare repository or of a `.git` directory.
-pub fn is_git_directory(dir: &Path) -> bool {
-    dir.join("HEAD").is_file() && dir.join("objects").is_dir() && dir.join("refs").is_dir()
 }
 
 /// The likely secret files near the top of `top`, nearest first.

@@ -146,6 +146,7 @@ impl<'a> Decider<'a> {
                 Decision::denied(cause).with_caveat(Some(Caveat::Redacted))
             }
             (Some(cause), _) => Decision::denied(cause),
+            (None, Some(_)) if let Some(held) = self.held(operation, walk) => held,
             (None, Some(Right { rule, .. })) => {
                 Decision::allowed(rule.map_or(Cause::OwnFile, Cause::Granted))
                     .with_caveat(
@@ -281,7 +282,9 @@ impl<'a> Decider<'a> {
 
     pub(super) fn covering(&self, operation: Operation, path: &Path) -> Option<Restrictor<'a>> {
         let mut covers = self.index.covered.above(path).flatten();
-        let cover = covers.find(|cover| operation.is_stopped_by(cover.effect));
+        let cover = covers.find(|cover| {
+            operation.is_stopped_by(cover.effect) && !self.is_exception(cover.by, path)
+        });
         cover.map(|cover| cover.by)
     }
 
@@ -289,8 +292,14 @@ impl<'a> Decider<'a> {
         let mut restrictions = self.index.patterns.iter().filter(|pattern| {
             pattern.kind.is_restriction() && operation.is_stopped_by(Effect::of(pattern.kind))
         });
-        let found = restrictions.find(|pattern| pattern.glob.covers(path));
+        let found = restrictions
+            .find(|it| it.glob.covers(path) && !self.is_exception(Restrictor::Rule(it.rule), path));
         found.map(|pattern| Restrictor::Rule(pattern.rule))
+    }
+
+    fn is_exception(&self, to: Restrictor, path: &Path) -> bool {
+        let mut all = self.plan.restrictions.iter().zip(&self.index.restrictors);
+        all.any(|(it, by)| *by == to && it.exceptions.iter().any(|glob| glob.covers(path)))
     }
 
     /// Allows a connection to an absent socket that the run could create itself, under `net.local`.

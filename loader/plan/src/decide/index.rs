@@ -4,7 +4,7 @@ use super::Restrictor;
 use crate::glob::Glob;
 use crate::paths::Tree;
 use crate::resolve::{Place, Resolver};
-use crate::{Access, Context, Effect, Grant, Kind, Plan, View};
+use crate::{Access, Context, Effect, Enforcement, Grant, Kind, Plan, View};
 use policy_format::path::TEMP_DIR;
 use policy_format::{Fs, Rule};
 use std::collections::BTreeMap;
@@ -76,6 +76,9 @@ impl<'a> Index<'a> {
         }
         let restrictors = index.restrictors.clone();
         for (restriction, &by) in plan.restrictions.iter().zip(&restrictors) {
+            if restriction.enforcement == Enforcement::Judge {
+                continue;
+            }
             let effect = Effect::of(restriction.kind);
             let is_covered = |place: &&Place| plan.covers(restriction, place);
             for place in restriction.places.iter().filter(is_covered) {
@@ -176,7 +179,9 @@ fn temp_rule(plan: &Plan, access: Access) -> Option<&Rule> {
 }
 
 fn patterns<'a>(plan: &'a Plan, context: &Context, resolver: &mut Resolver) -> Vec<Pattern<'a>> {
+    let is_judged = (plan.restrictions.iter()).any(|it| it.enforcement == Enforcement::Judge);
     let pattern = |rule: &'a Rule| match rule {
+        Rule::Fs(Fs::Guard, _) if is_judged => None,
         Rule::Fs(kind, path) if path.as_str() != TEMP_DIR => {
             let glob = context.expand(path).ok()?.resolved(resolver)?;
             let kind = *kind;

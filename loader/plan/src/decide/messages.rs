@@ -18,7 +18,8 @@ impl Display for Cause<'_> {
         match self {
             Cause::Granted(rule) => write!(f, "by {rule}"),
             Cause::Restricted(by) => write!(f, "by {by}"),
-            Cause::OwnFile => f.write_str("the program needs it to start, so it takes no grant"),
+            Cause::Held(by) => write!(f, "a change is held for `sectool changes`, by {by}"),
+Cause::OwnFile => f.write_str("the program needs it to start, so it takes no grant"),
             Cause::Descriptor => {
                 f.write_str("it opens a descriptor of the program again, as far as that allows")
             }
@@ -62,7 +63,8 @@ impl Display for Caveat<'_> {
             }
             Caveat::Unenforced(by) => write!(f, "unprotected: this host cannot enforce {by} here"),
             Caveat::NamesShow(by) => write!(f, "only the names show: {by} closes the files"),
-            Caveat::Redacted => f.write_str("reading it gives a comment line in place of its contents"),
+            Caveat::Released => f.write_str("a version that you had, and harmless settings of git, pass at once"),
+Caveat::Redacted => f.write_str("reading it gives a comment line in place of its contents"),
             Caveat::Missing(rule) => write!(f, "{rule} grants only what exists at launch"),
             Caveat::Private(dir) => write!(f, "this is the run's own {dir}, not the host's"),
             Caveat::ThroughHiddenPath => f.write_str("the way there is hidden, so use the real path"),

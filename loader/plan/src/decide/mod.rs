@@ -21,6 +21,5 @@ mod walk;
 pub use credentials::Credentials;
 pub use decider::Decider;
 pub use decision::{Cause, Caveat, Decision, Fix, Operation, Restrictor};
-pub use exposure::is_git_directory;
 pub use summary::summary;
 pub use variables::variables_used;

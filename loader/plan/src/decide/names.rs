@@ -1,8 +1,10 @@
 //! Decisions about restricted names, from the same [`Names`] that the file broker enforces.
 
 use super::walk::Walk;
-use super::{Cause, Decider, Operation, Restrictor};
+use super::{Cause, Caveat, Decider, Decision, Operation, Restrictor};
+use crate::guards::Role;
 use crate::{Kind, Match, Names, Protection};
+use policy_format::{Fs, Rule};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -52,6 +54,50 @@ impl<'a> Decider<'a> {
                 .then(|| names.passing_through(&to.path))?
         });
         found.map(|found| Cause::Pinned(self.restrictor(found)))
+    }
+
+    /// The decision for a change that a guard holds.
+    pub(super) fn held(&self, operation: Operation, walk: &Walk) -> Option<Decision<'a>> {
+        let is_change = matches!(
+            operation,
+            Operation::Write | Operation::Create | Operation::Remove
+        );
+        let guards = self.plan.guards().filter(|_| {
+            is_change
+                && self
+                    .plan
+                    .files
+                    .as_ref()
+                    .is_some_and(|it| it.is_brokered(&walk.path))
+        })?;
+        let found = walk.source().symlink_metadata().ok();
+        let linked = found
+            .as_ref()
+            .filter(|it| it.nlink() > 1 && operation == Operation::Write);
+        if let Some(by) = linked
+            .and_then(|it| guards.on_link((it.dev(), it.ino())))
+            .filter(|_| guards.on(&walk.path, false).is_none())
+        {
+            return Some(Decision::denied(Cause::Restricted(self.restrictor(by))));
+        }
+        if operation == Operation::Remove && found.as_ref().is_some_and(|it| it.is_dir()) {
+            return None;
+        }
+        let guard = guards.on(&walk.path, found.is_some_and(|it| it.is_symlink()));
+        guard
+            .filter(|it| it.role != Role::Todo)
+            .and_then(|_| self.held_at(&walk.path))
+    }
+
+    /// The decision for a change to `path` that the judge holds.
+    pub fn held_at(&self, path: &Path) -> Option<Decision<'a>> {
+        let guards = self.plan.guards()?;
+        let guard = guards.on(path, false).or_else(|| guards.on(path, true))?;
+        let by = self.restrictor(guard.by);
+        let lifting = matches!(by, Restrictor::Rule(_)).then(|| self.pattern(guards.top_of(path)));
+        let fix = lifting.flatten().map(|path| Rule::Fs(Fs::Unguard, path));
+        let caveat = (guard.role != Role::Fixed).then_some(Caveat::Released);
+        Some(Decision::denied_without(Cause::Held(by), fix).with_caveat(caveat))
     }
 
     /// Whether `operation` lists a directory that only the broker closes.

@@ -2,11 +2,11 @@
 
 use super::index::restrictors;
 use super::walk::Walk;
-use super::{Cause, Caveat, Decider, Decision, Fix, Operation};
+use super::{Cause, Caveat, Decider, Decision, Fix, Operation, Restrictor};
 use crate::seatbelt::direct_ports;
 use crate::{Ip, within};
-use policy_format::Rule;
 use policy_format::net::Host;
+use policy_format::{Fs, Rule};
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 
@@ -18,7 +18,14 @@ pub(super) fn path<'a>(
     let (plan, path) = (decider.plan, walk.path.as_path());
     let restrictor = decider.covering(operation, path);
     if let Some(by) = restrictor.or_else(|| decider.matching(operation, path)) {
-        return Decision::denied(Cause::Restricted(by));
+        let denied = Decision::denied(Cause::Restricted(by));
+        return match by {
+            Restrictor::Rule(Rule::Fs(Fs::Guard, _)) => Decision {
+                fix: (decider.pattern(path)).map(|it| Fix::Add(Rule::Fs(Fs::Unguard, it))),
+                ..denied
+            },
+            _ => denied,
+        };
     }
     let mut pins = plan.seatbelt.iter().flat_map(|seatbelt| &seatbelt.pins);
     let pin = pins.find(|pin| pin.path == path && operation.is_on_entry());

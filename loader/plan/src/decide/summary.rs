@@ -1,8 +1,8 @@
 //! A plan's limits in plain text, for the confined program to read.
 
 use crate::{Access, Enforcement, Ip, Outcome, Plan, Requirement};
-use policy_format::Rule;
 use policy_format::text::escape;
+use policy_format::{Fs, Rule};
 use std::collections::BTreeSet;
 
 /// The most entries in one list, so that the text fits in an agent's prompt.
@@ -12,6 +12,14 @@ const OPENING: &str = "\
 You are running in a sandbox. The kernel enforces these limits on you and on everything that you
 start. Whatever is not listed is denied. A directory includes all that lies below it.
 ";
+
+const GUARDS: &str = "
+Some files are guarded, because they run later outside the sandbox: git's hooks and configuration, and
+the settings of editors and agents. Your change to one is held: the file stays as it was, and you get
+\"Permission denied\", or from a shell's redirection no error at all. The change is not lost. It waits
+until the user runs `sectool changes apply`, so tell them and do not retry. Everyday git works. In any
+directory of the project, these are guarded:
+  ";
 
 const ADVICE: &str = "
 A denial looks like \"Permission denied\", \"Operation not permitted\", \"Read-only file system\", a name
@@ -67,7 +75,19 @@ pub fn summary(plan: &Plan) -> String {
             text += &format!("  and {} more\n", entries.len() - MAX_ENTRIES);
         }
     }
+    if plan.guards().is_some() {
+        text.extend([GUARDS, &guarded(plan), "\n"]);
+    }
     text + ADVICE
+}
+
+/// The guards' patterns as one paragraph, since they are many.
+fn guarded(plan: &Plan) -> String {
+    let patterns = plan.policy.rules().iter().filter_map(|rule| match rule {
+        Rule::Fs(Fs::Guard, path) => Some(escape(path.as_str().trim_start_matches("$CWD/**/"))),
+        _ => None,
+    });
+    Vec::from_iter(patterns.take(3 * MAX_ENTRIES)).join(" ")
 }
 
 /// The paths granted for `access`. The system's come last, as they are many and of little interest.
@@ -92,6 +112,7 @@ fn restricted(plan: &Plan, is_denied: bool) -> Vec<String> {
             .any(|u| u.requirement == *requirement && u.outcome == Outcome::Droppable)
     };
     let restrictions = (plan.restrictions.iter())
+        .filter(|r| r.enforcement != Enforcement::Judge)
         .filter(|r| r.is_stated() && r.kind.hides() == is_denied && !is_dropped(&r.requirement));
     let mut paths = BTreeSet::new();
     for restriction in restrictions {

@@ -102,6 +102,7 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
     network.has_broker = false;
     let scratch = planner.scratch(&mut grants, &mut environment, &network, false);
     let ways = planner.resolve_patterns(&mut restrictions);
+    planner.except_from_guards(&mut restrictions);
     planner.leave_out_unnameable(&mut grants, &mut restrictions);
     let pins = planner.pins(&grants, &restrictions, &ways);
 

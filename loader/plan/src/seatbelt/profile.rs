@@ -194,6 +194,16 @@ impl Profile<'_> {
             let pattern = restriction.glob.as_ref().filter(|g| !g.parts.is_empty());
             let pattern = pattern.and_then(|glob| syntax::pattern(glob).ok());
             let filters = places.chain(pattern.map(|text| format!("(regex {text})")));
+            let exceptions = restriction
+                .exceptions
+                .iter()
+                .filter_map(|it| syntax::pattern(it).ok());
+            let unless =
+                String::from_iter(exceptions.map(|it| format!(" (require-not (regex {it}))")));
+            let filters = filters.map(|filter| match unless.is_empty() {
+                true => filter,
+                false => format!("(require-all {filter}{unless})"),
+            });
             let operations = match restriction.kind {
                 Fs::Deny | Fs::Redact => format!("{WRITE} {USE} {READ} {EXECUTE} {CONNECT}"),
                 _ => format!("{WRITE} {USE}"),

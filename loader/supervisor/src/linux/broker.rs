@@ -18,9 +18,11 @@ use sandbox_events::{Event, Reporter};
 use sandbox_plan::error::{Result, Step};
 use sandbox_plan::{Context, Plan};
 use sandbox_sys::channel::Channel;
+use sandbox_sys::stream::Stream;
 use sandbox_sys::{self as sys, wait_for};
 use std::convert::Infallible;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::Mutex;
 
 pub type InitChannel = Channel<Ending, Proceed>;
 
@@ -28,6 +30,7 @@ pub type InitChannel = Channel<Ending, Proceed>;
 pub struct CallService {
     pub events: Channel<Event, Reported>,
     pub gateway: Option<GatewayLink>,
+    pub judge: Option<Stream>,
     pub brokering: Brokering,
     /// The observer explains a run by what the host has, and the run's namespaces hide.
     pub host_listeners: Option<Listeners>,
@@ -85,7 +88,7 @@ fn serve(
         let parent = Parent::start(program, None, supervisor)?;
         helper::close_all_but(own(&parent))?;
         sys::keep_capabilities(&[]).step("drop capabilities")?;
-        follow(parent, init)
+        end(init, follow(parent))
     };
 
     let (plan, job) = (program.plan, program.job);
@@ -100,6 +103,7 @@ fn serve(
     let CallService {
         events,
         gateway,
+        judge,
         brokering,
         host_listeners,
         host_tree,
@@ -117,9 +121,11 @@ fn serve(
     let connector = connector.transpose()?;
     kept.extend(connector.as_ref().and_then(Connector::descriptor));
     let files =
-        (plan.own_file_rules()).map(|rules| FileBroker::new(plan, rules, inherited.clone()));
+        (plan.own_file_rules()).map(|rules| FileBroker::new(plan, rules, inherited.clone(), judge));
     let files = files.transpose()?;
     kept.extend(files.iter().flat_map(FileBroker::descriptors));
+    let files = files.map(Mutex::new);
+    let files = files.as_ref();
 
     helpers::enter_broker_domain(plan, job, program.proxy_port)?;
     let (listeners, programs_end) = channel::<(), ()>()?;
@@ -173,7 +179,11 @@ fn serve(
             }
         });
         thread.step("start the broker's thread")?;
-        follow(parent, init)
+        let ending = follow(parent);
+        // The lock is kept, so that no call is served after this.
+        let files = files.filter(|_| plan.guards().is_some()).map(Mutex::lock);
+        files.iter().flatten().for_each(|it| it.settle(true));
+        end(init, ending)
     })
 }
 
@@ -195,7 +205,10 @@ fn report(plan: &Plan, brokering: &Brokering, call: Syscall) -> Report {
         (_, Some(Interest::Writing(flags))) => Report::IfWriting(flags),
         (_, Some(Interest::WritingOrShared(flags))) => Report::IfWritingOrShared(flags),
         (_, Some(Interest::Opening(flags))) => Report::IfOpening(flags),
-        (_, Some(Interest::Equal(argument, value))) => Report::IfEqual(argument, value),
+        (_, Some(Interest::Equal(argument, value))) => Report::IfMasked(argument, -1, value),
+        (_, Some(Interest::Masked(argument, mask, value))) => {
+            Report::IfMasked(argument, mask, value)
+        }
         (false, None) => Report::Never,
     }
 }
@@ -204,7 +217,7 @@ fn serve_calls(
     listener: OwnedFd,
     plan: &Plan,
     context: &Context,
-    files: Option<FileBroker>,
+    files: Option<&Mutex<FileBroker>>,
     connector: Option<Connector>,
     reporter: Reporter,
     surroundings: Surroundings,
@@ -225,15 +238,11 @@ fn serve_calls(
     server.serve(listener).step("hear of the program's calls")
 }
 
-fn follow(mut parent: Parent, init: &InitChannel) -> ! {
+fn follow(mut parent: Parent) -> Result<Ending> {
     loop {
-        let waited = wait_for(parent.descriptors().map(Some), parent.timeout());
-        if let Some(ending) = waited
-            .step("wait for the program")
-            .and_then(|_| parent.step())
-            .transpose()
-        {
-            end(init, ending)
+        wait_for(parent.descriptors().map(Some), parent.timeout()).step("wait for the program")?;
+        if let Some(ending) = parent.step()? {
+            return Ok(ending);
         }
     }
 }

@@ -1,18 +1,16 @@
 //! The run's init: pid 1 of its pid namespace, or without one a subreaper in a session of its own.
 //!
-//! It builds the view, keeps the masks on, has the clock, and ends every process of the run. It is
+//! It builds the view, has the clock, and ends every process of the run. It is
 //! not confined, but reads nothing of the program's, which can neither trace it nor talk to it.
 
 use super::broker::{self, CallService};
 use super::cleanup::Cleanup;
-use super::masks::Watch;
 use super::messages::{Ending, FromInit, GatewayToInit, Proceed, channel};
 use super::network::{self, GatewayChannel};
 use super::parent::{Parent, Program, SupervisorChannel};
 use super::signals::Signals;
 use super::{helper, scanner};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::poll::PollFlags;
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use sandbox_changes::overlay::{self, Stored};
@@ -116,10 +114,7 @@ impl Init<'_> {
         }
         self.stored.mount(plan)?;
         let view = (plan.view.as_ref()).map(|view| overlay::without_deleted(view, plan));
-        let watch = view
-            .as_ref()
-            .map(|view| Watch::new(view, view::build(view, plan)?));
-        let watch = watch.transpose()?.flatten();
+        view.map_or(Ok(()), |view| view::build(&view, plan))?;
         scratch::write_summary(plan, &decide::summary(plan));
 
         let proxy_port = self.open_proxy()?;
@@ -138,9 +133,8 @@ impl Init<'_> {
         };
         let child = self.start_child(&program, parent, calls)?;
         descriptors::release(self.job.inherited.iter().copied())?;
-        sys::keep_capabilities(&self.needed_capabilities(watch.is_some()))
-            .step("drop capabilities")?;
-        self.watch(child, watch)
+        sys::keep_capabilities(&self.needed_capabilities()).step("drop capabilities")?;
+        self.watch(child)
     }
 
     /// Returns the proxy's port, if the run has one.
@@ -195,11 +189,11 @@ impl Init<'_> {
     }
 
     /// They count only in the run's user namespace.
-    fn needed_capabilities(&self, has_masks: bool) -> Vec<Capability> {
+    fn needed_capabilities(&self) -> Vec<Capability> {
         // `Cleanup` unmounts the run's own files.
-        let mounts = has_masks || self.plan.scratch.paths().next().is_some();
-        // The program may `chmod` a directory above a mask, or in a layer.
-        let passes_modes = has_masks || !self.stored.is_empty();
+        let mounts = self.plan.scratch.paths().next().is_some();
+        // The program may `chmod` a directory in a layer.
+        let passes_modes = !self.stored.is_empty();
         let needed = [
             (Capability::SysAdmin, mounts),
             (Capability::DacOverride, passes_modes),
@@ -210,7 +204,7 @@ impl Init<'_> {
         needed.map(|(capability, _)| capability).collect()
     }
 
-    fn watch(&self, mut child: Child, mut masks: Option<Watch>) -> Result<Ending> {
+    fn watch(&self, mut child: Child) -> Result<Ending> {
         let supervisor = self.supervisor.as_fd();
         if self.plan.layers.review.is_some() {
             let [first, second] = child.descriptors();
@@ -228,19 +222,15 @@ impl Init<'_> {
             if left.is_some_and(|left| left.is_zero()) {
                 return Ok(Ending::OutOfTime);
             }
-            let timeouts = [left, masks.as_ref().map(Watch::interval), child.timeout()];
+            let timeout = left.into_iter().chain(child.timeout()).min();
             let [first, second] = child.descriptors();
-            let [a, b, c, d] = [Some(supervisor), gateway.map(AsFd::as_fd), first, second]
-                .map(|fd| Some((fd?, PollFlags::POLLIN)));
-            let mounts = masks.as_ref().map(|it| (it.as_fd(), PollFlags::POLLPRI));
-            let ready =
-                sys::wait_for_events([a, b, c, d, mounts], timeouts.into_iter().flatten().min());
+            let ready = sys::wait_for(
+                [Some(supervisor), gateway.map(AsFd::as_fd), first, second],
+                timeout,
+            );
             let [is_supervisor_gone, has_request, ..] = ready.step("wait for the run")?;
             if is_supervisor_gone {
                 return Ok(Ending::Program(libc::SIGKILL));
-            }
-            if let Some(watch) = &mut masks {
-                watch.repair()?;
             }
             if let Some(ending) = child.step()? {
                 return Ok(ending);

@@ -1,6 +1,6 @@
 //! Every message that the processes of a run send each other, and their channels.
 //!
-//! The one channel that is not here leads from the broker to the gateway: see `GatewayRequest`.
+//! The broker's own channels are not here: see `GatewayRequest` and the judge's `Question`.
 
 use policy_format::net::Endpoint;
 use sandbox_events::Event;
@@ -103,4 +103,14 @@ pub enum GatewayToInit {
     Ready,
     /// For passing on a connection to a `net.listen` port.
     WantsSocket { is_ipv6: bool },
+}
+
+/// To the supervisor.
+#[derive(Serialize, Deserialize)]
+pub enum FromJudge {
+    /// For the user, when the run has ended.
+    Message(String),
+    Finished,
+    /// The judge exits, for this reason.
+    Failed(String),
 }

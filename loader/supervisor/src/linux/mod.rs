@@ -1,6 +1,6 @@
 //! A supervised run on Linux. docs/architecture.md has a diagram of its processes.
 //!
-//! `start` forks the gateway and init, and init the broker and the program. `supervise` is the
+//! `start` forks the gateway, the judge and init, and init the broker and the program. `supervise` is the
 //! supervisor's loop. The supervisor and init each clean up if the other dies.
 
 mod approvals;
@@ -9,7 +9,7 @@ mod cleanup;
 mod gateway;
 mod helper;
 mod init;
-mod masks;
+mod judge;
 mod messages;
 mod network;
 mod output;
@@ -23,7 +23,6 @@ use cleanup::Cleanup;
 use messages::Ending;
 use output::Output;
 use policy_format::Limit;
-use policy_format::text::escape;
 use sandbox_changes::overlay::Stored;
 use sandbox_enforce::{Job, Prepared, Stop};
 use sandbox_events::Journal;
@@ -32,9 +31,12 @@ use sandbox_plan::error::tell;
 use sandbox_sys::{self as sys, process_tree};
 use signals::Signals;
 use std::time::{Duration, Instant};
+use supervise::Watched;
 
 /// The status of timeout(1).
 const OUT_OF_TIME: u8 = 124;
+/// How long the judge may take when the run has ended.
+const TIME_TO_REPORT: Duration = Duration::from_secs(10);
 
 /// Returns the status to exit with.
 pub fn run(plan: &Plan, job: &mut Job, prepared: &Prepared) -> Result<u8, Stop> {
@@ -45,6 +47,7 @@ pub fn run(plan: &Plan, job: &mut Job, prepared: &Prepared) -> Result<u8, Stop> 
     let mut stored = Stored::open(plan, &job.command)?;
     let (mut cleanup, mut journal) = (Cleanup::default(), Journal::new(plan.is_explained));
     let mut output = None;
+    let mut judge = None;
     let outcome = start::start(
         plan,
         job,
@@ -54,10 +57,20 @@ pub fn run(plan: &Plan, job: &mut Job, prepared: &Prepared) -> Result<u8, Stop> 
         &mut cleanup,
         deadline,
     )
-    .and_then(|helpers| {
+    .and_then(|mut helpers| {
+        judge = helpers.judge.take();
         let output = output.insert(Output::new(job.log.as_ref())?);
-        supervise::supervise(plan, job, helpers, &signals, output, &mut journal, started)
+        let watched = Watched {
+            signals: &signals,
+            judge: judge.as_mut(),
+        };
+        supervise::supervise(plan, job, helpers, watched, output, &mut journal, started)
     });
+    let soon = Instant::now() + Duration::from_secs(1);
+    let limit = deadline
+        .into_iter()
+        .fold(Instant::now() + TIME_TO_REPORT, Instant::min);
+    let judged = judge.map_or(Vec::new(), |it| it.finish(limit.max(soon)));
     // If init was killed, its processes have come to this one.
     process_tree::end();
     cleanup.remove();
@@ -89,15 +102,12 @@ pub fn run(plan: &Plan, job: &mut Job, prepared: &Prepared) -> Result<u8, Stop> 
             libc::W_EXITCODE(status.into(), 0)
         }
     };
-    review.into_iter().for_each(|message| output.tell(message));
+    review
+        .into_iter()
+        .chain(judged)
+        .for_each(|message| output.tell(message));
     if plan.is_explained {
         output.tell(journal.report(status, job.confinement_marker.is_some()));
-    }
-    for (path, rule) in plan.appeared() {
-        let path = escape(path);
-        output.tell(format_args!(
-            "{path} appeared during the run, so {rule} did not protect it"
-        ));
     }
     // Whoever has ended the program by a signal does not want to wait.
     output.finish(

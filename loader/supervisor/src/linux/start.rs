@@ -1,10 +1,11 @@
-//! Forking the gateway and init, each with its ends of the channels.
+//! Forking the gateway, the judge and init, each with its ends of the channels.
 
 use super::broker::CallService;
 use super::cleanup::Cleanup;
 use super::gateway::{self, GatewayArgs};
 use super::helper::Process;
 use super::init::Init;
+use super::judge::{self, Judge};
 use super::messages::{
     FromGateway, FromInit, FromParent, Proceed, Reported, ToGateway, ToParent, channel,
 };
@@ -34,6 +35,7 @@ pub struct Helpers {
     pub parent: Channel<ToParent, FromParent>,
     pub broker: Option<Channel<Reported, Event>>,
     pub gateway: Option<Gateway>,
+    pub judge: Option<Judge>,
     pub init_pid: Pid,
     pub warnings: Vec<String>,
 }
@@ -67,6 +69,7 @@ pub fn start(
     // It comes first, and sets itself up while the kernel makes the namespaces.
     let (gateway, access) = start_gateway(plan, job, ca_bundle?, &mut warnings)?.unzip();
     let access = access.unwrap_or_default();
+    let (judge, to_judge) = judge::start(plan, job)?.unzip();
     let cgroup = plan.cgroup.as_deref().map(|parent| {
         let dir = cgroup::path_in(parent);
         cleanup.add(&dir);
@@ -80,6 +83,7 @@ pub fn start(
             let calls = CallService {
                 events,
                 gateway: access.broker,
+                judge: to_judge,
                 brokering: Brokering::of(&plan.network)?,
                 // Inside another sandbox, only the report of a server on the host's loopback is lost.
                 host_listeners: (plan.is_explained && plan.network.ip == Ip::Private)
@@ -94,10 +98,11 @@ pub fn start(
 
     let (identity, namespaces) = (Identity::current(), namespaces_for(plan));
     let Some(init_pid) = namespaces::fork_into(namespaces)? else {
-        // The gateway is not this process's to end.
+        // The gateway and the judge are not this process's to end.
+        let judge = judge.map(Judge::disown);
         let gateway =
             gateway.map(|Gateway { process, channel }| (std::mem::forget(process), channel));
-        drop((init, parent, broker, gateway));
+        drop((init, parent, broker, gateway, judge));
         let init = Init {
             plan,
             job,
@@ -118,6 +123,7 @@ pub fn start(
         parent,
         broker,
         gateway,
+        judge,
         init_pid,
         warnings,
     })

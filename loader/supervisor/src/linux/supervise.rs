@@ -3,6 +3,7 @@
 use super::approvals::{ApprovalQueue, Waiting};
 use super::gateway::TIME_TO_FINISH;
 use super::helper;
+use super::judge::Judge;
 use super::messages::{
     Ending, FromGateway, FromInit, FromParent, Proceed, Reported, ToGateway, ToParent,
 };
@@ -26,6 +27,12 @@ struct Supervisor<'a> {
     audience: Audience<'a>,
     /// The broker holds a call back until its event has been written.
     is_broker_waiting: bool,
+}
+
+/// What the loop listens to, and what outlasts it.
+pub struct Watched<'a> {
+    pub signals: &'a Signals,
+    pub judge: Option<&'a mut Judge>,
 }
 
 struct Audience<'a> {
@@ -52,7 +59,7 @@ pub fn supervise(
     plan: &Plan,
     job: &mut Job,
     helpers: Helpers,
-    signals: &Signals,
+    Watched { signals, mut judge }: Watched,
     output: &Output,
     journal: &mut Journal,
     started: Instant,
@@ -116,6 +123,7 @@ pub fn supervise(
                 .as_ref()
                 .map(|it| it.channel.as_fd())
                 .filter(|_| backlog.is_none()),
+            judge.as_ref().and_then(|it| it.descriptor()),
             Some(signals.as_fd()),
             control.as_ref().map(AsFd::as_fd),
             backlog,
@@ -125,6 +133,7 @@ pub fn supervise(
             from_parent,
             from_broker,
             from_gateway,
+            from_judge,
             has_signal,
             has_caller,
             _,
@@ -138,6 +147,9 @@ pub fn supervise(
             run.hear_broker()?;
         }
         if from_gateway && let Err(error) = run.hear_gateway() {
+            return Ok(run.abort(error)?);
+        }
+        if from_judge && let Some(Err(error)) = judge.as_mut().map(|it| it.hear()) {
             return Ok(run.abort(error)?);
         }
         if has_caller && let Some(stream) = control.as_ref().and_then(ControlSocket::call_back) {

@@ -13,6 +13,7 @@ mod process;
 pub mod process_tree;
 mod result;
 mod seccomp;
+pub mod stream;
 
 pub use {
     brokering::*, descriptors::*, mounts::*, network::*, poll::*, privileges::*, process::*,

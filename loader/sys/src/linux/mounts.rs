@@ -2,10 +2,8 @@
 
 use super::result::{done, new_fd};
 use libc::{c_uint, syscall};
-use nix::{NixPath, Result};
-use std::mem;
+use nix::Result;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::Path;
 
 /// A detached copy of the mounts at and below `at`, which may be a symlink.
 pub fn clone_tree(at: &OwnedFd) -> Result<OwnedFd> {
@@ -61,22 +59,4 @@ pub fn make_read_only(tree: &OwnedFd) -> Result<()> {
             size_of_val(&change),
         )
     })
-}
-
-/// The number of the mount on which `path` lies. A final symlink is not followed.
-pub fn mount_id(path: &Path) -> Result<u64> {
-    // SAFETY: all zeros is a valid `statx`; it and the C string outlive the call.
-    path.with_nix_path(|path| unsafe {
-        let mut found: libc::statx = mem::zeroed();
-        let flags = libc::AT_SYMLINK_NOFOLLOW;
-        done(syscall(
-            libc::SYS_statx,
-            libc::AT_FDCWD,
-            path.as_ptr(),
-            flags,
-            libc::STATX_MNT_ID,
-            &raw mut found,
-        ))?;
-        Ok(found.stx_mnt_id)
-    })?
 }

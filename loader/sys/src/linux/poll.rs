@@ -15,16 +15,8 @@ pub fn wait_for<const N: usize>(
     fds: [Option<BorrowedFd>; N],
     timeout: Option<Duration>,
 ) -> nix::Result<[bool; N]> {
-    wait_for_events(fds.map(|fd| Some((fd?, PollFlags::POLLIN))), timeout)
-}
-
-/// As [`wait_for`], with the events to wait for on each descriptor.
-pub fn wait_for_events<const N: usize>(
-    fds: [Option<(BorrowedFd, PollFlags)>; N],
-    timeout: Option<Duration>,
-) -> nix::Result<[bool; N]> {
     let present = fds.iter().flatten();
-    let mut polled = Vec::from_iter(present.map(|(fd, events)| PollFd::new(*fd, *events)));
+    let mut polled = Vec::from_iter(present.map(|fd| PollFd::new(*fd, PollFlags::POLLIN)));
     let rounded_up = |time: Duration| {
         PollTimeout::try_from(time.as_micros().div_ceil(1000)).unwrap_or(PollTimeout::MAX)
     };

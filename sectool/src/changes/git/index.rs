@@ -12,7 +12,6 @@ use sandbox_changes::{Change, Conflict, Layer};
 
 use super::scratch::Scratch;
 use crate::changes::side::Side;
-use crate::git::Git;
 use crate::tools::Tools;
 
 /// Whose index has all that anyone has staged.
@@ -75,7 +74,7 @@ fn host_has_staged_nothing(tools: &Tools, side: &Side, own_dir: &Path) -> bool {
     let reflog = own_dir.join("logs/HEAD");
     let is_continued = |it: &Change| it.path == reflog && it.old.is_some() && it.conflict.is_none();
     let differences = || {
-        let git = Git::in_directory(tools, &side.root.join(own_dir))?.env("GIT_DIR", ".");
+        let git = crate::git::in_directory(tools, &side.root.join(own_dir))?.env("GIT_DIR", ".");
         let options = ["--cached", "--raw", "--ignore-submodules=none"];
         git.args(["diff-index"])
             .args(options)

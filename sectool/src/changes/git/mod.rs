@@ -8,6 +8,8 @@ pub mod history;
 mod index;
 mod scratch;
 
+pub use sandbox_judge::git::object_id;
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -110,17 +112,4 @@ pub fn read(tree: &Tree, path: &Path) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut file = tree.file(path).ok()?.take(LARGEST);
     file.read_to_end(&mut bytes).ok().map(|_| bytes)
-}
-
-/// An object's name. `kind` is `blob`, `commit` or the like.
-pub fn object_id(kind: &str, bytes: &[u8], hash: &'static Algorithm) -> String {
-    let mut context = ring::digest::Context::new(hash);
-    context.update(format!("{kind} {}\0", bytes.len()).as_bytes());
-    context.update(bytes);
-    let digest = context.finish();
-    digest
-        .as_ref()
-        .iter()
-        .map(|it| format!("{it:02x}"))
-        .collect()
 }

@@ -84,7 +84,7 @@ impl<'t> Scratch<'t> {
     }
 
     pub fn git(&self, args: &[&str]) -> io::Result<Git> {
-        Ok(Git::in_directory(self.tools, self.dir.path())?
+        Ok(crate::git::in_directory(self.tools, self.dir.path())?
             .env("GIT_DIR", ".")
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_CONFIG_GLOBAL", "/dev/null")

@@ -12,7 +12,7 @@ const FORBID: Decision = fail(EPERM);
 
 const F_SETOWN_EX: c_int = 15;
 
-const NAMESPACES: c_int = CLONE_NEWUSER
+pub const NAMESPACES: c_int = CLONE_NEWUSER
     | CLONE_NEWNS
     | CLONE_NEWNET
     | CLONE_NEWPID
@@ -72,7 +72,7 @@ impl Conditions<'_> {
         };
         let (has_files, has_names) = (
             self.files.is_some(),
-            self.files.is_some_and(|it| !it.names.is_empty()),
+            self.files.is_some_and(FileRules::has_names),
         );
         match call.name() {
             "socket" => self.socket(),

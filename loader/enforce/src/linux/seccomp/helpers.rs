@@ -1,8 +1,8 @@
-//! The system calls that the loader's helper processes may make. None may execute or fork.
+//! The system calls that the loader's helper processes may make. Only the judge may execute or fork.
 
 use super::bpf::Decision;
 use super::compile::{ALLOW, NOT_THERE, compile, fail};
-use super::conditions::{is, is_ip, lacks};
+use super::conditions::{NAMESPACES, is, is_ip, lacks, masked};
 use super::profile::Filter;
 use libc::*;
 use policy_format::syscalls::{Arch, Syscall};
@@ -27,6 +27,11 @@ const BROKER: &str = "ioctl process_vm_readv pidfd_open pidfd_getfd getxattr ope
 const FILE_BROKER: &str = "mkdirat mknodat symlinkat linkat unlinkat renameat renameat2 ftruncate \
     fchmod fchmodat fchown fchownat utimensat setxattr removexattr umask bind fchdir fstatfs memfd_create \
     landlock_create_ruleset landlock_restrict_self prlimit64 tgkill getsid";
+/// With those of git, and of a C library that starts it.
+const JUDGE: &str = "execve vfork wait4 kill pipe2 socketpair sendto dup dup2 dup3 chdir fchdir getcwd memfd_create \
+    pwrite64 readv writev flock fsync fdatasync mkdir mkdirat rename renameat renameat2 unlink unlinkat chmod fchmod \
+    fchmodat open openat2 stat lstat access faccessat faccessat2 arch_prctl set_tid_address prlimit64 getgid getegid \
+    getppid umask utimensat";
 const SCANNER: &str = "openat2 fgetxattr mkdirat unlinkat renameat renameat2 \
     fsync fdatasync ftruncate fallocate flock fstatfs prlimit64 copy_file_range sendfile";
 
@@ -34,6 +39,7 @@ const SCANNER: &str = "openat2 fgetxattr mkdirat unlinkat renameat renameat2 \
 pub enum Helper {
     Gateway,
     Broker,
+    Judge,
     Scanner,
 }
 
@@ -41,6 +47,7 @@ pub fn helper_filter(plan: &Plan, helper: Helper) -> Vec<sock_filter> {
     let own = match helper {
         Helper::Gateway => GATEWAY,
         Helper::Broker => BROKER,
+        Helper::Judge => JUDGE,
         Helper::Scanner => SCANNER,
     };
     let changes_files = helper == Helper::Broker && plan.own_file_rules().is_some();
@@ -54,6 +61,8 @@ pub fn helper_filter(plan: &Plan, helper: Helper) -> Vec<sock_filter> {
         // Its flags are out of a filter's sight, and glibc falls back to clone only on ENOSYS.
         ("clone3", _) => NOT_THERE,
         (name, _) if !allowed.contains(name) => FORBID,
+        ("clone", Helper::Judge) => lacks(0, NAMESPACES).then(ALLOW, FORBID),
+        ("socketpair", _) => masked(1, 0xf, &[SOCK_STREAM, SOCK_SEQPACKET]).then(ALLOW, FORBID),
         ("clone", _) => lacks(0, CLONE_THREAD).then(FORBID, ALLOW),
         ("openat", Helper::Gateway | Helper::Broker) if !changes_files => {
             lacks(2, O_ACCMODE | O_CREAT | O_TRUNC).then(ALLOW, FORBID)
@@ -92,7 +101,7 @@ mod tests {
 
     #[test]
     fn each_name_is_that_of_a_call() {
-        let lists = [COMMON, GATEWAY, BROKER, FILE_BROKER, SCANNER];
+        let lists = [COMMON, GATEWAY, BROKER, FILE_BROKER, JUDGE, SCANNER];
         for name in lists.into_iter().flat_map(str::split_whitespace) {
             assert!(Syscall::named(name).is_some(), "{name}");
         }

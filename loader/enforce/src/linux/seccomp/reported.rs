@@ -44,8 +44,8 @@ pub enum Report {
     IfWritingOrShared(u8),
     /// All opens but those of a mere path, and those of a directory for reading.
     IfOpening(u8),
-    /// Those for which the argument has the value.
-    IfEqual(u8, i32),
+    /// Those for which the bits of the argument that a mask selects have the value.
+    IfMasked(u8, i32, i32),
     Always,
 }
 
@@ -75,8 +75,8 @@ pub fn listener_filter(plan: &Plan, report: impl Fn(Syscall) -> Report) -> Vec<s
                 };
                 lacks(flags, libc::O_PATH).then(lacks(flags, changes).then(reading, REPORT), ALLOW)
             }
-            Report::IfEqual(argument, value) => {
-                conditions::is(argument, &[value]).then(REPORT, ALLOW)
+            Report::IfMasked(argument, mask, value) => {
+                conditions::masked(argument, mask, &[value]).then(REPORT, ALLOW)
             }
             Report::Always => REPORT,
         };

@@ -1,0 +1,152 @@
+//! The files and settings that send git somewhere else, and where a run may point them.
+
+use super::repository::{Programs, path_in};
+use super::settings::{Configuration, Setting, split};
+use policy_format::wildcard;
+use sandbox_plan::guards::{Guard, Lead, Reach, Role, is_git_directory};
+use sandbox_plan::{FileRules, Match, within};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path};
+
+/// The keys whose value git runs, in the top directory of the work tree.
+#[rustfmt::skip]
+const COMMANDS: &[&str] = &[
+    "core.fsmonitor", "core.editor", "core.pager", "core.sshcommand", "core.gitproxy", "core.askpass", "*.program",
+    "*command", "*cmd", "alias.*", "pager.*", "sequence.editor", "interactive.difffilter", "credential*.helper",
+    "diff.external", "diff.*.textconv", "merge.*.driver", "*.clean", "*.smudge", "filter.*.process",
+    "*tool.*.path", "lfs.customtransfer.*.path", "remote.*pack", "*hook", "submodule.*.update",
+];
+
+/// Whether a file of configuration with this text can lead anywhere. Most have only keys that cannot.
+pub fn may_lead(text: &[u8]) -> bool {
+    const USUAL: &str = "repositoryformatversion filemode bare logallrefupdates url fetch remote merge name email active";
+    let is_usual = |line: &[u8]| match line.trim_ascii() {
+        [] | [b'#' | b';', ..] => true,
+        header @ [b'[', .., b']'] => header.iter().filter(|byte| **byte == b']').count() == 1,
+        setting => {
+            let key = setting
+                .split(|byte| *byte == b'=')
+                .next()
+                .unwrap_or_default()
+                .trim_ascii();
+            USUAL.split(' ').any(|it| it.as_bytes() == key)
+        }
+    };
+    let has = |word: &[u8]| {
+        text.windows(word.len())
+            .any(|it| it.eq_ignore_ascii_case(word))
+    };
+    has(b"alias") || has(b"pager") || !text.split(|byte| *byte == b'\n').all(is_usual)
+}
+
+/// What the configuration of the work tree at `root` leads to in there.
+pub fn leads_of_work_tree(
+    programs: &Programs,
+    root: &Path,
+    configuration: &Configuration,
+    by: Match,
+) -> Vec<Lead> {
+    let (source, mut leads) = (root.join(".git"), Vec::new());
+    let lead = |path: &Path| Lead::new(&source, path, Reach::all_files(), by);
+    for Setting { key, value } in &configuration.settings {
+        let name = String::from_utf8_lossy(key);
+        if ["core.hookspath", "init.templatedir"].contains(&&*name) && !value.is_empty() {
+            leads.push(lead(&programs.expand(value)));
+        } else if COMMANDS.iter().any(|it| wildcard::matches(it, &name)) {
+            let words = value.split(|byte| b" \t\n;&|()!\"'".contains(byte));
+            let paths = words
+                .filter(|it| it.contains(&b'/') || it.contains(&b'.'))
+                .map(|it| programs.expand(it));
+            let is_script = |path: &Path| {
+                root.join(path).is_file() || (path.starts_with(".") && !root.join(path).is_dir())
+            };
+            leads.extend(paths.filter(|it| is_script(it)).map(|it| lead(&it)));
+        }
+    }
+    leads
+}
+
+/// What the configuration of the git directory `dir` leads to, besides what is in its work tree.
+pub fn leads_of_git_directory(dir: &Path, configuration: &Configuration, by: Match) -> Vec<Lead> {
+    let includes = configuration.includes.iter();
+    let includes = includes.map(|(file, path)| Lead::new(file, path, Reach::all_files(), by));
+    let trees = configuration
+        .settings
+        .iter()
+        .filter(|it| split(&it.key) == ("core", None, "worktree"));
+    includes
+        .chain(trees.map(|it| work_tree(dir, &it.value, by)))
+        .collect()
+}
+
+pub fn work_tree(git_dir: &Path, value: &[u8], by: Match) -> Lead {
+    Lead::new(
+        &git_dir.join("config"),
+        OsStr::from_bytes(value),
+        Reach::WorkTree,
+        by,
+    )
+}
+
+/// Where the file at `path` sends git, if it is one that does.
+pub fn leads_of_file(path: &Path, guard: Guard, bytes: &[u8]) -> Vec<Lead> {
+    let lead = |text: &Path, reach| Lead::new(path, text, reach, guard.by);
+    let text = path_in(
+        bytes,
+        if guard.role == Role::GitFile {
+            "gitdir: "
+        } else {
+            ""
+        },
+    );
+    match (guard.role, text) {
+        (Role::GitFile | Role::CommonDir, Some(text)) => vec![lead(text, Reach::GitDirectory)],
+        (Role::WorkTree, Some(text)) => {
+            Vec::from_iter(text.parent().map(|it| lead(it, Reach::WorkTree)))
+        }
+        (Role::Alternates, _) => {
+            let lines = bytes
+                .split(|byte| *byte == b'\n')
+                .filter(|it| !matches!(it, [] | [b'#', ..]));
+            // A line is relative to `objects`, and git also looks at the repository around what it names.
+            let dirs = lines.map(|line| Path::new("..").join(OsStr::from_bytes(line)));
+            dirs.map(|it| lead(it.parent().unwrap_or(&it), Reach::GitDirectory))
+                .collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Whether a run may make `lead`. All that git then reads or writes there is guarded, or the run's to write.
+pub fn is_allowed(rules: &FileRules, project: &Path, role: Role, lead: &Lead) -> bool {
+    let guards = &rules.guards;
+    let after_start = lead
+        .text
+        .components()
+        .skip_while(|it| matches!(it, Component::ParentDir | Component::CurDir));
+    let is_plain = !after_start.into_iter().any(|it| it == Component::ParentDir)
+        && !lead
+            .text
+            .as_os_str()
+            .as_bytes()
+            .iter()
+            .any(|byte| byte.is_ascii_control() || *byte == b'"');
+    let target = lead
+        .target()
+        .filter(|it| is_plain && it.links.is_empty() && guards.is_surveyed(&lead.source));
+    let Some(target) = target.map(|it| it.path) else {
+        return false;
+    };
+    let is_free = || !guards.is_named(&target) && guards.git_directories(&target).is_empty();
+    match role {
+        Role::Config => within(&target, project) && is_free(),
+        // Git only ever writes a `.git` file there.
+        Role::WorkTree => !guards.is_named(&target) && rules.is_writable(&target),
+        Role::CommonDir => {
+            lead.source.ancestors().nth(2) == Some(&target.join("worktrees"))
+                && is_git_directory(&target)
+        }
+        _ => rules.is_brokered(&target) && guards.on_repository(&target).is_some(),
+    }
+}

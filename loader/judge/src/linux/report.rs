@@ -1,0 +1,178 @@
+//! The end of a run: a few lines for the user.
+
+use super::held::{Change, Held, version};
+use super::judge::Judge;
+use super::repository::WorkTree;
+use policy_format::text::{Escaped, escape};
+use sandbox_plan::guards::Role;
+use sandbox_plan::guards::questions::Content;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// How many names a line has.
+const SHOWN: usize = 4;
+
+/// `start`, and the first few of `names`. There is no line if there is no name.
+fn line(start: &str, names: impl IntoIterator<Item = String>) -> Option<String> {
+    let names = Vec::from_iter(names);
+    let more = (names.len() > SHOWN).then(|| format!(" and {} more", names.len() - SHOWN));
+    let shown = names[..names.len().min(SHOWN)]
+        .iter()
+        .map(|it| format!("{it:.120}"));
+    (!names.is_empty()).then(|| {
+        format!(
+            "{start}: {}{}",
+            Vec::from_iter(shown).join(", "),
+            more.unwrap_or_default()
+        )
+    })
+}
+
+fn turns_on_hooks(held: &Held) -> bool {
+    match &held.change {
+        Change::Settings(edits) => edits.iter().any(|it| it.key == b"core.hookspath"),
+        Change::File { base, .. } => {
+            base.is_none()
+                && held
+                    .path
+                    .parent()
+                    .is_some_and(|it| it.ends_with(".git/hooks"))
+        }
+    }
+}
+
+impl Judge<'_> {
+    /// No process of the run is left. Returns the messages for the user.
+    pub fn finish(mut self) -> Vec<String> {
+        let mut messages = Vec::new();
+        let marked = self.mark_checkouts(None);
+        self.note_problem(
+            "cannot tell git of a held file, so a commit may revert it",
+            marked,
+        );
+        let committed = self.work_trees.iter().map(|it| self.committed(it));
+        let committed = committed.collect::<io::Result<Vec<_>>>();
+        let committed = self.note_problem(
+            "cannot tell which guarded files the run's commits change",
+            committed,
+        );
+        let committed = BTreeSet::from_iter(committed.into_iter().flatten().flatten());
+        let remotes = self
+            .own_remotes
+            .values()
+            .flatten()
+            .map(|it| Escaped(it.as_bytes()).to_string());
+        let (missing, replaced): (Vec<_>, Vec<_>) = self
+            .left_changed()
+            .partition(|it| it.symlink_metadata().is_err());
+        let lines = [
+            line(
+                "guarded files that the run has left missing",
+                self.names(missing),
+            ),
+            line(
+                "guarded files that the run has left at another version of yours",
+                self.names(replaced),
+            ),
+            line(
+                "new commits or the index change guarded files, which a checkout outside will write",
+                self.names(&committed),
+            ),
+            line("the run has added git remotes", remotes),
+            self.held_message(),
+        ];
+        messages.extend(lines.into_iter().flatten());
+        messages.extend(
+            self.problems
+                .iter()
+                .map(|(kind, error)| format!("warning: {kind}: {error}")),
+        );
+        messages
+    }
+
+    fn name(&self, path: &Path) -> String {
+        escape(path.strip_prefix(self.root).unwrap_or(path))
+    }
+
+    fn names<'p>(&self, paths: impl IntoIterator<Item = &'p PathBuf>) -> Vec<String> {
+        paths.into_iter().map(|it| self.name(it)).collect()
+    }
+
+    fn held_message(&self) -> Option<String> {
+        let project = self.project().ok()?;
+        let (held, name) = (project.held().unwrap_or_default(), project.name());
+        let hooks = held
+            .iter()
+            .any(turns_on_hooks)
+            .then_some("\n  git's new hooks wait among them, and are off until you apply them");
+        let names = line(
+            "changes to guarded files are held",
+            self.names(held.iter().map(|it| &it.path)),
+        )?;
+        Some(format!(
+            "{names}{}\n  read them with `sectool changes diff {name}`; then `apply` or `discard` in place of `diff`",
+            hooks.unwrap_or_default()
+        ))
+    }
+
+    /// The released changes that still stand, outside the work trees that the run has made.
+    fn left_changed(&self) -> impl Iterator<Item = &PathBuf> {
+        let changed = self.changed.iter().filter(|(path, before)| {
+            let is_file = self
+                .rules
+                .guards
+                .on(path, false)
+                .is_some_and(|it| it.role == Role::File);
+            let is_in_new_tree = WorkTree::around(path)
+                .next()
+                .is_some_and(|it| !self.work_trees.contains(&it));
+            let now = Content::at(path).ok().flatten();
+            let is_lfs = now.as_ref().is_some_and(|it| super::lfs::is_hook(path, it));
+            is_file && !is_in_new_tree && !is_lfs && now.as_ref().map(version) != **before
+        });
+        changed.map(|(path, _)| path)
+    }
+
+    /// The guarded files that differ in the commits which the run has added to `tree`, or in its index.
+    fn committed(&self, tree: &WorkTree) -> io::Result<Vec<PathBuf>> {
+        let Some(Some(before)) = self.entered.get(&tree.git_dir) else {
+            return Ok(Vec::new());
+        };
+        let known = String::from_iter(before.commits.iter().map(|id| format!("^{id}\n")));
+        let names = ["--name-only", "-z", "--no-renames"];
+        let log = [
+            "log",
+            "--ignore-missing",
+            "--no-show-signature",
+            "--format=",
+            "-c",
+            "--root",
+            "--all",
+            "--stdin",
+        ];
+        let mut answer = tree
+            .git(&self.programs)?
+            .args(log)
+            .args(names)
+            .input_bytes(known.as_bytes())?
+            .answer()?;
+        // A repository without a commit has no HEAD.
+        let staged = tree
+            .git(&self.programs)?
+            .args(["diff-index", "--cached"])
+            .args(names)
+            .args(["HEAD"]);
+        answer.extend(staged.answer().unwrap_or_default());
+        let names =
+            BTreeSet::from_iter(answer.split(|byte| *byte == 0).filter(|it| !it.is_empty()));
+        let paths = names
+            .into_iter()
+            .map(|it| tree.root.join(OsStr::from_bytes(it.trim_ascii_start())));
+        Ok(paths
+            .filter(|it| self.rules.guards.is_named(it) && !self.rules.guards.is_exception(it))
+            .collect())
+    }
+}

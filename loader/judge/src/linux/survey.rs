@@ -1,0 +1,220 @@
+//! The search of the project for repositories, and for what guarded files lead to.
+
+use super::pointers::{self, may_lead};
+use super::repository::{Programs, WorkTree, common_dir};
+use super::settings::Configuration;
+use policy_format::text::escape;
+use sandbox_plan::guards::questions::Content;
+use sandbox_plan::guards::{Guard, Lead, Reach, Role, is_git_directory, walk};
+use sandbox_plan::{FileRules, Match, within};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Default)]
+pub struct Survey {
+    pub leads: Vec<Lead>,
+    pub work_trees: Vec<WorkTree>,
+    /// The guarded files that are judged by their version.
+    pub files: Vec<PathBuf>,
+}
+
+struct Search<'a> {
+    rules: &'a FileRules,
+    programs: &'a Programs,
+    found: Survey,
+    /// The user's and the system's.
+    global: Configuration,
+    walked: Vec<PathBuf>,
+    /// Those that are not known to be guarded yet.
+    symlinks: Vec<PathBuf>,
+}
+
+impl Survey {
+    /// The guards of `rules` follow each lead that it finds.
+    pub fn of(rules: &FileRules, programs: &Programs) -> io::Result<Survey> {
+        let (found, walked, symlinks) = Default::default();
+        let global = global(programs, may_lead);
+        let mut search = Search {
+            rules,
+            programs,
+            found,
+            global,
+            walked,
+            symlinks,
+        };
+        (rules.guards.roots().into_iter()).try_for_each(|root| search.walk(root))?;
+        let mut done = 0;
+        loop {
+            search.follow_symlinks()?;
+            let leads = search.found.leads[done..].to_vec();
+            if leads.is_empty() {
+                return Ok(search.found);
+            }
+            done += leads.len();
+            for lead in leads
+                .iter()
+                .filter(|it| matches!(it.reach, Reach::Files(_) | Reach::GitDirectory))
+            {
+                let target = lead
+                    .target()
+                    .map(|it| it.path)
+                    .filter(|it| rules.is_brokered(it));
+                // The files in what has been walked already have only now become guarded.
+                if let Some(target) = target
+                    && (lead.reach != Reach::GitDirectory
+                        || !search.walked.iter().any(|it| within(&target, it)))
+                {
+                    search.walk(&target)?;
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn global(programs: &Programs, is_relevant: fn(&[u8]) -> bool) -> Configuration {
+    let mut all = Configuration::default();
+    programs
+        .configurations
+        .iter()
+        .for_each(|it| all.add_file(programs, it, is_relevant));
+    all
+}
+
+/// `global`, and the configuration of `git_dir`.
+pub(super) fn configuration(
+    programs: &Programs,
+    global: &Configuration,
+    git_dir: &Path,
+) -> io::Result<Configuration> {
+    let mut all = global.clone();
+    for file in [
+        common_dir(git_dir).join("config"),
+        git_dir.join("config.worktree"),
+    ] {
+        all.add_file(programs, &file, may_lead);
+    }
+    all.failure
+        .take()
+        .map_or(Ok(all), |why| Err(io::Error::other(why)))
+}
+
+impl Search<'_> {
+    fn walk(&mut self, top: &Path) -> io::Result<()> {
+        let guards = &self.rules.guards;
+        if self.walked.iter().any(|it| it == top) {
+            return Ok(());
+        }
+        self.walked.push(top.into());
+        walk(top, &mut |path, kind| {
+            let kind = match kind {
+                // The program gets no further there either.
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::PermissionDenied | ErrorKind::InvalidFilename
+                    ) =>
+                {
+                    return Ok(false);
+                }
+                kind => kind.map_err(|it| {
+                    io::Error::other(format!("cannot list {}: {it}", escape(path)))
+                })?,
+            };
+            let dir = path.parent().unwrap_or(path);
+            if path.ends_with(".git") {
+                self.work_tree(dir)?;
+            } else if path.ends_with("HEAD") && is_git_directory(dir) {
+                self.git_directory(dir)?;
+            }
+            if kind.is_symlink() {
+                self.symlinks.push(path.into());
+            } else if kind.is_file()
+                && let Some(guard) = guards.on(path, false)
+            {
+                self.file(path, guard)?;
+            }
+            Ok(kind.is_dir()
+                && (path == top || guards.is_surveyed(path))
+                && !guards.is_exception(path))
+        })
+    }
+
+    fn add(&mut self, mut leads: Vec<Lead>) -> io::Result<()> {
+        leads.retain(|it| !self.found.leads.contains(it));
+        self.found.leads.extend_from_slice(&leads);
+        let has_room = self.rules.guards.follow(leads);
+        has_room
+            .then_some(())
+            .ok_or_else(|| io::Error::other("guarded files lead to too many others"))
+    }
+
+    fn work_tree(&mut self, root: &Path) -> io::Result<()> {
+        let Some((tree, by)) =
+            WorkTree::at(root).zip(self.rules.guards.on_repository(&root.join(".git")))
+        else {
+            return Ok(());
+        };
+        let all = configuration(self.programs, &self.global, &tree.git_dir)?;
+        self.found.work_trees.push(tree);
+        self.add(pointers::leads_of_work_tree(self.programs, root, &all, by))
+    }
+
+    fn git_directory(&mut self, dir: &Path) -> io::Result<()> {
+        let Some(by) = self.rules.guards.on_repository(dir) else {
+            return Ok(());
+        };
+        self.add(vec![Lead::new(
+            &dir.join("HEAD"),
+            ".",
+            Reach::Repository,
+            by,
+        )])?;
+        let all = configuration(self.programs, &self.global, dir)?;
+        self.add(pointers::leads_of_git_directory(dir, &all, by))?;
+        // A repository outside the project has the project as a work tree, and a bare one runs hooks in itself.
+        let hooks = pointers::leads_of_work_tree(self.programs, dir, &all, by);
+        self.add(
+            hooks
+                .into_iter()
+                .filter(|it| it.text.is_absolute() || !dir.ends_with(".git"))
+                .collect(),
+        )
+    }
+
+    fn file(&mut self, path: &Path, guard: Guard) -> io::Result<()> {
+        match guard.role {
+            Role::File => self.found.files.push(path.into()),
+            Role::GitFile | Role::CommonDir | Role::WorkTree | Role::Alternates => {
+                let bytes = Content::at(path)
+                    .ok()
+                    .flatten()
+                    .map_or(Vec::new(), |it| it.bytes);
+                self.add(pointers::leads_of_file(path, guard, &bytes))?;
+            }
+            _ => {}
+        }
+        self.hard_links(path, guard.by)
+    }
+
+    fn hard_links(&mut self, path: &Path, by: Match) -> io::Result<()> {
+        let linked = path.symlink_metadata().ok().filter(|it| it.nlink() > 1);
+        let lead = linked.map(|it| Lead::new(path, ".", Reach::Linked(it.dev(), it.ino()), by));
+        self.add(Vec::from_iter(lead))
+    }
+
+    fn follow_symlinks(&mut self) -> io::Result<()> {
+        for link in std::mem::take(&mut self.symlinks) {
+            let guards = &self.rules.guards;
+            let target = guards.on(&link, true).and_then(|_| link.read_link().ok());
+            match target.map_or(Vec::new(), |it| guards.leads_of_symlink(&link, &it)) {
+                leads if leads.is_empty() => self.symlinks.push(link),
+                leads => {
+                    self.found.files.push(link);
+                    self.add(leads)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,393 @@
+//! Whether a change to a guarded file is released or held.
+
+use super::harmless::{self, Facts};
+use super::held::{Change, Held, version};
+use super::judge::{Judge, MAX_PATHS};
+use super::objects::Objects;
+use super::repository::{References, WorkTree, common_dir};
+use super::settings::{self, Configuration, Edit, Setting};
+use super::{lfs, pointers, survey, unfinished};
+use policy_format::wildcard;
+use sandbox_plan::guards::questions::{Choice, Content, Proposal, Verdict};
+use sandbox_plan::guards::{Lead, Role};
+use sandbox_plan::within;
+use std::collections::BTreeSet;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+/// The names under which programs write a file before they rename it. A `?` is a letter or a digit.
+const DRAFTS: [&str; 7] = [
+    "*.tmp",
+    "*.tmp.*",
+    ".tmp??????",
+    "tmp????????",
+    "sed??????",
+    "XX??????",
+    ".goutputstream-??????",
+];
+const HOOKS_PATH: &[u8] = b"core.hookspath";
+
+fn is_draft(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let accepts = |wanted: &u8, byte: &u8| {
+        wanted == byte || (*wanted == b'?' && (byte.is_ascii_alphanumeric() || *byte == b'_'))
+    };
+    let is_numbered = path
+        .extension()
+        .is_some_and(|it| it.len() > 3 && it.as_encoded_bytes().iter().all(u8::is_ascii_digit));
+    is_numbered
+        || DRAFTS
+            .iter()
+            .any(|it| wildcard::matches_each(it.as_bytes(), name, |it| *it == b'*', accepts))
+}
+
+fn is_hook(path: &Path) -> bool {
+    path.parent().is_some_and(|dir| dir.ends_with("hooks"))
+}
+
+fn bytes(content: &Option<Content>) -> &[u8] {
+    content.as_ref().map_or(&[], |it| &it.bytes)
+}
+
+/// A change to a file of git's configuration, by key.
+struct SettingsChange {
+    old: Vec<Setting>,
+    new: Vec<Setting>,
+    edits: Vec<Edit>,
+}
+
+impl Judge<'_> {
+    pub fn judge(&mut self, change: &Proposal) -> Verdict {
+        let Proposal { path, old, new, .. } = change;
+        if let Some(old) = old.as_ref().filter(|_| change.guard.role == Role::File) {
+            self.history.note(path, old);
+        }
+        let settings = (change.guard.role == Role::Config && old != new)
+            .then(|| self.settings_change(change))
+            .flatten();
+        let leads = match change.choice {
+            Choice::Hold => None,
+            _ if old == new => Some(Vec::new()),
+            _ if self.changed.len() >= MAX_PATHS => None,
+            _ => self.release(change, settings.as_ref()),
+        };
+        match (leads, change.choice) {
+            (Some(leads), _) => {
+                self.note_release(change);
+                Verdict::Release(leads)
+            }
+            (None, Choice::ReleaseOrRefuse) => Verdict::Refuse(libc::EACCES),
+            (None, _) => self.hold(change, settings),
+        }
+    }
+
+    /// What the new content leads to, if it is released.
+    fn release(
+        &mut self,
+        change: &Proposal,
+        settings: Option<&SettingsChange>,
+    ) -> Option<Vec<Lead>> {
+        let (path, role) = (&*change.path, change.guard.role);
+        let leads = self.leads_of(change)?;
+        let is_allowed = |lead| pointers::is_allowed(self.rules, self.root, role, lead);
+        let is_released = match (role, &change.new) {
+            (Role::Fixed | Role::Todo, _) => false,
+            (Role::File, Some(new)) => {
+                self.is_had(path, new) || (change.old.is_none() && lfs::is_hook(path, new))
+            }
+            (Role::File, None) => {
+                self.is_own(path)
+                    || change
+                        .old
+                        .as_ref()
+                        .is_some_and(|old| self.is_tracked(path, old))
+            }
+            (_, Some(new)) if new.is_symlink() => false,
+            (Role::Config, _) => return self.release_settings(change, settings?),
+            // Another repository could take the place of the project's own.
+            (Role::GitFile, _) if path.parent() == Some(self.root) => {
+                self.is_own(path) && leads.iter().all(is_allowed)
+            }
+            (_, None) => true,
+            (Role::Options, Some(new)) => {
+                unfinished::are_options_harmless(&self.programs, path, &new.bytes)
+            }
+            (Role::GitFile | Role::CommonDir | Role::WorkTree | Role::Alternates, Some(new)) => {
+                let pointers = pointers::leads_of_file(path, change.guard, &new.bytes);
+                !pointers.is_empty() && pointers.iter().all(is_allowed)
+            }
+        };
+        is_released.then_some(leads)
+    }
+
+    /// There are none if they cannot be found out.
+    fn leads_of(&self, change: &Proposal) -> Option<Vec<Lead>> {
+        let (Proposal { path, guard, .. }, guards) = (change, &self.rules.guards);
+        let Some(new) = &change.new else {
+            return Some(Vec::new());
+        };
+        if new.is_symlink() {
+            return Some(guards.leads_of_symlink(path, new.target()));
+        }
+        let mut leads = pointers::leads_of_file(path, *guard, &new.bytes);
+        // A new worktree has the hooks that its repository's configuration names. Its `commondir` comes later.
+        if let (Role::GitFile, Some(root), Some(target)) = (
+            guard.role,
+            path.parent(),
+            leads.first().and_then(Lead::target),
+        ) {
+            let is_linked = target
+                .path
+                .parent()
+                .is_some_and(|it| it.ends_with("worktrees"));
+            let git_dir = target.path.ancestors().nth(if is_linked { 2 } else { 0 });
+            let global = survey::global(&self.programs, pointers::may_lead);
+            let all =
+                survey::configuration(&self.programs, &global, git_dir.unwrap_or(&target.path))
+                    .ok()?;
+            leads.extend(pointers::leads_of_work_tree(
+                &self.programs,
+                root,
+                &all,
+                guard.by,
+            ));
+        }
+        Some(leads)
+    }
+
+    fn is_had(&mut self, path: &Path, content: &Content) -> bool {
+        self.history.was_on_host(path, content) || self.is_in_commits(path, content)
+    }
+
+    fn is_in_commits(&mut self, path: &Path, content: &Content) -> bool {
+        let state = self.store.as_ref().map(|it| &it.0);
+        state.is_ok_and(|state| {
+            self.history
+                .is_in_commits(state, &self.programs, path, content)
+        })
+    }
+
+    /// Whether the file is there only because this run has made it.
+    fn is_own(&self, path: &Path) -> bool {
+        self.changed.get(path) == Some(&None)
+    }
+
+    /// The index is the run's to write, so what counts is `HEAD` as the run found it, and trusted history.
+    fn is_tracked(&mut self, path: &Path, content: &Content) -> bool {
+        let mut is_in_head = || {
+            // Whoever removes a whole work tree may have removed its `.git` already.
+            let around = self.work_trees.iter().filter(|it| within(path, &it.root));
+            let tree = around.max_by_key(|it| &it.root)?.clone();
+            self.enter(tree.git_dir.clone());
+            let head = [self.entered.get(&tree.git_dir)?.as_ref()?.head.clone()?];
+            let entries = Objects::new(&self.programs, &tree.git_dir)
+                .entries(&head, path.strip_prefix(&tree.root).ok()?);
+            Some(!entries.ok()?.is_empty())
+        };
+        is_in_head() == Some(true) || self.is_in_commits(path, content)
+    }
+
+    fn note_release(&mut self, change: &Proposal) {
+        let Proposal { path, old, new, .. } = change;
+        if old != new && change.choice != Choice::ReleaseOrRefuse {
+            self.changed
+                .entry(path.clone())
+                .or_insert_with(|| old.as_ref().map(version));
+        }
+        // Git has put another version in the place of one that was held. `mark_checkouts` drops the entry.
+        let supersede = |project: &super::Project| {
+            let _lock = project.lock()?;
+            match project.held_at(path)? {
+                Some(
+                    held @ Held {
+                        is_checkout: true, ..
+                    },
+                ) => {
+                    let (base, new) = (new.as_ref().map(version), new.clone());
+                    project.hold(&Held {
+                        change: Change::File { base, new },
+                        ..held
+                    })
+                }
+                _ => Ok(()),
+            }
+        };
+        if change.is_checkout && self.project().is_ok_and(|it| it.has_held()) {
+            let outcome = self.project().and_then(supersede);
+            self.note_problem("cannot update a held change", outcome);
+        }
+    }
+
+    /// There is none if git cannot read one side, or if it is no plain file.
+    fn settings_change(&self, change: &Proposal) -> Option<SettingsChange> {
+        let parse = |content: &Option<Content>| match content {
+            Some(it) if it.is_symlink() => None,
+            _ => settings::parse(&self.programs, bytes(content)).ok(),
+        };
+        let (old, new) = (parse(&change.old)?, parse(&change.new)?);
+        let edits = settings::edits(&old, &new);
+        settings::is_in_order(&old, &new, &edits).then_some(SettingsChange { old, new, edits })
+    }
+
+    fn release_settings(
+        &mut self,
+        change: &Proposal,
+        settings: &SettingsChange,
+    ) -> Option<Vec<Lead>> {
+        let (path, git_dir) = (&change.path, change.path.parent()?);
+        let (common, is_main) = (common_dir(git_dir), path.ends_with("config"));
+        let is_projects =
+            WorkTree::at(self.root).is_some_and(|it| common_dir(&it.git_dir) == common);
+        // To remove a repository inside the project is no more than to move it aside, which a run may.
+        let is_removed = change.new.is_none() && !is_projects;
+        let is_made = is_main && change.old.is_none();
+        let is_own =
+            is_made || is_removed || self.own_configurations.contains(&common.join("config"));
+
+        let mut others = survey::global(&self.programs, |_| true);
+        if !is_main {
+            others.add_file(&self.programs, &common.join("config"), |_| true);
+        }
+        let whole = |own: &[Setting]| {
+            let mut all: Configuration = others.clone();
+            all.add_settings(&self.programs, path, own);
+            all.failure.is_none().then_some(all.settings)
+        };
+        let (old, new) = (whole(&settings.old)?, whole(&settings.new)?);
+        self.enter(common.clone());
+        let named = BTreeSet::from_iter(
+            settings
+                .edits
+                .iter()
+                .filter_map(|it| settings::split(&it.key).1)
+                .map(Vec::from),
+        );
+        let entered = self.entered.get(&common).and_then(Option::as_ref);
+        let work_tree = |value: &[u8]| pointers::work_tree(git_dir, value, change.guard.by);
+        let is_module = git_dir.iter().any(|name| name == "modules");
+        let facts = Facts {
+            is_own,
+            own_remotes: &self.own_remotes.get(path).cloned().unwrap_or_default(),
+            old: &old,
+            new: &new,
+            had_branches: entered.map_or(&named, |it| &it.branches),
+            has_branch: &|name| {
+                References::of(&self.programs, &common)
+                    .map_or(true, |it| it.branches.contains(name.as_bytes()))
+            },
+            is_work_tree_allowed: &|value| {
+                (is_module || is_own)
+                    && pointers::is_allowed(self.rules, self.root, Role::Config, &work_tree(value))
+            },
+        };
+        let is_kept = change.new.is_none() && is_main && is_projects && !is_own;
+        (!is_kept && facts.allow(&settings.edits)).then_some(())?;
+
+        self.own_configurations
+            .extend(is_made.then(|| path.clone()));
+        let added = &harmless::remotes(&new) - &harmless::remotes(&old);
+        if !is_own && !added.is_empty() {
+            self.own_remotes
+                .entry(path.clone())
+                .or_default()
+                .extend(added.into_iter().map(String::from));
+        }
+        let trees = settings
+            .edits
+            .iter()
+            .filter(|it| it.key == b"core.worktree")
+            .flat_map(|it| &it.new);
+        Some(trees.map(|value| work_tree(value)).collect())
+    }
+
+    fn hold(&mut self, change: &Proposal, settings: Option<SettingsChange>) -> Verdict {
+        let path = &change.path;
+        if change.is_checkout && change.new.is_none() && self.spared.remove(path) {
+            return Verdict::HoldQuietly;
+        }
+        let is_in_git = !self.rules.guards.git_directories(path).is_empty();
+        let is_checkout = change.is_checkout
+            && !is_in_git
+            && matches!(change.guard.role, Role::File | Role::Fixed);
+        let edits = settings
+            .filter(|_| change.old.is_some() && change.new.is_some())
+            .map(|it| it.edits);
+        // An installer of hooks gives up at its first error, and the user could then apply only a part.
+        let is_quiet = is_checkout
+            || (change.is_checkout && is_hook(path) && change.new.is_some())
+            || edits
+                .as_ref()
+                .is_some_and(|it| self.starts_installing_hooks(path, it))
+            || (change.new.is_some() && self.waiting_hooks.iter().any(|dir| within(path, dir)))
+            || (change.old.is_none() && is_draft(path));
+        let mut new = change.new.clone();
+        if let Some(hook) = new
+            .as_mut()
+            .filter(|it| is_in_git && is_hook(path) && it.bytes.starts_with(b"#!"))
+        {
+            hook.mode |= (hook.mode & 0o444) >> 2;
+        }
+        let base = change.old.as_ref().map(version);
+        let change = edits
+            .filter(|it| !it.is_empty())
+            .map_or(Change::File { base, new }, Change::Settings);
+        match self.keep(Held {
+            path: path.clone(),
+            change,
+            is_checkout,
+            is_tracked: false,
+        }) {
+            Ok(()) if is_quiet => Verdict::HoldQuietly,
+            Ok(()) => Verdict::Hold,
+            Err(error) => {
+                let is_full = error.kind() == ErrorKind::QuotaExceeded;
+                self.note_problem::<()>(
+                    "a change to a guarded file was refused, and could not be held",
+                    Err(error),
+                );
+                Verdict::Refuse(if is_full { libc::EDQUOT } else { libc::EACCES })
+            }
+        }
+    }
+
+    /// Whether `edits` only send git to a directory of hooks that is guarded already.
+    fn starts_installing_hooks(&mut self, config: &Path, edits: &[Edit]) -> bool {
+        let dir = match edits {
+            [Edit { key, new, .. }]
+                if key == HOOKS_PATH
+                    && let [value] = &new[..] =>
+            {
+                config
+                    .ancestors()
+                    .nth(2)
+                    .map(|root| root.join(self.programs.expand(value)))
+            }
+            _ => None,
+        };
+        let dir = dir.filter(|it| {
+            self.rules
+                .guards
+                .on(&it.join("pre-commit"), false)
+                .is_some()
+                && self.waiting_hooks.len() < MAX_PATHS
+        });
+        dir.map(|it| self.waiting_hooks.insert(it.components().collect()))
+            .is_some()
+    }
+
+    fn keep(&self, mut held: Held) -> io::Result<()> {
+        let project = self.project()?;
+        let _lock = project.lock()?;
+        if let Some(earlier) = project.held_at(&held.path).unwrap_or(None) {
+            held.is_checkout |= earlier.is_checkout;
+            held.is_tracked = earlier.is_tracked;
+            if let (Change::Settings(mut all), Change::Settings(edits)) =
+                (earlier.change, &mut held.change)
+            {
+                all.retain(|it| edits.iter().all(|edit| edit.key != it.key));
+                edits.extend(all);
+            }
+        }
+        project.hold(&held)
+    }
+}
