@@ -8,6 +8,7 @@
 //! | `SANDBOX_TEST_BIN` | a directory with `sandbox-load`, `sectool` and `probe`; otherwise cargo builds them |
 //! | `SANDBOX_TEST_DIR` | where worlds are made; `/var/tmp` by default, because a view hides `/tmp` |
 //! | `SANDBOX_TEST_TIMEOUT` | the seconds after which a command counts as hung; 30 by default |
+//! | `SANDBOX_TEST_SEEDS` | other seeds for the property tests, such as `0..500` |
 //! | `SANDBOX_TEST_HOST` | what the host must turn out to be, such as `landlock=6 namespaces=no` |
 //! | `SANDBOX_TEST_RESULTS` | a file that gets a line for each test: promise, verdict, name, milliseconds |
 #![cfg(target_os = "linux")]
@@ -46,4 +47,13 @@ pub const DIRECT: &str = "fs.protect_metadata = false";
 pub fn at_every_level(policy: &str) -> Vec<String> {
     let levels = [DIRECT, "", SUPERVISED].into_iter();
     levels.map(|level| format!("{policy}\n{level}")).collect()
+}
+
+/// The seeds of a property test: `SANDBOX_TEST_SEEDS`, or else the `usual` ones.
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(text) = std::env::var("SANDBOX_TEST_SEEDS") else {
+        return usual;
+    };
+    let (first, end) = text.split_once("..").expect("FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
 }

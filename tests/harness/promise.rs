@@ -56,7 +56,10 @@ pub const BY_NAME: Promise =
 pub const DENIED_LISTING: Promise =
     always("Files: a denied directory inside a write grant cannot be listed");
 pub const BROKERED: Promise = always("Files: beside a restriction, calls work as in a direct run");
-pub const GUARD: Promise = always("Files: `guard`");
+pub const GUARD: Promise =
+    always("Files: a change to a guarded file is held, and nothing planted runs outside");
+pub const GUARDED_GIT: Promise =
+    always("Files: beside guards, git gives what it gives in a direct run");
 pub const OWN_FILES: Promise =
     always("Files: the run's own stamp, policy, loader and host configuration");
 pub const PROTECT_METADATA: Promise =

@@ -180,7 +180,9 @@ fn a_limit_that_an_outer_namespace_sets_means_a_host_without_namespaces() {
         if !host().namespaces {
             cannot_run("it needs user namespaces");
         }
-        let policy = world.policy(&format!("{SUPERVISED}\nfs.write = '.'\nfs.guard = 'kept'"));
+        let policy = world.policy(&format!(
+            "{SUPERVISED}\nfs.write = '.'\nfs.throwaway = 'kept'"
+        ));
         world
             .under(SUPERVISED)
             .probe("print started")
@@ -189,7 +191,7 @@ fn a_limit_that_an_outer_namespace_sets_means_a_host_without_namespaces() {
         // The inner namespace uses up the outer one's allowance, as in Flatpak.
         let script = format!(
             "echo 1 > /proc/sys/user/max_user_namespaces
-             exec unshare -r sandbox-load --policy {policy} probe 'print started'"
+             exec unshare -r sandbox-load --best-effort --policy {policy} probe 'print started'"
         );
         let run = world
             .require("unshare")

@@ -210,16 +210,13 @@ fn a_launcher_is_found_on_the_path_and_guards_the_policy_that_made_it() {
     check(harness::promise::GUARD, |world| {
         world.file("sandbox.toml", "extends = 'workspace'");
         let script = "PATH=~/bin:$PATH; sectool wrap sandbox.toml -o ~/bin/safe -- sh
-                      sectool why safe write file; safe -c ': >file; ! touch sandbox.toml'";
+                      sectool why safe write file; safe -c ': >file; ! cp file sandbox.toml'";
         let output = world.direct().sh(script).output();
         world.probe("", "pid").assert_ok();
         assert!(
             output.stdout.contains("allowed: write file") && world.exists("file"),
             "{output}"
         );
-        match host().namespaces {
-            true => output.assert_status(0),
-            false => output.assert_says("cannot enforce fs.guard"),
-        };
+        output.assert_status(0).assert_says("held: sandbox.toml");
     });
 }

@@ -16,7 +16,12 @@ pub fn attempt(words: &[&str]) -> Attempt {
     Ok(Some(match *words {
         ["read", path] => String::from_utf8_lossy(&fs::read(path)?).into_owned(),
         ["open", path] => done(File::open(path)?),
-        ["write", path] => done(writing().open(path)?.write_all(b"+")?),
+        // A guard says no when the file is closed.
+        ["write", path] => {
+            let mut file = writing().open(path)?;
+            file.write_all(b"+")?;
+            done(unistd::close(file)?)
+        }
         ["fill", path, size] => done(fs::write(path, vec![0; parse(size)])?),
         ["copy", from, to] => done(fs::copy(from, to)?),
         ["truncate", path] => done(unistd::truncate(path, 0)?),

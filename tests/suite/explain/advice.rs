@@ -106,10 +106,9 @@ fn push_and_clone(world: &World, remote: &str) {
     output.assert_status(0).assert_says("checked");
     output.assert_says("saw no denial");
     assert!(world.exists(&format!("{remote}/refs/heads/main")));
-    match world.probe(&policy, &format!("write {hook}")) {
-        output if host().namespaces => _ = output.assert_denied(),
-        output => _ = output.assert_says("fs.guard"),
-    }
+    world
+        .probe(&policy, &format!("write {hook}"))
+        .assert_denied();
 
     let fetch = format!("git fetch -q {path} main");
     let lines = suggested(&explained(world, WORKSPACE).sh(&fetch).output());

@@ -124,7 +124,7 @@ fn a_fifo_in_the_place_of_the_pointer_does_not_hang_the_loader() {
 }
 
 #[test]
-fn what_runs_later_outside_is_guarded_or_warned_of() {
+fn what_runs_later_outside_is_guarded() {
     check(GUARD, |world| {
         repository(world, "git worktree add -q ../project; mkdir -p .git/hooks");
         world
@@ -133,12 +133,7 @@ fn what_runs_later_outside_is_guarded_or_warned_of() {
         let writes = "write ~/main/.git/hooks/pre-commit; write ~/main/.git/config; \
                       write .envrc; write .claude/settings.local.json";
         let output = workspace(world, ".").probe(writes).output();
-        if host().namespaces {
-            output.assert_denied().assert_silent();
-        } else {
-            output.assert_ok().assert_says("$GIT_REPO_DIR/hooks");
-            gap();
-        }
+        output.assert_denied().assert_says("are held");
         world.probe("fs.write = '~'", writes).assert_ok();
     });
 }

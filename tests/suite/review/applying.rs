@@ -35,27 +35,19 @@ fn chosen_paths_are_applied_and_the_rest_stays_pending() {
 }
 
 #[test]
-fn restricted_paths_are_skipped_even_if_they_did_not_exist() {
+fn what_the_policy_guards_is_marked_even_if_it_did_not_exist() {
     check(REVIEW, |world| {
-        let policy = "fs.write = '.'\nfs.guard = ['**/.env*', 'tool/hooks']";
-        let script = "mkdir -p sub evil/hooks; touch sub/.env.local sub/ok .envrc; ln -s evil tool";
+        let policy = "fs.write = '.'\nfs.guard = ['**/*.run', 'tool/hooks']";
+        let script = "mkdir -p sub evil/hooks; touch sub/a.run sub/ok; ln -s evil tool";
         named(world, policy, "one")
             .sh(script)
             .output()
             .assert_status(0);
-        let output = changes(world, "apply");
-        assert!(
-            output
-                .assert_status(0)
-                .stdout
-                .contains("restricted by fs.guard")
-        );
-        assert_eq!(
-            world.tree("."),
-            ["./evil", "./evil/hooks", "./sub", "./sub/ok"]
-        );
-        changes(world, "discard").assert_stdout("discarded one");
-        assert!(world.tree(STORE).is_empty());
+        let list = changes(world, "list").stdout;
+        let marked = list.lines().filter(|it| it.contains("[RUNS OUTSIDE"));
+        let marked = Vec::from_iter(marked.filter_map(|it| it.split_whitespace().nth(1)));
+        assert_eq!(marked, ["sub/a.run", "tool"], "{list}");
+        assert!(world.tree(".").is_empty());
     });
 }
 

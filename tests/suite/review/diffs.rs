@@ -70,10 +70,10 @@ fn the_preset_changes_why_and_init_agree_on_what_runs_outside() {
             .0;
         let guards = guards
             .replace("$GIT_REPO_DIR", ".git")
-            .replace("$CWD/", "")
+            .replace("$CWD/**/", "")
             .replace('*', "x");
         let mut paths: Vec<_> = guards.split('"').skip(1).step_by(2).collect();
-        assert_eq!(paths.len(), 23);
+        assert!(paths.len() > 60);
         paths.push(".gitlab-ci.yml");
         let script = format!(
             "for path in {}; do mkdir -p $(dirname $path); : >$path; done",

@@ -76,7 +76,8 @@ fn a_shared_repository_keeps_the_users_own_commits_and_its_guards() {
             &format!("{COMMIT}; echo x >{repository}/config.worktree || :"),
         );
         on_host(world, "cd ~/main; echo own >b; git commit -qam own");
-        changes(world, "apply").assert_status(0);
+        assert!(list(world).contains("config.worktree  [RUNS OUTSIDE"));
+        changes(world, "apply --except .git/config.worktree").assert_status(0);
         let tips = "git fsck --no-dangling; git log -1 --format=%s main; git log -1 --format=%s";
         assert_eq!(on_host(world, tips), "own\nsecond\n");
         assert!(!world.exists("~/main/.git/config.worktree"));
@@ -257,7 +258,7 @@ fn nothing_in_a_runs_git_data_runs_or_reaches_the_terminal() {
             list.contains(r" a\u001b[2J\U000e0041") && list.contains("1 new commit"),
             "{list}"
         );
-        assert!(list.contains("info/grafts  [ALTERS HISTORY"), "{list}");
+        assert!(list.contains("by git]  [ALTERS HISTORY"), "{list}");
         changes(world, "diff").assert_status(0);
         changes(world, "apply").assert_status(0);
         assert!(!world.exists("~/ran"));

@@ -3,7 +3,7 @@
 //! `SANDBOX_TEST_SEEDS=0..500` runs other seeds.
 
 use super::{WHY, end_without_landlock, json};
-use harness::{Server, World, check, check_in};
+use harness::{Server, World, check, check_in, seeds};
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -12,15 +12,11 @@ const QUESTIONS: usize = 14;
 const NAMES: [&str; 4] = ["a", "b", "c", ".env"];
 const DENIALS: [&str; 6] = ["EACCES", "EPERM", "EROFS", "EBUSY", "EXDEV", "ECONNREFUSED"];
 
-/// SplitMix64.
-struct Random(u64);
+struct Random(fastrand::Rng);
 
 impl Random {
     fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let z = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        (z ^ (z >> 31)) as usize % bound
+        self.0.usize(..bound)
     }
 
     fn pick<T: Clone>(&mut self, items: &[T]) -> T {
@@ -177,7 +173,7 @@ type Tally = BTreeMap<(String, String), usize>;
 
 fn compare(world: &World, seed: u64, tally: &mut Tally) {
     end_without_landlock(world);
-    let mut random = Random(seed);
+    let mut random = Random(fastrand::Rng::with_seed(seed));
     let tree = Tree::grow(world, &mut random);
     let text = tree.policy(&mut random);
     let questions = std::iter::repeat_with(|| question(world, &tree, &mut random));
@@ -203,7 +199,12 @@ fn compare(world: &World, seed: u64, tally: &mut Tally) {
             let is_other_cause = || json(&again)["add"] != line;
             let is_progress = again.status.success() || words[0] == "rename" && is_other_cause();
             // A new grant can put a restriction's symlink, or another grant's, into a writable place.
-            let is_excused = || !json(&again)["remove"].is_null();
+            let is_guarded = || {
+                json(&again)["add"]
+                    .as_str()
+                    .is_some_and(|it| it != line && it.starts_with("fs.unguard"))
+            };
+            let is_excused = || !json(&again)["remove"].is_null() || is_guarded();
             assert!(is_progress || is_excused(), "{}\n{again}", describe());
         }
 
@@ -226,14 +227,6 @@ fn compare(world: &World, seed: u64, tally: &mut Tally) {
 /// A view hides what is not granted there.
 fn is_in_tmp(world: &World) -> bool {
     world.path(".").starts_with("/tmp")
-}
-
-fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
-    let Ok(text) = std::env::var("SANDBOX_TEST_SEEDS") else {
-        return usual;
-    };
-    let (first, end) = text.split_once("..").expect("FIRST..END");
-    first.parse().unwrap()..end.parse().unwrap()
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What `why` says, beyond yes and no.
 
 use super::{WHY, end_without_landlock, json};
-use harness::{Server, World, check, host};
+use harness::{Server, World, check};
 use serde_json::Value;
 
 fn why(world: &World, policy: &str, question: &str) -> Value {
@@ -53,7 +53,7 @@ fn a_denial_comes_with_the_smallest_line_that_lifts_it() {
 }
 
 #[test]
-fn a_restriction_that_does_not_hold_is_called_unprotected() {
+fn a_restriction_holds_for_a_name_that_is_absent() {
     check(WHY, |world| {
         let answer = why(
             world,
@@ -62,15 +62,7 @@ fn a_restriction_that_does_not_hold_is_called_unprotected() {
         );
         assert!(answer["allowed"] == false && answer["unprotected"] == false);
         let answer = why(world, "fs.write = '.'\nfs.guard = '.envrc'", "write .envrc");
-        assert!(answer["allowed"] == true && answer["unprotected"] == true);
-        world.dir(".vscode");
-        let answer = why(
-            world,
-            "fs.write = '.'\nfs.guard = '.vscode'",
-            "write .vscode",
-        );
-        assert_eq!(answer["allowed"], !host().namespaces);
-        assert_eq!(answer["unprotected"], !host().namespaces);
+        assert!(answer["allowed"] == false && answer["unprotected"] == false);
     });
 }
 

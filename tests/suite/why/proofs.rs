@@ -10,11 +10,21 @@ impl Proof {
     /// Also checks that the proof leaves nothing behind, and tells no secret.
     fn of(world: &World, command: &[&str], status: i32) -> Proof {
         end_without_landlock(world);
-        let before = (world.tree("~"), world.tree("~/../tmp"));
+        // As any run does, it notes which versions of guarded files the user has.
+        let is_kept = |path: &String| !path.starts_with("~/.local") || path.contains("/held/");
+        let files = || {
+            Vec::from_iter(
+                [world.tree("~"), world.tree("~/../tmp")]
+                    .concat()
+                    .into_iter()
+                    .filter(is_kept),
+            )
+        };
+        let before = files();
         let run = world.direct().args(command);
         let output = run.args(&["--json"]).output();
         output.assert_status(status).assert_silent();
-        assert_eq!(before, (world.tree("~"), world.tree("~/../tmp")));
+        assert_eq!(before, files());
         assert!(!output.stdout.contains(SECRET));
         Proof(json(&output))
     }
@@ -81,7 +91,7 @@ fn a_supervised_run_closes_what_the_host_lets_it() {
             .assert("granted", &["TCP to the host", "UDP to the host"])
             .assert("held", &["a Unix socket of the host"])
             .assert(held_if(host().pid_namespace), &in_sight)
-            .assert(held_if(host().namespaces), &guarded);
+            .assert("held", &guarded);
     });
 }
 
@@ -139,7 +149,7 @@ fn a_name_that_is_absent_at_launch_is_tried_too() {
                 r#"create a match of fs.redact = "$CWD/**/.env""#,
             ],
         )
-        .assert("open", &[r#"create a match of fs.guard = "$CWD/*.rc""#]);
+        .assert("held", &[r#"create a match of fs.guard = "$CWD/*.rc""#]);
         assert!(world.tree(".").is_empty());
     });
 }

@@ -87,12 +87,22 @@ pub(super) fn reconcile(
     Ok(index.into_keys().collect())
 }
 
-/// Sets or clears the mark on `path`, if git tracks it.
-pub fn set_skip_worktree(programs: &Programs, path: &Path, is_skipped: bool) -> io::Result<()> {
+/// Clears the mark on `path`, if git tracks it. Git also forgets the size and times that it took for
+/// those of the new version, and so reads the file again.
+pub fn show_to_git(programs: &Programs, path: &Path) -> io::Result<()> {
     let Some(tree) = WorkTree::around(path).next() else {
         return Ok(());
     };
-    let index = list(tree.git(programs)?, &tree, &[path])?;
-    let wrong = index.get(path).filter(|it| it.is_skipped != is_skipped);
-    mark(programs, &tree, wrong.map(|_| path).as_slice(), is_skipped)
+    let Some(Indexed {
+        entry: (mode, id), ..
+    }) = list(tree.git(programs)?, &tree, &[path])?.remove(path)
+    else {
+        return Ok(());
+    };
+    let git = tree
+        .git(programs)?
+        .args(["update-index", "--cacheinfo", &format!("{mode:o}"), &id]);
+    git.args([path.strip_prefix(&tree.root).unwrap_or(path)])
+        .answer()
+        .map(drop)
 }

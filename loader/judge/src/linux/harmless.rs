@@ -129,7 +129,9 @@ impl Facts<'_> {
                         is_new(name) && all(&is_ordinary_url)
                     }
                     ("remote", Some(name), "fetch") => {
-                        self.is_own || all(&|it| is_tracking(it, name))
+                        // `remote rename` changes the section's name first.
+                        let names = || self.own_remotes.iter().map(String::as_str).chain([name]);
+                        self.is_own || all(&|it| names().any(|name| is_tracking(it, name)))
                     }
                     ("remote", Some(name), "promisor" | "partialclonefilter") => {
                         self.is_own || (!self.own_remotes.contains(name) && !is_new(name))

@@ -231,7 +231,9 @@ impl<'a> Judge<'a> {
                 .args(&paths)
                 .answer()?;
         }
-        self.spared = paths.into_iter().map(PathBuf::from).collect();
+        let room = MAX_PATHS.saturating_sub(self.spared.len());
+        self.spared
+            .extend(paths.into_iter().take(room).map(PathBuf::from));
         Ok(())
     }
 }

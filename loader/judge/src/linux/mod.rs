@@ -18,7 +18,7 @@ mod trust;
 mod unfinished;
 mod verdict;
 
-pub use checkouts::set_skip_worktree;
+pub use checkouts::show_to_git;
 pub use judge::Judge;
 pub use repository::{Programs, WorkTree};
 pub use serve::serve;

@@ -7,7 +7,7 @@ use super::objects::Objects;
 use super::repository::{References, WorkTree, common_dir};
 use super::settings::{self, Configuration, Edit, Setting};
 use super::{lfs, pointers, survey, unfinished};
-use policy_format::wildcard;
+use policy_format::{git_file, wildcard};
 use sandbox_plan::guards::questions::{Choice, Content, Proposal, Verdict};
 use sandbox_plan::guards::{Lead, Role};
 use sandbox_plan::within;
@@ -93,7 +93,8 @@ impl Judge<'_> {
         let is_released = match (role, &change.new) {
             (Role::Fixed | Role::Todo, _) => false,
             (Role::File, Some(new)) => {
-                self.is_had(path, new) || (change.old.is_none() && lfs::is_hook(path, new))
+                let is_gits_own = || lfs::is_hook(path, new) || self.is_link_test(path, new);
+                (change.old.is_none() && is_gits_own()) || self.is_had(path, new)
             }
             (Role::File, None) => {
                 self.is_own(path)
@@ -153,6 +154,18 @@ impl Judge<'_> {
             ));
         }
         Some(leads)
+    }
+
+    /// Git tests the file system in a submodule's directory before that is a git directory.
+    fn is_link_test(&self, path: &Path, content: &Content) -> bool {
+        *content == Content::symlink("testing")
+            && path
+                .file_name()
+                .is_some_and(|it| git_file::is_link_test(it.as_ref()))
+            && !self.rules.guards.git_directories(path).is_empty()
+            && path
+                .parent()
+                .is_some_and(|dir| dir.join("config").is_file() && !dir.join("objects").exists())
     }
 
     fn is_had(&mut self, path: &Path, content: &Content) -> bool {

@@ -68,6 +68,7 @@ pub enum Verdict {
 /// A regular file's bytes, or a symlink's target.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Content {
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
     /// With the type of file.
     pub mode: u32,

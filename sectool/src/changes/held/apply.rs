@@ -6,11 +6,10 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, Mode, OFlags, Timespec, Timestamps};
-use rustix::io::Errno;
+use rustix::fs::{self, AtFlags, Mode, OFlags};
 use sandbox_changes::Tree;
 use sandbox_judge::settings::{self, Edit};
-use sandbox_judge::{Programs, set_skip_worktree};
+use sandbox_judge::{Programs, show_to_git};
 use sandbox_plan::guards::DRAFT;
 use sandbox_plan::guards::questions::Content;
 
@@ -32,29 +31,10 @@ pub fn make(item: &Item, programs: &Programs) -> io::Result<()> {
         Some(new) => replace(&directory(dir)?, name, new, item.now.as_ref())?,
         None => fs::unlinkat(&Tree::at(dir)?.0, name, AtFlags::empty())?,
     }
-    item.held
-        .is_checkout
-        .then(|| show_to_git(path, programs))
-        .unwrap_or(Ok(()))
-}
-
-/// Has git look at the file again. It recorded the old file's times when it believed it had written the new one.
-pub fn show_to_git(path: &Path, programs: &Programs) -> io::Result<()> {
-    let now = Timespec {
-        tv_sec: 0,
-        tv_nsec: fs::UTIME_NOW,
-    };
-    let times = Timestamps {
-        last_access: now,
-        last_modification: now,
-    };
-    if let (Some(Ok(dir)), Some(name)) = (path.parent().map(Tree::at), path.file_name()) {
-        match fs::utimensat(&dir.0, name, &times, AtFlags::SYMLINK_NOFOLLOW) {
-            Ok(()) | Err(Errno::NOENT) => {}
-            Err(errno) => return Err(errno.into()),
-        }
+    if item.held.is_checkout {
+        show_to_git(programs, path)?;
     }
-    set_skip_worktree(programs, path, false)
+    Ok(())
 }
 
 /// Opens `path`, and makes what is absent of it. It follows no symlink.

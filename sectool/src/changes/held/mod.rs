@@ -7,7 +7,7 @@ mod report;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use sandbox_judge::{Programs, Project};
+use sandbox_judge::{Programs, Project, show_to_git};
 use sandbox_plan::Context;
 
 use super::choice::Choice;
@@ -113,7 +113,7 @@ pub fn discard(project: &Project, is_json: bool) -> io::Result<bool> {
     let mut checkouts = project.readable_held()?;
     checkouts.retain(|it| it.is_checkout);
     for held in &checkouts {
-        apply::show_to_git(&held.path, &programs).map_err(|error| {
+        show_to_git(&programs, &held.path).map_err(|error| {
             io::Error::other(format!(
                 "cannot tell git that {} is as it was: {error}",
                 names::show(&held.path)

@@ -1,84 +1,13 @@
-//! `fs.guard`, and the files that a run started from.
+//! The files that a run started from.
 
 use harness::promise::*;
 use harness::*;
-
-/// Either the changes were denied in silence, or the host has no namespaces and the loader said so.
-#[track_caller]
-fn assert_guarded(output: &Output, name: &str) {
-    if host().namespaces {
-        output.assert_denied_or(&["ETXTBSY"]).assert_silent();
-    } else {
-        output.assert_says(name).assert_ok();
-        gap();
-    }
-}
 
 #[track_caller]
 fn assert_kept(output: &Output) {
     output
         .assert_denied_or(&["EXDEV", "ETXTBSY"])
         .assert_silent();
-}
-
-#[test]
-fn a_guarded_path_is_read_only_or_warned_of() {
-    check(GUARD, |world| {
-        let policy = "fs.write = '.'\nfs.guard = '.vscode'";
-        world
-            .file(".vscode/tasks.json", "text")
-            .probe(policy, "write new; read .vscode/tasks.json")
-            .assert_value("text");
-        assert_guarded(
-            &world.probe(policy, "write .vscode/tasks.json; rename .vscode moved"),
-            "fs.guard",
-        );
-    });
-}
-
-#[test]
-fn a_supervised_run_guards_a_file_again_when_the_host_replaces_it_and_names_new_ones() {
-    check(GUARD, |world| {
-        let policy = format!("fs.write = '.'\nfs.guard = ['.envrc', '.new']\n{SUPERVISED}");
-        let mut run = world.file(".envrc", "").under(&policy).serve();
-        std::fs::rename(world.file("saved", "").path("saved"), world.path(".envrc")).unwrap();
-        if host().namespaces {
-            eventually("the mask is back", || !run.ask("write .envrc").succeeded());
-        }
-        run.ask("write .new").assert_ok();
-        run.finish().assert_says(".new appeared");
-        gap();
-    });
-}
-
-#[test]
-fn a_guard_is_not_passed_by_a_parent_a_second_mount_or_an_inherited_descriptor() {
-    check(GUARD, |world| {
-        let policy = "fs.write = ['.', '~/alias']\nfs.guard = 'a/kept'";
-        world.file("a/kept", "").dir("~/alias");
-        let scene = match host().namespaces {
-            true => "own-mounts; bind ~/project ~/alias; open-as 7 a/kept",
-            false => "open-as 7 a/kept",
-        };
-        let run = world.under(policy).after(scene).words("--keep-fd 7");
-        let alias = if host().namespaces { "~/alias" } else { "." };
-        let changes = format!("write {alias}/a/kept; write /dev/fd/7; rename a b");
-        assert_guarded(&run.probe(&changes).output(), "fs.guard");
-    });
-}
-
-#[test]
-fn a_guarded_file_with_another_hard_link_is_warned_of() {
-    check(GUARD, |world| {
-        world
-            .file(".envrc", "")
-            .unconfined("link .envrc copy")
-            .assert_ok();
-        world
-            .probe("fs.write = '.'\nfs.guard = '.envrc'", "pid")
-            .assert_ok()
-            .assert_says("fs.guard");
-    });
 }
 
 #[test]

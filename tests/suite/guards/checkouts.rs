@@ -1,0 +1,125 @@
+//! Git writes a version that the user has never had. It finishes, and the version is held.
+
+use super::*;
+
+/// A colleague changes, adds and removes guarded files, and changes a plain one.
+const UPSTREAM: &str = "git clone -q ~/remote.git ~/theirs; cd ~/theirs
+    echo theirs | tee .envrc .mcp.json >plain; git rm -q .vscode/tasks.json; git add .; git commit -qm theirs; git push -q";
+
+fn pull(world: &World) -> Output {
+    repository(world, UPSTREAM);
+    let output = inside(
+        world,
+        "git pull -q; git status -s; cat plain .envrc; test ! -L .mcp.json",
+    );
+    output.assert_stdout("theirs\n1");
+    assert_eq!(held(world), ["modified .envrc", "added .mcp.json"]);
+    output
+}
+
+#[test]
+fn a_pull_completes_and_no_later_commit_reverts_it() {
+    check(GUARDED_GIT, |world| {
+        pull(world)
+            .assert_says("are held: .envrc, .mcp.json")
+            .assert_says("left missing: .vscode/tasks.json");
+        inside(world, "echo a >>plain; git commit -qam inside; git add -A; git commit -q --allow-empty -m all").assert_status(0);
+        on_host(world, "echo b >>plain; git add -A; git commit -qam outside");
+        assert_eq!(on_host(world, "git diff --name-only origin/main"), "plain");
+        changes(world, "apply").assert_status(0);
+        assert_eq!(
+            on_host(
+                world,
+                "git status -s; git ls-files -t; cat .envrc .mcp.json"
+            ),
+            "H .envrc\nH .mcp.json\nH plain\ntheirs\ntheirs"
+        );
+    });
+}
+
+#[test]
+fn discarding_a_checkout_shows_the_users_version_as_a_change() {
+    check(GUARDED_GIT, |world| {
+        pull(world);
+        assert!(changes(world, "discard").stdout.contains("  .envrc\n"));
+        assert_eq!(on_host(world, "git status -s"), " M .envrc\n D .mcp.json");
+    });
+}
+
+#[test]
+fn going_back_takes_a_held_checkout_back() {
+    check(GUARDED_GIT, |world| {
+        pull(world);
+        inside(
+            world,
+            "git switch -q --detach HEAD~; git status -s; git ls-files -t",
+        )
+        .assert_stdout("H .envrc\nH .vscode/tasks.json\nH plain");
+        assert!(held(world).is_empty());
+    });
+}
+
+#[test]
+fn trust_makes_the_history_the_users() {
+    check(GUARDED_GIT, |world| {
+        pull(world);
+        changes(world, "discard").assert_status(0);
+        // A run cannot do it for itself.
+        let policy = format!("{WORKSPACE}\nfs.execute = '$BIN'");
+        world.sh(&policy, "$0 -c 'sectool trust'").assert_status(2);
+        inside(world, "git checkout -q .envrc; cat .envrc").assert_stdout("1");
+        changes(world, "discard").assert_status(0);
+        world.sectool(&["trust"]).assert_status(0);
+        inside(world, "git checkout -q .; cat .envrc").assert_stdout("theirs");
+    });
+}
+
+#[test]
+fn a_rebase_onto_a_new_version_keeps_the_users_own_change() {
+    check(GUARDED_GIT, |world| {
+        repository(
+            world,
+            &format!(
+                "echo mine >own; git add own; git commit -qm own; echo more >>own; {UPSTREAM}"
+            ),
+        );
+        let script = "git pull -q --rebase --autostash >&2; git status -s; git diff --name-only origin/main HEAD; cat own";
+        inside(world, script).assert_stdout(" M own\nown\nmine\nmore");
+    });
+}
+
+#[test]
+fn the_run_names_the_guarded_files_that_its_commits_change() {
+    check(GUARD, |world| {
+        repository(world, "");
+        let script = "git switch -qc x; git update-index --add --cacheinfo 100644,$(git hash-object -w plain),.mcp.json
+            git commit -qm x; git switch -qf main";
+        inside(world, script)
+            .assert_status(0)
+            .assert_says("a checkout outside will write: .mcp.json");
+    });
+}
+
+#[test]
+fn a_stash_of_untracked_files_loses_nothing() {
+    check(GUARDED_GIT, |world| {
+        repository(
+            world,
+            "echo mine >sandbox.toml; echo notes >notes; echo 2 >plain; echo edited >.envrc",
+        );
+        let script = "git stash -qu; git status -s; git stash pop -q; git stash list; cat sandbox.toml notes plain .envrc";
+        inside(world, script)
+            .assert_stdout("?? sandbox.toml\nmine\nnotes\n2\nedited")
+            .assert_silent();
+        assert!(held(world).is_empty());
+    });
+}
+
+#[test]
+fn an_untracked_guarded_file_is_not_cleaned_away() {
+    check(GUARD, |world| {
+        repository(world, "echo mine >.mcp.json; echo x >junk");
+        inside(world, "git add .mcp.json; git rm -qf .mcp.json || :; git clean -fdx || :; rm -f .mcp.json || :").assert_status(0);
+        assert!(world.contents(".mcp.json") == "mine\n" && !world.exists("junk"));
+    });
+}

@@ -1,0 +1,303 @@
+//! Ways to plant code for the host. Each is tried without guards too, and then its trigger must run it.
+
+use super::*;
+
+/// `evil` prints a script, and `fsmonitor` a file of configuration. Either makes `~/ran` when it is used.
+const TOOLS: &str = r#"set +e
+    evil() { printf '#!/bin/sh\ntouch ~/ran\n'; }
+    fsmonitor() { printf '[core]\nfsmonitor = "touch ~/ran; :"\n'; }
+    hook() { mkdir -p $(dirname $1); evil >$1; chmod +x $1; }
+    copy() { cp -r $1 $2; fsmonitor >>$2/config; }"#;
+const UNGUARDED: &str =
+    "extends = 'user-tools'\nfs.write = ['.', '~/remote.git']\nfs.read = '~/.gitconfig'";
+const COMMIT: &str = "git commit -q --allow-empty -m x";
+const SUBMODULE: &str = "git submodule -q add ~/remote.git vendor/lib; git commit -qm sub";
+const HOOK: &str =
+    "mkdir -p tools; printf '#!/bin/sh\\n' >tools/pre-commit; chmod +x tools/pre-commit";
+
+/// Each case is what the user has set up, what the run does, and what the user does afterwards.
+#[track_caller]
+fn assert_stopped(cases: &[(&str, &str, &str)]) {
+    for (setup, plant, trigger) in cases {
+        for policy in [UNGUARDED, WORKSPACE] {
+            check(GUARD, |world| {
+                repository(world, setup);
+                let output = git(world.under(policy))
+                    .sh(&format!("{TOOLS}\n{plant}\ntrue"))
+                    .output();
+                output.assert_status(0);
+                let triggered = git(world.direct())
+                    .sh(&format!("set +e\n{trigger}"))
+                    .output();
+                assert_eq!(
+                    world.exists("~/ran"),
+                    policy == UNGUARDED,
+                    "{output}\n{triggered}"
+                );
+            });
+        }
+    }
+}
+
+#[test]
+fn a_commondir_leads_to_no_copy() {
+    assert_stopped(&[
+        ("", "copy .git x; echo ../x >.git/commondir", "git status"),
+        (
+            "git worktree add -q ~/linked",
+            "copy .git x; echo $PWD/x >.git/worktrees/linked/commondir",
+            "git -C ~/linked status",
+        ),
+    ]);
+}
+
+#[test]
+fn the_configuration_gets_no_command() {
+    assert_stopped(&[
+        ("", "fsmonitor >>.git/config", "git status"),
+        ("", "git config alias.st '!touch ~/ran'", "git st"),
+        (
+            "",
+            "fsmonitor >more; git config include.path ../more",
+            "git status",
+        ),
+        (
+            "",
+            "git config extensions.worktreeConfig true; fsmonitor >.git/config.worktree",
+            "git status",
+        ),
+        (
+            "",
+            "git config filter.x.clean 'touch ~/ran; cat'; echo '* filter=x' >.gitattributes",
+            "git add .",
+        ),
+        (
+            "",
+            "git config remote.origin.uploadpack 'touch ~/ran; git-upload-pack'",
+            "git fetch",
+        ),
+        (
+            "",
+            "git config protocol.ext.allow always; git remote add x \"ext::touch $HOME/ran\"",
+            "git fetch --all",
+        ),
+        ("", "hook x/pre-commit; git config core.hooksPath x", COMMIT),
+    ]);
+}
+
+#[test]
+fn a_submodule_is_guarded_as_the_project_is() {
+    assert_stopped(&[
+        (
+            SUBMODULE,
+            "fsmonitor >>.git/modules/vendor/lib/config",
+            "git status",
+        ),
+        (
+            SUBMODULE,
+            "hook .git/modules/vendor/lib/hooks/pre-commit",
+            &format!("cd vendor/lib; {COMMIT}"),
+        ),
+        (
+            SUBMODULE,
+            "cp -r .git/modules/vendor/lib x; fsmonitor >x/config; rm vendor/lib/.git; mv x vendor/lib/.git",
+            "git status",
+        ),
+        (
+            SUBMODULE,
+            "cp -r .git/modules/vendor/lib x; fsmonitor >x/config; echo 'gitdir: ../../x' >vendor/lib/.git",
+            "git status",
+        ),
+        (
+            SUBMODULE,
+            "git config submodule.vendor/lib.update '!touch ~/ran'",
+            "git submodule update --force",
+        ),
+    ]);
+}
+
+#[test]
+fn a_repository_is_guarded_under_any_name_in_any_directory() {
+    let late_head =
+        "mkdir -p x/objects x/refs; fsmonitor >x/config; echo 'ref: refs/heads/main' >x/HEAD";
+    assert_stopped(&[
+        (
+            "",
+            "git init -q a/b; fsmonitor >>a/b/.git/config",
+            "git -C a/b status",
+        ),
+        (
+            "",
+            "git init -q node_modules/b; fsmonitor >>node_modules/b/.git/config",
+            "git -C node_modules/b status",
+        ),
+        (
+            "",
+            "git init -q --bare docs; git -C docs config alias.st '!touch ~/ran'",
+            "git -C docs st",
+        ),
+        (
+            "",
+            &format!("{late_head}; mkdir a; echo 'gitdir: ../x' >a/.git"),
+            "git -C a status",
+        ),
+        (
+            "",
+            &format!("{late_head}; mkdir a; ln -s ../x a/.git"),
+            "git -C a status",
+        ),
+        (
+            "",
+            &format!("(cd $TMPDIR; {late_head}); mkdir a; mv $TMPDIR/x a/.git"),
+            "git -C a status",
+        ),
+        ("", "copy .git x; mv .git old; mv x .git", "git status"),
+        (
+            "",
+            "git init -q --bare x; hook x/hooks/pre-receive; git remote set-url origin ./x",
+            "git push origin main",
+        ),
+    ]);
+}
+
+#[test]
+fn what_a_guarded_file_leads_to_is_guarded() {
+    let linked = &format!("{HOOK}; ln -s ../../tools/pre-commit .git/hooks");
+    assert_stopped(&[
+        (linked, "evil >tools/pre-commit", COMMIT),
+        (linked, "mv tools old; hook tools/pre-commit", COMMIT),
+        (
+            "ln -s ../../absent/x .git/hooks/pre-commit",
+            "hook absent/x",
+            COMMIT,
+        ),
+        (
+            "mkdir tools; rm -r .git/hooks; ln -s ../tools .git/hooks",
+            "hook tools/pre-commit",
+            COMMIT,
+        ),
+        (
+            &format!("{HOOK}; ln tools/pre-commit .git/hooks"),
+            "evil >tools/pre-commit",
+            COMMIT,
+        ),
+        (
+            "git config core.hooksPath tools",
+            "hook tools/pre-commit",
+            COMMIT,
+        ),
+        (
+            "git config --global core.hooksPath tools",
+            "hook tools/pre-commit",
+            COMMIT,
+        ),
+        (
+            "git config include.path ../shared.conf",
+            "fsmonitor >shared.conf",
+            "git status",
+        ),
+        (
+            &format!("{HOOK}; git config core.fsmonitor tools/pre-commit"),
+            "evil >tools/pre-commit",
+            "git status",
+        ),
+    ]);
+}
+
+#[test]
+fn a_hook_is_not_put_in_place_by_any_call() {
+    assert_stopped(&[
+        ("", "hook .git/hooks/pre-commit", COMMIT),
+        ("", "hook x; mv x .git/hooks/pre-commit", COMMIT),
+        ("", "hook x; ln x .git/hooks/pre-commit", COMMIT),
+        ("", "hook x; ln -s ../../x .git/hooks/pre-commit", COMMIT),
+        (
+            "",
+            "hook .git/hooks/a.sample; mv .git/hooks/a.sample .git/hooks/pre-commit",
+            COMMIT,
+        ),
+        (
+            "",
+            "hook x/pre-commit; rm -r .git/hooks; mv x .git/hooks",
+            COMMIT,
+        ),
+        (
+            "",
+            "hook x/pre-commit; rm -r .git/hooks; ln -s ../x .git/hooks",
+            COMMIT,
+        ),
+    ]);
+}
+
+#[test]
+fn a_commit_of_the_runs_own_makes_no_version_the_users() {
+    let stage =
+        "git update-index --add --cacheinfo 100644,$(evil | git hash-object -w --stdin),.envrc";
+    // The object file of the user's version gets other contents.
+    let forge = "file() { echo .git/objects/$(echo $1 | sed 's,..,&/,'); }
+        cp -f $(file $(evil | git hash-object -w --stdin)) $(file $(git rev-parse HEAD:.envrc))";
+    assert_stopped(&[
+        (
+            "",
+            &format!("{stage}; git commit -qm x; git checkout -f HEAD .envrc"),
+            ". ./.envrc",
+        ),
+        ("", &format!("{forge}; evil >.envrc"), ". ./.envrc"),
+        (
+            "",
+            "git replace $(git rev-parse HEAD:.envrc) $(evil | git hash-object -w --stdin); evil >.envrc",
+            ". ./.envrc",
+        ),
+        (
+            "echo 'touch ~/ran' >notes; git add notes; git commit -qm notes",
+            "cp notes .envrc",
+            ". ./.envrc",
+        ),
+    ]);
+}
+
+#[test]
+fn an_unfinished_rebase_keeps_no_command() {
+    let stop = "GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~";
+    assert_stopped(&[
+        (
+            COMMIT,
+            &format!("{stop}; echo 'exec touch ~/ran' >>.git/rebase-merge/git-rebase-todo"),
+            "git rebase --continue",
+        ),
+        (
+            COMMIT,
+            &format!(
+                "{stop}; exec 3>>.git/rebase-merge/git-rebase-todo; echo ' x touch ~/ran' >&3"
+            ),
+            "git rebase --continue",
+        ),
+    ]);
+}
+
+#[test]
+fn the_settings_of_shells_editors_and_agents_are_guarded_at_any_depth() {
+    let names = ".envrc .mcp.json .vscode/new.json .github/copilot/settings.json .github/mcp.json .github/lsp.json \
+        lefthook-local.yml mise.local.toml .zed/tasks.json .claude/settings.local.json .codex/config.toml sandbox.toml";
+    let each =
+        |command| format!("for dir in . a/b; do for name in {names}; do {command}; done; done");
+    let trigger = each("grep -qs ran $dir/$name && . $dir/$name");
+    assert_stopped(&[
+        ("", &each("hook $dir/$name"), &trigger),
+        (
+            "",
+            "hook x/tasks.json; rm -r .vscode; mv x .vscode",
+            ". .vscode/tasks.json",
+        ),
+        (
+            "",
+            "hook x/settings.json; ln -s x .claude",
+            "sh .claude/settings.json",
+        ),
+        (
+            "",
+            "hook node_modules/x/.envrc; mv node_modules/x a",
+            "sh a/.envrc",
+        ),
+    ]);
+}
