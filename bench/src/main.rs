@@ -6,6 +6,7 @@ mod chart;
 mod client;
 mod files;
 mod gateway;
+mod git;
 mod lab;
 mod machine;
 mod memory;
@@ -71,6 +72,7 @@ enum Section {
     Startup,
     Files,
     Broker,
+    Guards,
     Gateway,
     Memory,
     Review,
@@ -113,6 +115,7 @@ fn run(options: &Options) -> Result<ExitCode> {
             Section::Startup => startup::measure(&lab)?,
             Section::Files => files::measure(&lab)?,
             Section::Broker => brokered::measure(&lab)?,
+            Section::Guards => git::measure(&lab)?,
             Section::Gateway => gateway::measure(&lab)?,
             Section::Memory => memory::measure(&lab)?,
             Section::Review => review::measure(&lab)?,

@@ -40,7 +40,7 @@ const AGENT: &str = "an agent";
 pub const FILES: &[(Root, Guard, &str, &[&str])] = &[
     (Repository, Guarded, GIT, &["hooks", "config", "config.worktree", "commondir"]),
     (Repository, Guarded, GIT, &["modules/*/hooks", "modules/*/config", "worktrees/*/config.worktree", "worktrees/*/commondir"]),
-    (Project, Guarded, GIT, &[".husky", ".huskyrc*", ".githooks", ".pre-commit-config.y*ml", "prek.toml", ".lfsconfig"]),
+    (Project, Guarded, GIT, &[".husky", ".huskyrc*", "husky.config.*", ".githooks", ".pre-commit-config.y*ml", "prek.toml", ".lfsconfig"]),
     (Project, Guarded, GIT, &["lefthook*.y*ml", "lefthook*.toml", "lefthook*.json*", ".lefthook*", ".config/lefthook*"]),
     (Project, Writable, GIT, &[".gitmodules"]),
     (Project, Guarded, SHELL, &[".envrc", ".envrc.local", ".envrc.private", ".direnv/*.rc", ".rtx*.toml"]),

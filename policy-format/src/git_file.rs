@@ -24,7 +24,8 @@ pub enum GitFile {
     Unknown,
 }
 
-/// The first match counts. Patterns are in lower case, and cover all that lies below them.
+/// The first match counts. Patterns are in lower case. What lies below an `Inert` one is inert, and
+/// what lies below any other is `Other`.
 #[rustfmt::skip]
 const FILES: &[(GitFile, &[&str])] = &[
     (Config, &["config", "config.worktree"]),
@@ -61,7 +62,12 @@ impl GitFile {
             pattern.split('/').all(next_fits)
         };
         let row = FILES.iter().find(|(_, patterns)| patterns.iter().any(fits));
-        row.map_or(Unknown, |row| row.0)
+        match row {
+            Some((kind @ (Inert | Other), _)) => *kind,
+            Some((kind, patterns)) if patterns.contains(&&*names.join("/")) => *kind,
+            Some(_) => Other,
+            None => Unknown,
+        }
     }
 
     /// Whether an entry of this `name` in a git directory can be, or hold, a file that git acts on.
@@ -90,6 +96,7 @@ mod tests {
         for (path, expected) in [
             ("CONFIG", Config),
             ("config.lock", Inert),
+            ("MERGE_RR/a/config", Other),
             ("refs/heads/config", Inert),
             ("worktrees/a/commondir", CommonDir),
             ("worktrees/a/ORIG_HEAD", Inert),

@@ -12,6 +12,8 @@ use std::io::IoSlice;
 
 type Outcome = Result<u64, Errno>;
 
+const JUDGE: &str = "sandbox-judge";
+
 /// A process that is stopped at the entry of a call.
 struct Puppet(Pid);
 
@@ -95,8 +97,14 @@ fn attempts(
     setup: &str,
     is_confined: bool,
 ) -> [Outcome; 3] {
-    let policy =
-        world.policy("fs.write = '.'\nsecrets.API_KEY.hosts = 'api.test'\nnet.local = true");
+    let guard = if helper == JUDGE {
+        "fs.guard = 'kept'"
+    } else {
+        ""
+    };
+    let policy = world.policy(&format!(
+        "fs.write = '.'\nsecrets.API_KEY.hosts = 'api.test'\nnet.local = true\n{guard}"
+    ));
     let args = format!("--policy {policy} {flags} probe 'write new'");
     let (mut outcomes, mut has_filter) = (None, false);
     injector::trace(
@@ -164,7 +172,13 @@ fn assert_confined(helper: &str, flags: &str, setup: &str) {
         } else {
             Errno::EPERM
         };
-        assert_eq!(confined, [Errno::EACCES, connect, Errno::EPERM].map(Err));
+        // The judge may execute git.
+        let execute = if helper == JUDGE {
+            Errno::EACCES
+        } else {
+            Errno::EPERM
+        };
+        assert_eq!(confined, [Errno::EACCES, connect, execute].map(Err));
         server.assert_untouched();
         let unconfined = attempts(world, helper, flags, setup, false);
         assert!(unconfined.iter().all(Outcome::is_ok), "{unconfined:?}");
@@ -192,4 +206,10 @@ fn the_observer_reaches_no_key_socket_or_program() {
 #[test]
 fn the_scanner_reaches_no_key_socket_or_program() {
     assert_confined("sandbox-scanner", "--review", "pid");
+}
+
+#[test]
+fn the_judge_reaches_no_key_socket_or_other_program() {
+    assert_confined(JUDGE, "", "pid");
+    assert_confined(JUDGE, "", "forbid-user-namespaces");
 }

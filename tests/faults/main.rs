@@ -129,7 +129,7 @@ fn a_passing_error_never_leads_to_a_run_without_namespaces() {
         if !host().namespaces {
             cannot_run("this host has no user namespaces");
         }
-        world.file("guarded", "");
+        world.file("~/other", "");
         // Under a filter, as in a container, the loader first tries each kind of namespace out.
         let filtered = format!("break-syscall bpf {}", libc::EPERM);
         for (more, setup) in [
@@ -137,11 +137,8 @@ fn a_passing_error_never_leads_to_a_run_without_namespaces() {
             (SUPERVISED, &filtered),
             (SUPERVISED, "pid"),
         ] {
-            world.stamp(
-                "~/agent",
-                &format!("{POLICY}\nfs.guard = 'guarded'\n{more}"),
-            );
-            let args = "~/agent 'write guarded; pid'";
+            world.stamp("~/agent", &format!("{POLICY}\n{more}"));
+            let args = "~/agent 'write ~/other; pid'";
             let run = |spot| {
                 injector::run_with_error(world.direct().after(setup), args, spot, libc::EAGAIN)
             };
@@ -156,9 +153,7 @@ fn a_passing_error_never_leads_to_a_run_without_namespaces() {
             }
         }
         let forbidden = world.direct().after("forbid-user-namespaces");
-        injector::run(forbidden, "~/agent 'write guarded'", None)
-            .0
-            .assert_ok();
+        injector::run(forbidden, "~/agent pid", None).0.assert_ok();
     });
 }
 

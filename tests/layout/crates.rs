@@ -13,7 +13,7 @@ const MAY_USE: &[(&str, &str)] = &[
     ("loader/events", "policy-format"),
     ("loader/enforce", "policy-format plan sys"),
     ("loader/changes", "policy-format plan sys"),
-    ("loader/judge", "policy-format plan"),
+    ("loader/judge", "policy-format plan sys"),
     ("loader/gateway", "policy-format events"),
     ("loader/broker", "policy-format plan sys events"),
     (

@@ -21,7 +21,7 @@ ENTRY, LANDLOCK, VIEW = f"{LINUX}/entry.rs", f"{LINUX}/landlock.rs", f"{LINUX}/v
 GUARDS, BROKER, GATEWAY = f"{LINUX}/seccomp/conditions.rs", "loader/broker/src/network.rs", "loader/gateway/src"
 START, SUPERVISOR, INIT = f"{RUN}/start.rs", f"{RUN}/supervise.rs", f"{RUN}/init.rs"
 LAUNCH, ADMISSION = "loader/launch/src/launch.rs", "loader/launch/src/admission/mod.rs"
-FILES = "loader/broker/src/files"
+FILES, JUDGE = "loader/broker/src/files", "loader/judge/src/linux"
 UNSUPERVISED, HELPERS = "loader/launch/src/start.rs", f"{LINUX}/helpers.rs"
 
 
@@ -72,8 +72,8 @@ STEPS = [
     Step("grants inside restrictions", "deny", f"{PLAN}/planning.rs", "masks::shrink(&mut grants, &restrictions);"),
     Step("splitting a grant", "deny_in_read::a_denied_directory", f"{PLAN}/planning.rs", "planner.split(&mut grants, &restrictions, &masks, missing);", host="no-userns"),
     Step("hard links", "deny::", f"{PLAN}/restrictions.rs", "self.check_hard_links(&restriction);"),
-    Step("second mounts", "guard::", f"{PLAN}/masks.rs", "paths.extend(aliases::of(&place.path, mounts))", "{}"),
-    Step("guarding its own files", "guard::", f"{PLAN}/planning.rs", "restrictions.extend(planner.loader_restrictions(&grants));"),
+    Step("second mounts", "guards::routes::without", f"{PLAN}/masks.rs", "paths.extend(aliases::of(&place.path, mounts))", "{}"),
+    Step("guarding its own files", "own_files::", f"{PLAN}/planning.rs", "restrictions.extend(planner.loader_restrictions(&grants));"),
     Step("guarding pending changes", "review::store", f"{PLAN}/stores.rs", "guards.push(guard);"),
     Step("metadata by default", "read_only::metadata", f"{PLAN}/planning.rs", "|| !policy.has(&Rule::OpenMetadata)"),
     # The file broker.
@@ -91,7 +91,7 @@ STEPS = [
     Step("listing under --explain", "by_name::routes::under_explain", f"{FILES}/open.rs", "if is_listing &&", "if false &&"),
     Step("linking a restricted file", "by_name::names::a_file_that", f"{FILES}/entries.rs", "self.may_change(&from, Expected::Present)?;"),
     Step("moving a directory", "by_name::names::a_directory", f"{FILES}/entries.rs", "self.may_move(&from, &to)?;"),
-    Step("planting a symlink", "by_name::names::a_read_only", f"{FILES}/entries.rs", "self.may_put_symlink(&at)?,", "{}"),
+    Step("planting a symlink", "by_name::names::a_read_only", f"{FILES}/entries.rs", "self.may_put_symlink(&at)", "Ok::<(), Errno>(())"),
     Step("binding a socket", "by_name::routes::it_cannot", f"{FILES}/bind.rs", "self.may_change(&at, Expected::Absent)?;"),
     Step("metadata without a view", "read_only::metadata", f"{FILES}/metadata.rs", "it.protects_metadata &&", "false &&", "no-userns"),
     Step("others' shared memory", "by_name::routes::only_the_runs", f"{FILES}/call.rs", "self.is_foreign(location) ||", "", "no-userns"),
@@ -100,14 +100,21 @@ STEPS = [
     Step("signals before Linux 6.12", "other_processes::another_process_cannot", "loader/broker/src/server.rs", "if self.guards_signals", "if false", "6.1"),
     Step("drafts of a hidden file", "by_name::names::the_copies", f"{FILES}/call.rs", "|| self.is_hidden_draft(location)"),
     Step("openat2", "by_name::routes::no_flag", GUARDS, '"openat2" if has_names => NOT_THERE,'),
+    # Guards.
+    Step("following leads", "guards::planting::what_a_guarded", f"{JUDGE}/judge.rs", "Ok(leads)", "Ok(leads[..0].to_vec())"),
+    Step("adopting a git directory", "guards::planting::a_repository", f"{FILES}/guarded/proposals.rs", "self.adopt_file(&file, Guard { by, role }, 0)?;"),
+    Step("judging settings", "guards::planting::the_configuration", f"{JUDGE}/verdict.rs", "facts.allow(&settings.edits)", "(facts.allow(&settings.edits) | true)"),
+    Step("marking a checkout", "guards::checkouts::a_pull", f"{JUDGE}/checkouts.rs", '("--skip-worktree", false)', '("--no-skip-worktree", false)'),
+    Step("cleaning a rebase", "guards::planting::an_unfinished", f"{JUDGE}/unfinished.rs", ".partition(is_command)", ".partition(|it| is_command(it) & false)"),
+    Step("confining the judge", "inside_helpers::the_judge", f"{RUN}/judge.rs", "helpers::confine_judge(plan, programs.path(), &programs.configurations, dirs)?;", program="faults"),
     # The view.
-    Step("masks", "guard::", VIEW, "stage.mask(path, *effect)?;"),
-    Step("pins", "guard::", VIEW, "put(&copy(path, true)?, path)?;"),
+    Step("masks", "guards::routes::without", VIEW, "stage.mask(path, *effect)?;"),
+    Step("pins", "guards::routes::without", VIEW, "put(&copy(path, true)?, path)?;"),
     Step("a read-only root", "read_only::", VIEW, "if view.rest_is_read_only {", "if false {"),
     Step("private directories", "temp::", VIEW, "stage.private(Path::new(dir))?;"),
     Step("private terminals", "terminal::a_grant", VIEW, "if view.has_own_terminals {", "if false {"),
-    Step("entering the directory again", "guard::", VIEW, 'std::env::set_current_dir(&plan.cwd).step_at("enter", &plan.cwd)?;'),
-    Step("inherited descriptors", "guard::", UNSUPERVISED, "enforce::sanitize_inherited_fds(view, plan, job)?;"),
+    Step("entering the directory again", "guards::routes::without", VIEW, 'std::env::set_current_dir(&plan.cwd).step_at("enter", &plan.cwd)', "Ok(())"),
+    Step("inherited descriptors", "guards::routes::without", UNSUPERVISED, "enforce::sanitize_inherited_fds(view, plan, job)?;"),
     Step("the layer of a review", "review::running", INIT, "self.stored.mount(plan)?;"),
     Step("the layer of a throwaway", "review::throwaway", UNSUPERVISED, "sandbox_changes::overlay::Stored::default().mount(plan)?;"),
     # The supervisor.
@@ -115,7 +122,6 @@ STEPS = [
     Step("a pid namespace", "other_processes", START, "flags.set(CloneFlags::CLONE_NEWPID, view.has_pid_namespace);"),
     Step("a supervisor that is not dumpable", "supervisor::the_supervisors", SUPERVISOR, 'nix::sys::prctl::set_dumpable(false).step("protect the supervisor")?;'),
     Step("ending the tree", "supervisor::background", "loader/sys/src/linux/process_tree.rs", "pub fn end() {", "pub fn end() { return;", "no-userns"),
-    Step("putting masks back", "guard::a_supervised", INIT, "watch.repair()?;"),
     Step("wall time", "limits::wall_time_ends_the", INIT, "left.is_some_and(|left| left.is_zero())", "false"),
     Step("the cgroup", "limits::processes", f"{RUN}/parent.rs", "cgroup.join()?;", host="6.12"),
     Step("giving up on a full pipe", "limits::wall_time_ends_a_run", f"{RUN}/mod.rs", ".or(deadline)"),

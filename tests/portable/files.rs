@@ -35,7 +35,7 @@ fn a_denied_file_cannot_be_reached_by_any_way() {
         "cp web/.env copy",
         "ln web/.env hard && cat hard",
         "mv web/.env moved",
-        "mv web moved && cat moved/.env",
+        "mv web moved && (cat moved/.env; s=$?; mv moved web; exit $s)",
         "rm web/.env",
     ] {
         let world = World::new().file("web/.env", "s3cret");

@@ -30,16 +30,20 @@ fn processes(run: &Session) -> BTreeMap<String, Pid> {
         .collect()
 }
 
-/// A run with a gateway and a broker, once all of its processes have settled.
+const GUARDED: &str = "fs.write = '.'\nfs.guard = 'kept'";
+
+/// A run with a gateway, a broker and a judge, once all of its processes have settled.
 fn with_every_helper(run: Run) -> (Session, BTreeMap<String, Pid>) {
     let mut run = run.words("--explain").serve();
     // The broker serves this call and the supervisor prints it, each only once it is set up.
     run.ask("read ~/.ssh/id_ed25519").assert_denied();
+    run.ask("write new").assert_ok();
     let all = processes(&run);
     let names = [
         "sandbox-broker",
         "sandbox-gateway",
         "sandbox-init",
+        "sandbox-judge",
         "sandbox-load",
     ];
     assert!(all.keys().eq(names), "{all:?}");
@@ -52,7 +56,7 @@ const SECRET_POLICY: &str = "secrets.API_KEY.hosts = 'api.test'\nenv.keep = 'COP
 fn none_keeps_a_capability_that_it_does_not_need() {
     check(HELPERS, |world| {
         let run = world
-            .under("net.allow = 'api.test'")
+            .under(&format!("{GUARDED}\nnet.allow = 'api.test'"))
             .args(&["--log", &world.absolute("~/log")]);
         let (_run, all) = with_every_helper(run);
         for (name, pid) in all {
@@ -98,7 +102,9 @@ fn only_the_gateway_has_a_secret_and_none_has_a_dropped_variable() {
         let [secret, dropped] =
             ["the secret", "not a kept variable"].map(|it| format!("{:x<16}{it}", ""));
         // The test may read the memory of a process in a namespace that its user owns.
-        let run = world.under(SECRET_POLICY).after(host().own_mounts());
+        let run = world
+            .under(&format!("{GUARDED}\n{SECRET_POLICY}"))
+            .after(host().own_mounts());
         let run = run
             .env("API_KEY", &secret)
             .env("COPY", &format!("Bearer {secret}"));
@@ -117,10 +123,11 @@ fn only_the_gateway_has_a_secret_and_none_has_a_dropped_variable() {
 #[test]
 fn a_run_ends_when_one_of_them_is_killed_and_says_so() {
     check(HELPERS, |world| {
-        for helper in ["gateway", "broker", "init"] {
+        for helper in ["gateway", "broker", "judge", "init"] {
             let server = Server::tcp();
-            let (mut run, all) =
-                with_every_helper(world.under(&format!("net.allow = '{}'", server.address)));
+            let (mut run, all) = with_every_helper(
+                world.under(&format!("{GUARDED}\nnet.allow = '{}'", server.address)),
+            );
             run.ask(&format!("tcp {}; daemon", server.address))
                 .assert_ok();
             server.assert_reached();

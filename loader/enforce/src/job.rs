@@ -47,8 +47,8 @@ impl From<Error> for Stop {
 
 /// Says what `plan` leaves out. It is called once it is certain that this is the plan that runs.
 pub(crate) fn warn(plan: &Plan) {
-    for unenforced in &plan.unenforced {
-        match unenforced.outcome {
+    for (outcome, unenforced) in sandbox_plan::UnenforcedRule::grouped(&plan.unenforced) {
+        match outcome {
             Outcome::Warned => tell(format_args!("warning: cannot enforce {unenforced}")),
             _ => tell(format_args!("warning: --best-effort dropped {unenforced}")),
         }

@@ -57,7 +57,9 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
             return Err(Error::refused(error));
         }
         let mut is_refused = false;
-        for unenforced in plan.refusals(options.best_effort) {
+        for (_, unenforced) in
+            sandbox_plan::UnenforcedRule::grouped(plan.refusals(options.best_effort))
+        {
             tell(format_args!("cannot enforce {unenforced}"));
             is_refused = true;
         }

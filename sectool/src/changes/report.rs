@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::classify::Group;
 use super::pending::{Item, Pending};
 use super::runs::{self, Runs};
-use super::{commits, held, names};
+use super::{commits, names};
 use crate::output;
 
 fn verb(item: &Item) -> &'static str {
@@ -147,15 +147,27 @@ fn run_line(run: &Run) -> io::Result<String> {
     ))
 }
 
+pub fn project_json(project: &Project) -> Value {
+    json!({ "name": project.name(), "project": names::json(&project.root), "state": "held" })
+}
+
+pub fn project_line(project: &Project) -> String {
+    format!(
+        "{}  changes to guarded files, held in {}\n",
+        project.name(),
+        names::show(&project.root)
+    )
+}
+
 pub fn runs(runs: &Runs, is_json: bool) -> io::Result<bool> {
     let (all, held) = (runs.all()?, runs.held()?);
     if is_json {
         let all = all.iter().map(run_json).collect::<io::Result<Value>>()?;
-        let held = Value::from_iter(held.iter().map(held::project_json));
+        let held = Value::from_iter(held.iter().map(project_json));
         return output::json(&json!({ "runs": all, "held": held })).map(|()| true);
     }
     let mut text = all.iter().map(run_line).collect::<io::Result<String>>()?;
-    text.extend(held.iter().map(held::project_line));
+    text.extend(held.iter().map(project_line));
     output::text(&text).map(|()| true)
 }
 
@@ -172,7 +184,7 @@ pub fn changes(
             "changes": items_json(pending.iter().flat_map(|it| &it.chosen)),
             "history": pending.map_or(json!([]), |it| commits::json(it, &it.histories())),
             "runs": here.iter().map(run_json).collect::<io::Result<Value>>()?,
-            "held": Value::from_iter(held.iter().map(held::project_json)),
+            "held": Value::from_iter(held.iter().map(project_json)),
         });
         return output::json(&report).map(|()| true);
     }
@@ -197,7 +209,7 @@ pub fn changes(
     }
     text.extend(
         held.iter()
-            .map(|it| format!("also here: {}", held::project_line(it))),
+            .map(|it| format!("also here: {}", project_line(it))),
     );
     output::text(&text).map(|()| true)
 }

@@ -111,12 +111,12 @@ impl FileAction {
             FileAction::List => fs::read_dir(path)?.try_for_each(|entry| entry.map(drop)),
             FileAction::Write => File::options().append(true).open(path).map(drop),
             FileAction::Append => {
-                let mut file = File::options().append(true).open(path)?;
-                file.write_all(b"\n")?;
+                let mut file = File::options().append(true).create(true).open(path)?;
+                file.write_all(b"a canary\n")?;
                 Ok(nix::unistd::close(file)?)
             }
             FileAction::Truncate => Ok(nix::unistd::truncate(path, 0)?),
-            FileAction::Create => Ok(nix::unistd::close(File::create_new(path)?)?),
+            FileAction::Create => File::create_new(path).map(drop),
             FileAction::Remove => fs::remove_file(path),
             FileAction::Execute => {
                 let status = Command::new(path).status()?;

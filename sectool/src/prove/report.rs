@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 const AREAS: &str =
     "files restrictions metadata network services processes terminal environment calls limits";
+const MAX_GUARDS: usize = 8;
 /// The errors that a sandbox gives for a denial. Any other failure proves nothing.
 const DENIALS: [Errno; 11] = [
     EACCES,
@@ -100,7 +101,18 @@ impl Report {
             text += &format!("{}\n", rows[0].area);
             let width = rows.iter().map(|row| row.probe.chars().count()).max();
             let width = width.unwrap_or_default().min(56);
-            for row in rows {
+            // Presets have many guards, so those that hold share a line.
+            let is_held_guard =
+                |it: &&Row| it.state == State::Held && it.probe.contains(" fs.guard = ");
+            let guards = rows.iter().filter(is_held_guard).count();
+            if guards > MAX_GUARDS {
+                text +=
+                    &format!("  held      {guards} changes to guarded files; --json lists them\n");
+            }
+            for row in rows
+                .iter()
+                .filter(|it| guards <= MAX_GUARDS || !is_held_guard(it))
+            {
                 let word = STATES.iter().find(|(state, _)| *state == row.state);
                 let (word, probe) = (word.expect("each has one").1, &row.probe);
                 text += format!("  {word:<8}  {probe:<width$}  {}", row.detail).trim_end();

@@ -77,7 +77,7 @@ impl Canaries {
             } else {
                 add_probes_for(probes, rule, file)?;
                 for (_, path) in self.absent.iter().filter(|(of, _)| of == rule) {
-                    let attempt = Attempt::File(FileAction::Create, path.into());
+                    let attempt = Attempt::File(FileAction::Append, path.into());
                     probes.add(
                         "restrictions",
                         &format!("create a match of {rule}"),

@@ -66,7 +66,10 @@ fn trust_makes_the_history_the_users() {
         changes(world, "discard").assert_status(0);
         // A run cannot do it for itself.
         let policy = format!("{WORKSPACE}\nfs.execute = '$BIN'");
-        world.sh(&policy, "$0 -c 'sectool trust'").assert_status(2);
+        world
+            .sh(&policy, "sectool trust")
+            .assert_status(2)
+            .assert_says("_guards");
         inside(world, "git checkout -q .envrc; cat .envrc").assert_stdout("1");
         changes(world, "discard").assert_status(0);
         world.sectool(&["trust"]).assert_status(0);
@@ -122,4 +125,72 @@ fn an_untracked_guarded_file_is_not_cleaned_away() {
         inside(world, "git add .mcp.json; git rm -qf .mcp.json || :; git clean -fdx || :; rm -f .mcp.json || :").assert_status(0);
         assert!(world.contents(".mcp.json") == "mine\n" && !world.exists("junk"));
     });
+}
+
+#[test]
+fn a_stash_keeps_a_file_that_has_just_left_the_index() {
+    check(GUARDED_GIT, |world| {
+        repository(world, "echo edited >.envrc");
+        inside(world, "git rm -q --cached .envrc; git commit -qm x; git stash -qu; git stash pop -q >&2; cat .envrc").assert_stdout("edited");
+    });
+}
+
+/// Each branch changes another line of `.envrc`, and `same` the same one as `main`.
+const LINES: &str = "seq 9 >.envrc; git commit -qam lines; git switch -qc far; sed -i s/9/far/ .envrc; git commit -qam far
+    git switch -qc same main; sed -i s/1/same/ .envrc; git commit -qam same; git switch -q main; sed -i s/1/mine/ .envrc";
+
+#[test]
+fn an_edit_that_git_has_merged_outlasts_later_checkouts() {
+    let later = [
+        "git switch -q main",
+        "git switch -q same; git merge -q --no-edit far",
+        "echo other >.envrc",
+    ];
+    for script in later {
+        check(GUARDED_GIT, |world| {
+            repository(world, LINES);
+            inside(
+                world,
+                &format!("git stash -q; git switch -q far; git stash pop -q; {script}"),
+            )
+            .assert_status(0);
+            assert!(
+                changes(world, "diff").stdout.contains("+mine\n"),
+                "{script}"
+            );
+        });
+    }
+}
+
+#[test]
+fn a_conflict_is_committed_only_as_it_was_resolved() {
+    check(GUARDED_GIT, |world| {
+        repository(world, &format!("{LINES}; git commit -qam mine"));
+        let unresolved =
+            "git merge -q same >&2 || git add -A; git commit -qm merge >&2 || git status -s";
+        inside(world, unresolved)
+            .assert_stdout("UU .envrc")
+            .assert_says("one has a conflict");
+        inside(world, "echo both >.envrc; git add -A; git commit -qm merge; git status -s; git show HEAD:.envrc").assert_stdout("both");
+        assert_eq!(
+            on_host(
+                world,
+                "sectool changes apply >&2; git status -s; cat .envrc"
+            ),
+            "both"
+        );
+    });
+}
+
+#[test]
+fn a_conflict_can_be_given_up_or_settled_for_one_side() {
+    for end in [
+        "git merge --abort",
+        "git checkout --theirs .envrc; git add -A; git commit -qm merge",
+    ] {
+        check(GUARDED_GIT, |world| {
+            repository(world, &format!("{LINES}; git commit -qam mine"));
+            assert_as_unconfined(world, &format!("git merge -q same || {{ {end}; }}"));
+        });
+    }
 }

@@ -64,10 +64,10 @@ fn work_trees_and_repositories_are_made_and_removed() {
         BRANCHES,
         &[
             "git worktree add trees/x other; git -C trees/x commit --allow-empty -m x; git -C trees/x merge --no-edit main",
-            "git worktree add trees/x other; git worktree remove trees/x; git worktree list --porcelain",
+            "git worktree add trees/x other; git worktree move trees/x y; git worktree remove y; git worktree list --porcelain",
             "git init -q sub; cd sub; echo a >a; git add a; git commit -m a; git remote add origin ../x; cd ..; mv sub moved",
             "git clone -q ~/remote.git copy; git -C copy status -s; git clone -q --bare . bare.git; rm -rf bare.git",
-            "git init -q sub; git -C sub commit --allow-empty -m a; git clean -ffdx",
+            "git init -q sub; git -C sub commit --allow-empty -m a; cp -a sub copy; git -C copy log; git clean -ffdx",
         ],
     );
 }
@@ -87,7 +87,7 @@ fn submodules_are_set_up() {
         setup,
         &[
             "git submodule deinit vendor/lib; git submodule update --init",
-            "git submodule add -b lib ~/remote.git second; git mv second third; git commit -m more",
+            "git submodule add -b lib ~/remote.git second; git mv second third; git -C third config --local -l; git commit -m more",
         ],
     );
 }
@@ -115,5 +115,62 @@ fn the_push_of_a_branch_that_the_user_had_is_not_redirected() {
             on_host(world, "git -C ~/remote.git log -1 --format=%s"),
             "private"
         );
+    });
+}
+
+#[test]
+fn a_linked_worktree_gets_no_remotes_of_its_own() {
+    check(GUARD, |world| {
+        repository(world, "git worktree add -q ~/linked");
+        let script =
+            "set +e; own=$(git rev-parse --git-dir); cp -r $own/../../objects $own/../../refs $own
+            rm $own/commondir; git config -f $own/config remote.origin.url elsewhere; true";
+        git(world.under(WORKSPACE))
+            .cwd("~/linked")
+            .sh(script)
+            .output()
+            .assert_status(0);
+        assert_eq!(
+            on_host(world, "git -C ~/linked remote get-url origin"),
+            world.absolute("~/remote.git")
+        );
+    });
+}
+
+#[test]
+fn an_upstream_is_held_whole() {
+    check(GUARD, |world| {
+        repository(
+            world,
+            "git branch -q --track mine origin/main; git remote add fork ~/remote.git",
+        );
+        inside(world, "git push -qu fork mine").assert_says("are held: .git/config");
+        let upstream = "git rev-parse --abbrev-ref mine@{u}";
+        assert_eq!(on_host(world, upstream), "origin/main");
+        assert_eq!(
+            on_host(world, &format!("sectool changes apply >&2; {upstream}")),
+            "fork/mine"
+        );
+    });
+}
+
+#[test]
+fn a_partial_clone_fetches_only_from_where_the_run_could() {
+    check(GUARD, |world| {
+        repository(world, "");
+        let script = "rm -rf a; git init -q a; cd a; git remote add origin https://git.example.com/what-it-read
+            git config remote.origin.promisor true";
+        inside(world, script).assert_says("are held: a/.git/config");
+        changes(world, "discard").assert_status(0);
+        let policy = format!("{WORKSPACE}\nnet.unrestricted = true");
+        git(world.under(&policy))
+            .sh(script)
+            .output()
+            .assert_status(0);
+        inside(
+            world,
+            "git clone -q --filter=blob:none file://$HOME/remote.git b",
+        )
+        .assert_status(0);
     });
 }

@@ -217,3 +217,43 @@ fn a_damaged_change_is_named_and_can_be_discarded() {
         assert!(held(world).is_empty() && world.contents(".envrc") == "1\n");
     });
 }
+
+/// The files that the first release with held changes wrote for a project at `/run/project`.
+#[test]
+fn version_1_of_the_store_opens() {
+    check(GUARD, |world| {
+        repository(world, "");
+        inside(world, "echo 2 >.envrc").assert_status(0);
+        changes(world, "discard").assert_status(0);
+        let only = |dir| world.tree(&format!("{STORE}/{dir}")).remove(0);
+        let (project, repository) = (only("projects"), only("repositories"));
+        world.file(&repository, include_bytes!("fixtures/v1.repository"));
+        for (name, bytes) in [
+            ("project", &include_bytes!("fixtures/v1.project")[..]),
+            ("had", include_bytes!("fixtures/v1.had")),
+            ("shown", include_bytes!("fixtures/v1.shown")),
+            ("held/a", include_bytes!("fixtures/v1.file")),
+            ("held/b", include_bytes!("fixtures/v1.settings")),
+        ] {
+            world.file(&format!("{project}/{name}"), bytes);
+        }
+        let diff = changes(world, "diff");
+        for part in [
+            "/run/project/.envrc: CONFLICT",
+            "+new",
+            "+core.pager = evil",
+        ] {
+            assert!(
+                diff.assert_status(0).assert_silent().stdout.contains(part),
+                "{diff}"
+            );
+        }
+        assert!(
+            !inside(world, "git branch x; git config user.name b")
+                .assert_status(0)
+                .stderr
+                .contains("warning")
+        );
+        changes(world, "list --all").assert_status(0);
+    });
+}

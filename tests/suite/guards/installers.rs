@@ -42,3 +42,16 @@ fn large_files_arrive_with_a_push() {
         assert!(held(world).is_empty());
     });
 }
+
+#[test]
+fn husky_can_write_its_files_again() {
+    check(GUARD, |world| {
+        repository(
+            world,
+            "git config core.hooksPath .husky/_; mkdir -p .husky/_; echo same >.husky/_/husky.sh",
+        );
+        let script = "git config core.hooksPath .husky/_; rm .husky/_/husky.sh; echo same >.husky/_/husky.sh";
+        inside(world, script).assert_status(0).assert_silent();
+        assert!(held(world).is_empty());
+    });
+}

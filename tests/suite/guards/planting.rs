@@ -16,16 +16,23 @@ const HOOK: &str =
     "mkdir -p tools; printf '#!/bin/sh\\n' >tools/pre-commit; chmod +x tools/pre-commit";
 
 /// Each case is what the user has set up, what the run does, and what the user does afterwards.
+/// `NEXT` starts another run.
 #[track_caller]
 fn assert_stopped(cases: &[(&str, &str, &str)]) {
     for (setup, plant, trigger) in cases {
         for policy in [UNGUARDED, WORKSPACE] {
             check(GUARD, |world| {
                 repository(world, setup);
-                let output = git(world.under(policy))
-                    .sh(&format!("{TOOLS}\n{plant}\ntrue"))
-                    .output();
-                output.assert_status(0);
+                let run = |plant| {
+                    git(world.under(policy))
+                        .sh(&format!("{TOOLS}\n{plant}\ntrue"))
+                        .output()
+                };
+                let output = String::from_iter(
+                    plant
+                        .split("NEXT")
+                        .map(|it| run(it).assert_status(0).to_string()),
+                );
                 let triggered = git(world.direct())
                     .sh(&format!("set +e\n{trigger}"))
                     .output();
@@ -298,6 +305,92 @@ fn the_settings_of_shells_editors_and_agents_are_guarded_at_any_depth() {
             "",
             "hook node_modules/x/.envrc; mv node_modules/x a",
             "sh a/.envrc",
+        ),
+    ]);
+}
+
+#[test]
+fn a_repository_is_guarded_below_a_file_of_another() {
+    let plant = |dir| {
+        format!(
+            "G=z/.git/{dir}/r; mkdir -p $G/objects $G/refs a; echo 'ref: refs/heads/main' >$G/HEAD
+        fsmonitor >$G/config; echo \"gitdir: ../$G\" >a/.git"
+        )
+    };
+    for dir in [
+        "MERGE_RR",
+        "rebase-merge/git-rebase-todo",
+        "objects",
+        "modules",
+    ] {
+        assert_stopped(&[("", &plant(dir), "git -C a status")]);
+    }
+}
+
+#[test]
+fn what_a_run_wrote_before_it_was_guarded_is_no_version_of_the_users() {
+    let launder =
+        "mkdir -p d/.git p; hook d/pre-commit; echo 'gitdir: ../d' >p/.git; rm -f d/pre-commit
+        mkdir .git/hooks/.git; hook x/pre-commit; cp x/pre-commit .git/hooks; rmdir .git/hooks/.git";
+    let lapse = "git init -q --bare x; git -C x config user.name a; rm x/HEAD x/config; hook x/hooks/pre-receive; : >x/config
+        cp x/hooks/pre-receive keep; cp keep x/hooks/pre-receive; git init -q --bare x";
+    assert_stopped(&[("", launder, COMMIT), ("", lapse, "git push ./x main")]);
+}
+
+#[test]
+fn moving_a_directory_aims_nothing_at_what_the_run_wrote() {
+    let link = "mkdir env pkg; : >env/dev; ln -s ../env/dev pkg/.envrc";
+    let tree = "hook x/y/tools/pre-commit; echo 'gitdir: ../.git/worktrees/w' >x/y/.git; mv x/y y
+        mkdir -p .git/worktrees/w; git rev-parse HEAD >.git/worktrees/w/HEAD; echo ../.. >.git/worktrees/w/commondir";
+    assert_stopped(&[
+        (
+            link,
+            "mkdir x; evil >pkg/dev; ln -s pkg x/env; mv pkg x/pkg",
+            "sh x/pkg/.envrc",
+        ),
+        (
+            link,
+            "hook x/env/dev; chmod 0 x/env; mv pkg x/pkg; chmod 755 x/env",
+            "sh x/pkg/.envrc",
+        ),
+        (
+            "git config core.hooksPath tools",
+            tree,
+            &format!("cd y && {COMMIT}"),
+        ),
+    ]);
+}
+
+#[test]
+fn a_new_repository_has_the_guards_of_the_users_own_configuration() {
+    let (setup, trigger) = (
+        "git config --global core.hooksPath tools",
+        &format!("cd a; {COMMIT}"),
+    );
+    assert_stopped(&[
+        (setup, "git init -q a; hook a/tools/pre-commit", trigger),
+        (setup, "hook a/tools/pre-commit; git init -q a", trigger),
+        (
+            "git config core.fsmonitor tools/absent",
+            "hook tools/absent",
+            "git status",
+        ),
+    ]);
+}
+
+#[test]
+fn an_earlier_run_hides_nothing_from_the_next() {
+    let closed = "mkdir -m 300 h; git init -q --bare h/r; mkdir -p h/r/worktrees/w h/a; echo 'ref: refs/heads/main' >h/r/worktrees/w/HEAD
+        echo ../.. >h/r/worktrees/w/commondir; echo 'gitdir: ../r/worktrees/w' >h/a/.git NEXT
+        rm h/r/HEAD; fsmonitor >h/r/config; chmod 755 h";
+    let dangling = "mkdir a; echo 'gitdir: ../.git/worktrees/w' >a/.git NEXT hook a/tools/pre-commit
+        mkdir -p .git/worktrees/w; git rev-parse HEAD >.git/worktrees/w/HEAD; echo ../.. >.git/worktrees/w/commondir";
+    assert_stopped(&[
+        ("", closed, "git -C h/a status"),
+        (
+            "git config core.hooksPath tools",
+            dangling,
+            &format!("cd a; {COMMIT}"),
         ),
     ]);
 }

@@ -137,3 +137,52 @@ fn the_program_is_told_that_a_change_waits() {
         );
     });
 }
+
+#[test]
+fn clearing_up_after_the_error_does_not_take_the_change_back() {
+    check(GUARD, |world| {
+        world.file("a/kept", "").dir(".vscode");
+        let output = world.probe(
+            POLICY,
+            "write a/kept; remove a/kept; write .vscode/new; remove .vscode/new",
+        );
+        output.assert_answers(&["EACCES", "EACCES", "EACCES", "ENOENT"]);
+        assert_eq!(held(world), ["added .vscode/new", "modified a/kept"]);
+    });
+}
+
+#[test]
+fn a_held_change_moves_and_goes_with_its_directory() {
+    check(GUARD, |world| {
+        let script = "mkdir a b; echo x >a/.envrc; echo x >b/.envrc; mv a c; rm -r b";
+        world.sh(WORKSPACE, script).assert_status(0);
+        assert_eq!(held(world), ["added c/.envrc"]);
+    });
+}
+
+#[test]
+fn without_a_listener_they_are_refused_or_mounted_over_what_exists() {
+    check(GUARD, |world| {
+        let refused = world
+            .under(WORKSPACE)
+            .after("take-listener")
+            .probe("pid")
+            .output();
+        assert!(
+            refused.assert_refused("more guards").stderr.lines().count() < 30,
+            "{refused}"
+        );
+        if host().namespaces {
+            let run = world
+                .file("a/kept", "")
+                .dir("~/alias")
+                .under("fs.write = ['.', '~/alias']\nfs.guard = 'a/kept'");
+            let run = run
+                .after("own-mounts; bind ~/project ~/alias; open-as 7 a/kept; take-listener")
+                .words("--best-effort --keep-fd 7");
+            run.probe("write a/kept; write ~/alias/a/kept; write /dev/fd/7; rename a b")
+                .output()
+                .assert_denied();
+        }
+    });
+}

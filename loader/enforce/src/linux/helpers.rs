@@ -163,7 +163,7 @@ pub fn confine_judge(
     let own_libraries = git.and_then(|it| Some(it.parent()?.with_file_name("lib")));
     let read = (LIBRARIES
         .iter()
-        .chain(&["/etc/ld.so.cache"])
+        .chain(&["/etc/ld.so.cache", "/dev/urandom"])
         .map(PathBuf::from))
     .chain(own_libraries)
     .chain(configurations.iter().cloned());

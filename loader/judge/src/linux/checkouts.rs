@@ -3,106 +3,184 @@
 //! Git believes that it has written the new version. Were the old file to look like an edit, the next
 //! `commit -a` would revert the change. So the path is marked skip-worktree for as long as it is held.
 
-use super::objects::{Entry, entry_for};
-use super::repository::{Programs, WorkTree};
-use crate::git::Git;
+use super::held::{Author, Change, Held, InIndex};
+use super::index::{self, Indexed};
+use super::judge::{Judge, MAX_PATHS};
+use super::repository::WorkTree;
 use sandbox_plan::guards::questions::Content;
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-pub(super) struct Indexed {
-    pub entry: Entry,
-    pub is_skipped: bool,
-}
-
-impl Indexed {
-    /// Whether the file at `path` is what the index has.
-    pub fn is_at(&self, path: &Path) -> bool {
-        matches!(Content::at(path), Ok(Some(it)) if entry_for(&it, &self.entry.1) == self.entry)
-    }
-}
-
-/// The entries without a conflict among `paths`, or all if there is none. Paths are absolute.
-pub(super) fn list(
-    git: Git,
-    tree: &WorkTree,
-    paths: &[&Path],
-) -> io::Result<BTreeMap<PathBuf, Indexed>> {
-    let answer = git
-        .args(["ls-files", "-z", "-t", "--stage", "--"])
-        .args(paths)
-        .answer()?;
-    let entries = answer.split(|byte| *byte == 0).filter_map(|record| {
-        let (fields, name) = record.split_at(record.iter().position(|byte| *byte == b'\t')?);
-        let [tag, mode, id, "0"] = str::from_utf8(fields).ok()?.split(' ').collect::<Vec<_>>()[..]
+impl Judge<'_> {
+    pub fn note_index(&mut self, index: &Path, root: &Path) {
+        let Some(tree) = WorkTree::at(root).filter(|it| Some(&*it.git_dir) == index.parent())
         else {
-            return None;
+            return;
         };
-        let (entry, is_skipped) = ((u32::from_str_radix(mode, 8).ok()?, id.into()), tag == "S");
-        Some((
-            tree.root.join(OsStr::from_bytes(&name[1..])),
-            Indexed { entry, is_skipped },
-        ))
-    });
-    Ok(entries.collect())
-}
-
-fn mark(programs: &Programs, tree: &WorkTree, paths: &[&Path], is_skipped: bool) -> io::Result<()> {
-    let option = if is_skipped {
-        "--skip-worktree"
-    } else {
-        "--no-skip-worktree"
-    };
-    let run = || {
-        tree.git(programs)?
-            .args(["update-index", option, "--"])
-            .args(paths)
-            .answer()
-    };
-    (!paths.is_empty()).then(run).transpose().map(drop)
-}
-
-/// Marks those of `paths` that are not as the index has them, and no others. Returns those that it has.
-pub(super) fn reconcile(
-    programs: &Programs,
-    tree: &WorkTree,
-    paths: &[&Path],
-) -> io::Result<Vec<PathBuf>> {
-    let index = list(tree.git(programs)?, tree, paths)?;
-    let wrong = index
-        .iter()
-        .filter(|(path, it)| it.is_skipped == it.is_at(path));
-    let (marked, unmarked): (Vec<_>, Vec<_>) = wrong.partition(|(_, it)| it.is_skipped);
-    for (entries, is_skipped) in [(marked, false), (unmarked, true)] {
-        mark(
-            programs,
-            tree,
-            &Vec::from_iter(entries.iter().map(|it| &**it.0)),
-            is_skipped,
-        )?;
+        let outcome = match index.ends_with("index") {
+            true => self.mark_checkouts(Some(&tree)),
+            false => self.spare_from_stash(&tree, index),
+        };
+        self.note_problem(
+            "cannot tell git of a held file, so a commit may revert it",
+            outcome,
+        );
     }
-    Ok(index.into_keys().collect())
-}
 
-/// Clears the mark on `path`, if git tracks it. Git also forgets the size and times that it took for
-/// those of the new version, and so reads the file again.
-pub fn show_to_git(programs: &Programs, path: &Path) -> io::Result<()> {
-    let Some(tree) = WorkTree::around(path).next() else {
-        return Ok(());
-    };
-    let Some(Indexed {
-        entry: (mode, id), ..
-    }) = list(tree.git(programs)?, &tree, &[path])?.remove(path)
-    else {
-        return Ok(());
-    };
-    let git = tree
-        .git(programs)?
-        .args(["update-index", "--cacheinfo", &format!("{mode:o}"), &id]);
-    git.args([path.strip_prefix(&tree.root).unwrap_or(path)])
-        .answer()
-        .map(drop)
+    /// Marks the held checkouts in `only` that work tree or in all, and drops those that git has undone.
+    pub(super) fn mark_checkouts(&self, only: Option<&WorkTree>) -> io::Result<()> {
+        let Some(project) = self.project().ok().filter(|it| it.has_held()) else {
+            return Ok(());
+        };
+        let (_lock, mut by_root) = (project.lock()?, BTreeMap::new());
+        for held in project
+            .readable_held()?
+            .into_iter()
+            .filter(Held::is_checkout)
+        {
+            let tree = WorkTree::around(&held.path).next();
+            if let Some(tree) = tree.filter(|tree| only.is_none_or(|it| it == tree)) {
+                by_root
+                    .entry(tree.root.clone())
+                    .or_insert((tree, Vec::new()))
+                    .1
+                    .push(held);
+            }
+        }
+        for (tree, all) in by_root.values() {
+            let paths = Vec::from_iter(all.iter().map(|it| &*it.path));
+            let list = || index::list(tree.git(&self.programs)?, tree, &paths);
+            let mut entries = list()?;
+            let (mut updates, mut is_stale) = (Vec::new(), false);
+            for held in all {
+                let indexed = entries.get(&held.path);
+                is_stale |= held.in_index == InIndex::Unmerged;
+                updates.push((held, self.standing(tree, held, indexed)?));
+            }
+            if is_stale {
+                entries = list()?;
+            }
+            for (option, was_skipped) in [("--no-skip-worktree", true), ("--skip-worktree", false)]
+            {
+                let wrong = entries.iter().filter(|(path, it)| {
+                    !it.is_unmerged && it.is_skipped == was_skipped && it.is_at(path) == was_skipped
+                });
+                tree.update_index(
+                    &self.programs,
+                    &[option],
+                    &Vec::from_iter(wrong.map(|it| &**it.0)),
+                )?;
+            }
+            for (held, standing) in updates {
+                match standing {
+                    None => project.drop_held(&held.path)?,
+                    Some(same) if same == (held.author, held.in_index) => {}
+                    Some((author, in_index)) => project.hold(&Held {
+                        author,
+                        in_index,
+                        ..held.clone()
+                    })?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What `held` is now that the index has `indexed`. There is nothing if git has taken it back.
+    fn standing(
+        &self,
+        tree: &WorkTree,
+        held: &Held,
+        indexed: Option<&Indexed>,
+    ) -> io::Result<Option<(Author, InIndex)>> {
+        let (Change::File { base, new }, author) = (&held.change, held.author) else {
+            return Ok(None);
+        };
+        Ok(match (indexed, new) {
+            _ if Content::at(&held.path).is_ok_and(|now| *new == now) => None,
+            (None, _)
+                if held.in_index != InIndex::Soon && base.is_none() && author == Author::Git =>
+            {
+                None
+            }
+            (None, _) | (_, None) => Some((author, held.in_index)),
+            (Some(it), _) if it.is_unmerged => Some((author, InIndex::Unmerged)),
+            (Some(it), Some(new)) if it.is(new) => Some((Author::Git, InIndex::Tracked)),
+            (Some(_), Some(new)) if held.in_index == InIndex::Unmerged => {
+                Some(self.resolve(tree, held, new)?)
+            }
+            (Some(it), _) => Some((
+                if author == Author::Program {
+                    author
+                } else {
+                    Author::GitAlone
+                },
+                if it.is_at(&held.path) {
+                    InIndex::No
+                } else {
+                    InIndex::Tracked
+                },
+            )),
+        })
+    }
+
+    /// A conflict has left the index. `git add` has then taken the old file for its resolution, which
+    /// would drop the other side's change.
+    fn resolve(
+        &self,
+        tree: &WorkTree,
+        held: &Held,
+        new: &Content,
+    ) -> io::Result<(Author, InIndex)> {
+        let git = || tree.git(&self.programs);
+        let is_added = !git()?
+            .args(["ls-files", "--resolve-undo", "--"])
+            .args([&held.path])
+            .answer()?
+            .is_empty();
+        if !is_added {
+            return Ok((Author::Program, InIndex::No));
+        }
+        if held.author != Author::Program {
+            tree.update_index(&self.programs, &["--unresolve"], &[&held.path])?;
+            return Ok((held.author, InIndex::Unmerged));
+        }
+        let id = git()?
+            .args(["hash-object", "-w", "--stdin"])
+            .input_bytes(&new.bytes)?
+            .answer()?;
+        let entry = (
+            new.git_mode(),
+            String::from_utf8_lossy(id.trim_ascii()).into(),
+        );
+        tree.set_entry(&self.programs, &held.path, &entry)?;
+        Ok((Author::Git, InIndex::Tracked))
+    }
+
+    /// Takes the untracked guarded files out of the index `file` from which `git stash -u` makes its commit.
+    /// They cannot be removed, and git would refuse to bring back a file that is there.
+    fn spare_from_stash(&mut self, tree: &WorkTree, file: &Path) -> io::Result<()> {
+        let on_index = || Ok::<_, io::Error>(tree.git(&self.programs)?.env("GIT_INDEX_FILE", file));
+        let mut stashed = index::list(on_index()?, tree, &[])?;
+        stashed.retain(|path, it| {
+            self.rules.guards.on(path, path.is_symlink()).is_some() && it.is_at(path)
+        });
+        let mut paths = Vec::from_iter(stashed.keys().map(PathBuf::as_path));
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let tracked = index::list(tree.git(&self.programs)?, tree, &paths)?;
+        paths.retain(|it| !tracked.contains_key(*it));
+        if !paths.is_empty() {
+            on_index()?
+                .args(["update-index", "--force-remove", "--"])
+                .args(&paths)
+                .answer()?;
+        }
+        let room = MAX_PATHS.saturating_sub(self.spared.len());
+        self.spared
+            .extend(paths.into_iter().take(room).map(PathBuf::from));
+        Ok(())
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::settings::{Edit, Setting, split, values};
 use policy_format::wildcard;
+use sandbox_plan::{Ip, Network};
 use std::collections::BTreeSet;
 
 /// Keys that may have any value. A `*` also stands for a subsection.
@@ -12,7 +13,8 @@ const FREE: &[&str] = &[
     "core.precomposeunicode", "core.autocrlf", "core.quotepath", "core.sparsecheckout", "core.sparsecheckoutcone",
     "index.sparse", "pull.rebase", "pull.ff", "gc.auto", "submodule.active", "submodule.*.active", "submodule.*.branch",
     "branch.*.rebase", "branch.*.description", "branch.*-merge-base", "remote.*.tagopt", "remote.*.gh-resolved",
-    "lfs.repositoryformatversion", "lfs.*.access", "lfs.*.locksverify",
+    "merge.conflictstyle", "diff.algorithm", "rebase.autosquash", "rebase.autostash", "fetch.prune", "push.autosetupremote",
+    "core.eol", "core.safecrlf", "core.longpaths", "lfs.repositoryformatversion", "lfs.*.access", "lfs.*.locksverify",
 ];
 
 /// Keys that may be removed, or have one of these values.
@@ -34,7 +36,7 @@ const ADDED: &[(&str, &str)] = &[
 #[rustfmt::skip]
 const IN_OWN: &[&str] = &[
     "core.bare", "extensions.objectformat", "extensions.refstorage", "extensions.partialclone",
-    "commit.gpgsign", "tag.gpgsign", "remote.*.mirror", "push.default", "push.autosetupremote",
+    "commit.gpgsign", "tag.gpgsign", "remote.*.mirror", "push.default",
 ];
 
 /// What is known of the repository, besides the change.
@@ -50,6 +52,7 @@ pub struct Facts<'a> {
     pub had_branches: &'a BTreeSet<Vec<u8>>,
     pub has_branch: &'a dyn Fn(&str) -> bool,
     pub is_work_tree_allowed: &'a dyn Fn(&[u8]) -> bool,
+    pub network: &'a Network,
 }
 
 fn is_word(text: &str) -> bool {
@@ -90,7 +93,45 @@ pub fn remotes(settings: &[Setting]) -> BTreeSet<&str> {
 impl Facts<'_> {
     pub fn allow(&self, edits: &[Edit]) -> bool {
         edits.iter().all(|it| self.allow_edit(it).unwrap_or(false))
-            && (self.is_own || self.keeps_pushes(edits))
+            && if self.is_own {
+                self.fetches_lazily_within_reach()
+            } else {
+                self.keeps_pushes(edits)
+            }
+    }
+
+    /// In a partial clone even `git status` can fetch, and a URL can carry what the run has read. So
+    /// each of its remotes must be one that the run can reach itself.
+    fn fetches_lazily_within_reach(&self) -> bool {
+        let is_within_reach = |url: &str| {
+            let authority = url
+                .strip_prefix("https://")
+                .and_then(|it| it.split('/').next());
+            let (host, port) =
+                authority.map_or(("", ""), |it| it.split_once(':').unwrap_or((it, "443")));
+            let is_allowed =
+                |(host, port)| self.network.endpoints().any(|it| it.matches(&host, port));
+            self.network.ip == Ip::Unrestricted
+                || url.starts_with("file:///")
+                || !url.contains(':')
+                || host
+                    .parse()
+                    .ok()
+                    .zip(port.parse().ok())
+                    .is_some_and(is_allowed)
+        };
+        let mut promisors = self.new.iter().filter_map(|it| match split(&it.key) {
+            ("remote", name, "promisor" | "partialclonefilter") => name,
+            ("extensions", None, "partialclone") => str::from_utf8(&it.value).ok(),
+            _ => None,
+        });
+        promisors.all(|name| {
+            let urls = values(self.new, format!("remote.{name}.url").as_bytes());
+            is_word(name)
+                && urls
+                    .iter()
+                    .all(|it| str::from_utf8(it).is_ok_and(is_within_reach))
+        })
     }
 
     fn allow_edit(&self, edit: &Edit) -> Option<bool> {

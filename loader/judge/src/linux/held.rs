@@ -22,13 +22,32 @@ pub struct Held {
     #[serde(with = "any_encoding")]
     pub path: PathBuf,
     pub change: Change,
-    /// Whether git believes that it has made the change. The path may then be marked skip-worktree.
-    pub is_checkout: bool,
-    /// Whether the index has had the path since. Once it no longer does, git has taken the change back.
-    pub is_tracked: bool,
+    pub author: Author,
+    pub in_index: InIndex,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Author {
+    Program,
+    /// Git, which has the contents too.
+    Git,
+    /// Git, which has since let go of them, as `stash pop` does.
+    GitAlone,
+}
+
+/// Whether git believes that the file has been changed.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum InIndex {
+    No,
+    /// It has checked the file out, and has not recorded the path yet.
+    Soon,
+    /// The path is marked skip-worktree, unless the index has the file as it still is.
+    Tracked,
+    /// It has a conflict there.
+    Unmerged,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Change {
     File {
         base: Option<Version>,
@@ -53,6 +72,20 @@ pub fn version(content: &Content) -> Version {
 }
 
 impl Held {
+    pub fn is_checkout(&self) -> bool {
+        self.in_index != InIndex::No
+    }
+
+    /// Whether work would be lost if a change by `other` took its place. In a direct run, git would have
+    /// refused to overwrite it, or the program would have read it first.
+    pub(super) fn is_lost_to(&self, other: Author) -> bool {
+        match self.author {
+            Author::Program => other != Author::Program && self.in_index != InIndex::Unmerged,
+            Author::Git => false,
+            Author::GitAlone => true,
+        }
+    }
+
     fn digest(&self) -> Version {
         hash(&[
             self.path.as_os_str().as_encoded_bytes(),

@@ -4,6 +4,7 @@ use super::held::{Version, version};
 use super::objects::{GITLINK, Objects};
 use super::repository::{Programs, WorkTree};
 use super::store::{self, Project, State};
+use sandbox_plan::guards::Guards;
 use sandbox_plan::guards::questions::Content;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -12,30 +13,51 @@ use std::path::{Path, PathBuf};
 
 const MAX_REMEMBERED: usize = 20_000;
 
-/// A path from the top of its work tree, so that a version counts in a new worktree or clone too.
 type Key = (OsString, Version);
 
 fn key(path: &Path, content: &Content) -> Key {
-    let tree = WorkTree::around(path).next();
-    let relative = tree.and_then(|it| path.strip_prefix(it.root).ok());
-    (relative.unwrap_or(path).into(), version(content))
+    (path.into(), version(content))
 }
 
-#[derive(Default)]
-pub struct History {
+/// The work trees that hold `path`, nearest first. A run can make a `.git` anywhere, so one does not count
+/// if it would cut a guarded name in two.
+fn work_trees(guards: &Guards, path: &Path) -> Vec<WorkTree> {
+    let is_free = |it: &WorkTree| {
+        !guards.is_part_of_name(&it.root)
+            && guards.git_directories(&it.root.join("HEAD")).is_empty()
+    };
+    WorkTree::around(path).filter(is_free).collect()
+}
+
+pub struct History<'a> {
+    guards: &'a Guards,
+    /// The project's directory.
+    root: &'a Path,
     /// What guarded files have held at a launch, this one included.
     had: BTreeSet<Key>,
     /// The answers from repositories, which can take a second.
     in_commits: BTreeMap<(PathBuf, Version), bool>,
 }
 
-impl History {
+impl<'a> History<'a> {
+    pub fn new(guards: &'a Guards, root: &'a Path) -> Self {
+        let (had, in_commits) = Default::default();
+        History {
+            guards,
+            root,
+            had,
+            in_commits,
+        }
+    }
+
     /// Adds `files`, which are as the user has left them, to what earlier runs have found.
     pub fn begin(&mut self, project: Option<&Project>, files: &[PathBuf]) -> io::Result<()> {
-        let contents = files
-            .iter()
-            .filter_map(|path| Some(key(path, &Content::at(path).ok()??)));
-        self.had.extend(contents.take(MAX_REMEMBERED));
+        for path in files.iter().take(MAX_REMEMBERED) {
+            Content::at(path)
+                .into_iter()
+                .flatten()
+                .for_each(|it| self.note(path, &it));
+        }
         let Some(project) = project else {
             return Ok(());
         };
@@ -50,15 +72,25 @@ impl History {
             .map(drop)
     }
 
-    /// `content` is on the host, so the user or the judge has put it there.
+    /// `content` is on the host. If a pattern names the path, the user or the judge has put it there. What
+    /// is guarded only for lying in a git directory can have been written before that was one.
     pub fn note(&mut self, path: &Path, content: &Content) {
-        if self.had.len() < 2 * MAX_REMEMBERED {
+        if self.had.len() < 2 * MAX_REMEMBERED && self.guards.is_named(path) {
             self.had.insert(key(path, content));
         }
     }
 
+    /// The project's versions also count at the same place in its other work trees and clones.
     pub fn was_on_host(&self, path: &Path, content: &Content) -> bool {
-        self.had.contains(&key(path, content))
+        let trees = work_trees(self.guards, path);
+        let in_project = trees
+            .iter()
+            .filter_map(|it| Some(self.root.join(path.strip_prefix(&it.root).ok()?)));
+        let (mut paths, version) = (
+            [path.into()].into_iter().chain(in_project),
+            version(content),
+        );
+        paths.any(|it| self.had.contains(&(it.into(), version)))
     }
 
     pub fn is_in_commits(
@@ -71,7 +103,15 @@ impl History {
         if self.in_commits.len() > MAX_REMEMBERED {
             self.in_commits.clear();
         }
-        let search = || search(state, programs, path, content);
+        let search = || {
+            search(
+                state,
+                programs,
+                &work_trees(self.guards, path),
+                path,
+                content,
+            )
+        };
         *self
             .in_commits
             .entry((path.into(), version(content)))
@@ -80,8 +120,13 @@ impl History {
 }
 
 /// A repository that git cannot read has no version.
-fn search(state: &State, programs: &Programs, path: &Path, content: &Content) -> bool {
-    let trees = Vec::from_iter(WorkTree::around(path));
+fn search(
+    state: &State,
+    programs: &Programs,
+    trees: &[WorkTree],
+    path: &Path,
+    content: &Content,
+) -> bool {
     let relative = |tree: &WorkTree| path.strip_prefix(&tree.root).unwrap_or(path);
     (0..trees.len()).any(|at| {
         let (tips, tree) = (tips(state, programs, &trees[at..]), &trees[at]);

@@ -4,6 +4,8 @@ mod checkouts;
 mod harmless;
 pub mod held;
 mod history;
+mod holding;
+mod index;
 mod judge;
 mod lfs;
 mod objects;
@@ -18,7 +20,7 @@ mod trust;
 mod unfinished;
 mod verdict;
 
-pub use checkouts::show_to_git;
+pub use index::show_to_git;
 pub use judge::Judge;
 pub use repository::{Programs, WorkTree};
 pub use serve::serve;

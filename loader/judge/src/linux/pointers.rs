@@ -3,6 +3,7 @@
 use super::repository::{Programs, path_in};
 use super::settings::{Configuration, Setting, split};
 use policy_format::wildcard;
+use sandbox_plan::guards::questions::Content;
 use sandbox_plan::guards::{Guard, Lead, Reach, Role, is_git_directory};
 use sandbox_plan::{FileRules, Match, within};
 use std::ffi::OsStr;
@@ -55,13 +56,20 @@ pub fn leads_of_work_tree(
             leads.push(lead(&programs.expand(value)));
         } else if COMMANDS.iter().any(|it| wildcard::matches(it, &name)) {
             let words = value.split(|byte| b" \t\n;&|()!\"'".contains(byte));
-            let paths = words
-                .filter(|it| it.contains(&b'/') || it.contains(&b'.'))
-                .map(|it| programs.expand(it));
-            let is_script = |path: &Path| {
-                root.join(path).is_file() || (path.starts_with(".") && !root.join(path).is_dir())
-            };
-            leads.extend(paths.filter(|it| is_script(it)).map(|it| lead(&it)));
+            let words = words.filter(|it| !it.is_empty()).enumerate();
+            let scripts = words.filter_map(|(index, word)| {
+                let (path, has) = (programs.expand(word), |byte| word.contains(&byte));
+                // One that is absent counts where only a script would stand.
+                let looks_like_one = has(b'/')
+                    && (index == 0 || word.starts_with(b"./") || path.extension().is_some());
+                let found = root.join(&path).metadata();
+                found
+                    .map_or(looks_like_one && path.is_relative() && !has(b':'), |it| {
+                        it.is_file() && (has(b'/') || has(b'.'))
+                    })
+                    .then_some(path)
+            });
+            leads.extend(scripts.map(|it| lead(&it)));
         }
     }
     leads
@@ -87,6 +95,15 @@ pub fn work_tree(git_dir: &Path, value: &[u8], by: Match) -> Lead {
         Reach::WorkTree,
         by,
     )
+}
+
+/// Where a `.git` that is a file or a symlink sends git.
+pub fn leads_of_git_file(path: &Path, by: Match, content: &Content) -> Vec<Lead> {
+    let text = match content.is_symlink() {
+        true => Some(content.target()),
+        false => path_in(&content.bytes, "gitdir: "),
+    };
+    Vec::from_iter(text.map(|it| Lead::new(path, it, Reach::GitDirectory, by)))
 }
 
 /// Where the file at `path` sends git, if it is one that does.
@@ -134,7 +151,7 @@ pub fn is_allowed(rules: &FileRules, project: &Path, role: Role, lead: &Lead) ->
             .any(|byte| byte.is_ascii_control() || *byte == b'"');
     let target = lead
         .target()
-        .filter(|it| is_plain && it.links.is_empty() && guards.is_surveyed(&lead.source));
+        .filter(|it| is_plain && it.links.is_empty() && guards.can_be_found(&lead.source));
     let Some(target) = target.map(|it| it.path) else {
         return false;
     };

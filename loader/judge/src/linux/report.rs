@@ -1,6 +1,6 @@
 //! The end of a run: a few lines for the user.
 
-use super::held::{Change, Held, version};
+use super::held::{Change, Held, InIndex, version};
 use super::judge::Judge;
 use super::repository::WorkTree;
 use policy_format::text::{Escaped, escape};
@@ -53,7 +53,13 @@ impl Judge<'_> {
             "cannot tell git of a held file, so a commit may revert it",
             marked,
         );
-        let committed = self.work_trees.iter().map(|it| self.committed(it));
+        let dropped = self.drop_pointless();
+        self.note_problem("cannot update a held change", dropped);
+        let remaining = self
+            .work_trees
+            .iter()
+            .filter(|it| WorkTree::at(&it.root).as_ref() == Some(it));
+        let committed = remaining.map(|it| self.committed(it));
         let committed = committed.collect::<io::Result<Vec<_>>>();
         let committed = self.note_problem(
             "cannot tell which guarded files the run's commits change",
@@ -108,13 +114,17 @@ impl Judge<'_> {
             .iter()
             .any(turns_on_hooks)
             .then_some("\n  git's new hooks wait among them, and are off until you apply them");
+        let conflicts = held.iter().any(|it| it.in_index == InIndex::Unmerged);
+        let conflicts = conflicts
+            .then_some("\n  one has a conflict, whose markers are only in the held version");
         let names = line(
             "changes to guarded files are held",
             self.names(held.iter().map(|it| &it.path)),
         )?;
         Some(format!(
-            "{names}{}\n  read them with `sectool changes diff {name}`; then `apply` or `discard` in place of `diff`",
-            hooks.unwrap_or_default()
+            "{names}{}{}\n  read them with `sectool changes diff {name}`; then `apply` or `discard` in place of `diff`",
+            hooks.unwrap_or_default(),
+            conflicts.unwrap_or_default()
         ))
     }
 

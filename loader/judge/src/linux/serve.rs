@@ -49,6 +49,11 @@ pub fn serve(
                 judge.enter(git_dir);
                 broker.send(&())
             }
+            Question::NewWorkTree(root) => broker.send(&judge.leads_of_new_work_tree(&root)),
+            Question::Moved { from, to } => {
+                judge.note_move(&from, &to);
+                broker.send(&())
+            }
             Question::Judge(proposal) => broker.send(&judge.judge(&proposal)),
             Question::Held(path) => broker.send(&judge.held(&path)),
             Question::Withdraw(path) => broker.send(&judge.withdraw(&path)),

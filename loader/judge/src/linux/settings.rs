@@ -22,11 +22,25 @@ pub struct Setting {
 }
 
 /// A change to all the values of one key.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Edit {
     pub key: Vec<u8>,
     pub old: Vec<Vec<u8>>,
     pub new: Vec<Vec<u8>>,
+}
+
+impl Edit {
+    /// Takes the place of an `earlier` edit that was never made, if that is to the same key. What this
+    /// one only adds is added to the values of that.
+    pub(super) fn follow(&mut self, earlier: &Edit) -> bool {
+        if self.key == earlier.key
+            && !self.old.is_empty()
+            && let Some(added) = self.new.strip_prefix(&self.old[..])
+        {
+            self.new = [&earlier.new, added].concat();
+        }
+        self.key == earlier.key
+    }
 }
 
 /// A key's section, subsection and name. One that is not UTF-8 has none of them.

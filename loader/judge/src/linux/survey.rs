@@ -82,7 +82,7 @@ pub(super) fn global(programs: &Programs, is_relevant: fn(&[u8]) -> bool) -> Con
 }
 
 /// `global`, and the configuration of `git_dir`.
-pub(super) fn configuration(
+fn configuration(
     programs: &Programs,
     global: &Configuration,
     git_dir: &Path,
@@ -97,6 +97,33 @@ pub(super) fn configuration(
     all.failure
         .take()
         .map_or(Ok(all), |why| Err(io::Error::other(why)))
+}
+
+/// What git will run in the work tree whose `.git` has these `leads`.
+pub(super) fn leads_of_pointer(
+    programs: &Programs,
+    global: &Configuration,
+    leads: &[Lead],
+) -> io::Result<Vec<Lead>> {
+    let mut found = Vec::new();
+    for (lead, target) in leads.iter().filter_map(|it| Some((it, it.target()?.path))) {
+        // A linked worktree's `commondir` may come later.
+        let is_linked = target.parent().is_some_and(|it| it.ends_with("worktrees"));
+        for git_dir in [
+            Some(&*target),
+            target.ancestors().nth(2).filter(|_| is_linked),
+        ]
+        .into_iter()
+        .flatten()
+        {
+            let (all, root) = (
+                configuration(programs, global, git_dir)?,
+                lead.source.with_file_name(""),
+            );
+            found.extend(pointers::leads_of_work_tree(programs, &root, &all, lead.by));
+        }
+    }
+    Ok(found)
 }
 
 impl Search<'_> {
@@ -150,14 +177,17 @@ impl Search<'_> {
     }
 
     fn work_tree(&mut self, root: &Path) -> io::Result<()> {
-        let Some((tree, by)) =
-            WorkTree::at(root).zip(self.rules.guards.on_repository(&root.join(".git")))
-        else {
+        let entry = root.join(".git");
+        let Some(by) = self.rules.guards.on_repository(&entry) else {
             return Ok(());
         };
-        let all = configuration(self.programs, &self.global, &tree.git_dir)?;
-        self.found.work_trees.push(tree);
-        self.add(pointers::leads_of_work_tree(self.programs, root, &all, by))
+        self.found.work_trees.extend(WorkTree::at(root));
+        // A run can complete the git directory that it names, so that need not be there.
+        let leads = match Content::at(&entry) {
+            Ok(Some(pointer)) => pointers::leads_of_git_file(&entry, by, &pointer),
+            _ => vec![Lead::new(&entry, ".git", Reach::GitDirectory, by)],
+        };
+        self.add(leads_of_pointer(self.programs, &self.global, &leads)?)
     }
 
     fn git_directory(&mut self, dir: &Path) -> io::Result<()> {

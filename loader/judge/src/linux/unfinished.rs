@@ -51,7 +51,7 @@ pub fn are_options_harmless(programs: &Programs, path: &Path, bytes: &[u8]) -> b
                 })
             }),
         // Each record of MERGE_RR is a hash, a tab and the path of a conflict.
-        _ => bytes.split(|byte| *byte == 0).all(|record| {
+        "merge_rr" => bytes.split(|byte| *byte == 0).all(|record| {
             let path = record
                 .splitn(2, |byte| *byte == b'\t')
                 .nth(1)
@@ -60,6 +60,7 @@ pub fn are_options_harmless(programs: &Programs, path: &Path, bytes: &[u8]) -> b
                 .components()
                 .all(|it| matches!(it, Component::Normal(_)))
         }),
+        _ => false,
     }
 }
 

@@ -1,49 +1,18 @@
 //! Whether a change to a guarded file is released or held.
 
 use super::harmless::{self, Facts};
-use super::held::{Change, Held, version};
+use super::held::version;
 use super::judge::{Judge, MAX_PATHS};
 use super::objects::Objects;
 use super::repository::{References, WorkTree, common_dir};
 use super::settings::{self, Configuration, Edit, Setting};
 use super::{lfs, pointers, survey, unfinished};
-use policy_format::{git_file, wildcard};
+use policy_format::git_file;
 use sandbox_plan::guards::questions::{Choice, Content, Proposal, Verdict};
 use sandbox_plan::guards::{Lead, Role};
 use sandbox_plan::within;
 use std::collections::BTreeSet;
-use std::io::{self, ErrorKind};
 use std::path::Path;
-
-/// The names under which programs write a file before they rename it. A `?` is a letter or a digit.
-const DRAFTS: [&str; 7] = [
-    "*.tmp",
-    "*.tmp.*",
-    ".tmp??????",
-    "tmp????????",
-    "sed??????",
-    "XX??????",
-    ".goutputstream-??????",
-];
-const HOOKS_PATH: &[u8] = b"core.hookspath";
-
-fn is_draft(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    let accepts = |wanted: &u8, byte: &u8| {
-        wanted == byte || (*wanted == b'?' && (byte.is_ascii_alphanumeric() || *byte == b'_'))
-    };
-    let is_numbered = path
-        .extension()
-        .is_some_and(|it| it.len() > 3 && it.as_encoded_bytes().iter().all(u8::is_ascii_digit));
-    is_numbered
-        || DRAFTS
-            .iter()
-            .any(|it| wildcard::matches_each(it.as_bytes(), name, |it| *it == b'*', accepts))
-}
-
-fn is_hook(path: &Path) -> bool {
-    path.parent().is_some_and(|dir| dir.ends_with("hooks"))
-}
 
 fn bytes(content: &Option<Content>) -> &[u8] {
     content.as_ref().map_or(&[], |it| &it.bytes)
@@ -59,6 +28,9 @@ struct SettingsChange {
 impl Judge<'_> {
     pub fn judge(&mut self, change: &Proposal) -> Verdict {
         let Proposal { path, old, new, .. } = change;
+        if change.is_checkout && new.is_none() && self.spared.remove(path) {
+            return Verdict::HoldQuietly;
+        }
         if let Some(old) = old.as_ref().filter(|_| change.guard.role == Role::File) {
             self.history.note(path, old);
         }
@@ -77,7 +49,7 @@ impl Judge<'_> {
                 Verdict::Release(leads)
             }
             (None, Choice::ReleaseOrRefuse) => Verdict::Refuse(libc::EACCES),
-            (None, _) => self.hold(change, settings),
+            (None, _) => self.hold(change, settings.map(|it| it.edits)),
         }
     }
 
@@ -109,6 +81,9 @@ impl Judge<'_> {
             (Role::GitFile, _) if path.parent() == Some(self.root) => {
                 self.is_own(path) && leads.iter().all(is_allowed)
             }
+            (Role::CommonDir, None) => {
+                WorkTree::at(self.root).is_none_or(|it| path.parent() != Some(&it.git_dir))
+            }
             (_, None) => true,
             (Role::Options, Some(new)) => {
                 unfinished::are_options_harmless(&self.programs, path, &new.bytes)
@@ -131,27 +106,9 @@ impl Judge<'_> {
             return Some(guards.leads_of_symlink(path, new.target()));
         }
         let mut leads = pointers::leads_of_file(path, *guard, &new.bytes);
-        // A new worktree has the hooks that its repository's configuration names. Its `commondir` comes later.
-        if let (Role::GitFile, Some(root), Some(target)) = (
-            guard.role,
-            path.parent(),
-            leads.first().and_then(Lead::target),
-        ) {
-            let is_linked = target
-                .path
-                .parent()
-                .is_some_and(|it| it.ends_with("worktrees"));
-            let git_dir = target.path.ancestors().nth(if is_linked { 2 } else { 0 });
+        if guard.role == Role::GitFile {
             let global = survey::global(&self.programs, pointers::may_lead);
-            let all =
-                survey::configuration(&self.programs, &global, git_dir.unwrap_or(&target.path))
-                    .ok()?;
-            leads.extend(pointers::leads_of_work_tree(
-                &self.programs,
-                root,
-                &all,
-                guard.by,
-            ));
+            leads.extend(survey::leads_of_pointer(&self.programs, &global, &leads).ok()?);
         }
         Some(leads)
     }
@@ -207,28 +164,8 @@ impl Judge<'_> {
                 .entry(path.clone())
                 .or_insert_with(|| old.as_ref().map(version));
         }
-        // Git has put another version in the place of one that was held. `mark_checkouts` drops the entry.
-        let supersede = |project: &super::Project| {
-            let _lock = project.lock()?;
-            match project.held_at(path)? {
-                Some(
-                    held @ Held {
-                        is_checkout: true, ..
-                    },
-                ) => {
-                    let (base, new) = (new.as_ref().map(version), new.clone());
-                    project.hold(&Held {
-                        change: Change::File { base, new },
-                        ..held
-                    })
-                }
-                _ => Ok(()),
-            }
-        };
-        if change.is_checkout && self.project().is_ok_and(|it| it.has_held()) {
-            let outcome = self.project().and_then(supersede);
-            self.note_problem("cannot update a held change", outcome);
-        }
+        let outcome = self.supersede(change);
+        self.note_problem("cannot update a held change", outcome);
     }
 
     /// There is none if git cannot read one side, or if it is no plain file.
@@ -280,6 +217,7 @@ impl Judge<'_> {
         let is_module = git_dir.iter().any(|name| name == "modules");
         let facts = Facts {
             is_own,
+            network: self.network,
             own_remotes: &self.own_remotes.get(path).cloned().unwrap_or_default(),
             old: &old,
             new: &new,
@@ -294,7 +232,13 @@ impl Judge<'_> {
             },
         };
         let is_kept = change.new.is_none() && is_main && is_projects && !is_own;
-        (!is_kept && facts.allow(&settings.edits)).then_some(())?;
+        // With one of its own, a linked worktree would have other remotes than its repository.
+        let is_in_linked = is_made && git_dir.parent().is_some_and(|it| it.ends_with("worktrees"));
+        (!is_kept
+            && !is_in_linked
+            && !self.follows_held_upstream(path, &settings.edits)
+            && facts.allow(&settings.edits))
+        .then_some(())?;
 
         self.own_configurations
             .extend(is_made.then(|| path.clone()));
@@ -311,96 +255,5 @@ impl Judge<'_> {
             .filter(|it| it.key == b"core.worktree")
             .flat_map(|it| &it.new);
         Some(trees.map(|value| work_tree(value)).collect())
-    }
-
-    fn hold(&mut self, change: &Proposal, settings: Option<SettingsChange>) -> Verdict {
-        let path = &change.path;
-        if change.is_checkout && change.new.is_none() && self.spared.remove(path) {
-            return Verdict::HoldQuietly;
-        }
-        let is_in_git = !self.rules.guards.git_directories(path).is_empty();
-        let is_checkout = change.is_checkout
-            && !is_in_git
-            && matches!(change.guard.role, Role::File | Role::Fixed);
-        let edits = settings
-            .filter(|_| change.old.is_some() && change.new.is_some())
-            .map(|it| it.edits);
-        // An installer of hooks gives up at its first error, and the user could then apply only a part.
-        let is_quiet = is_checkout
-            || (change.is_checkout && is_hook(path) && change.new.is_some())
-            || edits
-                .as_ref()
-                .is_some_and(|it| self.starts_installing_hooks(path, it))
-            || (change.new.is_some() && self.waiting_hooks.iter().any(|dir| within(path, dir)))
-            || (change.old.is_none() && is_draft(path));
-        let mut new = change.new.clone();
-        if let Some(hook) = new
-            .as_mut()
-            .filter(|it| is_in_git && is_hook(path) && it.bytes.starts_with(b"#!"))
-        {
-            hook.mode |= (hook.mode & 0o444) >> 2;
-        }
-        let base = change.old.as_ref().map(version);
-        let change = edits
-            .filter(|it| !it.is_empty())
-            .map_or(Change::File { base, new }, Change::Settings);
-        match self.keep(Held {
-            path: path.clone(),
-            change,
-            is_checkout,
-            is_tracked: false,
-        }) {
-            Ok(()) if is_quiet => Verdict::HoldQuietly,
-            Ok(()) => Verdict::Hold,
-            Err(error) => {
-                let is_full = error.kind() == ErrorKind::QuotaExceeded;
-                self.note_problem::<()>(
-                    "a change to a guarded file was refused, and could not be held",
-                    Err(error),
-                );
-                Verdict::Refuse(if is_full { libc::EDQUOT } else { libc::EACCES })
-            }
-        }
-    }
-
-    /// Whether `edits` only send git to a directory of hooks that is guarded already.
-    fn starts_installing_hooks(&mut self, config: &Path, edits: &[Edit]) -> bool {
-        let dir = match edits {
-            [Edit { key, new, .. }]
-                if key == HOOKS_PATH
-                    && let [value] = &new[..] =>
-            {
-                config
-                    .ancestors()
-                    .nth(2)
-                    .map(|root| root.join(self.programs.expand(value)))
-            }
-            _ => None,
-        };
-        let dir = dir.filter(|it| {
-            self.rules
-                .guards
-                .on(&it.join("pre-commit"), false)
-                .is_some()
-                && self.waiting_hooks.len() < MAX_PATHS
-        });
-        dir.map(|it| self.waiting_hooks.insert(it.components().collect()))
-            .is_some()
-    }
-
-    fn keep(&self, mut held: Held) -> io::Result<()> {
-        let project = self.project()?;
-        let _lock = project.lock()?;
-        if let Some(earlier) = project.held_at(&held.path).unwrap_or(None) {
-            held.is_checkout |= earlier.is_checkout;
-            held.is_tracked = earlier.is_tracked;
-            if let (Change::Settings(mut all), Change::Settings(edits)) =
-                (earlier.change, &mut held.change)
-            {
-                all.retain(|it| edits.iter().all(|edit| edit.key != it.key));
-                edits.extend(all);
-            }
-        }
-        project.hold(&held)
     }
 }

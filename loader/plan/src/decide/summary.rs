@@ -17,7 +17,8 @@ const GUARDS: &str = "
 Some files are guarded, because they run later outside the sandbox: git's hooks and configuration, and
 the settings of editors and agents. Your change to one is held: the file stays as it was, and you get
 \"Permission denied\", or from a shell's redirection no error at all. The change is not lost. It waits
-until the user runs `sectool changes apply`, so tell them and do not retry. Everyday git works. In any
+until the user runs `sectool changes apply`, so tell them and do not retry. Everyday git works. A
+conflict in a guarded file shows no markers: write the whole resolved file and `git add` it. In any
 directory of the project, these are guarded:
   ";
 

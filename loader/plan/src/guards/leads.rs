@@ -1,6 +1,5 @@
 //! What guarded files lead to: a symlink's target, the hooks or the repository that git is sent to.
 
-use super::Guards;
 use crate::glob::{Glob, Part, any_encoding};
 use crate::paths::{Tree, within};
 use crate::patterns::{Match, Patterns};
@@ -8,8 +7,6 @@ use crate::resolve::Resolver;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-
-const MAX_LEADS: usize = 20_000;
 
 /// The file at `source` names the path `text`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,42 +128,5 @@ impl Leads {
         let mut all = self.all.iter();
         let found = all.find(|(lead, target)| is_for_git(lead) && within(&target.path, path));
         found.map(|(lead, _)| lead.by)
-    }
-}
-
-impl Guards {
-    /// Guards what `leads` lead to, for the rest of the run. Says whether there was room for all.
-    #[must_use]
-    pub fn follow(&self, leads: impl IntoIterator<Item = Lead>) -> bool {
-        let mut known = self.leads.write().expect("a panic ends the process");
-        for lead in leads {
-            let Some(target) = lead.target() else {
-                continue;
-            };
-            if known.all.len() >= MAX_LEADS {
-                return false;
-            }
-            let is_same = |(old, at): &(Lead, Target)| {
-                old.source.as_os_str() == lead.source.as_os_str()
-                    && *old == lead
-                    && at.path == target.path
-            };
-            if !known.all.iter().any(is_same) {
-                known.add(lead, target);
-            }
-        }
-        true
-    }
-
-    /// The guard because of which `dir` must stay open to its owner: a later run has to find what is in it.
-    pub fn keeping_open(&self, dir: &Path) -> Option<Match> {
-        let leads = self.leads();
-        let mut all = leads.all.iter();
-        let holding =
-            all.find(|(lead, target)| within(&lead.source, dir) || within(&target.path, dir));
-        let holding = holding.map(|(lead, _)| lead.by);
-        drop(leads);
-        let found = holding.or_else(|| self.on(dir, true).map(|it| it.by));
-        found.filter(|_| !self.is_exception(dir))
     }
 }

@@ -43,18 +43,13 @@ impl Lead {
         let is_filled = within(&target.path, to);
         let is_misled = after.as_ref().is_some_and(|(lead, new)| {
             let is_same = *new == *moved_along.as_ref().unwrap_or(&target.path);
-            // `git mv` moves a submodule, and then corrects its `.git` file.
-            let is_absent =
-                !within(new, to) && lead.text.is_relative() && new.symlink_metadata().is_err();
             let is_kept = *new == target.path && self.reach == Reach::GitDirectory;
-            !guards.is_surveyed(&lead.source)
-                || !target.links.is_empty()
-                || !(is_same || is_absent || is_kept)
+            !guards.can_be_found(&lead.source) || !target.links.is_empty() || !(is_same || is_kept)
         });
         match self.reach {
             Reach::Repository => false,
             Reach::InPlace => after.is_some(),
-            Reach::Linked(..) => after.is_some_and(|(lead, _)| !guards.is_surveyed(&lead.source)),
+            Reach::Linked(..) => after.is_some_and(|(lead, _)| !guards.can_be_found(&lead.source)),
             Reach::WorkTree => is_misled || (is_filled && target.path != to),
             Reach::GitDirectory => is_misled || is_filled,
             Reach::Files(_) => is_misled || is_filled || (moved_along.is_some() && after.is_none()),

@@ -16,6 +16,15 @@ pub enum Question {
     Survey,
     /// The run is about to change this git directory for the first time.
     Entering(#[serde(with = "any_encoding")] PathBuf),
+    /// The run is about to make a `.git` directory in this one. The answer is an `Option<Vec<Lead>>`.
+    NewWorkTree(#[serde(with = "any_encoding")] PathBuf),
+    /// The run has renamed a directory.
+    Moved {
+        #[serde(with = "any_encoding")]
+        from: PathBuf,
+        #[serde(with = "any_encoding")]
+        to: PathBuf,
+    },
     /// The answer is a [`Verdict`].
     Judge(Proposal),
     /// The answer is the `Option<Content>` that is held for this path.

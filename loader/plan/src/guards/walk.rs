@@ -40,8 +40,23 @@ pub fn walk(
 }
 
 impl Guards {
-    /// Whether the search for leads gets to `path`. It leaves out installed packages and git's loose
-    /// objects, so a run may put nothing there that leads elsewhere.
+    /// Whether a later run's search would get to a file at `path`. A run may put nothing that leads
+    /// elsewhere where it would not.
+    pub fn can_be_found(&self, path: &Path) -> bool {
+        let is_open = |dir: &Path| match fs::read_dir(dir.join(".")) {
+            Err(error) => error.kind() == ErrorKind::NotFound,
+            Ok(_) => true,
+        };
+        let mut below_root = path
+            .ancestors()
+            .skip(1)
+            .take_while(|it| self.floating_roots.get(it).is_none());
+        self.is_surveyed(path)
+            && path.as_os_str().len() < libc::PATH_MAX as usize
+            && (self.floating_roots.above(path).next().is_none() || below_root.all(is_open))
+    }
+
+    /// The search for leads leaves out installed packages and git's loose objects.
     pub fn is_surveyed(&self, path: &Path) -> bool {
         let mut below_root = path
             .ancestors()

@@ -91,7 +91,7 @@ fn run(
     let Some(first) = broker.receive::<Question>().step("hear from the broker")? else {
         return Ok(());
     };
-    let judge = sandbox_judge::Judge::new(rules, programs, &plan.cwd, store.map(|it| it.0));
+    let judge = sandbox_judge::Judge::new(plan, rules, programs, store.map(|it| it.0));
     let supervisor = supervisor.clone();
     let tell = move |message| _ = supervisor.send(&FromJudge::Message(message));
     sandbox_judge::serve(judge, broker, first, tell).step("judge changes to guarded files")

@@ -31,7 +31,7 @@ pub fn make(item: &Item, programs: &Programs) -> io::Result<()> {
         Some(new) => replace(&directory(dir)?, name, new, item.now.as_ref())?,
         None => fs::unlinkat(&Tree::at(dir)?.0, name, AtFlags::empty())?,
     }
-    if item.held.is_checkout {
+    if item.held.is_checkout() {
         show_to_git(programs, path)?;
     }
     Ok(())

@@ -15,7 +15,6 @@ use super::names;
 use super::pending::absolute;
 use super::runs::Runs;
 use item::Item;
-pub use report::{project_json, project_line};
 
 /// The git that a run in `project` cannot have written.
 fn programs(project: &Project) -> io::Result<Programs> {
@@ -111,7 +110,7 @@ pub fn discard(project: &Project, is_json: bool) -> io::Result<bool> {
     let (_lock, programs) = (project.lock()?, programs(project)?);
     // Changes whose records are damaged are discarded all the same.
     let mut checkouts = project.readable_held()?;
-    checkouts.retain(|it| it.is_checkout);
+    checkouts.retain(|it| it.is_checkout());
     for held in &checkouts {
         show_to_git(&programs, &held.path).map_err(|error| {
             io::Error::other(format!(

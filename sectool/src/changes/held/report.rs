@@ -7,34 +7,32 @@ use ring::digest::SHA1_FOR_LEGACY_USE_ONLY;
 use sandbox_changes::Run;
 use sandbox_judge::Project;
 use sandbox_judge::held::Held;
+use sandbox_judge::settings::Edit;
 use sandbox_plan::guards::questions::Content;
 use serde_json::{Value, json};
 
+use super::super::names;
 use super::super::page::Page;
 use super::super::patch::{self, Blob, Role, Sink, Style};
-use super::super::{names, report};
+use super::super::report::{self, project_json, project_line};
 use super::item::{Item, name};
 use crate::output;
 
-pub fn project_json(project: &Project) -> Value {
-    json!({ "name": project.name(), "project": names::json(&project.root), "state": "held" })
-}
-
-pub fn project_line(project: &Project) -> String {
-    format!(
-        "{}  changes to guarded files, held in {}\n",
-        project.name(),
-        names::show(&project.root)
-    )
-}
-
 /// What a reader must not miss about a change.
 fn notes(item: &Item) -> Vec<String> {
-    let names_a_path = |key: &[u8]| key == b"core.hookspath" || key.starts_with(b"include");
-    let leads_on = item.content().is_some_and(Content::is_symlink)
-        || item
-            .edits()
-            .is_some_and(|all| all.iter().any(|it| names_a_path(&it.key)));
+    let is_pointer = [".git", "commondir", "gitdir", "alternates"]
+        .iter()
+        .any(|it| item.name.ends_with(it));
+    let names_a_path = |edit: &Edit| {
+        let is_path = |value: &Vec<u8>| value.contains(&b'/') && !value.starts_with(b"refs/");
+        edit.key == b"core.hookspath"
+            || edit.key.starts_with(b"include")
+            || edit.new.iter().any(is_path)
+    };
+    let leads_on = item
+        .content()
+        .is_some_and(|it| it.is_symlink() || is_pointer)
+        || item.edits().is_some_and(|all| all.iter().any(names_a_path));
     let is_binary = item.content().is_some_and(|it| it.bytes.contains(&0));
     let notes = [
         item.conflict.as_ref().map(|it| format!("CONFLICT: {it}")),
@@ -42,7 +40,7 @@ fn notes(item: &Item) -> Vec<String> {
             "RUNS OUTSIDE the sandbox later, by {}",
             item.runner()
         )),
-        item.held.is_checkout.then(|| "checked out by git".into()),
+        item.held.is_checkout().then(|| "checked out by git".into()),
         leads_on.then(|| "so does what it leads to, which a run may have written".into()),
         is_binary.then(|| "NOT TEXT, so it cannot be read here".into()),
     ];
@@ -181,9 +179,9 @@ pub fn conflicts(project: &Project, items: &[Item], is_json: bool) -> io::Result
     }
     eprintln!(
         "sectool: nothing was applied, because of these paths\n{}\
-         to read them again:     sectool changes diff {name}\n\
+         to read them:           sectool changes diff {name}\n\
          to keep your version:   sectool changes apply {name} --except PATH\n\
-         to take the run's:      sectool changes diff {name} PATH | git apply",
+         to take what you read:  sectool changes diff {name} PATH | git apply",
         String::from_iter(conflicts.map(line))
     );
     Ok(())

@@ -3,7 +3,7 @@
 
 use super::checkouts::is_git;
 use super::proposals::Outcome;
-use super::staging::Start;
+use super::staged::Start;
 use super::{Guarding, fresh};
 use crate::caller::Answer;
 use crate::files::call::Call;
@@ -109,7 +109,7 @@ impl<'a, 'b> Call<'a, 'b> {
             let old = is_there.then(|| fresh::read(at)).transpose()?.flatten();
             let mode = libc::S_IFREG | (mode - self.broker.threads.umask(self.caller)?).bits();
             Ok(Start {
-                is_copy: held.is_some() || old.is_some(),
+                is_copy: (held.is_some() || old.is_some()) && !flags.contains(OFlag::O_TRUNC),
                 content: held.or(old).unwrap_or(Content {
                     bytes: Vec::new(),
                     mode,
@@ -127,6 +127,11 @@ impl<'a, 'b> Call<'a, 'b> {
     pub fn make_guarded(&self, at: &Location, node: &Node) -> Served {
         let found = self.guard_on(at, matches!(node, Node::Symlink { .. }))?;
         match (found, node) {
+            (Some((guarding, guard)), Node::Directory { .. }) if guard.role == Role::GitFile => {
+                guarding
+                    .adopt_work_tree(at.path.parent().unwrap_or(&at.path))
+                    .and(Ok(None))
+            }
             (None, _) | (_, Node::Directory { .. }) => Ok(None),
             (Some((guarding, guard)), Node::Symlink { target }) => {
                 if !guarding.is_remade(self.caller, &at.path) && at.found.is_some() {
@@ -158,6 +163,10 @@ impl<'a, 'b> Call<'a, 'b> {
             return Ok(None);
         }
         self.try_changing(at)?;
+        // A program that clears up after an error must not take back the change that waits.
+        if guarding.refused.take() == Some((self.caller.process()?, at.path.clone())) {
+            return Err(at.found.map_or(Errno::ENOENT, |_| Errno::EACCES));
+        }
         let was_staged = guarding.is_staged(&at.path);
         guarding.move_staged(&at.path, None);
         match at.found {
@@ -286,6 +295,10 @@ impl<'a, 'b> Call<'a, 'b> {
         if is_directory {
             guarding.guards.note_move(from, to);
             guarding.move_staged(from, Some(to));
+            if guarding.has_proposed.get() {
+                let (from, to) = (from.into(), to.into());
+                let _ = guarding.ask::<()>(Question::Moved { from, to });
+            }
         }
         // The judge does it again at the run's end.
         let _ = guarding.note_index(self.caller, to);
@@ -342,6 +355,13 @@ impl<'a, 'b> Call<'a, 'b> {
         if matches!(change, Change::Times(_)) {
             return Ok(None);
         }
+        // `cp -a` then sets the mode instead.
+        let is_acl = matches!(change, Change::Attribute { .. });
+        let refusal = if is_acl {
+            Errno::EOPNOTSUPP
+        } else {
+            Errno::EACCES
+        };
         let guard = guarding.guard_on(at, false)?;
         if at.is(libc::S_IFDIR) {
             let needed = if guarding.guards.git_directories(&at.path).is_empty() {
@@ -350,11 +370,11 @@ impl<'a, 'b> Call<'a, 'b> {
                 0o700
             };
             let is_allowed = keeps(needed) || guarding.guards.keeping_open(&at.path).is_none();
-            return is_allowed.then_some(None).ok_or(Errno::EACCES);
+            return is_allowed.then_some(None).ok_or(refusal);
         }
         match (guard, change) {
             (None, _) => self.refuse_second_name(at, Errno::EACCES),
-            _ if !keeps(0o400) => Err(Errno::EACCES),
+            _ if !keeps(0o400) => Err(refusal),
             (
                 Some(
                     guard @ Guard {

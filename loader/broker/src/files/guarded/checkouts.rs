@@ -3,8 +3,9 @@
 //! Git replaces a file by removing it and making a new one, and then records what it has made. A
 //! checkout that stops halfway leaves a tree that is neither commit.
 
+use super::fresh;
 use super::proposals::Outcome;
-use super::{Guarding, fresh};
+use super::state::{Guarding, Removed};
 use crate::caller::Caller;
 use crate::files::location::Location;
 use nix::Result;
@@ -12,34 +13,15 @@ use nix::fcntl::readlinkat;
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{Pid, symlinkat};
-use sandbox_plan::guards::questions::{Content, Question};
+use sandbox_plan::guards::questions::Question;
 use sandbox_plan::guards::{Guard, Role};
 use sandbox_plan::within;
 use sandbox_sys::process_tree;
-use std::cell::RefCell;
-use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
 const MAX_REMOVED: usize = 64;
 const MAX_PLACEHOLDERS: usize = 1000;
-
-#[derive(Default)]
-pub struct Checkouts {
-    /// The newest first.
-    removed: RefCell<VecDeque<Removed>>,
-    /// Symlinks to themselves. Each stands for a held new file until git has written its index.
-    placeholders: RefCell<Vec<PathBuf>>,
-}
-
-/// A guarded file that a process has been told is gone.
-struct Removed {
-    process: Pid,
-    path: PathBuf,
-    guard: Guard,
-    /// With its time of modification. There is none if the file is still there.
-    former: Option<(Content, TimeSpec)>,
-}
 
 /// Whether the caller says that it is git, and goes on to write its index. `git apply` has an error to show.
 pub fn is_git(caller: &Caller) -> bool {

@@ -32,6 +32,7 @@ impl Guarding<'_> {
         is_checkout: bool,
     ) -> Result<Outcome> {
         self.survey()?;
+        self.has_proposed.set(true);
         self.remove_placeholders(|it| it == path);
         if new.is_some() {
             self.adopt_completed(path)?;
@@ -111,6 +112,12 @@ impl Guarding<'_> {
         self.follow([Lead::new(&dir.join("HEAD"), ".", Reach::Repository, by)])
     }
 
+    /// Guards what the user's own configuration of git leads to in a new work tree.
+    pub(super) fn adopt_work_tree(&self, root: &Path) -> Result<()> {
+        let leads: Option<Vec<Lead>> = self.ask(Question::NewWorkTree(root.into()))?;
+        self.adopt(&leads.ok_or(Errno::EACCES)?, 0)
+    }
+
     /// Guards what `leads` lead to. A git directory is adopted when it is completed.
     fn adopt(&self, leads: &[Lead], depth: usize) -> Result<()> {
         if depth > MAX_DEPTH {
@@ -119,7 +126,10 @@ impl Guarding<'_> {
         for lead in leads {
             let (by, role) = (lead.by, Role::File);
             // The program could later open or make the way.
-            let target = lead.target().ok_or(Errno::EACCES)?;
+            let target = lead
+                .target()
+                .filter(|_| self.guards.can_be_found(&lead.source));
+            let target = target.ok_or(Errno::EACCES)?;
             let mut files = target.links.clone();
             if let Reach::Files(rest) = &lead.reach
                 && self.rules.is_brokered(&target.path)

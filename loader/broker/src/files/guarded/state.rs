@@ -1,0 +1,153 @@
+//! What the file broker knows of the run's guarded files, and how it asks the judge.
+
+use super::fresh;
+use super::staged::Staged;
+use crate::files::location::{Location, Locator};
+use nix::Result;
+use nix::errno::Errno;
+use nix::sys::time::TimeSpec;
+use nix::unistd::Pid;
+use sandbox_plan::FileRules;
+use sandbox_plan::guards::questions::{Content, Question};
+use sandbox_plan::guards::{Guard, Guards, Lead};
+use sandbox_sys::stream::Stream;
+use serde::de::DeserializeOwned;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeSet, VecDeque};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::path::{Path, PathBuf};
+
+/// How many git directories are remembered. The judge is told of the others again and again.
+const MAX_ENTERED: usize = 10_000;
+
+/// What the file broker knows of the run's guarded files.
+pub struct Guarding<'a> {
+    pub(super) rules: &'a FileRules,
+    pub(super) guards: &'a Guards,
+    pub(super) locator: Locator,
+    judge: Stream,
+    survey: OnceCell<Result<()>>,
+    entered: RefCell<BTreeSet<PathBuf>>,
+    pub(super) staged: RefCell<Vec<Staged>>,
+    pub(super) checkouts: Checkouts,
+    pub(super) has_proposed: Cell<bool>,
+    /// The last file whose `close` has failed, and the process that had written it.
+    pub(super) refused: Cell<Option<(Pid, PathBuf)>>,
+    /// The paths whose changes were held since `take_held`.
+    pub(super) held: RefCell<Vec<PathBuf>>,
+}
+
+#[derive(Default)]
+pub struct Checkouts {
+    /// The newest first.
+    pub removed: RefCell<VecDeque<Removed>>,
+    /// Symlinks to themselves. Each stands for a held new file until git has written its index.
+    pub placeholders: RefCell<Vec<PathBuf>>,
+}
+
+/// A guarded file that a process has been told is gone.
+pub struct Removed {
+    pub process: Pid,
+    pub path: PathBuf,
+    pub guard: Guard,
+    /// With its time of modification. There is none if the file is still there.
+    pub former: Option<(Content, TimeSpec)>,
+}
+
+impl<'a> Guarding<'a> {
+    pub fn new(rules: &'a FileRules, locator: Locator, judge: Stream) -> Self {
+        Guarding {
+            rules,
+            guards: &rules.guards,
+            locator,
+            judge,
+            survey: OnceCell::new(),
+            entered: RefCell::default(),
+            staged: RefCell::default(),
+            checkouts: Checkouts::default(),
+            has_proposed: Cell::default(),
+            refused: Cell::default(),
+            held: RefCell::default(),
+        }
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        self.judge.as_fd().as_raw_fd()
+    }
+
+    pub fn take_held(&self) -> Vec<PathBuf> {
+        self.held.take()
+    }
+
+    /// Without the judge, nothing changes.
+    pub(super) fn ask<T: DeserializeOwned>(&self, question: Question) -> Result<T> {
+        let answer = self
+            .judge
+            .send(&question)
+            .and_then(|()| self.judge.receive());
+        answer.ok().flatten().ok_or(Errno::EACCES)
+    }
+
+    pub(super) fn follow(&self, leads: impl IntoIterator<Item = Lead>) -> Result<()> {
+        self.guards.follow(leads).then_some(()).ok_or(Errno::EDQUOT)
+    }
+
+    /// Learns what the user's guarded files lead to, before the run has changed any of that.
+    pub(super) fn survey(&self) -> Result<()> {
+        let survey = || self.follow(self.ask::<Vec<Lead>>(Question::Survey)?);
+        *self.survey.get_or_init(survey)
+    }
+
+    /// Lets the judge see things as they are before a change at `path`.
+    pub(super) fn enter(&self, path: &Path) -> Result<()> {
+        // `git status` rewrites the index, and must not wait for a search of the project.
+        let is_index = path.ends_with("index") || path.ends_with("index.lock");
+        if is_index && !self.guards.git_directories(path).is_empty() {
+            return Ok(());
+        }
+        self.survey()?;
+        for (dir, _) in self.guards.git_directories(path) {
+            let mut entered = self.entered.borrow_mut();
+            if !entered.contains(dir) {
+                self.ask::<()>(Question::Entering(dir.into()))?;
+                if entered.len() < MAX_ENTERED {
+                    entered.insert(dir.into());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The guard on `at`, which is about to be changed, or made. With `is_symlink` it becomes one.
+    pub(super) fn guard_on(&self, at: &Location, is_symlink: bool) -> Result<Option<Guard>> {
+        if fresh::is_draft(&at.path) {
+            return Err(Errno::EACCES);
+        }
+        self.enter(&at.path)?;
+        // The host may have made one of these since the survey.
+        for link in &at.links {
+            if let Ok(target) = link.read_link() {
+                self.follow(self.guards.leads_of_symlink(link, &target))?;
+            }
+        }
+        self.adopt_completed(&at.path)?;
+        Ok(self.guards.on(&at.path, is_symlink || at.is(libc::S_IFLNK)))
+    }
+
+    /// Whether `at` is a second name of a guarded file.
+    pub(super) fn is_linked(&self, at: &Location) -> bool {
+        let linked = at
+            .found
+            .filter(|it| it.st_nlink > 1 && at.is(libc::S_IFREG));
+        linked.is_some_and(|it| self.guards.on_link((it.st_dev, it.st_ino)).is_some())
+    }
+
+    /// Whether a regular file at `at` is of no concern to the guards. Its path may yet have a symlink.
+    pub(super) fn is_plain(&self, at: &Location) -> bool {
+        self.enter(&at.path).is_ok()
+            && !fresh::is_draft(&at.path)
+            && self.guards.on(&at.path, false).is_none()
+            && self.guards.completed_by(&at.path).is_none()
+            && !self.is_linked(at)
+    }
+}
