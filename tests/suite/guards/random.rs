@@ -26,9 +26,9 @@ fn history(random: &mut fastrand::Rng) -> String {
                 let (file, version) = (FILES[random.usize(..FILES.len())], random.u32(..));
                 script += &match random.u8(..5) {
                     0 => format!("rm -f {file}\n"),
-                    mode => format!(
+                    _ => format!(
                         "mkdir -p $(dirname {file}); seq {version} {version} >{file}; chmod {} {file}\n",
-                        if mode == 1 { 755 } else { 644 }
+                        if file.contains("husky") { 755 } else { 644 }
                     ),
                 };
             }
