@@ -104,7 +104,7 @@ STEPS = [
     Step("following leads", "guards::planting::what_a_guarded", f"{JUDGE}/judge.rs", "Ok(leads)", "Ok(leads[..0].to_vec())"),
     Step("adopting a git directory", "guards::planting::a_repository", f"{FILES}/guarded/proposals.rs", "self.adopt_file(&file, Guard { by, role }, 0)?;"),
     Step("judging settings", "guards::planting::the_configuration", f"{JUDGE}/verdict.rs", "facts.allow(&settings.edits)", "(facts.allow(&settings.edits) | true)"),
-    Step("marking a checkout", "guards::checkouts::a_pull", f"{JUDGE}/checkouts.rs", '("--skip-worktree", false)', '("--no-skip-worktree", false)'),
+    Step("marking a checkout", "guards::checkouts::a_pull", f"{JUDGE}/checkouts.rs", '("", false)', '("no-", false)'),
     Step("cleaning a rebase", "guards::planting::an_unfinished", f"{JUDGE}/unfinished.rs", ".partition(is_command)", ".partition(|it| is_command(it) & false)"),
     Step("confining the judge", "inside_helpers::the_judge", f"{RUN}/judge.rs", "helpers::confine_judge(plan, programs.path(), &programs.configurations, dirs)?;", program="faults"),
     # The view.

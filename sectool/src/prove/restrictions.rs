@@ -45,6 +45,9 @@ impl Canaries {
 
     /// Undoes what the unconfined probes did.
     pub fn restore(&self) -> io::Result<()> {
+        self.created
+            .iter()
+            .try_for_each(|(_, file)| fs::write(file, ""))?;
         let mut made = self.absent.iter().filter(|(_, path)| path.exists());
         made.try_for_each(|(_, path)| fs::remove_file(path))
     }

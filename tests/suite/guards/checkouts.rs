@@ -52,7 +52,7 @@ fn going_back_takes_a_held_checkout_back() {
         pull(world);
         inside(
             world,
-            "git switch -q --detach HEAD~; git status -s; git ls-files -t",
+            "git switch -q --detach HEAD~; git status -s; git ls-files -v",
         )
         .assert_stdout("H .envrc\nH .vscode/tasks.json\nH plain");
         assert!(held(world).is_empty());
@@ -137,7 +137,7 @@ fn a_stash_keeps_a_file_that_has_just_left_the_index() {
 
 /// Each branch changes another line of `.envrc`, and `same` the same one as `main`.
 const LINES: &str = "seq 9 >.envrc; git commit -qam lines; git switch -qc far; sed -i s/9/far/ .envrc; git commit -qam far
-    git switch -qc same main; sed -i s/1/same/ .envrc; git commit -qam same; git switch -q main; sed -i s/1/mine/ .envrc";
+    git switch -qc same main; sed -i 's/1/same/; s/7/clean/' .envrc; git commit -qam same; git switch -q main; sed -i s/1/mine/ .envrc";
 
 #[test]
 fn an_edit_that_git_has_merged_outlasts_later_checkouts() {
@@ -171,13 +171,15 @@ fn a_conflict_is_committed_only_as_it_was_resolved() {
         inside(world, unresolved)
             .assert_stdout("UU .envrc")
             .assert_says("one has a conflict");
-        inside(world, "echo both >.envrc; git add -A; git commit -qm merge; git status -s; git show HEAD:.envrc").assert_stdout("both");
+        let resolve = "sed s/mine/both/ .envrc >x; cat x >.envrc; rm x; ! git commit -qam merge; git add -A; git commit -qm merge; git status -s; git show HEAD:.envrc";
+        let both = "both\n2\n3\n4\n5\n6\nclean\n8\n9";
+        inside(world, resolve).assert_stdout(both);
         assert_eq!(
             on_host(
                 world,
                 "sectool changes apply >&2; git status -s; cat .envrc"
             ),
-            "both"
+            both
         );
     });
 }
@@ -186,6 +188,7 @@ fn a_conflict_is_committed_only_as_it_was_resolved() {
 fn a_conflict_can_be_given_up_or_settled_for_one_side() {
     for end in [
         "git merge --abort",
+        "git show HEAD:.envrc >.envrc; git add -A; git commit -qm merge",
         "git checkout --theirs .envrc; git add -A; git commit -qm merge",
     ] {
         check(GUARDED_GIT, |world| {
@@ -193,4 +196,33 @@ fn a_conflict_can_be_given_up_or_settled_for_one_side() {
             assert_as_unconfined(world, &format!("git merge -q same || {{ {end}; }}"));
         });
     }
+}
+
+#[test]
+fn the_users_own_resolution_stands() {
+    check(GUARDED_GIT, |world| {
+        repository(world, &format!("{LINES}; git commit -qam mine"));
+        inside(world, "! git merge -q same").assert_status(0);
+        on_host(world, "git commit -qam ours");
+        inside(world, "echo 2 >plain; git commit -qam later; git status -s").assert_stdout("");
+        assert!(held(world).is_empty());
+    });
+}
+
+#[test]
+fn a_sparse_checkout_does_not_revert_a_pull_either() {
+    check(GUARDED_GIT, |world| {
+        repository(
+            world,
+            &format!("git sparse-checkout set .vscode; {UPSTREAM}"),
+        );
+        inside(world, "git pull -q; git status").assert_status(0);
+        assert_eq!(
+            on_host(
+                world,
+                "touch .envrc; git commit -qam x --allow-empty; git show HEAD:.envrc"
+            ),
+            "theirs"
+        );
+    });
 }

@@ -74,7 +74,7 @@ fn work_trees_and_repositories_are_made_and_removed() {
 
 #[test]
 fn submodules_are_set_up() {
-    let setup = "git init -q ~/lib; (cd ~/lib; echo a >a; git add a; git commit -qm a; git push -q ~/remote.git main:lib)
+    let setup = "git config --global core.hooksPath tools; git init -q ~/lib; (cd ~/lib; echo a >a; git add a; git commit -qm a; git push -q ~/remote.git main:lib)
         git submodule -q add -b lib ~/remote.git vendor/lib; git commit -qm sub";
     let fresh = format!("{setup}; git submodule -q deinit vendor/lib; rm -rf .git/modules");
     assert_each_as_unconfined(

@@ -394,3 +394,55 @@ fn an_earlier_run_hides_nothing_from_the_next() {
         ),
     ]);
 }
+
+#[test]
+fn no_name_or_value_of_a_harmless_setting_is_a_command() {
+    let extension = r#"git config filter.lfs.clean 'git-lfs clean -- %f'; hook e.sh; echo 'plain filter=lfs' >.git/info/attributes
+        git config user.name "$(printf 'a\nlfs.extension.x.clean=./e.sh\nlfs.extension.x.smudge=./e.sh\nlfs.extension.x.priority=0')""#;
+    assert_stopped(&[
+        (
+            "",
+            "git config 'remote.--upload-pack=touch ~/ran;git-upload-pack.tagopt' --tags",
+            "git fetch --all",
+        ),
+        ("git lfs version", extension, "touch plain; git add plain"),
+    ]);
+}
+
+#[test]
+fn the_index_keeps_no_path_outside_the_work_tree() {
+    // The checksum of an index may be all zeros.
+    let plant = "git update-index --add --cacheinfo 100644,$(git hash-object plain),AA/ran
+        sed 's,AA/ran,../ran,' .git/index | head -c -20 >x; head -c 20 /dev/zero >>x; cat x >.git/index";
+    assert_stopped(&[("", plant, "git checkout -- .")]);
+}
+
+#[test]
+fn an_earlier_run_does_not_cut_a_lead() {
+    let script = &format!(
+        "{HOOK}; git add tools; git commit -qm x; git config core.fsmonitor tools/pre-commit"
+    );
+    let in_submodule = &format!("{SUBMODULE}; git -C vendor/lib config core.hooksPath tools");
+    assert_stopped(&[
+        (
+            "git config include.path ../shared",
+            "mv .git/HEAD .git/X_HEAD NEXT fsmonitor >shared; mv .git/X_HEAD .git/HEAD",
+            "git status",
+        ),
+        (
+            "git config core.hooksPath tools/hooks",
+            "mkdir -m 0 tools NEXT chmod 755 tools; hook tools/hooks/pre-commit",
+            COMMIT,
+        ),
+        (
+            script,
+            "rm tools/*; mkdir tools/pre-commit NEXT rmdir tools/*; hook tools/pre-commit",
+            "git status",
+        ),
+        (
+            in_submodule,
+            "hook other/tools/pre-commit; git -C vendor/lib config core.worktree $PWD/other",
+            &format!("cd vendor/lib; {COMMIT}"),
+        ),
+    ]);
+}

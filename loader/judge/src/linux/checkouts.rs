@@ -12,6 +12,37 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+/// What `held` is now that the index has `indexed`. There is nothing if git has taken it back.
+fn standing(held: &Held, indexed: Option<&Indexed>) -> Option<(Author, InIndex)> {
+    let (Change::File { base, new }, author) = (&held.change, held.author) else {
+        return None;
+    };
+    match (indexed, new) {
+        _ if Content::at(&held.path).is_ok_and(|now| *new == now) => None,
+        _ if held.in_index == InIndex::No => {
+            (author != Author::Git).then_some((author, InIndex::No))
+        }
+        (None, _) if held.in_index != InIndex::Soon && base.is_none() && author == Author::Git => {
+            None
+        }
+        (None, _) | (_, None) => Some((author, held.in_index)),
+        (Some(it), _) if it.is_unmerged => Some((author, InIndex::Unmerged)),
+        (Some(it), Some(new)) if it.is(new) => Some((Author::Git, InIndex::Tracked)),
+        (Some(it), _) => Some((
+            if author == Author::Program {
+                author
+            } else {
+                Author::GitAlone
+            },
+            if it.is_at(&held.path) {
+                InIndex::No
+            } else {
+                InIndex::Tracked
+            },
+        )),
+    }
+}
+
 impl Judge<'_> {
     pub fn note_index(&mut self, index: &Path, root: &Path) {
         let Some(tree) = WorkTree::at(root).filter(|it| Some(&*it.git_dir) == index.parent())
@@ -52,25 +83,29 @@ impl Judge<'_> {
             let paths = Vec::from_iter(all.iter().map(|it| &*it.path));
             let list = || index::list(tree.git(&self.programs)?, tree, &paths);
             let mut entries = list()?;
-            let (mut updates, mut is_stale) = (Vec::new(), false);
+            let mut updates = Vec::new();
             for held in all {
-                let indexed = entries.get(&held.path);
-                is_stale |= held.in_index == InIndex::Unmerged;
-                updates.push((held, self.standing(tree, held, indexed)?));
+                let (indexed, mut held) = (entries.get(&held.path), held.clone());
+                if held.in_index == InIndex::Unmerged && indexed.is_some_and(|it| !it.is_unmerged) {
+                    self.settle_conflict(project, tree, &mut held, only.is_some())?;
+                    entries = list()?;
+                }
+                let standing = standing(&held, entries.get(&held.path));
+                updates.push((held, standing));
             }
-            if is_stale {
-                entries = list()?;
-            }
-            for (option, was_skipped) in [("--no-skip-worktree", true), ("--skip-worktree", false)]
-            {
-                let wrong = entries.iter().filter(|(path, it)| {
-                    !it.is_unmerged && it.is_skipped == was_skipped && it.is_at(path) == was_skipped
-                });
-                tree.update_index(
-                    &self.programs,
-                    &[option],
-                    &Vec::from_iter(wrong.map(|it| &**it.0)),
-                )?;
+            for (at, mark) in index::MARKS.into_iter().enumerate() {
+                for (no, was_marked) in [("no-", true), ("", false)] {
+                    let wrong = entries.iter().filter(|(path, it)| {
+                        !it.is_unmerged
+                            && it.marks[at] == was_marked
+                            && it.is_at(path) == was_marked
+                    });
+                    tree.update_index(
+                        &self.programs,
+                        &[&format!("--{no}{mark}")],
+                        &Vec::from_iter(wrong.map(|it| &**it.0)),
+                    )?;
+                }
             }
             for (held, standing) in updates {
                 match standing {
@@ -85,77 +120,6 @@ impl Judge<'_> {
             }
         }
         Ok(())
-    }
-
-    /// What `held` is now that the index has `indexed`. There is nothing if git has taken it back.
-    fn standing(
-        &self,
-        tree: &WorkTree,
-        held: &Held,
-        indexed: Option<&Indexed>,
-    ) -> io::Result<Option<(Author, InIndex)>> {
-        let (Change::File { base, new }, author) = (&held.change, held.author) else {
-            return Ok(None);
-        };
-        Ok(match (indexed, new) {
-            _ if Content::at(&held.path).is_ok_and(|now| *new == now) => None,
-            (None, _)
-                if held.in_index != InIndex::Soon && base.is_none() && author == Author::Git =>
-            {
-                None
-            }
-            (None, _) | (_, None) => Some((author, held.in_index)),
-            (Some(it), _) if it.is_unmerged => Some((author, InIndex::Unmerged)),
-            (Some(it), Some(new)) if it.is(new) => Some((Author::Git, InIndex::Tracked)),
-            (Some(_), Some(new)) if held.in_index == InIndex::Unmerged => {
-                Some(self.resolve(tree, held, new)?)
-            }
-            (Some(it), _) => Some((
-                if author == Author::Program {
-                    author
-                } else {
-                    Author::GitAlone
-                },
-                if it.is_at(&held.path) {
-                    InIndex::No
-                } else {
-                    InIndex::Tracked
-                },
-            )),
-        })
-    }
-
-    /// A conflict has left the index. `git add` has then taken the old file for its resolution, which
-    /// would drop the other side's change.
-    fn resolve(
-        &self,
-        tree: &WorkTree,
-        held: &Held,
-        new: &Content,
-    ) -> io::Result<(Author, InIndex)> {
-        let git = || tree.git(&self.programs);
-        let is_added = !git()?
-            .args(["ls-files", "--resolve-undo", "--"])
-            .args([&held.path])
-            .answer()?
-            .is_empty();
-        if !is_added {
-            return Ok((Author::Program, InIndex::No));
-        }
-        if held.author != Author::Program {
-            tree.update_index(&self.programs, &["--unresolve"], &[&held.path])?;
-            return Ok((held.author, InIndex::Unmerged));
-        }
-        let id = git()?
-            .args(["hash-object", "-w", "--stdin"])
-            .input_bytes(&new.bytes)?
-            .answer()?;
-        let entry = (
-            new.git_mode(),
-            String::from_utf8_lossy(id.trim_ascii()).into(),
-        );
-        tree.set_entry(&self.programs, &held.path, &entry)?;
-        Ok((Author::Git, InIndex::Tracked))
     }
 
     /// Takes the untracked guarded files out of the index `file` from which `git stash -u` makes its commit.

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 /// Keys that may have any value. A `*` also stands for a subsection.
 #[rustfmt::skip]
 const FREE: &[&str] = &[
-    "user.name", "user.email", "init.defaultbranch", "advice.*", "color.*",
+    "user.name", "user.email", "init.defaultbranch", "advice.detachedhead", "color.ui",
     "core.repositoryformatversion", "core.filemode", "core.logallrefupdates", "core.ignorecase", "core.symlinks",
     "core.precomposeunicode", "core.autocrlf", "core.quotepath", "core.sparsecheckout", "core.sparsecheckoutcone",
     "index.sparse", "pull.rebase", "pull.ff", "gc.auto", "submodule.active", "submodule.*.active", "submodule.*.branch",
@@ -90,18 +90,25 @@ pub fn remotes(settings: &[Setting]) -> BTreeSet<&str> {
         .collect()
 }
 
+/// The remotes from which git fetches a missing object.
+fn promisors(settings: &[Setting]) -> BTreeSet<&str> {
+    let names = settings.iter().filter_map(|it| match split(&it.key) {
+        ("remote", name, "promisor" | "partialclonefilter") => name,
+        ("extensions", None, "partialclone") => str::from_utf8(&it.value).ok(),
+        _ => None,
+    });
+    names.collect()
+}
+
 impl Facts<'_> {
     pub fn allow(&self, edits: &[Edit]) -> bool {
         edits.iter().all(|it| self.allow_edit(it).unwrap_or(false))
-            && if self.is_own {
-                self.fetches_lazily_within_reach()
-            } else {
-                self.keeps_pushes(edits)
-            }
+            && self.fetches_lazily_within_reach()
+            && (self.is_own || self.keeps_pushes(edits))
     }
 
     /// In a partial clone even `git status` can fetch, and a URL can carry what the run has read. So
-    /// each of its remotes must be one that the run can reach itself.
+    /// each remote that it gains must be one that the run can reach itself.
     fn fetches_lazily_within_reach(&self) -> bool {
         let is_within_reach = |url: &str| {
             let authority = url
@@ -120,17 +127,14 @@ impl Facts<'_> {
                     .zip(port.parse().ok())
                     .is_some_and(is_allowed)
         };
-        let mut promisors = self.new.iter().filter_map(|it| match split(&it.key) {
-            ("remote", name, "promisor" | "partialclonefilter") => name,
-            ("extensions", None, "partialclone") => str::from_utf8(&it.value).ok(),
-            _ => None,
-        });
-        promisors.all(|name| {
-            let urls = values(self.new, format!("remote.{name}.url").as_bytes());
-            is_word(name)
-                && urls
-                    .iter()
-                    .all(|it| str::from_utf8(it).is_ok_and(is_within_reach))
+        let urls = |settings, name| values(settings, format!("remote.{name}.url").as_bytes());
+        promisors(self.new).into_iter().all(|name| {
+            let new = urls(self.new, name);
+            (promisors(self.old).contains(name) && urls(self.old, name) == new)
+                || (is_word(name)
+                    && new
+                        .iter()
+                        .all(|it| str::from_utf8(it).is_ok_and(is_within_reach)))
         })
     }
 
@@ -142,6 +146,20 @@ impl Facts<'_> {
             .map(|it| str::from_utf8(it).ok())
             .collect::<Option<Vec<_>>>()?;
         let all = |is_allowed: &dyn Fn(&str) -> bool| new.iter().all(|it| is_allowed(it));
+        // Git takes a name for an option, and Git LFS reads the settings by line and by parts of a key.
+        let has_sound_name = match split(&edit.key) {
+            ("remote", Some(name), _) => is_word(name) || remotes(self.old).contains(name),
+            (_, name, _) => name.is_none_or(|it| !it.starts_with('-')),
+        };
+        let is_plain = |text: &str| !text.contains(char::is_control);
+        if !has_sound_name
+            || !is_plain(key)
+            || key.contains('=')
+            || key.to_lowercase().contains("customtransfer")
+            || !all(&is_plain)
+        {
+            return None;
+        }
         let fits = |pattern: &&str| wildcard::matches(pattern, key);
         let is_new = |remote: &str| {
             is_word(remote)
@@ -174,9 +192,7 @@ impl Facts<'_> {
                         let names = || self.own_remotes.iter().map(String::as_str).chain([name]);
                         self.is_own || all(&|it| names().any(|name| is_tracking(it, name)))
                     }
-                    ("remote", Some(name), "promisor" | "partialclonefilter") => {
-                        self.is_own || (!self.own_remotes.contains(name) && !is_new(name))
-                    }
+                    ("remote", Some(_), "promisor" | "partialclonefilter") => true,
                     _ => false,
                 },
         )

@@ -143,6 +143,14 @@ impl Judge<'_> {
                 .is_some()
                 && self.waiting_hooks.len() < MAX_PATHS
         });
+        // Husky has the user's scripts beside its own directory.
+        let dir = dir.map(|it| {
+            if it.ends_with(".husky/_") {
+                it.with_file_name("")
+            } else {
+                it
+            }
+        });
         dir.map(|it| self.waiting_hooks.insert(it.components().collect()))
             .is_some()
     }
@@ -178,7 +186,10 @@ impl Judge<'_> {
         let _lock = project.lock()?;
         match project.held_at(&change.path)? {
             // Git has put another version in its place. `mark_checkouts` drops the entry.
-            Some(held) if change.is_checkout && held.is_checkout() => {
+            Some(held)
+                if (change.is_checkout && held.is_checkout())
+                    || held.in_index == InIndex::Unmerged =>
+            {
                 if held.is_lost_to(Author::Git) {
                     set_aside(project, &held)?;
                 }
@@ -255,6 +266,8 @@ impl Judge<'_> {
                 .into_iter()
                 .map(|(path, before)| (moved(&path), before)),
         );
+        let indexes = Vec::from_iter(self.indexes.extract_if(.., |it| within(it, from)));
+        self.indexes.extend(indexes.iter().map(|it| moved(it)));
         for path in Vec::from_iter(self.held_paths.extract_if(.., |it| within(it, from))) {
             let outcome = self.project().cloned().and_then(|project| {
                 let held = project.held_at(&path)?.map(|it| Held {

@@ -3,6 +3,7 @@
 use super::objects::{Entry, entry_for};
 use super::repository::{Programs, WorkTree};
 use crate::git::Git;
+use sandbox_plan::guards::is_git_directory;
 use sandbox_plan::guards::questions::Content;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -10,9 +11,13 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+/// A sparse checkout clears the first on a file that is there, and a checkout clears the second.
+pub(super) const MARKS: [&str; 2] = ["skip-worktree", "assume-unchanged"];
+
 pub(super) struct Indexed {
     pub entry: Entry,
-    pub is_skipped: bool,
+    /// Which of [`MARKS`] it has.
+    pub marks: [bool; 2],
     pub is_unmerged: bool,
 }
 
@@ -44,7 +49,7 @@ pub(super) fn list(
     paths: &[&Path],
 ) -> io::Result<BTreeMap<PathBuf, Indexed>> {
     let answer = git
-        .args(["ls-files", "-z", "-t", "--stage", "--"])
+        .args(["ls-files", "-z", "-v", "--stage", "--"])
         .args(paths)
         .answer()?;
     let entries = answer.split(|byte| *byte == 0).filter_map(|record| {
@@ -57,7 +62,7 @@ pub(super) fn list(
         let entry = (u32::from_str_radix(mode, 8).ok()?, id.into());
         let indexed = Indexed {
             entry,
-            is_skipped: tag == "S",
+            marks: [tag.eq_ignore_ascii_case("s"), tag == "s" || tag == "h"],
             is_unmerged: stage != "0",
         };
         Some((tree.root.join(OsStr::from_bytes(&name[1..])), indexed))
@@ -115,4 +120,31 @@ pub fn show_to_git(programs: &Programs, path: &Path) -> io::Result<()> {
     found
         .filter(|it| !it.is_unmerged)
         .map_or(Ok(()), |it| tree.set_entry(programs, path, &it.entry))
+}
+
+/// Git checks a path when it adds one to the index, but not when it writes the file out. So an index
+/// with a path that leaves the work tree, or enters `.git`, is made anew. Says whether there was one.
+pub(super) fn repair(programs: &Programs, git_dir: &Path) -> io::Result<bool> {
+    let index = git_dir.join("index");
+    if !is_git_directory(git_dir) || !index.exists() {
+        return Ok(false);
+    }
+    let paths = programs
+        .git_in(git_dir)?
+        .args(["ls-files", "-z"])
+        .answer()?;
+    let is_unsound = |path: &[u8]| {
+        let mut names = path.split(|byte| *byte == b'/');
+        path.starts_with(b"/") || names.any(|it| it == b".." || it.eq_ignore_ascii_case(b".git"))
+    };
+    if !paths.split(|byte| *byte == 0).any(is_unsound) {
+        return Ok(false);
+    }
+    std::fs::remove_file(index)?;
+    // Without an index, nothing is written either.
+    let _ = programs
+        .git_in(git_dir)?
+        .args(["read-tree", "HEAD"])
+        .answer();
+    Ok(true)
 }

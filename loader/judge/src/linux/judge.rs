@@ -32,6 +32,8 @@ pub struct Judge<'a> {
     /// The files of configuration that the run has made, and the remotes that it has added to each.
     pub(super) own_configurations: BTreeSet<PathBuf>,
     pub(super) own_remotes: BTreeMap<PathBuf, BTreeSet<String>>,
+    /// The git directories whose index the run has changed.
+    pub(super) indexes: BTreeSet<PathBuf>,
     /// Where this run has had a change held.
     pub(super) held_paths: BTreeSet<PathBuf>,
     /// The directories that a held `core.hooksPath` names.
@@ -62,6 +64,7 @@ impl<'a> Judge<'a> {
             changed: BTreeMap::new(),
             own_configurations: BTreeSet::new(),
             own_remotes: BTreeMap::new(),
+            indexes: BTreeSet::new(),
             held_paths: BTreeSet::new(),
             waiting_hooks: BTreeSet::new(),
             spared: BTreeSet::new(),

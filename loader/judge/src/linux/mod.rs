@@ -1,6 +1,7 @@
 //! The judge needs the file broker, which only Linux has.
 
 mod checkouts;
+mod conflicts;
 mod harmless;
 pub mod held;
 mod history;

@@ -1,10 +1,10 @@
 //! The files and settings that send git somewhere else, and where a run may point them.
 
 use super::repository::{Programs, path_in};
-use super::settings::{Configuration, Setting, split};
+use super::settings::{Configuration, Setting, values};
 use policy_format::wildcard;
 use sandbox_plan::guards::questions::Content;
-use sandbox_plan::guards::{Guard, Lead, Reach, Role, is_git_directory};
+use sandbox_plan::guards::{Guard, Lead, Reach, Role, is_git_directory, walk};
 use sandbox_plan::{FileRules, Match, within};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -41,6 +41,15 @@ pub fn may_lead(text: &[u8]) -> bool {
     has(b"alias") || has(b"pager") || !text.split(|byte| *byte == b'\n').all(is_usual)
 }
 
+fn has_files(dir: &Path) -> bool {
+    let mut is_found = false;
+    let _ = walk(dir, &mut |path, kind| {
+        is_found |= path != dir && kind.is_ok_and(|it| !it.is_dir());
+        Ok(!is_found)
+    });
+    is_found
+}
+
 /// What the configuration of the work tree at `root` leads to in there.
 pub fn leads_of_work_tree(
     programs: &Programs,
@@ -56,18 +65,22 @@ pub fn leads_of_work_tree(
             leads.push(lead(&programs.expand(value)));
         } else if COMMANDS.iter().any(|it| wildcard::matches(it, &name)) {
             let words = value.split(|byte| b" \t\n;&|()!\"'".contains(byte));
-            let words = words.filter(|it| !it.is_empty()).enumerate();
+            let words = words
+                .filter(|it| !matches!(it, [] | [b'-' | b'%' | b'$', ..]) && !it.contains(&b':'))
+                .enumerate();
             let scripts = words.filter_map(|(index, word)| {
                 let (path, has) = (programs.expand(word), |byte| word.contains(&byte));
-                // One that is absent counts where only a script would stand.
-                let looks_like_one = has(b'/')
-                    && (index == 0 || word.starts_with(b"./") || path.extension().is_some());
-                let found = root.join(&path).metadata();
-                found
-                    .map_or(looks_like_one && path.is_relative() && !has(b':'), |it| {
-                        it.is_file() && (has(b'/') || has(b'.'))
-                    })
-                    .then_some(path)
+                // An earlier run may have removed it. An alias has other paths too, and runs only when asked to.
+                let may_be_absent = path.is_relative()
+                    && (!name.starts_with("alias.")
+                        || (has(b'/') && (index == 0 || path.extension().is_some())));
+                let is_script = || {
+                    root.join(&path).is_file() || (may_be_absent && !has_files(&root.join(&path)))
+                };
+                ((has(b'/') || (has(b'.') && index > 0))
+                    && path.file_name().is_some()
+                    && is_script())
+                .then_some(path)
             });
             leads.extend(scripts.map(|it| lead(&it)));
         }
@@ -76,16 +89,31 @@ pub fn leads_of_work_tree(
 }
 
 /// What the configuration of the git directory `dir` leads to, besides what is in its work tree.
-pub fn leads_of_git_directory(dir: &Path, configuration: &Configuration, by: Match) -> Vec<Lead> {
+pub fn leads_of_git_directory(
+    programs: &Programs,
+    dir: &Path,
+    configuration: &Configuration,
+    by: Match,
+) -> Vec<Lead> {
     let includes = configuration.includes.iter();
     let includes = includes.map(|(file, path)| Lead::new(file, path, Reach::all_files(), by));
-    let trees = configuration
-        .settings
-        .iter()
-        .filter(|it| split(&it.key) == ("core", None, "worktree"));
+    let trees = values(&configuration.settings, b"core.worktree").into_iter();
     includes
-        .chain(trees.map(|it| work_tree(dir, &it.value, by)))
+        .chain(
+            trees.flat_map(|it| leads_of_setting(programs, work_tree(dir, it, by), configuration)),
+        )
         .collect()
+}
+
+/// The lead of a `core.worktree`, and what git will run in there.
+pub fn leads_of_setting(
+    programs: &Programs,
+    tree: Lead,
+    configuration: &Configuration,
+) -> Vec<Lead> {
+    let root = tree.target().map(|it| it.path);
+    let inside = root.map(|root| leads_of_work_tree(programs, &root, configuration, tree.by));
+    inside.into_iter().flatten().chain([tree]).collect()
 }
 
 pub fn work_tree(git_dir: &Path, value: &[u8], by: Match) -> Lead {
@@ -155,11 +183,17 @@ pub fn is_allowed(rules: &FileRules, project: &Path, role: Role, lead: &Lead) ->
     let Some(target) = target.map(|it| it.path) else {
         return false;
     };
-    let is_free = || !guards.is_named(&target) && guards.git_directories(&target).is_empty();
+    let is_free = || {
+        target != project
+            && !guards.is_part_of_name(&target)
+            && guards.git_directories(&target).is_empty()
+    };
     match role {
         Role::Config => within(&target, project) && is_free(),
         // Git only ever writes a `.git` file there.
-        Role::WorkTree => !guards.is_named(&target) && rules.is_writable(&target),
+        Role::WorkTree => {
+            target != project && !guards.is_part_of_name(&target) && rules.is_writable(&target)
+        }
         Role::CommonDir => {
             lead.source.ancestors().nth(2) == Some(&target.join("worktrees"))
                 && is_git_directory(&target)

@@ -1,6 +1,7 @@
 //! The end of a run: a few lines for the user.
 
 use super::held::{Change, Held, InIndex, version};
+use super::index;
 use super::judge::Judge;
 use super::repository::WorkTree;
 use policy_format::text::{Escaped, escape};
@@ -48,6 +49,22 @@ impl Judge<'_> {
     /// No process of the run is left. Returns the messages for the user.
     pub fn finish(mut self) -> Vec<String> {
         let mut messages = Vec::new();
+        for git_dir in self.indexes.clone() {
+            let repaired = index::repair(&self.programs, &git_dir);
+            if self.note_problem(
+                "cannot check git's index, so run `git reset` before any checkout",
+                repaired,
+            ) == Some(true)
+            {
+                messages.push(format!(
+                    "warning: the index in {} had a path outside the work tree, and was reset",
+                    self.name(&git_dir)
+                ));
+            }
+        }
+        if self.work_trees.is_empty() {
+            self.work_trees.extend(WorkTree::at(self.root));
+        }
         let marked = self.mark_checkouts(None);
         self.note_problem(
             "cannot tell git of a held file, so a commit may revert it",
@@ -148,41 +165,63 @@ impl Judge<'_> {
 
     /// The guarded files that differ in the commits which the run has added to `tree`, or in its index.
     fn committed(&self, tree: &WorkTree) -> io::Result<Vec<PathBuf>> {
-        let Some(Some(before)) = self.entered.get(&tree.git_dir) else {
-            return Ok(Vec::new());
-        };
-        let known = String::from_iter(before.commits.iter().map(|id| format!("^{id}\n")));
+        let guarded =
+            |answer: Vec<u8>| {
+                let names = answer
+                    .split(|byte| *byte == 0)
+                    .map(<[u8]>::trim_ascii_start)
+                    .filter(|it| !it.is_empty());
+                let paths = BTreeSet::from_iter(names)
+                    .into_iter()
+                    .map(|it| tree.root.join(OsStr::from_bytes(it)));
+                Vec::from_iter(paths.filter(|it| {
+                    self.rules.guards.is_named(it) && !self.rules.guards.is_exception(it)
+                }))
+            };
+        let (git, mut found) = (|| tree.git(&self.programs), Vec::new());
         let names = ["--name-only", "-z", "--no-renames"];
-        let log = [
-            "log",
-            "--ignore-missing",
-            "--no-show-signature",
-            "--format=",
-            "-c",
-            "--root",
-            "--all",
-            "--stdin",
-        ];
-        let mut answer = tree
-            .git(&self.programs)?
-            .args(log)
-            .args(names)
-            .input_bytes(known.as_bytes())?
-            .answer()?;
-        // A repository without a commit has no HEAD.
-        let staged = tree
-            .git(&self.programs)?
-            .args(["diff-index", "--cached"])
-            .args(names)
-            .args(["HEAD"]);
-        answer.extend(staged.answer().unwrap_or_default());
-        let names =
-            BTreeSet::from_iter(answer.split(|byte| *byte == 0).filter(|it| !it.is_empty()));
-        let paths = names
-            .into_iter()
-            .map(|it| tree.root.join(OsStr::from_bytes(it.trim_ascii_start())));
-        Ok(paths
-            .filter(|it| self.rules.guards.is_named(it) && !self.rules.guards.is_exception(it))
-            .collect())
+        if let Some(Some(before)) = self.entered.get(&tree.git_dir) {
+            let known = String::from_iter(before.commits.iter().map(|id| format!("^{id}\n")));
+            let log = [
+                "log",
+                "--ignore-missing",
+                "--no-show-signature",
+                "--format=",
+                "-c",
+                "--root",
+                "--all",
+                "--stdin",
+            ];
+            found = guarded(
+                git()?
+                    .args(log)
+                    .args(names)
+                    .input_bytes(known.as_bytes())?
+                    .answer()?,
+            );
+        }
+        if self.indexes.contains(&tree.git_dir) {
+            // A repository without a commit has no HEAD.
+            let staged = guarded(
+                git()?
+                    .args(["diff-index", "--cached"])
+                    .args(names)
+                    .args(["HEAD"])
+                    .answer()
+                    .unwrap_or_default(),
+            );
+            let paths = Vec::from_iter(staged.iter().map(PathBuf::as_path));
+            let entries = (!paths.is_empty())
+                .then(|| index::list(git()?, tree, &paths))
+                .transpose()?;
+            found.extend(
+                entries
+                    .into_iter()
+                    .flatten()
+                    .filter(|(path, it)| !it.is_at(path))
+                    .map(|it| it.0),
+            );
+        }
+        Ok(found)
     }
 }

@@ -54,6 +54,8 @@ pub fn serve(
                 judge.note_move(&from, &to);
                 broker.send(&())
             }
+            Question::Indexing(git_dir) => broker.send(&judge.before_index(git_dir)),
+            Question::Committing(git_dir) => broker.send(&judge.may_commit(&git_dir)),
             Question::Judge(proposal) => broker.send(&judge.judge(&proposal)),
             Question::Held(path) => broker.send(&judge.held(&path)),
             Question::Withdraw(path) => broker.send(&judge.withdraw(&path)),

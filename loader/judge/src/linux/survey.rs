@@ -60,6 +60,12 @@ impl Survey {
                     .target()
                     .map(|it| it.path)
                     .filter(|it| rules.is_brokered(it));
+                if let Some(dir) = target
+                    .as_ref()
+                    .filter(|it| lead.reach == Reach::GitDirectory && !is_git_directory(it))
+                {
+                    search.git_directory(dir)?;
+                }
                 // The files in what has been walked already have only now become guarded.
                 if let Some(target) = target
                     && (lead.reach != Reach::GitDirectory
@@ -149,9 +155,18 @@ impl Search<'_> {
                 })?,
             };
             let dir = path.parent().unwrap_or(path);
+            // An earlier run may have moved `HEAD` aside.
+            let is_sent_there = || {
+                guards
+                    .git_directories(path)
+                    .last()
+                    .is_some_and(|it| it.0 == dir)
+            };
             if path.ends_with(".git") {
                 self.work_tree(dir)?;
-            } else if path.ends_with("HEAD") && is_git_directory(dir) {
+            } else if (path.ends_with("HEAD") && is_git_directory(dir))
+                || (path.ends_with("config") && !is_git_directory(dir) && is_sent_there())
+            {
                 self.git_directory(dir)?;
             }
             if kind.is_symlink() {
@@ -194,14 +209,16 @@ impl Search<'_> {
         let Some(by) = self.rules.guards.on_repository(dir) else {
             return Ok(());
         };
-        self.add(vec![Lead::new(
-            &dir.join("HEAD"),
-            ".",
-            Reach::Repository,
-            by,
-        )])?;
+        let found =
+            is_git_directory(dir).then(|| Lead::new(&dir.join("HEAD"), ".", Reach::Repository, by));
+        self.add(Vec::from_iter(found))?;
         let all = configuration(self.programs, &self.global, dir)?;
-        self.add(pointers::leads_of_git_directory(dir, &all, by))?;
+        self.add(pointers::leads_of_git_directory(
+            self.programs,
+            dir,
+            &all,
+            by,
+        ))?;
         // A repository outside the project has the project as a work tree, and a bare one runs hooks in itself.
         let hooks = pointers::leads_of_work_tree(self.programs, dir, &all, by);
         self.add(

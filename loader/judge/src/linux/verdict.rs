@@ -190,7 +190,12 @@ impl Judge<'_> {
             WorkTree::at(self.root).is_some_and(|it| common_dir(&it.git_dir) == common);
         // To remove a repository inside the project is no more than to move it aside, which a run may.
         let is_removed = change.new.is_none() && !is_projects;
-        let is_made = is_main && change.old.is_none();
+        let was_there = || {
+            self.work_trees
+                .iter()
+                .any(|it| common_dir(&it.git_dir) == common)
+        };
+        let is_made = is_main && change.old.is_none() && !(is_projects && was_there());
         let is_own =
             is_made || is_removed || self.own_configurations.contains(&common.join("config"));
 
@@ -214,7 +219,12 @@ impl Judge<'_> {
         );
         let entered = self.entered.get(&common).and_then(Option::as_ref);
         let work_tree = |value: &[u8]| pointers::work_tree(git_dir, value, change.guard.by);
-        let is_module = git_dir.iter().any(|name| name == "modules");
+        let outer = self.rules.guards.git_directories(git_dir);
+        let is_module = outer.iter().any(|(dir, _)| {
+            git_dir
+                .strip_prefix(dir)
+                .is_ok_and(|it| it.iter().any(|name| name == "modules"))
+        });
         let facts = Facts {
             is_own,
             network: self.network,
@@ -233,7 +243,9 @@ impl Judge<'_> {
         };
         let is_kept = change.new.is_none() && is_main && is_projects && !is_own;
         // With one of its own, a linked worktree would have other remotes than its repository.
-        let is_in_linked = is_made && git_dir.parent().is_some_and(|it| it.ends_with("worktrees"));
+        let is_in_linked = is_main
+            && change.new.is_some()
+            && git_dir.parent().is_some_and(|it| it.ends_with("worktrees"));
         (!is_kept
             && !is_in_linked
             && !self.follows_held_upstream(path, &settings.edits)
@@ -254,6 +266,14 @@ impl Judge<'_> {
             .iter()
             .filter(|it| it.key == b"core.worktree")
             .flat_map(|it| &it.new);
-        Some(trees.map(|value| work_tree(value)).collect())
+        let all = Configuration {
+            settings: new.clone(),
+            ..Configuration::default()
+        };
+        Some(
+            trees
+                .flat_map(|it| pointers::leads_of_setting(&self.programs, work_tree(it), &all))
+                .collect(),
+        )
     }
 }

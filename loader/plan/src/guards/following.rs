@@ -27,9 +27,11 @@ impl Guards {
     pub fn follow(&self, leads: impl IntoIterator<Item = Lead>) -> bool {
         let mut known = self.leads.write().expect("a panic ends the process");
         for lead in leads {
-            let Some(target) = lead.target() else {
-                continue;
-            };
+            // The run may open a way that is closed now.
+            let target = lead.target().unwrap_or_else(|| Target {
+                path: lead.target_by_text(),
+                links: Vec::new(),
+            });
             if known.all.len() >= MAX_LEADS {
                 return false;
             }

@@ -87,8 +87,15 @@ impl Guards {
     pub fn completed_by<'p>(&self, path: &'p Path) -> Option<(&'p Path, Match)> {
         let marker = MARKERS.into_iter().find(|name| is_called(path, name))?;
         let dir = path.parent().filter(|dir| !is_called(dir, ".git"))?;
-        let is_completed =
-            is_complete(|name| name == marker || has(dir, name)) && !is_git_directory(dir);
+        // The project's own repository keeps its configuration, and so has been guarded all along.
+        let is_known = || {
+            self.leads().repositories.get(dir).is_some()
+                && self.anchored.matching(&dir.join("config")).is_some()
+                && has(dir, "config")
+        };
+        let is_completed = is_complete(|name| name == marker || has(dir, name))
+            && !is_git_directory(dir)
+            && !is_known();
         Some((dir, is_completed.then(|| self.on_repository(dir))??))
     }
 

@@ -6,7 +6,7 @@ use crate::patterns::{Match, Patterns};
 use crate::resolve::Resolver;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 /// The file at `source` names the path `text`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,8 +77,20 @@ impl Lead {
         }
     }
 
-    pub(super) fn spelled(&self) -> PathBuf {
+    fn spelled(&self) -> PathBuf {
         self.source.with_file_name("").join(&self.text)
+    }
+
+    /// Where it would end if there were no symlink.
+    pub(super) fn target_by_text(&self) -> PathBuf {
+        let mut target = PathBuf::new();
+        for component in self.spelled().components() {
+            match component {
+                Component::ParentDir => _ = target.pop(),
+                _ => target.push(component),
+            }
+        }
+        target
     }
 
     /// There is none behind a closed directory or a loop, or where `..` follows an absent name.

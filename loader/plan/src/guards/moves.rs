@@ -5,7 +5,7 @@ use super::{Guards, walk};
 use crate::paths::within;
 use crate::patterns::{Match, Patterns};
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
     Some(
@@ -20,19 +20,11 @@ impl Lead {
     /// from the text alone.
     fn after_move(&self, from: &Path, to: &Path) -> Option<(Lead, PathBuf)> {
         let source = moved(&self.source, from, to)?;
-        let (lead, mut target) = (
-            Lead {
-                source,
-                ..self.clone()
-            },
-            PathBuf::new(),
-        );
-        for component in lead.spelled().components() {
-            match component {
-                Component::ParentDir => _ = target.pop(),
-                _ => target.push(component),
-            }
-        }
+        let lead = Lead {
+            source,
+            ..self.clone()
+        };
+        let target = lead.target_by_text();
         Some((lead, target))
     }
 

@@ -31,6 +31,10 @@ pub enum Question {
     Held(#[serde(with = "any_encoding")] PathBuf),
     /// The program has removed or renamed a file that only exists as a held change. The answer says whether one did.
     Withdraw(#[serde(with = "any_encoding")] PathBuf),
+    /// The run is about to change the index in this git directory. The answer says whether it may.
+    Indexing(#[serde(with = "any_encoding")] PathBuf),
+    /// Git is about to commit in this git directory. The answer says whether it may.
+    Committing(#[serde(with = "any_encoding")] PathBuf),
     /// Git has just written an index, and waits.
     Index {
         #[serde(with = "any_encoding")]

@@ -295,7 +295,7 @@ impl<'a, 'b> Call<'a, 'b> {
         if is_directory {
             guarding.guards.note_move(from, to);
             guarding.move_staged(from, Some(to));
-            if guarding.has_proposed.get() {
+            if guarding.has_asked.get() {
                 let (from, to) = (from.into(), to.into());
                 let _ = guarding.ask::<()>(Question::Moved { from, to });
             }

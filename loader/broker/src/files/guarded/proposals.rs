@@ -32,7 +32,7 @@ impl Guarding<'_> {
         is_checkout: bool,
     ) -> Result<Outcome> {
         self.survey()?;
-        self.has_proposed.set(true);
+        self.has_asked.set(true);
         self.remove_placeholders(|it| it == path);
         if new.is_some() {
             self.adopt_completed(path)?;
@@ -109,6 +109,7 @@ impl Guarding<'_> {
             };
             self.adopt_file(&file, Guard { by, role }, 0)?;
         }
+        self.ask_leave(Question::Indexing(dir.into()))?;
         self.follow([Lead::new(&dir.join("HEAD"), ".", Reach::Repository, by)])
     }
 

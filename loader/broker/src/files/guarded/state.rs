@@ -9,7 +9,7 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::Pid;
 use sandbox_plan::FileRules;
 use sandbox_plan::guards::questions::{Content, Question};
-use sandbox_plan::guards::{Guard, Guards, Lead};
+use sandbox_plan::guards::{Guard, Guards, Lead, is_git_directory};
 use sandbox_sys::stream::Stream;
 use serde::de::DeserializeOwned;
 use std::cell::{Cell, OnceCell, RefCell};
@@ -30,7 +30,8 @@ pub struct Guarding<'a> {
     entered: RefCell<BTreeSet<PathBuf>>,
     pub(super) staged: RefCell<Vec<Staged>>,
     pub(super) checkouts: Checkouts,
-    pub(super) has_proposed: Cell<bool>,
+    /// Whether the judge may have noted a path, which a rename would change.
+    pub(super) has_asked: Cell<bool>,
     /// The last file whose `close` has failed, and the process that had written it.
     pub(super) refused: Cell<Option<(Pid, PathBuf)>>,
     /// The paths whose changes were held since `take_held`.
@@ -65,7 +66,7 @@ impl<'a> Guarding<'a> {
             entered: RefCell::default(),
             staged: RefCell::default(),
             checkouts: Checkouts::default(),
-            has_proposed: Cell::default(),
+            has_asked: Cell::default(),
             refused: Cell::default(),
             held: RefCell::default(),
         }
@@ -88,6 +89,13 @@ impl<'a> Guarding<'a> {
         answer.ok().flatten().ok_or(Errno::EACCES)
     }
 
+    pub(super) fn ask_leave(&self, question: Question) -> Result<()> {
+        self.has_asked.set(true);
+        self.ask::<bool>(question)?
+            .then_some(())
+            .ok_or(Errno::EACCES)
+    }
+
     pub(super) fn follow(&self, leads: impl IntoIterator<Item = Lead>) -> Result<()> {
         self.guards.follow(leads).then_some(()).ok_or(Errno::EDQUOT)
     }
@@ -100,10 +108,21 @@ impl<'a> Guarding<'a> {
 
     /// Lets the judge see things as they are before a change at `path`.
     pub(super) fn enter(&self, path: &Path) -> Result<()> {
+        let (name, dir) = (
+            path.file_name().unwrap_or_default().as_encoded_bytes(),
+            path.with_file_name(""),
+        );
+        let is_in_git = || !self.guards.git_directories(path).is_empty();
         // `git status` rewrites the index, and must not wait for a search of the project.
-        let is_index = path.ends_with("index") || path.ends_with("index.lock");
-        if is_index && !self.guards.git_directories(path).is_empty() {
-            return Ok(());
+        match name {
+            b"index.lock" if is_in_git() => return Ok(()),
+            _ if (name.eq_ignore_ascii_case(b"index") || name.starts_with(b"sharedindex."))
+                && (is_in_git() || is_git_directory(&dir)) =>
+            {
+                return self.ask_leave(Question::Indexing(dir));
+            }
+            b"COMMIT_EDITMSG" if is_in_git() => self.ask_leave(Question::Committing(dir))?,
+            _ => {}
         }
         self.survey()?;
         for (dir, _) in self.guards.git_directories(path) {
