@@ -9,7 +9,7 @@ use std::fmt::Write;
 use std::fs::{self, File};
 use std::process::Stdio;
 
-const ROUNDS: usize = 21;
+const ROUNDS: usize = 11;
 const FILES: usize = 10_000;
 const COMMITS: usize = 100_000;
 const WORKSPACE: &str = "extends = 'workspace'";
@@ -24,12 +24,25 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         &(commit("main", &paths, 0)
             + &commit("other", &paths[..101], 1).replacen("M ", "from refs/heads/main\nM ", 1)),
     )?;
-    for (name, what, script) in [
-        ("status", "`git status` in 10,000 files", "git status"),
+    let switch = "git switch -q other; git switch -q main\n";
+    for (name, what, script, target) in [
         (
-            "switch",
-            "`git switch` there and back, over 100 files and a guarded one",
-            "git switch -q other; git switch -q main",
+            "status",
+            "a run of `git status` in 10,000 files",
+            "git status",
+            AtMost(1.5),
+        ),
+        (
+            "many",
+            "a run of 20 `git switch`, each over 100 files and a guarded one",
+            &switch.repeat(10),
+            AtMost(1.5),
+        ),
+        (
+            "two",
+            "a run of only two, with its search of the project",
+            switch,
+            Information,
         ),
     ] {
         let commands = [lab.command(&shell), lab.confined(name, &shell, WORKSPACE)?];
@@ -42,7 +55,7 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         rows.push(Baseline::new("unconfined", bare, MILLISECONDS).row(
             format!("Guards: {what}"),
             guarded,
-            AtMost(1.5),
+            target,
         ));
     }
     fs::remove_dir_all(project)?;

@@ -6,6 +6,7 @@
 #![cfg(target_os = "linux")]
 #![forbid(unsafe_code)]
 
+mod affinity;
 mod caller;
 mod dial;
 mod files;

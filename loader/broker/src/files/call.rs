@@ -7,6 +7,7 @@ use super::location::{Location, Locator};
 use super::rules::Rules;
 use super::shared_memory::SharedMemory;
 use super::threads::Threads;
+use crate::affinity::Affinity;
 use crate::caller::Caller;
 use crate::inherited::OpenFile;
 use nix::errno::Errno;
@@ -21,6 +22,7 @@ pub struct State<'a> {
     pub drafts: Drafts,
     pub guarding: Option<Guarding<'a>>,
     pub threads: Threads,
+    pub affinity: Affinity,
     pub inherited: Vec<OpenFile>,
     /// `limits.file_size`, which the kernel does not apply to the broker's calls.
     pub file_size: Option<u64>,

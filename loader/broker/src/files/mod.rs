@@ -103,6 +103,7 @@ impl<'a> FileBroker<'a> {
             shared_memory: SharedMemory::default(),
             drafts: Drafts::default(),
             threads: Threads::default(),
+            affinity: Default::default(),
             inherited,
             file_size: plan.policy.limit(Limit::FileSize),
             is_explained: plan.is_explained,
@@ -136,6 +137,7 @@ impl<'a> FileBroker<'a> {
 
     /// Answers the call, unless it is not the file broker's. Says whether it has.
     pub fn serve(&mut self, caller: &Caller) -> bool {
+        self.state.affinity.note(caller.thread());
         self.settle(false);
         let is_own = |call: &Syscall| {
             Interest::of(*call, self.state.rules).is_some_and(|it| it.includes(caller))

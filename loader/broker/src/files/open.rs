@@ -107,6 +107,11 @@ impl Call<'_, '_> {
         let may_wait = !flags.contains(OFlag::O_NONBLOCK);
         // A terminal must not become the broker's own.
         let own_flags = flags | OFlag::O_NOCTTY;
+        let is_regular = location.found.is_none() || location.is(libc::S_IFREG);
+        let is_there = location.found.is_some() || flags.contains(OFlag::O_CREAT);
+        let binding = (is_regular && is_there && !self.rights.is_layered())
+            .then(|| self.broker.affinity.bind())
+            .flatten();
         self.rights_to_open(&location, flags).act(move || {
             let opened = match may_wait && location.is(libc::S_IFIFO) {
                 true => Err(Errno::EWOULDBLOCK),
@@ -115,6 +120,7 @@ impl Call<'_, '_> {
             let file = match opened {
                 // It waits for a FIFO's other end, or for the holder of a lease.
                 Err(Errno::EWOULDBLOCK) if may_wait => {
+                    drop(binding);
                     let open = move || location.open(own_flags, mode);
                     return waiting::answer_later(caller, open, move |caller, file| {
                         give(caller, file, flags)
@@ -126,7 +132,10 @@ impl Call<'_, '_> {
             if may_wait {
                 fcntl(&file, FcntlArg::F_SETFL(flags - OFlag::O_ASYNC))?;
             }
-            give(&caller, file, flags)
+            match binding {
+                Some(_binding) => caller.give(&file, None, flags.bits()).map(Answer::Value),
+                None => give(&caller, file, flags),
+            }
         })
     }
 

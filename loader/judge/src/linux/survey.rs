@@ -139,6 +139,7 @@ impl Search<'_> {
             return Ok(());
         }
         self.walked.push(top.into());
+        let mut last = (PathBuf::new(), false);
         walk(top, &mut |path, kind| {
             let kind = match kind {
                 // The program gets no further there either.
@@ -155,6 +156,16 @@ impl Search<'_> {
                 })?,
             };
             let dir = path.parent().unwrap_or(path);
+            if last.0.as_os_str() != dir.as_os_str() {
+                last = (dir.into(), guards.is_ordinary(dir));
+            }
+            if last.1
+                && kind.is_file()
+                && path != top
+                && !guards.may_name(path.file_name().unwrap_or_default().as_encoded_bytes())
+            {
+                return Ok(false);
+            }
             // An earlier run may have moved `HEAD` aside.
             let is_sent_there = || {
                 guards

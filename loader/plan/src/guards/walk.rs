@@ -1,6 +1,7 @@
 //! Listing a tree in which guarded files may lie.
 
 use super::Guards;
+use crate::glob::{Atom, Part};
 use policy_format::autorun::PACKAGES;
 use std::fs::{self, FileType};
 use std::io::{self, ErrorKind};
@@ -40,6 +41,32 @@ pub fn walk(
 }
 
 impl Guards {
+    /// Whether the only guarded regular files in `dir` are those that [`Guards::may_name`].
+    pub fn is_ordinary(&self, dir: &Path) -> bool {
+        !self.is_named(dir)
+            && self.git_directories(&dir.join("config")).is_empty()
+            && self.leads().globs.iter().all(|it| it.0.parts.is_empty())
+    }
+
+    /// A quick test, for the many files of a project.
+    pub fn may_name(&self, name: &[u8]) -> bool {
+        let name = name.to_ascii_lowercase();
+        let ends = |part: &Part| match part {
+            Part::Name(atoms) => match (atoms.first(), atoms.last()) {
+                (Some(Atom::Byte(first)), _) => name.first() == Some(&first.to_ascii_lowercase()),
+                (_, Some(Atom::Byte(last))) => name.last() == Some(&last.to_ascii_lowercase()),
+                _ => true,
+            },
+            Part::AnyDepth => true,
+        };
+        !name.is_ascii()
+            || name == b".git"
+            || self
+                .globs
+                .iter()
+                .any(|it| it.0.parts.last().is_some_and(ends))
+    }
+
     /// Whether a later run's search would get to a file at `path`. A run may put nothing that leads
     /// elsewhere where it would not.
     pub fn can_be_found(&self, path: &Path) -> bool {
