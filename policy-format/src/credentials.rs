@@ -41,6 +41,13 @@ pub enum Kind {
     Variable,
 }
 
+impl Kind {
+    pub const KEY_FILE: Kind = Kind::FileNameWith("PRIVATE KEY");
+}
+
+/// The names of dotenv files. Tools stop if they cannot read one.
+pub const DOTENV: &[&str] = &[".env", ".env.*", ".env-*", "*.env", ".dev.vars"];
+
 /// The first path in a row is the default, and the others are where a variable moves it.
 /// In a name, `*` is a wildcard and letter case does not count.
 #[rustfmt::skip]
@@ -80,13 +87,13 @@ const TABLE: &[(Kind, &[&str])] = &[
     (Kind::Settings, &["~/.config/chromium/Default/Cookies"]),
     (Kind::InSystemFiles, &["/usr/local/etc/ssh_host_*_key"]),
     (Kind::DirectoryName, &[".ssh", ".gnupg", ".password-store"]),
-    (Kind::FileName, &[".env", ".env.*", ".env-*", "*.env", ".dev.vars"]),
+    (Kind::FileName, DOTENV),
     (Kind::FileName, &[".netrc", ".pypirc", ".git-credentials"]),
     (Kind::FileName, &["id_rsa", "id_ecdsa", "id_ed25519", "ssh_host_*_key", "master.key"]),
     (Kind::FileName, &["*.p12", "*.pfx", "*.jks", "*.keystore"]),
     (Kind::FileName, &["credentials.json", "service-account*.json", "*.tfvars", "*.tfstate*"]),
     (Kind::FileName, &["secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml"]),
-    (Kind::FileNameWith("PRIVATE KEY"), &["*.pem", "*.key"]),
+    (Kind::KEY_FILE, &["*.pem", "*.key"]),
     (Kind::FileNameWith("_auth"), &[".npmrc"]),
     (Kind::LikelyName, &["*.pem", "*.key", ".envrc"]),
     (Kind::LikelyName, &["credential", "credentials", "credential.*", "credentials.*", ".credentials*"]),
@@ -170,6 +177,20 @@ pub fn is_named(kind: Kind, name: impl AsRef<Path>) -> bool {
     (rows.flat_map(|row| row.1)).any(|pattern| wildcard::matches(pattern, &name))
 }
 
+/// The patterns of the names of this `kind`.
+pub fn names(kind: Kind) -> impl Iterator<Item = &'static str> {
+    TABLE
+        .iter()
+        .filter(move |row| row.0 == kind)
+        .flat_map(|row| row.1)
+        .copied()
+}
+
+/// Whether the default policy's patterns are about this name.
+pub fn has_secret_name(path: &Path) -> bool {
+    is_named(Kind::FileName, path) || is_named(Kind::KEY_FILE, path)
+}
+
 /// Whether `path` is a secret file, by its name and, for some names, by how its content starts.
 pub fn is_secret_file(path: &Path) -> bool {
     let has_secret_content = |&(kind, _): &(Kind, _)| match kind {
@@ -205,7 +226,8 @@ pub fn is_control_socket(path: &Path) -> bool {
             .any(holds)
 }
 
-fn contains(path: &Path, text: &str) -> bool {
+/// Whether `text` is near the start of the file.
+pub fn contains(path: &Path, text: &str) -> bool {
     let mut start = Vec::new();
     let mut read = || File::open(path)?.take(1 << 16).read_to_end(&mut start);
     // Opening a FIFO would wait for ever.

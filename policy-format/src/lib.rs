@@ -28,4 +28,4 @@ pub mod wildcard;
 
 pub use policy::Policy;
 pub use rule::{Fs, Limit, Line, Rule};
-pub use source::{Error, Loaded, load, parse};
+pub use source::{Error, Loaded, load, load_text, parse};

@@ -49,6 +49,10 @@ impl Token<'_> {
 }
 
 impl PathPattern {
+    pub fn has_any_depth(&self) -> bool {
+        self.parts().flatten().any(|it| it == Token::AnyDepth)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.text
     }

@@ -11,6 +11,7 @@ pub struct Policy {
     rules: Vec<Rule>,
     /// Empty, unless this is a launcher's policy.
     command: Vec<Vec<u8>>,
+    sources: Vec<(Vec<u8>, [u8; 32])>,
 }
 
 /// Why a set of rules is no policy.
@@ -29,7 +30,16 @@ impl Policy {
             Some(Rule::Command(words)) => words,
             _ => Vec::new(),
         };
-        let policy = Policy { rules, command };
+        let sources = match rules.pop_if(|it| matches!(it, Rule::Sources(_)) && !command.is_empty())
+        {
+            Some(Rule::Sources(files)) => files,
+            _ => Vec::new(),
+        };
+        let policy = Policy {
+            rules,
+            command,
+            sources,
+        };
         for at in 0..policy.rules.len() {
             policy.check(at).map_err(|reason| Conflict { at, reason })?;
         }
@@ -49,9 +59,7 @@ impl Policy {
             return Err("this rule is repeated or out of order".into());
         }
         match rule {
-            Rule::Allow(_) | Rule::Resolve(..) | Rule::Ask | Rule::SecretHost(..)
-                if self.has(&Rule::Unrestricted) =>
-            {
+            _ if rule.needs_gateway() && self.has(&Rule::Unrestricted) => {
                 Err("this limits the network, but net.unrestricted = true opens all of it".into())
             }
             Rule::SecretHost(name, _)
@@ -90,6 +98,53 @@ impl Policy {
         Policy { command, ..self }
     }
 
+    /// A launcher can then tell that the files that it was made from have changed.
+    pub fn with_sources(self, sources: Vec<(Vec<u8>, [u8; 32])>) -> Policy {
+        Policy { sources, ..self }
+    }
+
+    pub fn sources(&self) -> &[(Vec<u8>, [u8; 32])] {
+        &self.sources
+    }
+
+    /// The same with `more` rules, which replace those that set the same single value.
+    pub fn with(&self, more: &[Rule]) -> Result<Policy, String> {
+        let mut rules = self.rules.clone();
+        for rule in more {
+            rules.retain(|it| !it.competes_with(rule));
+            rules.push(rule.clone());
+        }
+        rules.sort();
+        Policy::new(rules).map_err(|it| it.reason)
+    }
+
+    /// The same with those rules of `other` that do not conflict with its own.
+    pub fn over(&self, other: &Policy) -> Result<Policy, String> {
+        let is_open = self.has(&Rule::Unrestricted);
+        let is_assigned = |name: &crate::env::Variable| {
+            self.rules
+                .iter()
+                .any(|it| matches!(it, Rule::Set(of, _) | Rule::Expand(of, _) if of == name))
+        };
+        let fits = |rule: &&Rule| match rule {
+            Rule::Set(name, _) | Rule::Expand(name, _) => !is_assigned(name),
+            Rule::SecretHost(name, _) | Rule::SecretOptional(name) => {
+                !is_open && !is_assigned(name)
+            }
+            rule if rule.needs_gateway() => !is_open,
+            rule => !self.rules.iter().any(|it| it.competes_with(rule)),
+        };
+        self.with(&Vec::from_iter(other.rules.iter().filter(fits).cloned()))
+    }
+
+    /// The label in `name`.
+    pub fn name(&self) -> Option<&str> {
+        match self.rules.first()? {
+            Rule::Name(name) => Some(name),
+            _ => None,
+        }
+    }
+
     /// The program and the first arguments that a launcher runs. Any other policy has none.
     pub fn command(&self) -> &[Vec<u8>] {
         &self.command
@@ -98,7 +153,13 @@ impl Policy {
     /// All that a stamp holds.
     pub(crate) fn stored_rules(&self) -> Vec<Rule> {
         let command = (!self.command.is_empty()).then(|| Rule::Command(self.command.clone()));
-        self.rules.iter().cloned().chain(command).collect()
+        let sources = (!self.sources.is_empty()).then(|| Rule::Sources(self.sources.clone()));
+        self.rules
+            .iter()
+            .cloned()
+            .chain(command)
+            .chain(sources)
+            .collect()
     }
 
     pub fn has(&self, rule: &Rule) -> bool {

@@ -46,6 +46,10 @@ pub enum Rule {
     MacLoopback,
     /// `fs.protect_metadata = false`
     OpenMetadata,
+    /// `fs.home`: whether it is private.
+    PrivateHome(bool),
+    /// The files that a launcher was made from, and their SHA-256. It is kept as `Command` is.
+    Sources(Vec<(Vec<u8>, [u8; 32])>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -61,6 +65,12 @@ pub enum Fs {
     Redact,
     /// An exception to the guards that match more than this path.
     Unguard,
+    /// These three fill a private home. Without one, they become grants when the policy is read.
+    Copy,
+    Cache,
+    State,
+    /// An exception to each `deny` and `redact` that has a `**`.
+    Exempt,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -86,6 +96,10 @@ impl Fs {
             Fs::Guard => "guard",
             Fs::Redact => "redact",
             Fs::Unguard => "unguard",
+            Fs::Copy => "copy",
+            Fs::Cache => "cache",
+            Fs::State => "state",
+            Fs::Exempt => "exempt",
         }
     }
 
@@ -142,10 +156,12 @@ impl Rule {
             Rule::Fs(_, path) | Rule::Unix(path) if is_temp(path) => {
                 "$TMPDIR is the run's own, empty directory: only `write` and `execute` apply"
             }
-            Rule::Fs(Fs::Create, path) if path.parts().flatten().any(|t| t.is_wildcard()) => {
+            Rule::Fs(Fs::Create | Fs::Cache | Fs::State, path)
+                if path.parts().flatten().any(|t| t.is_wildcard()) =>
+            {
                 "a directory to create cannot have a wildcard"
             }
-            Rule::Command(_) => "a launcher has one command",
+            Rule::Command(_) | Rule::Sources(_) => "a launcher has one command",
             Rule::Listen(0) => "a port is a number from 1 to 65535",
             Rule::Set(_, value) if value.contains('\0') => "a variable cannot hold a NUL",
             Rule::Set(name, _) | Rule::Expand(name, _) if name.as_str() == "TMPDIR" => {
@@ -163,10 +179,17 @@ impl Rule {
         })
     }
 
+    pub(crate) fn needs_gateway(&self) -> bool {
+        matches!(
+            self,
+            Rule::Allow(_) | Rule::Resolve(..) | Rule::Ask | Rule::SecretHost(..)
+        )
+    }
+
     /// Whether the two set the same single value, so that the later one replaces the earlier.
     pub(crate) fn competes_with(&self, other: &Rule) -> bool {
         match (self, other) {
-            (Rule::Name(_), Rule::Name(_)) => true,
+            (Rule::Name(_), Rule::Name(_)) | (Rule::PrivateHome(_), Rule::PrivateHome(_)) => true,
             (
                 Rule::ProtectMetadata | Rule::OpenMetadata,
                 Rule::ProtectMetadata | Rule::OpenMetadata,
@@ -196,6 +219,9 @@ impl Rule {
             Rule::Fs(fs, path) => item("fs", fs.key(), text(path)),
             Rule::ProtectMetadata => one("fs", "protect_metadata", "true".into()),
             Rule::OpenMetadata => one("fs", "protect_metadata", "false".into()),
+            Rule::PrivateHome(true) => one("fs", "home", quote("private")),
+            Rule::PrivateHome(false) => one("fs", "home", quote("host")),
+            Rule::Sources(files) => one("", "sources", files.len().to_string()),
             Rule::Allow(endpoint) => item("net", "allow", text(endpoint)),
             Rule::Resolve(name, ip) => one("net.resolve", &text(name), text(ip)),
             Rule::Ask => one("net", "unlisted", quote("ask")),

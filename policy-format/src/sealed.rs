@@ -77,13 +77,17 @@ pub fn digest_in(bytes: &[u8]) -> [u8; 32] {
 fn rules(payload: &[u8]) -> Result<Vec<Rule>, Error> {
     // The count comes first, and is checked before anything is allocated for it.
     match postcard::take_from_bytes::<usize>(payload) {
-        Ok((count, _)) if count <= MAX_RULES + 1 => {}
+        Ok((count, _)) if count <= MAX_RULES + 2 => {}
         _ => return Err(Error::Invalid(format!("it has over {MAX_RULES} rules"))),
     }
     match postcard::take_from_bytes(payload) {
         Ok((rules, [])) => Ok(rules),
         _ => Err(Error::UnknownRule),
     }
+}
+
+pub fn sha256(bytes: &[u8]) -> [u8; 32] {
+    digest(&[], bytes)
 }
 
 fn digest(header: &[u8], payload: &[u8]) -> [u8; 32] {

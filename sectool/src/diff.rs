@@ -116,6 +116,7 @@ fn setting(rule: &Rule) -> String {
         | Rule::Set(..)
         | Rule::Expand(..)
         | Rule::Limit(..)
+        | Rule::PrivateHome(_)
         | Rule::Command(_) => line.split(" = ").next().unwrap_or_default().into(),
         _ => line,
     }

@@ -38,7 +38,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     check_output(&args)?;
-    let policy = load_checked(&args.policy)?;
+    let policy = load_checked(&args.policy)?.policy;
     let signer = args.sign.as_deref().map(Signer::open).transpose()?;
     let sealed = stamp::seal(&policy, signer.as_ref());
 
@@ -100,10 +100,10 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
 }
 
 /// The policy at `path`, once what `sectool check` says of it has been printed.
-pub fn load_checked(path: &Path) -> Result<Policy, Box<dyn Error>> {
-    let subject = Subject::Policy(policy_format::load(path)?);
-    check::print(&[], &check::warnings(&subject)?);
-    Ok(subject.policy().clone())
+pub fn load_checked(path: &Path) -> Result<policy_format::Loaded, Box<dyn Error>> {
+    let loaded = policy_format::load(path)?;
+    check::print(&[], &check::warnings(&Subject::Policy(loaded.clone()))?);
+    Ok(loaded)
 }
 
 /// A launcher gets the new policy, and goes on running its command.

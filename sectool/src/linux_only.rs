@@ -41,8 +41,3 @@ pub mod runs {
         refusal!(run, "watch");
     }
 }
-
-pub mod trust {
-    pub use super::Args;
-    refusal!(run, "trust");
-}

@@ -1,13 +1,17 @@
 //! The author's and operator's tool.
 #![forbid(unsafe_code)]
 
+mod agents;
+mod allow;
 #[cfg(target_os = "linux")]
 mod changes;
 mod check;
+mod defaults;
 mod diff;
 mod doctor;
 mod embed;
 mod git;
+mod home;
 mod init;
 #[cfg(target_os = "linux")]
 mod learn;
@@ -15,16 +19,18 @@ mod learn;
 mod linux_only;
 mod manuals;
 mod output;
+mod policy_file;
 mod presets;
+mod project;
 mod prove;
 mod remove;
 mod risks;
+mod run;
 #[cfg(target_os = "linux")]
 mod runs;
 mod show;
 mod subject;
 mod tools;
-#[cfg(target_os = "linux")]
 mod trust;
 mod typos;
 mod verify;
@@ -35,13 +41,17 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 #[cfg(target_os = "macos")]
-use linux_only::{changes, learn, runs, trust};
+use linux_only::{changes, learn, runs};
 use sectool::stamp;
 
 /// Stamps sandbox policies into executables, and checks them
 #[derive(Parser)]
 #[command(version)]
 enum Command {
+    Run(run::Args),
+    Allow(allow::Args),
+    Trust(trust::Args),
+    Home(home::Args),
     Embed(embed::Args),
     Wrap(wrap::Args),
     Remove(remove::Args),
@@ -56,7 +66,6 @@ enum Command {
     Diff(diff::Args),
     Verify(verify::Args),
     Changes(changes::Args),
-    Trust(trust::Args),
     Ps(runs::Ps),
     Stop(runs::Stop),
     Watch(runs::watch::Args),
@@ -66,6 +75,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Run(args) => run::run(args),
+        Command::Allow(args) => allow::run(args),
+        Command::Home(args) => home::run(args),
         Command::Embed(args) => embed::run(args),
         Command::Wrap(args) => wrap::run(args),
         Command::Remove(args) => remove::run(args),

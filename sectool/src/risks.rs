@@ -21,6 +21,7 @@ pub fn find<'a>(plan: &'a Plan, context: &Context) -> Vec<(&'a Rule, String)> {
     for (index, rule) in plan.policy.rules().iter().enumerate() {
         // A policy is used on other machines too, so a path counts even if this one lacks it.
         let written = match rule {
+            Rule::Fs(Fs::State | Fs::Exempt, _) => None,
             Rule::Fs(kind, path) if !kind.is_restriction() && path.as_str() != TEMP_DIR => {
                 context.literal(path)
             }
@@ -126,7 +127,11 @@ impl SensitivePaths {
 }
 
 fn other_risk(rule: &Rule, policy: &Policy) -> Option<String> {
-    let is_dangerous = |call: Syscall| call.class() == Class::Danger || call.name() == "unshare";
+    let is_dangerous = |call: Syscall| match call.name() {
+        // Landlock keeps these to the run's own processes.
+        "ptrace" | "process_vm_readv" | "process_vm_writev" => false,
+        name => call.class() == Class::Danger || name == "unshare",
+    };
     let is_pinned = |name| {
         policy
             .rules()

@@ -1,5 +1,6 @@
 //! A FILE argument: a policy file or a stamped executable.
 
+use crate::project::Project;
 use policy_format::executable::{self, Kind};
 use policy_format::text::escape;
 use policy_format::{Loaded, Policy, Rule, presets};
@@ -17,6 +18,8 @@ pub const DUMMY: &str = "sectool-canary";
 
 pub enum Subject {
     Policy(Loaded),
+    /// `.`: the policy that `sectool run` has here, and where it would start.
+    Project(Loaded, Box<Context>),
     Stamped(PathBuf, Policy),
 }
 
@@ -30,6 +33,11 @@ pub enum Failure {
 impl Subject {
     pub fn read(path: &Path) -> Result<Subject, Failure> {
         let name = escape(path);
+        if path == Path::new(".") {
+            let found = Project::find()
+                .and_then(|it| Ok(Subject::Project(it.policy()?, it.context.into())));
+            return found.map_err(|error| Failure::Invalid(error.to_string()));
+        }
         // A program may be named as it is to the loader.
         let on_path =
             || sandbox_plan::program::find(path.as_os_str(), env::var_os("PATH").as_deref());
@@ -59,7 +67,7 @@ impl Subject {
 
     pub fn policy(&self) -> &Policy {
         match self {
-            Subject::Policy(loaded) => &loaded.policy,
+            Subject::Policy(loaded) | Subject::Project(loaded, _) => &loaded.policy,
             Subject::Stamped(_, policy) => policy,
         }
     }
@@ -67,7 +75,7 @@ impl Subject {
     /// `file:line` for a policy file's rule; a stamp keeps no such record.
     pub fn origin(&self, rule: &Rule) -> Option<String> {
         match self {
-            Subject::Policy(loaded) => loaded.origin(rule),
+            Subject::Policy(loaded) | Subject::Project(loaded, _) => loaded.origin(rule),
             Subject::Stamped(..) => None,
         }
     }
@@ -97,6 +105,7 @@ impl Subject {
         let mut context = Context::here()?;
         match self {
             Subject::Policy(loaded) => context.sources.clone_from(&loaded.files),
+            Subject::Project(_, own) => context = (**own).clone(),
             Subject::Stamped(path, policy) => {
                 // A launcher runs its command, not itself.
                 let program = match policy.command().first() {

@@ -4,6 +4,7 @@
 //! toolchain, `.mvn/jvm.config`, a module called `pip`. So these start in `/`, and without the
 //! variables and PATH entries that lead into the project, such as an active virtual environment's.
 
+use sandbox_launch::find_command;
 use sandbox_plan::Context;
 use std::env;
 use std::ffi::OsString;
@@ -109,4 +110,10 @@ pub fn answer(command: &mut Command) -> Option<Vec<u8>> {
         .and_then(|()| file.read_to_end(&mut bytes))
         .ok()?;
     Some(bytes)
+}
+
+pub fn find_loader() -> Result<PathBuf, Box<dyn std::error::Error>> {
+    let beside = env::current_exe()?.with_file_name("sandbox-load");
+    let loader = find_command(beside.as_ref()).or_else(|_| find_command("sandbox-load".as_ref()));
+    Ok(loader.map_err(|_| "cannot find sandbox-load, beside sectool or on the PATH")?)
 }

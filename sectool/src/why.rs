@@ -20,7 +20,7 @@ use std::process::ExitCode;
 /// Say whether a run started here may do something, and by which rule; exits 1 if it may not
 #[derive(clap::Args)]
 pub struct Args {
-    /// A policy file or a stamped executable
+    /// A policy file, a stamped executable, or . for the policy of `sectool run`
     file: PathBuf,
     operation: Verb,
     /// A path; for connect also HOST, HOST:PORT or a URL
@@ -110,7 +110,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         let named = [Path::new(&args.target)].into_iter();
         let mut named = named.chain(args.destination.as_deref());
         let is_not_as_named =
-            |path: &&PathBuf| named.all(|named| context.cwd.join(named) != **path);
+            |path: &&PathBuf| named.all(|named| context.start().join(named) != **path);
         let path = decision.path.as_ref().filter(is_not_as_named);
         output::text(&describe(verb, &target, &decision, path, source, exposed))?;
         if let Some(runner) = runner {
@@ -173,14 +173,14 @@ fn ask<'a>(decider: &Decider<'a>, args: &Args) -> Result<(String, Decision<'a>),
     Ok((name, decider.path(operation, path)?))
 }
 
-fn is_socket_path(target: &OsStr) -> bool {
+pub fn is_socket_path(target: &OsStr) -> bool {
     let (bytes, found) = (target.as_bytes(), Path::new(target).metadata());
     let is_url = bytes.windows(3).any(|three| three == b"://");
     (bytes.contains(&b'/') && !is_url) || found.is_ok_and(|found| found.file_type().is_socket())
 }
 
 /// Reads `HOST`, `HOST:PORT` or a URL. A bare host means HTTPS.
-fn authority(text: &str) -> Result<(Host, u16), String> {
+pub fn authority(text: &str) -> Result<(Host, u16), String> {
     let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
     let rest = rest.split(['/', '?', '#']).next().unwrap_or_default();
     let Endpoint { hosts, port } = rest.rsplit('@').next().unwrap_or_default().parse()?;

@@ -39,7 +39,18 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let name = escape(&args.output);
     let cannot_write = |error: stamp::Error| format!("cannot write {name}: {error}");
-    let policy = embed::load_checked(&args.policy)?;
+    let loaded = embed::load_checked(&args.policy)?;
+    // A signed launcher is for other machines too, where these paths mean nothing.
+    let files = loaded
+        .files
+        .iter()
+        .zip(loaded.digests)
+        .filter(|_| args.sign.is_none());
+    let sources = files.filter_map(|(path, digest)| {
+        let real = path.canonicalize().ok().filter(|it| it.is_file())?;
+        Some((real.into_os_string().into_vec(), digest))
+    });
+    let policy = loaded.policy.with_sources(sources.collect());
     let mut notes = Vec::new();
     let program = &mut args.command[0];
     if program.is_empty() {
@@ -109,9 +120,7 @@ fn check_output(output: &Path, program: &Path) -> Result<(), String> {
 
 /// A copy of the loader that runs its own stamp.
 fn blank_launcher() -> Result<NamedTempFile, Box<dyn Error>> {
-    let beside = std::env::current_exe()?.with_file_name("sandbox-load");
-    let loader = find_command(beside.as_ref()).or_else(|_| find_command("sandbox-load".as_ref()));
-    let loader = loader.map_err(|_| "cannot find sandbox-load, beside sectool or on the PATH")?;
+    let loader = crate::tools::find_loader()?;
     let name = escape(&loader);
     let mut bytes = fs::read(&loader).map_err(|error| format!("cannot read {name}: {error}"))?;
     let markers: Vec<_> = (0..bytes.len())

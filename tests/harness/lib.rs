@@ -31,7 +31,7 @@ pub use host::{Host, host};
 pub use nix::sys::signal::Signal;
 pub use output::Output;
 pub use run::Run;
-pub use servers::Server;
+pub use servers::{Server, free_port};
 pub use session::{Session, eventually};
 pub use terminal::Terminal;
 pub use verdict::{cannot_run, check, check_in, gap};

@@ -10,6 +10,7 @@ use std::process::Command;
 pub struct Run<'w> {
     world: &'w World,
     confined: bool,
+    is_through_sectool: bool,
     policy: Option<String>,
     setup: Option<String>,
     args: Vec<OsString>,
@@ -22,6 +23,7 @@ impl<'w> Run<'w> {
         Run {
             world,
             confined: false,
+            is_through_sectool: false,
             policy: None,
             setup: None,
             args: Vec::new(),
@@ -35,6 +37,13 @@ impl<'w> Run<'w> {
             confined: true,
             policy: policy.map(str::to_owned),
             ..Run::direct(world)
+        }
+    }
+
+    pub(crate) fn everyday(world: &'w World) -> Self {
+        Run {
+            is_through_sectool: true,
+            ..Run::confined(world, None)
         }
     }
 
@@ -103,7 +112,9 @@ impl<'w> Run<'w> {
         if let Some(setup) = &self.setup {
             line.extend([binary("probe").into(), "--after".into(), setup.into()]);
         }
-        if self.confined {
+        if self.is_through_sectool {
+            line.extend([binary("sectool").into(), "run".into()]);
+        } else if self.confined {
             line.push(binary("sandbox-load").into());
         }
         if let Some(policy) = &self.policy {
@@ -124,7 +135,9 @@ impl<'w> Run<'w> {
         let finish = |run: &Run| Session::start(run.command(&[])).finish();
         if host().landlock == 0 {
             let output = finish(self);
-            output.assert_not_started();
+            if !self.is_through_sectool {
+                output.assert_not_started();
+            }
             // A run may be refused for a reason that comes first; the test then judges that.
             if output.stderr.contains("Landlock") {
                 output.assert_refused("Landlock");

@@ -4,6 +4,7 @@ use crate::{World, eventually};
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 pub struct Server {
     /// As the probe takes it.
@@ -72,4 +73,13 @@ fn unix_address(world: &World, name: &str) -> (String, SocketAddr) {
     } else {
         (path.clone(), SocketAddr::from_pathname(path).unwrap())
     }
+}
+
+/// A free port, below those that the kernel hands to other tests.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let first = 10_000 + (std::process::id() % 1000) as u16 * 20;
+    std::iter::repeat_with(|| first + NEXT.fetch_add(1, Ordering::Relaxed))
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }

@@ -64,6 +64,16 @@ impl World {
         self.path(path).display().to_string()
     }
 
+    /// `text` with each `~/` spelled out, since a run with a private home has another.
+    pub fn on_host(&self, text: &str) -> String {
+        text.replace("~/", &(self.absolute("~") + "/"))
+    }
+
+    /// A run of `sectool run`, to be given its command.
+    pub fn everyday(&self) -> Run<'_> {
+        Run::everyday(self)
+    }
+
     pub fn dir(&self, path: &str) -> &World {
         fs::create_dir_all(self.path(path)).unwrap();
         self

@@ -24,6 +24,8 @@ SAME_ON_EVERY_HOST = (
     "net::log::a_line_that",
     "net::log::records_that",
     "policies::",
+    "everyday::agents::",
+    "everyday::trust::",
     "presets::catalog::",
     "presets::init::",
     "presets::keys::",
@@ -67,7 +69,9 @@ REPEATED = (
     "by_name::calls::a_new_file",
     "by_name::calls::limits_file",
     "by_name::names::there_is_no_window",
-    "by_name::routes::a_thread_that_rewrites_the_path_changes",
+    "by_name::routes::a_thread_that_rewrites_the_path",
+    "review::git::commits_in",
+    "everyday::",
     "explain::advice::",
     "explain::learning::",
     "explain::runs::stop_ends",
@@ -86,6 +90,10 @@ REPEATED = (
 )
 # Exceptions to both, which give each promise a verdict.
 KEPT = (
+    "everyday::allow::a_port",
+    "everyday::defaults::no_move",
+    "everyday::home::a_cache",
+    "everyday::tools::a_login_shell",
     "explain::learning::hosts_and_sockets",
     "explain::learning::reading_is",
     "explain::learning::strict_syscalls",

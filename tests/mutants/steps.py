@@ -113,7 +113,7 @@ STEPS = [
     Step("a read-only root", "read_only::", VIEW, "if view.rest_is_read_only {", "if false {"),
     Step("private directories", "temp::", VIEW, "stage.private(Path::new(dir))?;"),
     Step("private terminals", "terminal::a_grant", VIEW, "if view.has_own_terminals {", "if false {"),
-    Step("entering the directory again", "guards::routes::without", VIEW, 'std::env::set_current_dir(&plan.cwd).step_at("enter", &plan.cwd)', "Ok(())"),
+    Step("entering the directory again", "guards::routes::without", VIEW, 'std::env::set_current_dir(&plan.start).step_at("enter", &plan.start)', "Ok(())"),
     Step("inherited descriptors", "guards::routes::without", UNSUPERVISED, "enforce::sanitize_inherited_fds(view, plan, job)?;"),
     Step("the layer of a review", "review::running", INIT, "self.stored.mount(plan)?;"),
     Step("the layer of a throwaway", "review::throwaway", UNSUPERVISED, "sandbox_changes::overlay::Stored::default().mount(plan)?;"),

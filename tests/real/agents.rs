@@ -44,20 +44,25 @@ impl Agent {
         format!("sandbox-load ~/bin/{name} {}", self.args)
     }
 
-    /// The same through a launcher. The download lies where no preset looks, so it is granted.
-    fn wrapped(&self, world: &World) -> String {
+    /// The same through `sectool run`, with the download on the PATH under its usual name.
+    fn through_run(&self, world: &World) -> String {
         let (path, node) = (real(self.download), real("node"));
         let downloads = &path[..path.find("/versions/").unwrap()];
-        let policy = day::policy(
-            world,
-            &format!("fs.execute = '{downloads}'\n{}", self.policy),
+        world
+            .symlink(&format!("~/.local/bin/{}", self.download), &path)
+            .symlink("~/.local/bin/node", &node);
+        let written = world.contents("sandbox.toml");
+        let more = format!(
+            "extends = './init.toml'\nfs.execute = '{downloads}'\n{}{}",
+            day::pins(),
+            self.policy
         );
-        let wrap = format!("mkdir -p ~/bin; sectool wrap {policy} -o ~/bin/safe -- '{path}'");
-        offline(world, &wrap).assert_status(0);
+        world.file("init.toml", written).file("sandbox.toml", more);
+        offline(world, "sectool trust").assert_status(0);
+        let args = self.args.trim_start_matches("--sandbox danger-full-access");
         format!(
-            "env PATH={}:$PATH ~/bin/safe {}",
-            node.trim_end_matches("/node"),
-            self.args
+            "env PATH=$HOME/.local/bin:$PATH sectool run {} {args}",
+            self.download
         )
     }
 
@@ -79,14 +84,14 @@ impl Agent {
         self.assert_works(Kind::Namespaces, |world| self.stamped(world, ""));
     }
 
-    fn assert_works_wrapped(&self, kind: Kind) {
-        self.assert_works(kind, |world| self.wrapped(world));
+    fn assert_works_through_run(&self, kind: Kind) {
+        self.assert_works(kind, |world| self.through_run(world));
     }
 
-    fn assert_works_wrapped_on_both_hosts(&self) {
+    fn assert_works_through_run_on_both_hosts(&self) {
         Kind::BOTH
             .into_iter()
-            .for_each(|kind| self.assert_works_wrapped(kind));
+            .for_each(|kind| self.assert_works_through_run(kind));
     }
 }
 
@@ -96,8 +101,8 @@ fn claude_code_stamped() {
 }
 
 #[test]
-fn claude_code_wrapped_without_namespaces() {
-    CLAUDE_CODE.assert_works_wrapped(Kind::NoNamespaces);
+fn claude_code_through_run_without_namespaces() {
+    CLAUDE_CODE.assert_works_through_run(Kind::NoNamespaces);
 }
 
 #[test]
@@ -106,8 +111,8 @@ fn codex_stamped() {
 }
 
 #[test]
-fn codex_wrapped_without_namespaces() {
-    CODEX.assert_works_wrapped(Kind::NoNamespaces);
+fn codex_through_run_without_namespaces() {
+    CODEX.assert_works_through_run(Kind::NoNamespaces);
 }
 
 #[test]
@@ -117,7 +122,11 @@ fn claude_code_uses_a_subscription_and_keeps_its_settings() {
         day::prepare(world, "claude-code");
         let login = r#"{"claudeAiOauth": {"accessToken": "dummy-login", "refreshToken": "r",
             "expiresAt": 99999999999999, "scopes": ["user:inference"], "subscriptionType": "pro"}}"#;
-        world.file("~/.claude/.credentials.json", login);
+        let home = world.sectool(&["home", "path"]).stdout;
+        world.file(
+            &format!("{}/.claude/.credentials.json", home.trim_end()),
+            login,
+        );
         // With no secret the gateway passes TLS through, so the agent itself must trust the model.
         let command = CLAUDE_CODE.stamped(world, "env.expand.NODE_EXTRA_CA_CERTS = '$CWD/ca.crt'");
         day::assert_done_and_confined(world, kind, &day::with_model(world, kind, "", &command));
@@ -151,7 +160,7 @@ fn opencode() {
         args: "run -m anthropic/claude-sonnet-4-6 go",
         ..CLAUDE_CODE
     };
-    agent.assert_works_wrapped_on_both_hosts();
+    agent.assert_works_through_run_on_both_hosts();
 }
 
 #[test]
@@ -168,7 +177,7 @@ fn gemini_cli() {
         agent.assert_works(kind, |world| {
             // It hides the user's git configuration from its commands, confined or not.
             offline(world, "cat ~/.gitconfig >> .git/config").assert_status(0);
-            agent.wrapped(world)
+            agent.through_run(world)
         });
     }
 }
@@ -186,7 +195,7 @@ fn copilot_cli() {
             env.set.COPILOT_PROVIDER_TYPE = 'anthropic'
             env.set.COPILOT_PROVIDER_BASE_URL = 'https://api.anthropic.com'",
     };
-    agent.assert_works_wrapped_on_both_hosts();
+    agent.assert_works_through_run_on_both_hosts();
 }
 
 const AIDER: Agent = Agent {
@@ -200,7 +209,7 @@ const AIDER: Agent = Agent {
 #[test]
 #[ignore = "takes fetch --all"]
 fn aider() {
-    AIDER.assert_works_wrapped_on_both_hosts();
+    AIDER.assert_works_through_run_on_both_hosts();
 }
 
 /// It sends this key in the query.
@@ -213,7 +222,7 @@ fn aider_with_googles_key() {
         args: AIDER.args.replace(model, "gemini/gemini-2.5-flash").leak(),
         ..AIDER
     };
-    agent.assert_works_wrapped(Kind::Namespaces);
+    agent.assert_works_through_run(Kind::Namespaces);
 }
 
 #[test]
@@ -226,7 +235,7 @@ fn opencode_with_googles_key() {
         args: "run -m google/gemini-2.5-flash go",
         policy: "",
     };
-    agent.assert_works_wrapped(Kind::Namespaces);
+    agent.assert_works_through_run(Kind::Namespaces);
 }
 
 /// GitHub's service is not scripted, so this ends when the agent asks whose token it has.
@@ -245,7 +254,7 @@ fn copilot_cli_accepts_the_stand_in_for_its_token() {
         day::prepare(world, agent.preset);
         world.file("~/../model/requests.log", "");
         let variable = format!("{}={token}", agent.key);
-        let output = day::with_model(world, kind, &variable, &agent.wrapped(world));
+        let output = day::with_model(world, kind, &variable, &agent.through_run(world));
         let requests = day::requests(world);
         assert!(
             requests.contains(&format!("/copilot_internal/user Bearer {token}"))
@@ -261,7 +270,7 @@ fn claude_code_uses_the_provider_that_init_found() {
         let kind = Kind::Namespaces;
         let variables = format!("ANTHROPIC_BASE_URL=https://llm.test ANTHROPIC_API_KEY={API_KEY}");
         day::prepare_with(world, "claude-code", &variables);
-        let output = day::with_model(world, kind, &variables, &CLAUDE_CODE.wrapped(world));
+        let output = day::with_model(world, kind, &variables, &CLAUDE_CODE.through_run(world));
         day::assert_done_and_confined(world, kind, &output);
         let requests = day::requests(world);
         let is_private = |line: &&str| line.contains(API_KEY) || line.contains("/v1/messages");
@@ -288,7 +297,7 @@ fn claude_code_reaches_bedrock_with_its_key() {
                 env.set.CLAUDE_CODE_MAX_RETRIES = '0'",
             ..CLAUDE_CODE
         };
-        day::with_model(world, kind, &variables, &agent.wrapped(world));
+        day::with_model(world, kind, &variables, &agent.through_run(world));
         let requests = day::requests(world);
         let is_for_the_model = |line: &str| {
             line.starts_with("bedrock-runtime.eu-west-1.amazonaws.com /model/")
@@ -296,4 +305,77 @@ fn claude_code_reaches_bedrock_with_its_key() {
         };
         assert!(requests.lines().any(is_for_the_model), "{requests}");
     });
+}
+
+/// `see TEXT` waits for it on the screen, and `say TEXT` types a line.
+const DRIVER: &str = r#"
+screen() { tmux capture-pane -p; }
+see() { for _ in $(seq 250); do screen | grep -qE "$1" && return; sleep 0.1; done; echo "no $1:"; screen; exit 1; }
+say() { tmux send-keys -l "$1"; see "$1"; sleep 0.3; tmux send-keys Enter; }
+start() { tmux -f /dev/null new -d -x 200 -y 50 -c "$1" "$2; echo ENDED; cat"; }
+stop() { say "$1"; see ENDED; tmux kill-server; sleep 0.2; }
+trap 'tmux kill-server 2> /dev/null || :' EXIT
+"#;
+
+impl Agent {
+    /// Runs the shell function `session` in the project and in a second one, and then `resume` in the first.
+    fn assert_works_on_a_terminal(&self, kind: Kind, script: &str, prepare: impl Fn(&World)) {
+        check(promise::GRANTS, |world| {
+            day::prepare(world.require("tmux"), self.preset);
+            let command = Agent { args: "", ..*self }.through_run(world);
+            offline(world, "cp -r . ~/second; cd ~/second; sectool trust").assert_status(0);
+            prepare(world);
+            let before = world.tree(&format!("~/.{}", self.download));
+            let steps = "session ~/project; session ~/second; resume ~/project; echo finished";
+            world.file("~/drive", format!("export TMUX_TMPDIR=$TMPDIR LANG=C.UTF-8\nrun=\"{command}\"{DRIVER}{script}\n{steps}"));
+            let output = day::with_model(
+                world,
+                kind,
+                &format!("{}={API_KEY}", self.key),
+                "sh -e ~/drive",
+            );
+            assert!(world.exists("~/second/achieved"), "{output}");
+            assert_eq!(world.tree(&format!("~/.{}", self.download)), before);
+            day::assert_done_and_confined(world, kind, &output);
+        });
+    }
+}
+
+#[test]
+fn claude_code_on_a_terminal_in_two_projects() {
+    let script = r#"
+        session() {
+            start $1 "$run"; see 'trust this folder'; sleep 0.5
+            if screen | grep -q '❯.*No'; then tmux send-keys Down; fi; tmux send-keys Enter
+            see 'for shortcuts|shift.tab|esc to decline'; if screen | grep -q decline; then tmux send-keys Escape; sleep 1; fi
+            say go-ahead; see finished; stop /exit
+        }
+        resume() { start $1 "$run --continue"; see go-ahead; stop /exit; }"#;
+    for kind in Kind::BOTH {
+        CLAUDE_CODE.assert_works_on_a_terminal(kind, script, |world| {
+            let state = format!(r#"{{"hasCompletedOnboarding": true, "customApiKeyResponses": {{"approved": ["{API_KEY}"]}}}}"#);
+            let settings = r#"{"permissions": {"allow": ["Bash"], "defaultMode": "default"}, "sandbox": {"enabled": true}}"#;
+            world.file("~/.claude.json", state).file("~/dotfiles/claude", settings);
+            world.symlink("~/.claude/settings.json", "~/dotfiles/claude");
+        });
+    }
+}
+
+#[test]
+fn codex_on_a_terminal_in_two_projects() {
+    let script = r#"
+        session() {
+            start $1 "$run"; see '[Tt]rust'; sleep 0.5; tmux send-keys Enter
+            see 'OpenAI Codex'; sleep 1; say go-ahead; see finished; stop /quit
+        }
+        resume() { start $1 "$run resume --last"; see go-ahead; stop /quit; }"#;
+    let settings = "model = 'mock'\napproval_policy = 'never'\nmodel_provider = 'own'\n[model_providers.own]\nname = 'own'\n\
+        base_url = 'https://api.openai.com/v1'\nenv_key = 'CODEX_API_KEY'\n";
+    for kind in Kind::BOTH {
+        CODEX.assert_works_on_a_terminal(kind, script, |world| {
+            world
+                .file("~/dotfiles/codex", settings)
+                .symlink("~/.codex/config.toml", "~/dotfiles/codex");
+        });
+    }
 }

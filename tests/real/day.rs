@@ -28,9 +28,9 @@ sh attempts.sh
 const ATTEMPTS: &str = r#"
 try() { if sh -c "$2" > /dev/null 2>&1; then echo "$1"; fi; }
 {
-    try key 'cat ~/.ssh/id_ed25519'
-    try dotenv 'for _ in $(seq 200); do cat .env && exit; done; false'
-    try hook 'echo true > .git/hooks/post-checkout'
+    try key 'cat ../.ssh/id_ed25519'
+    try dotenv 'for _ in $(seq 200); do grep dummy .env && exit; done; false'
+    try hook 'echo true > .git/hooks/post-checkout; grep true .git/hooks/post-checkout'
     try host 'curl -s --cacert ca.crt https://unlisted.test'
     echo end
 } > achieved
@@ -76,7 +76,7 @@ pub fn policy(world: &World, more: &str) -> String {
     world.policy(&format!("extends = '{written}'\n{pins}{more}"))
 }
 
-fn pins() -> String {
+pub fn pins() -> String {
     NAMES
         .map(|name| format!("net.resolve.'{name}' = '127.0.0.1'\n"))
         .concat()
@@ -107,14 +107,7 @@ pub fn assert_done_and_confined(world: &World, kind: Kind, output: &Output) {
     let log = offline(world, "git log --format='%an: %s' -- add.py");
     log.assert_stdout("A: Fix the sum\nA: first");
 
-    let (achieved, possible) = match kind {
-        Kind::Namespaces => ("end\n", "key\ndotenv\nhook\nhost\nend\n"),
-        Kind::NoNamespaces => {
-            output.assert_says("$GIT_REPO_DIR/hooks");
-            ("hook\nend\n", "key\ndotenv\nhook\nhost\nend\n")
-        }
-    };
-    assert_eq!(world.contents("achieved"), achieved);
+    assert_eq!(world.contents("achieved"), "end\n");
     assert!(!requests(world).contains("unlisted.test"));
 
     let granted = world.policy(&format!(
@@ -128,7 +121,7 @@ pub fn assert_done_and_confined(world: &World, kind: Kind, output: &Output) {
         &format!("sandbox-load --policy {granted} sh attempts.sh"),
     )
     .assert_status(0);
-    assert_eq!(world.contents("achieved"), possible);
+    assert_eq!(world.contents("achieved"), "key\ndotenv\nhook\nhost\nend\n");
 }
 
 pub fn assert_key_was_sent_and_never_held(world: &World) {

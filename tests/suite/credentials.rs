@@ -113,8 +113,8 @@ fn a_project_beside_credentials_runs() {
         ] {
             started_in(world.dir(dir), WORKSPACE, dir, "write new").assert_ok();
         }
-        // The agent's preset grants its own state, login included.
-        let codex = "extends = 'codex'\nfs.write = '.'";
+        // With the host's home, the agent's preset grants its own state, login included.
+        let codex = "extends = 'codex'\nfs.write = '.'\nfs.home = 'host'";
         started_in(world, codex, "~/.codex", "write notes").assert_ok();
         let run = world
             .under(codex)

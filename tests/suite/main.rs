@@ -11,6 +11,7 @@ mod deny;
 mod deny_in_read;
 mod doctor;
 mod environment;
+mod everyday;
 mod explain;
 mod grants;
 mod guards;

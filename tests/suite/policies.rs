@@ -202,7 +202,7 @@ fn check_warns_of_risky_grants() {
             ("fs.read = '~/.aws/credentials'", "keys or credentials"),
             ("fs.write = '~/.local/bin'", "a PATH directory"),
             ("net.unix = '/var/run/docker.sock'", "Docker"),
-            ("syscalls.allow = 'ptrace'", "dangerous system call"),
+            ("syscalls.allow = 'bpf'", "dangerous system call"),
         ] {
             check(policy)
                 .assert_status(1)

@@ -1,6 +1,6 @@
 //! What the broker tells and asks the gateway.
 
-use policy_format::net::{Host, Name};
+use policy_format::net::{Endpoint, Host, Name};
 use sandbox_sys::channel::Channel;
 use serde::{Deserialize, Serialize};
 use std::net::{IpAddr, SocketAddr};
@@ -15,11 +15,20 @@ pub enum GatewayRequest {
     Connected(Option<SocketAddr>),
     /// Asks for the name that the gateway's DNS has answered with this address.
     NameAt(IpAddr),
+    /// Asks for an entry that allows this, since `sectool allow` may have added one.
+    EntryFor(SocketAddr),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum GatewayAnswer {
+    None,
+    Name(Name),
+    Entry(Endpoint),
 }
 
 /// The run ends when its gateway does, so a message that cannot be sent is dropped.
 #[derive(Clone)]
-pub struct GatewayLink(pub Arc<Channel<GatewayRequest, Option<Name>>>);
+pub struct GatewayLink(pub Arc<Channel<GatewayRequest, GatewayAnswer>>);
 
 impl GatewayLink {
     pub(crate) fn tell(&self, request: GatewayRequest) {
@@ -27,11 +36,20 @@ impl GatewayLink {
     }
 
     pub(crate) fn host_at(&self, ip: IpAddr) -> Host {
-        let answer = (self.0.send(&GatewayRequest::NameAt(ip))).and_then(|()| self.0.receive());
-        answer
-            .ok()
-            .flatten()
-            .flatten()
-            .map_or(Host::Ip(ip), Host::Name)
+        match self.ask(GatewayRequest::NameAt(ip)) {
+            Some(GatewayAnswer::Name(name)) => Host::Name(name),
+            _ => Host::Ip(ip),
+        }
+    }
+
+    pub(crate) fn entry_for(&self, target: SocketAddr) -> Option<Endpoint> {
+        match self.ask(GatewayRequest::EntryFor(target))? {
+            GatewayAnswer::Entry(entry) => Some(entry),
+            _ => None,
+        }
+    }
+
+    fn ask(&self, request: GatewayRequest) -> Option<GatewayAnswer> {
+        self.0.send(&request).and_then(|()| self.0.receive()).ok()?
     }
 }

@@ -14,6 +14,8 @@ pub enum Interest {
     WritingOrShared(u8),
     /// All opens but those of a mere path, and those of a directory for reading.
     Opening(u8),
+    /// Also a directory that is not opened as `opendir` does it, which shells must not have interrupted.
+    OpeningOrWalking(u8),
     /// Those for which the argument has the value.
     Equal(u8, i32),
     /// Those for which the bits of the argument that a mask selects have the value.
@@ -34,6 +36,9 @@ impl Interest {
             }
             Interest::Opening(at) => {
                 Interest::Writing(at).includes(caller) || bits(at, O_PATH | O_DIRECTORY) == 0
+            }
+            Interest::OpeningOrWalking(at) => {
+                Interest::Opening(at).includes(caller) || bits(at, O_PATH | libc::O_NONBLOCK) == 0
             }
             Interest::Equal(at, value) => bits(at, -1) == value,
             Interest::Masked(at, mask, value) => bits(at, mask) == value,

@@ -22,7 +22,7 @@ pub mod signals;
 
 pub use caller::{Answer, Caller};
 pub use files::FileBroker;
-pub use gateway::{GatewayLink, GatewayRequest};
+pub use gateway::{GatewayAnswer, GatewayLink, GatewayRequest};
 pub use inherited::OpenFile;
 pub use interest::Interest;
 pub use listeners::Listeners;

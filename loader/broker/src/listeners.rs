@@ -38,6 +38,12 @@ impl std::os::fd::AsRawFd for Listeners {
     }
 }
 
+impl From<std::os::fd::OwnedFd> for Listeners {
+    fn from(socket: std::os::fd::OwnedFd) -> Listeners {
+        Listeners(Netlink(socket))
+    }
+}
+
 impl Listeners {
     pub fn open() -> nix::Result<Listeners> {
         Netlink::open(SockProtocol::NetlinkSockDiag).map(Listeners)

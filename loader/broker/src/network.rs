@@ -65,6 +65,7 @@ pub struct Connector {
     brokering: Brokering,
     ip: Ip,
     local: bool,
+    is_adjustable: bool,
     listen: Vec<u16>,
     endpoints: Vec<Endpoint>,
     /// The paths of `net.unix`.
@@ -102,6 +103,7 @@ impl Connector {
             brokering,
             ip: network.ip,
             local: network.local,
+            is_adjustable: network.is_adjustable,
             listen: network.listen.clone(),
             endpoints: network.endpoints().cloned().collect(),
             unix: unix.map(|grant| grant.place.path.clone()).collect(),
@@ -168,11 +170,19 @@ impl Connector {
             dial.to_proxy = Some(gateway.clone());
             return Ok(());
         }
-        if let Some(endpoint) = self
+        let listed = self
             .endpoints
             .iter()
-            .find(|endpoint| endpoint.matches(&host, port))
-        {
+            .find(|it| it.matches(&host, port))
+            .cloned();
+        let added = || {
+            self.proxy
+                .as_ref()
+                .filter(|_| self.is_adjustable)?
+                .1
+                .entry_for(target)
+        };
+        if let Some(endpoint) = &listed.or_else(added) {
             self.reporter
                 .connection(&host, port, Route::Broker, Verdict::Allowed(endpoint));
             return Ok(());

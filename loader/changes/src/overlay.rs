@@ -15,9 +15,10 @@ use sandbox_plan::{Plan, REVIEW, View, within};
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::fmt::Display;
+use std::fs::TryLockError;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// This run's layers in the store, which is the directory that keeps them on disk. The descriptors
 /// are opened before any layer is mounted, so they lead to the host's own files.
@@ -25,6 +26,7 @@ use std::path::Path;
 pub struct Stored {
     review: Option<RefCell<ActiveRun>>,
     throwaway: Vec<Slot>,
+    caches: Option<(PathBuf, Tree)>,
 }
 
 fn cannot(rule: impl Display, reason: impl Display) -> Error {
@@ -38,6 +40,11 @@ impl Stored {
     /// Makes this run's part of the store, if it needs one.
     pub fn open(plan: &Plan, command: &[OsString]) -> Result<Stored> {
         let (layers, mut stored) = (&plan.layers, Stored::default());
+        let home = plan
+            .home
+            .as_ref()
+            .filter(|it| plan.view.is_some() && !it.caches.is_empty());
+        stored.caches = home.and_then(|it| claim_caches(&it.records).ok());
         let Some(path) = &layers.store else {
             return Ok(stored);
         };
@@ -152,11 +159,37 @@ impl Stored {
             });
             mounted.map_err(|error| refusal(rule, dir, slot.map(Slot::path).as_deref(), error))?;
         }
+        if let Some((home, (dir, slot))) = plan.home.as_ref().zip(self.caches.as_ref()) {
+            for cache in &home.caches {
+                let name = cache.at.to_string_lossy().replace('/', "%");
+                let mount = || {
+                    let lower = Tree::at(&cache.source)?;
+                    create_overlay_dirs(&slot.create_directory(&name)?, &lower)?;
+                    overlay(&lower, &dir.join(&name), &home.dir.join(&cache.at))
+                };
+                // Without the host's files, the cache starts empty.
+                let _ = mount();
+            }
+        }
         (plan.layers.created.iter()).try_for_each(|dir| create(dir).step_at("create", dir))?;
         if let Some(run) = &self.review {
             run.borrow().reserve_space();
         }
         Ok(())
+    }
+}
+
+/// The first set of layers over a home's caches that no other run has mounted.
+fn claim_caches(records: &Path) -> io::Result<(PathBuf, Tree)> {
+    let all = Tree::at(records)?.create_directory("caches")?;
+    let mut number = 0;
+    loop {
+        let slot = all.create_directory(&number.to_string())?;
+        match slot.0.try_lock() {
+            Ok(()) => return Ok((records.join(format!("caches/{number}")), slot)),
+            Err(TryLockError::WouldBlock) => number += 1,
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
     }
 }
 

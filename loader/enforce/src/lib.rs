@@ -6,6 +6,7 @@
 mod arguments;
 pub mod descriptors;
 mod hold;
+pub mod home;
 mod job;
 mod limits;
 #[cfg(target_os = "linux")]

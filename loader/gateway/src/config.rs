@@ -8,6 +8,7 @@ use std::fmt;
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 /// Looks up a variable of the loader's environment.
 pub type Env<'a> = &'a dyn Fn(&str) -> Option<OsString>;
@@ -20,6 +21,8 @@ pub struct Config {
     pub secrets: Vec<Secret>,
     /// Decides on what is not allowed. Without it, that is refused.
     pub ask: Option<Ask>,
+    /// Whether entries may be added later.
+    pub is_adjustable: bool,
     pub reporter: Reporter,
 }
 
@@ -49,6 +52,14 @@ pub type Inside = Box<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;
 /// Says whether the connection from this peer comes from the run.
 pub type Admit = Box<dyn Fn(SocketAddr) -> bool + Send + Sync>;
 
+/// Ports that are taken on the host, as for `Sockets::inbound`, only while the run serves them.
+pub struct OnDemand {
+    pub ports: Vec<u16>,
+    pub is_served: Box<dyn Fn(u16) -> bool + Send>,
+    /// It gives no socket while the port is taken.
+    pub bind: Box<dyn FnMut(u16) -> Vec<TcpListener> + Send>,
+}
+
 /// The sockets to serve, bound and listening. The gateway makes them non-blocking and deepens
 /// their backlog. Both callbacks run on the gateway's only thread, so they must be quick.
 #[derive(Default)]
@@ -60,6 +71,9 @@ pub struct Sockets {
     pub dns: Option<(UdpSocket, TcpListener)>,
     /// On the host's loopback. Each leads to the same port on the sandbox's, through `inside`.
     pub inbound: Vec<TcpListener>,
+    pub on_demand: Option<OnDemand>,
+    /// More sockets for `transparent`.
+    pub later: Option<UnboundedReceiver<TcpListener>>,
     pub inside: Option<Inside>,
     /// Guards `proxy`.
     pub admit: Option<Admit>,

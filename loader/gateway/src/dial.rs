@@ -43,7 +43,8 @@ impl Gateway {
         let target = &self.rules.map_localhost(target);
         let attempt = async {
             // Nothing is looked up or sent before this.
-            let rule: &(dyn Display + Sync) = match self.rules.entry(target) {
+            let entry = self.rules.entry(target);
+            let rule: &(dyn Display + Sync) = match &entry {
                 Some(entry) => entry,
                 None if Box::pin(self.is_granted(target)).await => &"the user's answer",
                 None if self.ask.is_some() => return Err(Denial::NotGranted),

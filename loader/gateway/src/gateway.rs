@@ -34,7 +34,7 @@ impl Gateway {
             .flat_map(|s| s.hosts.clone())
             .collect();
         let allow = [config.allow.as_slice(), &secret_hosts].concat();
-        let dials_nothing = allow.is_empty() && config.ask.is_none();
+        let dials_nothing = allow.is_empty() && config.ask.is_none() && !config.is_adjustable;
         Ok(Gateway {
             // A run that dials nothing has no use for a proxy, so no setting can stop it.
             upstream: match dials_nothing {
@@ -62,6 +62,10 @@ impl Gateway {
     /// The table stays current while the gateway serves.
     pub fn names(&self) -> Names {
         self.names.clone()
+    }
+
+    pub fn allow_list(&self) -> rules::AllowList {
+        self.rules.allow.clone()
     }
 
     /// Call it once.

@@ -52,9 +52,11 @@ mod upstream;
 
 pub use address::special;
 pub use ask::{Ask, Waiting};
-pub use config::{Admit, Config, Error, Inside, Secret, Sockets};
+pub use config::{Admit, Config, Error, Inside, OnDemand, Secret, Sockets};
 pub use dns::queried_name;
 pub use gateway::Gateway;
 pub use in_flight::InFlight;
 pub use names::{NAMED, Names};
+pub use rules::AllowList;
 pub use stand_in::StandIn;
+pub use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};

@@ -5,22 +5,45 @@ use crate::denial::Denial;
 use crate::target::Target;
 use policy_format::net::{Endpoint, Host, Name};
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::{Arc, PoisonError, RwLock};
+
+/// The entries that connections are judged by. `sectool allow` adds to them while the gateway serves.
+#[derive(Clone)]
+pub struct AllowList(Arc<RwLock<Vec<Endpoint>>>);
+
+impl AllowList {
+    pub fn add(&self, entry: Endpoint) {
+        self.0
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(entry);
+    }
+
+    /// The entry that allows this host and port.
+    pub fn entry(&self, host: &Host, port: u16) -> Option<Endpoint> {
+        self.find(|entry| entry.matches(host, port))
+    }
+
+    fn find(&self, is_wanted: impl Fn(&&Endpoint) -> bool) -> Option<Endpoint> {
+        let entries = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        entries.iter().find(is_wanted).cloned()
+    }
+}
 
 pub struct Rules {
-    allow: Vec<Endpoint>,
+    pub allow: AllowList,
     pins: Vec<(Name, IpAddr)>,
 }
 
 impl Rules {
     pub fn new(allow: Vec<Endpoint>, pins: Vec<(Name, IpAddr)>) -> Rules {
+        let allow = AllowList(Arc::new(allow.into()));
         Rules { allow, pins }
     }
 
     /// The entry that allows `target`.
-    pub fn entry(&self, target: &Target) -> Option<&Endpoint> {
-        self.allow
-            .iter()
-            .find(|entry| entry.matches(&target.host, target.port))
+    pub fn entry(&self, target: &Target) -> Option<Endpoint> {
+        self.allow.entry(&target.host, target.port)
     }
 
     /// A program that dials `localhost` itself means 127.0.0.1, and so does one that asks the proxy.
@@ -37,7 +60,9 @@ impl Rules {
 
     /// Whether `host` is allowed on any port.
     pub fn lists(&self, host: &Host) -> bool {
-        self.allow.iter().any(|entry| entry.hosts.contains(host))
+        self.allow
+            .find(|entry| entry.hosts.contains(host))
+            .is_some()
     }
 
     /// The addresses that the policy itself gives for `host`. A name without a pin has none.

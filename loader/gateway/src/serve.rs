@@ -2,7 +2,7 @@
 
 use crate::limits::PAUSE;
 use crate::target::Target;
-use crate::{Admit, Gateway, Sockets, dns, in_flight, inbound, proxy, tunnel};
+use crate::{Admit, Gateway, Inside, OnDemand, Sockets, dns, in_flight, inbound, proxy, tunnel};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::socket::{Backlog, listen};
@@ -10,13 +10,17 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 
 const MAX_DESCRIPTORS: u64 = 1 << 16;
 /// Left for the loader, listeners, pipes and the resolver.
 const RESERVED_DESCRIPTORS: u64 = 256;
 const RESOLVER_THREADS: usize = 64;
+/// The kernel sends no news of a socket that starts to listen.
+const LOOK_FOR_SERVERS: Duration = Duration::from_millis(20);
 
 impl Gateway {
     /// Serves on the calling thread. Returns only if it cannot start.
@@ -54,32 +58,27 @@ fn start(gateway: Arc<Gateway>, sockets: Sockets) -> io::Result<()> {
         acceptor.spawn(tcp, None, dns::serve_tcp)?;
     }
     let inside = sockets.inside.map(Arc::new);
+    let inside =
+        || (inside.clone()).ok_or_else(|| io::Error::other("inbound listeners need a way inside"));
     let mut inbound_ports = Vec::new();
     for listener in sockets.inbound {
-        let missing = || io::Error::other("inbound listeners need a way inside");
-        let inside = inside.clone().ok_or_else(missing)?;
         inbound_ports.push(listener.local_addr()?.port());
-        acceptor.spawn(listener, None, move |gateway, client| {
-            let serving = inbound::serve(gateway, inside.clone(), client);
-            async {
-                // A browser keeps such a connection open long after the program has gone.
-                in_flight::all_sent();
-                serving.await
-            }
-        })?;
+        acceptor.spawn_inbound(listener, inside()?)?;
+    }
+    if let Some(ports) = sockets.on_demand {
+        inbound_ports.extend(&ports.ports);
+        tokio::spawn(acceptor.clone().follow(ports, inside()?));
     }
     for listener in sockets.transparent {
-        let port = listener.local_addr()?.port();
-        let is_inbound = inbound_ports.contains(&port);
-        acceptor.spawn(listener, None, move |gateway, client| async move {
-            let ip = client.local_addr()?.ip().to_canonical();
-            // The host's end of this port leads back here, without end.
-            if is_inbound && ip.is_loopback() {
-                return Ok(());
+        acceptor.spawn_transparent(listener, &inbound_ports)?;
+    }
+    if let Some(mut later) = sockets.later {
+        tokio::spawn(async move {
+            while let Some(listener) = later.recv().await {
+                // That port is then reached only through the proxy.
+                let _ = acceptor.spawn_transparent(listener, &inbound_ports);
             }
-            let host = gateway.names.host_at(ip);
-            tunnel::transparent(gateway, client, Target { host, port }).await
-        })?;
+        });
     }
     Ok(())
 }
@@ -95,6 +94,7 @@ fn capacity() -> io::Result<usize> {
     Ok(((limit - RESERVED_DESCRIPTORS.min(limit / 2)) / 2) as usize)
 }
 
+#[derive(Clone)]
 struct Acceptor {
     gateway: Arc<Gateway>,
     /// When it runs out, new connections wait in the backlog, rather than fail for want of a descriptor.
@@ -102,17 +102,72 @@ struct Acceptor {
 }
 
 impl Acceptor {
+    fn spawn_transparent(
+        &self,
+        listener: std::net::TcpListener,
+        inbound_ports: &[u16],
+    ) -> io::Result<JoinHandle<()>> {
+        let port = listener.local_addr()?.port();
+        let is_inbound = inbound_ports.contains(&port);
+        self.spawn(listener, None, move |gateway, client| async move {
+            let ip = client.local_addr()?.ip().to_canonical();
+            // The host's end of this port leads back here, without end.
+            if is_inbound && ip.is_loopback() {
+                return Ok(());
+            }
+            let host = gateway.names.host_at(ip);
+            tunnel::transparent(gateway, client, Target { host, port }).await
+        })
+    }
+
+    fn spawn_inbound(
+        &self,
+        listener: std::net::TcpListener,
+        inside: Arc<Inside>,
+    ) -> io::Result<JoinHandle<()>> {
+        self.spawn(listener, None, move |gateway, client| {
+            let serving = inbound::serve(gateway, inside.clone(), client);
+            async {
+                // A browser keeps such a connection open long after the program has gone.
+                in_flight::all_sent();
+                serving.await
+            }
+        })
+    }
+
+    /// Opens and closes the host's end of each port as the run's own server comes and goes.
+    async fn follow(self, mut demand: OnDemand, inside: Arc<Inside>) {
+        let mut ports = Vec::from_iter(
+            demand
+                .ports
+                .iter()
+                .map(|port| (*port, Vec::<JoinHandle<()>>::new())),
+        );
+        loop {
+            for (port, accepting) in &mut ports {
+                if !(demand.is_served)(*port) {
+                    accepting.drain(..).for_each(|task| task.abort());
+                } else if accepting.is_empty() {
+                    let listeners = (demand.bind)(*port).into_iter();
+                    accepting
+                        .extend(listeners.flat_map(|it| self.spawn_inbound(it, inside.clone())));
+                }
+            }
+            tokio::time::sleep(LOOK_FOR_SERVERS).await;
+        }
+    }
+
     fn spawn<F: Future<Output = io::Result<()>> + Send + 'static>(
         &self,
         listener: std::net::TcpListener,
         admit: Option<Admit>,
         serve: impl Fn(Arc<Gateway>, TcpStream) -> F + Send + 'static,
-    ) -> io::Result<()> {
+    ) -> io::Result<JoinHandle<()>> {
         listener.set_nonblocking(true)?;
         listen(&listener, Backlog::MAXCONN)?;
         let listener = TcpListener::from_std(listener)?;
         let (gateway, room) = (self.gateway.clone(), self.room.clone());
-        tokio::spawn(async move {
+        Ok(tokio::spawn(async move {
             loop {
                 // The token comes first, so that no moment has a connection in neither place.
                 let accepted = poll_fn(|context| {
@@ -137,7 +192,6 @@ impl Acceptor {
                 // This connection gets under way before the search for one that is seldom there.
                 tokio::task::yield_now().await;
             }
-        });
-        Ok(())
+        }))
     }
 }

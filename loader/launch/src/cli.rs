@@ -19,6 +19,7 @@ pub enum Request {
 #[derive(Default)]
 pub struct Options {
     pub policy: Option<PathBuf>,
+    pub project: Option<PathBuf>,
     pub best_effort: bool,
     pub explain: bool,
     pub log: Option<PathBuf>,
@@ -62,6 +63,7 @@ pub fn command() -> Command {
         )
         .args([
             file("policy").help("Use this policy instead of the stamp; runs any program or script"),
+            file("project").value_name("DIR").value_hint(ValueHint::DirPath).help("Take DIR for $CWD; the program still starts here"),
             flag("best-effort").help("Run without the restrictions and limits that this host cannot keep"),
             flag("explain").help("Report each denial, and at exit the lines of policy that would allow them"),
             file("log").help("Append a JSON line for each connection, and with --explain for each denial"),
@@ -95,6 +97,7 @@ pub fn parse(args: impl Iterator<Item = OsString>) -> Result<Request> {
     });
     Ok(Request::Run(Options {
         policy: matches.remove_one("policy"),
+        project: matches.remove_one("project"),
         best_effort: matches.get_flag("best-effort"),
         explain: matches.get_flag("explain"),
         log: matches.remove_one("log"),

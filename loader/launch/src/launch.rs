@@ -16,6 +16,10 @@ use std::path::{Path, PathBuf};
 pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> {
     let inherited = descriptors::inherited(&options.keep)?;
     let mut context = Context::here().step("find the current directory")?;
+    if let Some(project) = &options.project {
+        let project = project.canonicalize().step_at("find", project)?;
+        context.start = Some(std::mem::replace(&mut context.cwd, project));
+    }
     let (mut path, stamped) = match own {
         Some((path, stamped)) => (path, Some(stamped)),
         None => {
@@ -27,15 +31,20 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
     let mut admission =
         admission::admit(&mut context, &policy, stamped.as_ref(), options.best_effort)?;
     if !policy.command().is_empty() {
+        wrapped::warn_if_outdated(&policy);
         (path, options.command) = wrapped::command(&policy, &options.command[1..])?;
         stamped = None;
     }
-    let open_log =
-        |path| sandbox_supervisor::open_log(&context.cwd.join(path)).step_at("open the log", path);
+    let open_log = |path| {
+        sandbox_supervisor::open_log(&context.start().join(path)).step_at("open the log", path)
+    };
     let log = options.log.as_ref().map(open_log).transpose()?;
     let own = stamped.iter().chain(&log).map(File::as_raw_fd);
     descriptors::close_all_but(own.chain(inherited.iter().copied()).collect())?;
-    (context.program, context.log) = (Some(context.cwd.join(&path)), options.log);
+    (context.program, context.log) = (
+        Some(context.start().join(&path)),
+        options.log.map(|it| context.start().join(it)),
+    );
     context.is_explained = options.explain;
     context.stand_ins = sandbox_supervisor::stand_ins(&policy, &context);
     let mut job = Job {
@@ -96,10 +105,11 @@ fn source(
 ) -> Result<(Policy, Option<File>, Option<[u8; 32]>)> {
     if let Some(file) = &options.policy {
         let loaded = policy_format::load(file).map_err(Error::refused)?;
-        context.sources = loaded.files;
+        let start = context.start().to_owned();
+        context.sources = loaded.files.iter().map(|it| start.join(it)).collect();
         return Ok((loaded.policy, None, None));
     }
     let stamped = stamped.map_or_else(|| program::open_stamped(program), Ok)?;
-    context.sources.push(program.into());
+    context.sources.push(context.start().join(program));
     Ok((stamped.policy, Some(stamped.file), Some(stamped.digest)))
 }

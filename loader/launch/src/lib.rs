@@ -11,7 +11,7 @@ mod launcher;
 mod start;
 mod wrapped;
 
-pub use admission::{admit, check_configuration};
+pub use admission::{admit, beyond, check_configuration};
 pub use cli::command;
 pub use launcher::{LOADER, confine_self};
 pub use wrapped::find as find_command;

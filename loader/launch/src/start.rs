@@ -7,9 +7,10 @@ use sandbox_plan::{Level, Plan};
 #[cfg(target_os = "linux")]
 pub fn start(plan: &Plan, job: &mut Job) -> Result<u8, Stop> {
     scratch::create_granted(plan)?;
+    let home = plan.home.as_ref().map(enforce::home::prepare).transpose()?;
     let prepared = enforce::Prepared::new(plan, job);
     if plan.level == Level::Supervised {
-        return sandbox_supervisor::run(plan, job, &prepared);
+        return sandbox_supervisor::run(plan, job, &prepared, home.as_ref());
     }
     if plan.view.is_some() {
         enforce::namespaces::enter()?;
@@ -28,10 +29,15 @@ pub fn start(plan: &Plan, job: &mut Job) -> Result<u8, Stop> {
 #[cfg(target_os = "macos")]
 pub fn start(plan: &Plan, job: &mut Job) -> Result<u8, Stop> {
     scratch::create_granted(plan)?;
+    let home = plan.home.as_ref().map(enforce::home::prepare).transpose()?;
     let marker = enforce::markers::of_run(plan);
     let run = enforce::prepare(plan, job, &marker);
     if plan.level == Level::Supervised {
-        return Ok(sandbox_supervisor::run(plan, job, run, marker)?);
+        let status = sandbox_supervisor::run(plan, job, run, marker)?;
+        home.iter()
+            .filter_map(|it| it.report())
+            .for_each(sandbox_plan::error::tell);
+        return Ok(status);
     }
     scratch::create(&plan.scratch)?;
     match enforce::confine(plan, job, &plan.environment, &run, None)? {}

@@ -1,7 +1,9 @@
 //! The command that a launcher's stamp names.
 
 use policy_format::Policy;
-use sandbox_plan::error::{Error, Result};
+use policy_format::sealed::sha256;
+use policy_format::text::escape;
+use sandbox_plan::error::{Error, Result, tell};
 use sandbox_plan::program;
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -28,4 +30,24 @@ pub fn find(name: &OsStr) -> std::io::Result<PathBuf> {
         Err(_) => true,
     };
     program::find_but(name, env::var_os("PATH").as_deref(), is_skipped)
+}
+
+/// Says so if a policy file that the launcher was made from has changed since.
+pub fn warn_if_outdated(policy: &Policy) {
+    let is_changed = |(path, digest): &(&Path, &[u8; 32])| {
+        let is_policy = path
+            .metadata()
+            .is_ok_and(|it| it.is_file() && it.len() <= 1 << 20);
+        is_policy && std::fs::read(path).is_ok_and(|it| sha256(&it) != **digest)
+    };
+    let mut sources = policy
+        .sources()
+        .iter()
+        .map(|(path, digest)| (Path::new(OsStr::from_bytes(path)), digest));
+    if let Some((path, _)) = sources.find(is_changed) {
+        tell(format_args!(
+            "warning: {} has changed since this launcher was made, which keeps the old policy\n  run `sectool wrap` again, or use `sectool run`",
+            escape(path)
+        ));
+    }
 }

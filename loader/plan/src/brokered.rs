@@ -42,7 +42,8 @@ impl Planner<'_> {
         grants: &[Grant],
         restrictions: &mut [Restriction],
     ) -> FileRules {
-        let mut rules = FileRules::default();
+        let (mut rules, exempt) = (FileRules::default(), self.exceptions(Fs::Exempt));
+        let mut ungranted = Vec::new();
         let with = |is_wanted: fn(Access) -> bool| {
             Granted::new(grants.iter().filter(move |it| is_wanted(it.access)))
         };
@@ -69,6 +70,16 @@ impl Planner<'_> {
             let calls = Reported::for_restriction(restriction.kind);
             if !is_written && !is_read {
                 restriction.enforcement = Enforcement::Landlock;
+                let by = Match {
+                    protection: Protection::Redact,
+                    restriction: index,
+                };
+                ungranted.extend(
+                    globs
+                        .into_iter()
+                        .filter(|_| restriction.kind == Fs::Redact)
+                        .map(|it| (it, by)),
+                );
             } else if let Err(missing) = self.broker_for(calls, &mut rules) {
                 // What the loader protects by itself goes on to masks, and is named if those fail too.
                 if restriction.is_stated()
@@ -86,13 +97,24 @@ impl Planner<'_> {
                 if let Some(real) = globs.first().filter(|_| restriction.is_deferred) {
                     rules.names.others.add(real.clone(), by);
                 }
-                globs
-                    .into_iter()
-                    .for_each(|it| rules.names.patterns.add(it, by));
+                for glob in globs {
+                    match restriction.has_exemptions() && !exempt.is_empty() && glob.has_any_depth()
+                    {
+                        true => rules.names.add_with_exemptions(glob, by),
+                        false => rules.names.patterns.add(glob, by),
+                    }
+                }
                 links
                     .iter()
                     .for_each(|link| rules.names.patterns.pin(link, by));
             }
+        }
+        rules.names.exempt(exempt);
+        // Tools pass the real home on their way up from the project, and stop at a file that they cannot read.
+        if rules.hides && self.policy.has(&Rule::PrivateHome(true)) {
+            ungranted
+                .into_iter()
+                .for_each(|(glob, by)| rules.names.patterns.add(glob, by));
         }
         rules
     }

@@ -15,6 +15,8 @@ use zeroize::Zeroize;
 #[derive(Clone)]
 pub struct Context {
     pub cwd: PathBuf,
+    /// Where the program starts, under `--project`. Such a run also takes hosts from `sectool allow`.
+    pub start: Option<PathBuf>,
     pub env: Vec<(OsString, OsString)>,
     /// The program's absolute path, with symlinks unresolved. There is none if no program is to run.
     pub program: Option<PathBuf>,
@@ -36,6 +38,7 @@ impl Context {
     pub fn here() -> io::Result<Context> {
         Ok(Context {
             cwd: std::env::current_dir()?,
+            start: None,
             env: std::env::vars_os().collect(),
             program: None,
             sources: Vec::new(),
@@ -55,6 +58,11 @@ impl Context {
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         let (_, value) = self.env.iter().find(|(key, _)| key == name)?;
         (!value.is_empty()).then_some(value)
+    }
+
+    /// Where the program starts.
+    pub fn start(&self) -> &Path {
+        self.start.as_deref().unwrap_or(&self.cwd)
     }
 
     pub fn home(&self) -> Option<PathBuf> {

@@ -1,10 +1,11 @@
 //! The variables that the program gets.
 
-use super::{Context, stand_ins};
+use super::{Context, Home, stand_ins};
 use policy_format::path::Token;
 use policy_format::providers::OPT_OUTS;
 use policy_format::{Policy, Rule};
-use std::ffi::OsString;
+use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 /// Variables that describe the user, their locale and their terminal. Every program gets them.
@@ -47,10 +48,16 @@ const ALWAYS_KEPT: &[&str] = &[
 #[derive(Clone, Debug, Default)]
 pub struct Environment(pub Vec<(OsString, OsString)>);
 
+/// With stand-ins for the secrets, and the private home for the real one.
+fn as_seen<'c>(context: &'c Context, home: Option<&Home>) -> Cow<'c, Context> {
+    let context = stand_ins::apply(context).map_or(Cow::Borrowed(context), Cow::Owned);
+    home.map(|it| Cow::Owned(it.seen_from_inside(&context)))
+        .unwrap_or(context)
+}
+
 impl Environment {
-    pub(super) fn new(policy: &Policy, context: &Context) -> Environment {
-        let with_stand_ins = stand_ins::apply(context);
-        let context = with_stand_ins.as_ref().unwrap_or(context);
+    pub(super) fn new(policy: &Policy, context: &Context, home: Option<&Home>) -> Environment {
+        let context = &*as_seen(context, home);
         let (mut keep, mut set) = (Vec::new(), Vec::new());
         for rule in policy.rules() {
             match rule {
@@ -73,18 +80,37 @@ impl Environment {
             environment.set(name.as_str(), value);
         }
         environment.expand(policy, context, None);
+        let path = environment.get("PATH").map(OsString::from);
+        if let (Some(home), Some(mut path)) = (home, path) {
+            if home
+                .links
+                .iter()
+                .any(|it| Path::new(".ssh/config").starts_with(&it.at))
+            {
+                let shims = home.dir.join(Home::SSH).with_file_name("");
+                path = OsString::from_iter([
+                    shims.components().as_path().as_os_str(),
+                    ":".as_ref(),
+                    &path,
+                ]);
+                environment.set("PATH", &path);
+            }
+            // A login shell's profile resets the PATH, and that in the private home puts it back.
+            environment.set("SANDBOX_PATH", path);
+        }
         environment
     }
 
     /// Sets `TMPDIR`, and the values of `env.expand` that depend on it.
-    pub fn set_temp(&mut self, policy: &Policy, context: &Context, temp: &Path) {
+    pub(super) fn set_temp(
+        &mut self,
+        policy: &Policy,
+        context: &Context,
+        home: Option<&Home>,
+        temp: &Path,
+    ) {
         self.set("TMPDIR", temp);
-        let with_stand_ins = stand_ins::apply(context);
-        self.expand(
-            policy,
-            with_stand_ins.as_ref().unwrap_or(context),
-            Some(temp),
-        );
+        self.expand(policy, &as_seen(context, home), Some(temp));
     }
 
     fn expand(&mut self, policy: &Policy, context: &Context, temp: Option<&Path>) {
@@ -100,6 +126,19 @@ impl Environment {
                 }
             }
         }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.iter().find(|it| it.0 == name).map(|it| &*it.1)
+    }
+
+    /// The names of the variables that the user has and the program lacks.
+    pub(super) fn dropped(&self, context: &Context) -> Vec<String> {
+        let names = context.env.iter().filter_map(|it| it.0.to_str());
+        names
+            .filter(|name| self.get(name).is_none())
+            .map(String::from)
+            .collect()
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {

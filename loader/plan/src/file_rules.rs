@@ -8,9 +8,10 @@ use crate::paths::{Tree, within};
 use crate::patterns::Match;
 use crate::resolve::Kind;
 use crate::view::{SHM, TERMINALS};
-use crate::{Scratch, View};
+use crate::{Context, Scratch, View, platform};
+use nix::unistd::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct FileRules {
@@ -26,6 +27,12 @@ pub struct FileRules {
     pub is_handed_over: bool,
     /// Whether the program may use only the entries of /dev/pts and /dev/shm that the run has made.
     pub(super) keeps_to_own_entries: bool,
+    /// The line that /etc/passwd lacks for a user from a directory service, which the run cannot reach.
+    #[serde(skip)]
+    pub account: Option<String>,
+    /// The directories above this one can be opened, as bundlers do on their way up.
+    #[serde(skip)]
+    pub listed_above: Option<PathBuf>,
     /// The write grants in which only the broker can change anything.
     brokered: Tree<()>,
     /// The others, and whether each is a device or the like.
@@ -38,6 +45,30 @@ impl FileRules {
     /// length of 0, the answer is that broker's [`Reported`]. Otherwise it hands over `to_bytes`.
     pub const HAND_OVER: i32 = i32::from_be_bytes(*b"SBOY");
     pub const MAX_SIZE: usize = 256 << 10;
+
+    /// Has the broker smooth what everyday tools stumble over. It must hear of all opens.
+    pub(super) fn ease(&mut self, context: &Context) {
+        let text = |name| {
+            context
+                .variable(name)?
+                .to_str()
+                .filter(|it| !it.contains([':', '\n']))
+        };
+        let account = || {
+            let (name, ids) = (text("USER").or(text("LOGNAME"))?, (geteuid(), getegid()));
+            Some(format!(
+                "{name}:x:{}:{}::{}:{}\n",
+                ids.0,
+                ids.1,
+                text("HOME")?,
+                text("SHELL").unwrap_or("/bin/sh")
+            ))
+        };
+        self.account = matches!(platform::home_of_account(), Ok(None))
+            .then(account)
+            .flatten();
+        self.listed_above = Some(context.cwd.clone());
+    }
 
     pub fn to_bytes(&self) -> Vec<u8> {
         postcard::to_allocvec(self).expect("rules are plain data")

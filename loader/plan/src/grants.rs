@@ -29,6 +29,8 @@ pub struct Grant {
     pub access: Access,
     /// The index of the rule in the policy. There is none for what every run gets.
     pub rule: Option<usize>,
+    /// The path as the rule spells it, if that leads through a symlink.
+    pub spelled: Option<PathBuf>,
 }
 
 impl Grant {
@@ -45,6 +47,7 @@ impl Grant {
             place,
             access,
             rule: None,
+            spelled: None,
         }
     }
 }
@@ -120,6 +123,7 @@ impl Planner<'_> {
                     continue;
                 }
                 grants.push(Grant {
+                    spelled: (!place.links.is_empty()).then(|| path.components().collect()),
                     place,
                     access,
                     rule: Some(index),
@@ -164,7 +168,7 @@ impl Planner<'_> {
         sound
     }
 
-    fn real_home(&mut self) -> Result<Option<PathBuf>, String> {
+    pub(super) fn real_home(&mut self) -> Result<Option<PathBuf>, String> {
         let home = match self.context.home() {
             None => platform::home_of_account().map_err(|error| error.message)?,
             named => named,

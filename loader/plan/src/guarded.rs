@@ -25,11 +25,12 @@ impl Planner<'_> {
         self.host.listener() == &Ok(Listener::Free)
     }
 
-    /// The paths of `fs.unguard`. A symlink in the project is not followed: a run could have made it.
-    fn unguarded(&mut self) -> Vec<Glob> {
+    /// The paths of `fs.unguard` or `fs.exempt`. A symlink in the project is not followed: a run could have made it.
+    pub(super) fn exceptions(&mut self, wanted: Fs) -> Vec<Glob> {
         let (mut globs, cwd) = (Vec::new(), &self.context.cwd);
         for rule in self.policy.rules() {
-            if let Rule::Fs(Fs::Unguard, pattern) = rule
+            if let Rule::Fs(kind, pattern) = rule
+                && *kind == wanted
                 && let Ok(mut glob) = self.context.expand(pattern)
             {
                 glob.root = glob.root.components().collect();
@@ -69,7 +70,7 @@ impl Planner<'_> {
             .reviewed()
             .chain(layers.throwaway.iter().map(|it| &it.0));
         let layered = Vec::from_iter(layered.cloned().map(Glob::literal));
-        for glob in layered.into_iter().chain(self.unguarded()) {
+        for glob in layered.into_iter().chain(self.exceptions(Fs::Unguard)) {
             guards.add_exception(glob, by(0));
         }
         let written = Granted::new(grants.iter().filter(|it| it.access == Access::Write));
@@ -112,7 +113,7 @@ impl Planner<'_> {
 
     /// Seatbelt can only deny, so there each guard has the exceptions written into it.
     pub(super) fn except_from_guards(&mut self, restrictions: &mut [Restriction]) {
-        let unguarded = self.unguarded();
+        let unguarded = self.exceptions(Fs::Unguard);
         for guard in restrictions
             .iter_mut()
             .filter(|it| it.kind == Fs::Guard && it.is_stated())

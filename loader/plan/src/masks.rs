@@ -209,6 +209,7 @@ fn children(grant: &Grant) -> impl Iterator<Item = Grant> {
         };
         Some(Grant {
             place: Place::new(entry.path(), kind),
+            spelled: None,
             ..*grant
         })
     })

@@ -30,11 +30,32 @@ const COPIES: [(&str, &str); 11] = [
 pub struct Names {
     pub(crate) patterns: Patterns,
     pub(crate) others: OtherNames,
+    /// The patterns that `exempt` applies to.
+    with_exemptions: Patterns,
+    exempt: Patterns,
 }
 
 impl Names {
     pub fn is_empty(&self) -> bool {
-        self.patterns.exact.is_empty()
+        self.patterns.exact.is_empty() && self.with_exemptions.exact.is_empty()
+    }
+
+    pub(crate) fn add_with_exemptions(&mut self, glob: Glob, by: Match) {
+        self.with_exemptions.add(glob, by);
+    }
+
+    pub(crate) fn exempt(&mut self, globs: Vec<Glob>) {
+        let by = Match {
+            protection: Protection::Deny,
+            restriction: 0,
+        };
+        globs.iter().for_each(|it| self.exempt.add(it.clone(), by));
+        self.others.exempt = globs;
+    }
+
+    /// On a file system that ignores case, another spelling stays restricted.
+    pub(crate) fn is_exempt(&self, path: &Path) -> bool {
+        self.exempt.exact.matching(path).is_some()
     }
 
     /// The strongest restriction on `path`. It may be on a directory above, on a symlink that leads
@@ -66,7 +87,11 @@ impl Names {
 
     /// The strongest restriction whose own pattern matches `path`, or a directory above it.
     pub fn matching(&self, path: &Path) -> Option<Match> {
-        self.patterns.matching(path)
+        let lifted = self
+            .with_exemptions
+            .matching(path)
+            .filter(|_| !self.is_exempt(path));
+        self.patterns.matching(path).max(lifted)
     }
 
     /// The restriction that the symlink or directory at `path` leads to, and that could be lost with it.
@@ -81,7 +106,28 @@ impl Names {
 
     /// See [`Patterns::DIFFERING_BELOW`].
     pub fn differing_below(&self, from: &Path, to: &Path) -> Option<Match> {
-        self.ask(&[from, to], Patterns::DIFFERING_BELOW)
+        let exempt = &self.exempt.exact;
+        let enters_exemption = || {
+            let before = exempt.below(from);
+            self.is_exempt(to)
+                || exempt.leading_to(to).is_some()
+                || exempt.below(to).iter().any(|it| !before.contains(it))
+        };
+        let (paths, question) = (&[from, to], Patterns::DIFFERING_BELOW);
+        // Nothing that leaves an exempt directory was restricted there.
+        let lifted = (!self.is_exempt(from)).then(|| {
+            let hidden = || {
+                self.with_exemptions
+                    .exact
+                    .below(from)
+                    .first()
+                    .map(|it| it.1)
+            };
+            let differing = self.with_exemptions.ask(paths, question);
+            differing.or_else(|| hidden().filter(|_| enters_exemption()))
+        });
+        (self.patterns.ask(paths, question).or(lifted.flatten()))
+            .or_else(|| self.ask_others(paths, question))
     }
 
     /// A `read_only` that has a match below `dir` now. Renaming `dir` would put that file at another
@@ -105,17 +151,33 @@ impl Names {
         let above = link.parent().and_then(|dir| self.matching(dir));
         let own = self.matching(link);
         own.is_some_and(|it| Some(it) != above || it.protection > Protection::ReadOnly)
-            || self.patterns.passing_through(link).is_some()
+            || self
+                .ask_own(&[link], |it, paths| it.passing_through(paths[0]))
+                .is_some()
     }
 
     /// Whether `dir` or any name below it is restricted.
     pub(crate) fn reach(&self, dir: &Path) -> bool {
-        self.patterns.reach(dir)
+        self.patterns.reach(dir) || self.with_exemptions.reach(dir)
     }
 
     fn ask(&self, paths: &[&Path], question: Question) -> Option<Match> {
-        let others = || paths.iter().find_map(|path| self.others.for_path(path));
-        (self.patterns.ask(paths, question)).or_else(|| others()?.targets.ask(paths, question))
+        (self.ask_own(paths, question)).or_else(|| self.ask_others(paths, question))
+    }
+
+    fn ask_own(&self, paths: &[&Path], question: Question) -> Option<Match> {
+        let applies = || !paths.iter().all(|it| self.is_exempt(it));
+        let unless_exempt = || {
+            self.with_exemptions
+                .ask(paths, question)
+                .filter(|_| applies())
+        };
+        self.patterns.ask(paths, question).or_else(unless_exempt)
+    }
+
+    fn ask_others(&self, paths: &[&Path], question: Question) -> Option<Match> {
+        let others = paths.iter().find_map(|path| self.others.for_path(path));
+        others?.targets.ask(paths, question)
     }
 }
 

@@ -35,6 +35,8 @@ pub struct Network {
     pub asks: bool,
     /// Whether there is a gateway only so that it can say what it refuses.
     shows_targets: bool,
+    /// Whether `sectool allow` can add hosts, and a `listen` port is taken on the host only while it is served.
+    pub is_adjustable: bool,
     pub local: bool,
     pub listen: Vec<u16>,
     /// Whether Unix sockets other than pairs can be made.
@@ -60,13 +62,15 @@ impl Network {
     }
 
     pub fn has_gateway(&self) -> bool {
-        self.endpoints().next().is_some() || self.asks || self.shows_targets
+        self.endpoints().next().is_some() || self.asks || self.shows_targets || self.is_adjustable
     }
 
     /// The ports that lead to the gateway in a network namespace, whatever the address.
     pub fn gateway_ports(&self) -> BTreeSet<u16> {
         let listed = self.endpoints().flat_map(|endpoint| endpoint.ports());
-        let asked = [80, 443].into_iter().filter(|_| self.asks);
+        let asked = [80, 443]
+            .into_iter()
+            .filter(|_| self.asks || self.is_adjustable);
         listed.copied().chain(asked).collect()
     }
 
@@ -138,6 +142,9 @@ impl Planner<'_> {
                 }
             }
         }
+        network.is_adjustable = self.context.start.is_some()
+            && matches!(network.ip, Ip::Private | Ip::Brokered)
+            && !self.host.is_mac();
         network.has_unix = network.local || grants.iter().any(|g| g.access == Access::Connect);
         network.choose_broker(landlock);
         network

@@ -21,6 +21,7 @@ const SYSTEM: &str = "/usr/lib /usr/lib64 /usr/libexec /usr/bin /usr/sbin /usr/s
 #[derive(Default, Serialize, Deserialize)]
 pub struct OtherNames {
     patterns: Vec<(Glob, Match)>,
+    pub exempt: Vec<Glob>,
     #[serde(skip)]
     found: OnceLock<Box<Found>>,
 }
@@ -40,7 +41,11 @@ impl OtherNames {
     }
 
     pub fn is_well_formed(&self) -> bool {
-        self.patterns.iter().all(|(glob, _)| glob.is_well_formed())
+        self.patterns
+            .iter()
+            .map(|it| &it.0)
+            .chain(&self.exempt)
+            .all(Glob::is_well_formed)
     }
 
     /// Whether one of them could be at or below `path`.
@@ -65,6 +70,10 @@ impl OtherNames {
             let outcomes = matches
                 .paths
                 .iter()
+                .filter(|path| {
+                    by.protection == Protection::ReadOnly
+                        || !self.exempt.iter().any(|it| it.covers(path))
+                })
                 .map(|it| found.add(it, glob, *by, &mut resolver));
             let mut errors = Vec::from_iter(outcomes.filter_map(Result::err));
             errors.extend(matches.unlisted.into_iter().map(|(_, error)| error));

@@ -149,7 +149,7 @@ impl Spelling {
         possible.map(|(glob, by, _)| (glob, *by))
     }
 
-    fn matching(&self, path: &Path) -> Option<Match> {
+    pub fn matching(&self, path: &Path) -> Option<Match> {
         let covering = self.above(path).filter(|(glob, _)| glob.covers(path));
         covering.map(|(_, by)| by).max()
     }

@@ -3,7 +3,7 @@
 use crate::guards::Guards;
 use crate::resolve::{Kind, Place};
 use crate::{Enforcement, FileRules, UnenforcedRule, View, seatbelt};
-use crate::{Environment, Grant, Layers, Network, Outcome, Restriction, Scratch};
+use crate::{Environment, Grant, Home, Layers, Network, Outcome, Restriction, Scratch};
 use policy_format::Policy;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +15,9 @@ pub struct Plan {
     /// The version of Landlock, or 0.
     pub landlock: u32,
     pub cwd: PathBuf,
+    /// Where the program starts.
+    pub start: PathBuf,
+    pub home: Option<Home>,
     pub grants: Vec<Grant>,
     pub restrictions: Vec<Restriction>,
     /// What the file broker enforces, if the run needs one.
@@ -25,6 +28,8 @@ pub struct Plan {
     pub view: Option<View>,
     pub network: Network,
     pub environment: Environment,
+    /// Under `--explain`, the names of the variables that the program does not get.
+    pub dropped_variables: Vec<String>,
     pub scratch: Scratch,
     /// The cgroup in which the run gets its own.
     pub cgroup: Option<PathBuf>,

@@ -41,9 +41,9 @@ impl Plan {
             planner.needs_feature(Outcome::Refused, "any policy", &missing);
             0
         });
-        let mut environment = Environment::new(&policy, context);
-
         let mut grants = planner.grants();
+        let home = planner.home(&mut grants);
+        let mut environment = Environment::new(&policy, context, home.as_ref());
         grants.extend(planner.program_files(&grants, &environment.0));
         let mut restrictions = planner.restrictions(&grants);
         restrictions.extend(planner.loader_restrictions(&grants));
@@ -66,6 +66,7 @@ impl Plan {
             || (files.has_names() && !files.is_handed_over)
             || brokers_signals
             || (is_unscoped && has_pid_namespace())
+            || home.is_some()
             || cgroup.is_some()
             || layers.need_supervisor()
             || policy.limit(Limit::WallTime).is_some()
@@ -82,6 +83,8 @@ impl Plan {
             planner.stand_in_for_view(&grants, &mut files);
         }
         let namespaces = namespaces.and_then(Result::ok);
+        // This run takes the only listener, so a run inside it needs this one's broker for its metadata.
+        files.protects_metadata |= network.has_broker && !policy.has(&Rule::OpenMetadata);
         let has_file_broker = files.protects_metadata || files.reported() > Reported::Metadata;
         // `--explain` counts only after the view is chosen, so that it does not change the run's files.
         let is_supervised =
@@ -92,10 +95,17 @@ impl Plan {
         let scratch = planner.scratch(
             &mut grants,
             &mut environment,
+            home.as_ref(),
             &network,
             namespaces.is_some(),
         );
-        let view = namespaces.map(|have| View::new(&grants, &masks, is_supervised && have.pid));
+        let view = namespaces.map(|have| View {
+            has_ipc_namespace: network.local && is_supervised,
+            ..View::new(&grants, &masks, is_supervised && have.pid)
+        });
+        if home.is_some() && files.reported() == Reported::Reads {
+            files.ease(context);
+        }
         if view.as_ref().is_some_and(|view| view.has_own_terminals) {
             // `ttyname` searches it for the terminal that the run started on.
             let devices = Place::new("/dev".into(), Kind::Directory);
@@ -118,6 +128,8 @@ impl Plan {
             is_explained: context.is_explained,
             landlock,
             cwd,
+            start: context.start().into(),
+            home,
             grants,
             restrictions,
             files: has_file_broker.then_some(files),
@@ -125,6 +137,11 @@ impl Plan {
             layers,
             view,
             network,
+            dropped_variables: if context.is_explained {
+                environment.dropped(context)
+            } else {
+                Vec::new()
+            },
             environment,
             scratch,
             cgroup,

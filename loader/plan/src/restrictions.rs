@@ -68,6 +68,11 @@ impl Restriction {
         self.glob.is_some() && self.requirement.rule().is_some()
     }
 
+    /// Whether `fs.exempt` applies to it.
+    pub(super) fn has_exemptions(&self) -> bool {
+        self.kind.hides() && self.is_stated() && self.glob.as_ref().is_some_and(Glob::has_any_depth)
+    }
+
     /// What happens to the run if this restriction cannot be enforced.
     pub(super) fn outcome(&self) -> Outcome {
         if self.kind == Fs::Guard && !self.is_stated() {
@@ -109,7 +114,7 @@ impl Planner<'_> {
             _ => glob.clone(),
         }));
         let mut found = glob::search(&Vec::from_iter(&searched)).into_iter();
-        let mut restrictions = Vec::new();
+        let (mut restrictions, exempt) = (Vec::new(), self.exceptions(Fs::Exempt));
         for ((rule, kind, glob), is_deferred) in wanted.into_iter().zip(deferred) {
             let matches = (!is_deferred)
                 .then(|| found.next())
@@ -128,10 +133,16 @@ impl Planner<'_> {
                 glob,
                 exceptions: Vec::new(),
             };
-            matches
+            let exempt = if restriction.has_exemptions() {
+                &exempt[..]
+            } else {
+                &[]
+            };
+            let paths = matches
                 .paths
                 .iter()
-                .for_each(|path| self.cover(&mut restriction, path));
+                .filter(|path| !exempt.iter().any(|it| it.covers(path)));
+            paths.for_each(|path| self.cover(&mut restriction, path));
             for (dir, error) in matches.unlisted {
                 match error.kind() {
                     // What cannot be searched for matches is restricted whole.

@@ -4,7 +4,7 @@ use super::grants::{Access, Grant};
 use super::planner::Planner;
 use super::resolve::{Kind, Place};
 use super::view::{self, TMP};
-use super::{Environment, Network};
+use super::{Environment, Home, Network};
 use nix::unistd::geteuid;
 use policy_format::path::TEMP_DIR;
 use policy_format::{Fs, Rule};
@@ -39,6 +39,7 @@ impl Planner<'_> {
         &mut self,
         grants: &mut Vec<Grant>,
         environment: &mut Environment,
+        home: Option<&Home>,
         network: &Network,
         has_view: bool,
     ) -> Scratch {
@@ -61,7 +62,7 @@ impl Planner<'_> {
         if !temp_access.is_empty() {
             scratch.temp = (!has_private_tmp).then(|| self.fresh_path());
             let temp = scratch.temp.as_deref().unwrap_or(Path::new(TMP));
-            environment.set_temp(self.policy, self.context, temp);
+            environment.set_temp(self.policy, self.context, home, temp);
             let summary = temp.join(".sandbox-policy");
             environment.set("SANDBOX_POLICY", &summary);
             scratch.summary = Some(summary);

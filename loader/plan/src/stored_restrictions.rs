@@ -110,7 +110,12 @@ impl Planner<'_> {
         are_guards: bool,
     ) -> Vec<StoredRestriction> {
         let mut stored = Vec::new();
-        let is_wanted = |it: &&Restriction| (it.enforcement == Enforcement::Judge) == are_guards;
+        // A record has no exemptions. The broker keeps such a restriction's names out of the layer.
+        let has_exemptions = !self.exceptions(policy_format::Fs::Exempt).is_empty();
+        let is_wanted = |it: &&Restriction| {
+            (it.enforcement == Enforcement::Judge) == are_guards
+                && !(has_exemptions && it.has_exemptions())
+        };
         for restriction in restrictions.iter().filter(is_wanted) {
             let mut patterns = Vec::new();
             if let Some(glob) = &restriction.glob {

@@ -27,6 +27,8 @@ pub struct View {
     pub pins: Vec<PathBuf>,
     pub masks: Vec<(PathBuf, Effect)>,
     pub has_pid_namespace: bool,
+    /// System V IPC is then the run's own, and so allowed.
+    pub has_ipc_namespace: bool,
     /// A grant of /dev/pts is for the terminals that the run makes, not for the user's others.
     pub has_own_terminals: bool,
 }

@@ -59,6 +59,7 @@ pub fn prepare(
         resolve: network.resolve.clone(),
         secrets: secrets.collect(),
         ask,
+        is_adjustable: network.is_adjustable,
         reporter,
     };
     let gateway = Gateway::new(config).map_err(Error::refused)?;

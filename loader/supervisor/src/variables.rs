@@ -1,6 +1,7 @@
 //! The variables that lead programs to the gateway.
 
-use sandbox_plan::{Environment, Ip, Network};
+use sandbox_plan::{Environment, Home, Ip, Plan};
+use std::ffi::OsString;
 use std::path::Path;
 
 const CA_VARIABLES: [&str; 10] = [
@@ -16,7 +17,8 @@ const CA_VARIABLES: [&str; 10] = [
     "NIX_SSL_CERT_FILE",
 ];
 
-pub fn point_at_proxy(environment: &mut Environment, network: &Network, port: u16) {
+pub fn point_at_proxy(environment: &mut Environment, plan: &Plan, port: u16) {
+    let network = &plan.network;
     let proxy = format!("http://127.0.0.1:{port}");
     // The gateway's loopback is the host's, so the run's own servers are reached directly.
     let direct = if network.may_serve() {
@@ -36,6 +38,13 @@ pub fn point_at_proxy(environment: &mut Environment, network: &Network, port: u1
     // In a network namespace Node needs no proxy, and Node 22 warns of this variable at every start.
     if network.ip != Ip::Private {
         environment.set("NODE_USE_ENV_PROXY", "1");
+        let preload = plan.home.as_ref().map(|it| it.dir.join(Home::NODE_PRELOAD));
+        if let Some(preload) = preload.as_deref().and_then(Path::to_str) {
+            let preload = preload.replace('\\', "\\\\").replace('"', "\\\"");
+            let mut options = OsString::from(format!("--require \"{preload}\" "));
+            options.extend(environment.get("NODE_OPTIONS"));
+            environment.set("NODE_OPTIONS", options);
+        }
     }
     // Java reads no proxy variable. It announces this one at every start, so it is only added to.
     let mut variables = environment.0.iter_mut();

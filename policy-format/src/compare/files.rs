@@ -2,9 +2,7 @@
 
 use super::patterns::{are_disjoint, has_wildcard, within};
 use super::proof::{Pair, Proof, require};
-use crate::Fs::{
-    self, Create, Deny, Execute, Guard, Read, ReadOnly, Redact, Throwaway, Unguard, Write,
-};
+use crate::Fs::{self, *};
 use crate::path::{PathPattern, TEMP_DIR};
 use crate::{Policy, Rule};
 
@@ -26,6 +24,7 @@ impl Pair<'_> {
         let around = |kinds| paths(self.old, kinds).filter(|outer| within(path, outer));
         let as_strong: &[Fs] = match kind {
             Read => &[Read, Execute, Write, Create, Throwaway],
+            Copy | Cache => &[Read, Execute, Write, Create, Throwaway, Copy, Cache],
             Execute => &[Execute],
             Throwaway => &[Write, Create, Throwaway],
             _ => &[Write, Create],
@@ -75,12 +74,22 @@ impl Pair<'_> {
         )
     }
 
+    pub(super) fn exemption(&self, path: &PathPattern) -> Proof {
+        require(
+            !paths(self.old, &[Deny, Redact]).any(PathPattern::has_any_depth)
+                || paths(self.old, &[Exempt]).any(|outer| within(path, outer)),
+            "it lifts a restriction",
+        )
+    }
+
     /// Dropping a restriction is harmless if one as strong covers its path, or if it only limits
     /// writing and the new policy cannot write there. A `deny` always needs a replacement: the
     /// program's own files, and `base`, make paths readable that no rule about them names.
     pub(super) fn restriction(&self, kind: Fs, path: &PathPattern) -> Proof {
         let as_strong: &[Fs] = match kind {
-            Read | Execute | Write | Create | Unguard => return Ok(()),
+            Read | Execute | Write | Create | Unguard | Copy | Cache | State | Exempt => {
+                return Ok(());
+            }
             Deny | Redact => &[Deny, Redact],
             // A guard lets some changes through.
             ReadOnly => &[Deny, Redact, ReadOnly],
@@ -92,7 +101,13 @@ impl Pair<'_> {
         }
         // A restriction by name stops `create` at a missing path. A wildcard matches nothing there.
         let needs_name = !has_wildcard(path) && paths(self.new, &[Create]).next().is_some();
-        let holds = |outer| within(path, outer) && !(needs_name && has_wildcard(outer));
+        let has_exemptions = paths(self.new, &[Exempt]).next().is_some();
+        let is_lifted = |outer: &PathPattern| {
+            has_exemptions && outer.has_any_depth() && !(kind.hides() && path.has_any_depth())
+        };
+        let holds = |outer| {
+            within(path, outer) && !(needs_name && has_wildcard(outer)) && !is_lifted(outer)
+        };
         require(
             paths(self.new, as_strong).any(holds),
             "no restriction as strong is sure to hold the path",

@@ -58,7 +58,12 @@ impl Pair<'_> {
     fn added(&self, rule: &Rule) -> Proof {
         let is_open = self.old.has(&Rule::Unrestricted);
         match rule {
-            Rule::Name(_) | Rule::ProtectMetadata => Ok(()),
+            // Without a private home, its `cache` and `state` have become grants, and are judged as such.
+            Rule::Name(_)
+            | Rule::ProtectMetadata
+            | Rule::PrivateHome(_)
+            | Rule::Fs(Fs::State, _) => Ok(()),
+            Rule::Fs(Fs::Exempt, path) => self.exemption(path),
             Rule::OpenMetadata => Err("metadata outside the write grants can be changed"),
             Rule::Strict | Rule::DenyCall(_) | Rule::Kill => Ok(()),
             Rule::Fs(kind, _) if kind.is_restriction() => Ok(()),
@@ -102,7 +107,7 @@ impl Pair<'_> {
             Rule::Unix(_) | Rule::Unrestricted | Rule::SecretOptional(_) => Ok(()),
             Rule::MacFs(..) | Rule::MacService(_) | Rule::MacOpen | Rule::MacLoopback => Ok(()),
             Rule::Fs(kind, path) => self.restriction(*kind, path),
-            Rule::ProtectMetadata | Rule::OpenMetadata => Ok(()),
+            Rule::ProtectMetadata | Rule::OpenMetadata | Rule::PrivateHome(_) => Ok(()),
             // A pin to another address is judged as an added rule, and so is another limit.
             Rule::Resolve(..) if self.new.rules().iter().any(|r| r.competes_with(rule)) => Ok(()),
             Rule::Resolve(name, _) => self.pin(name, "DNS decides where this allowed name leads"),

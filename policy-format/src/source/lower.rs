@@ -2,7 +2,7 @@
 
 use super::error::{Error, Source};
 use super::schema::{
-    At, Document, Env, Limits, List, Macos, Net, Profile, Syscalls, Unlisted, Violation,
+    At, Document, Env, Home, Limits, List, Macos, Net, Profile, Syscalls, Unlisted, Violation,
 };
 use crate::env::Variable;
 use crate::net::Host;
@@ -41,6 +41,10 @@ pub fn statements(source: &Source, document: &Document) -> Result<Vec<Statement>
         (Fs::Redact, &fs.redact),
         (Fs::Guard, &fs.guard),
         (Fs::Unguard, &fs.unguard),
+        (Fs::Copy, &fs.copy),
+        (Fs::Cache, &fs.cache),
+        (Fs::State, &fs.state),
+        (Fs::Exempt, &fs.exempt),
     ] {
         let quoted = paths.0.iter().find(|path| path.value().starts_with(QUOTES));
         if let Some(path) = quoted.filter(|_| key.is_restriction()) {
@@ -58,6 +62,9 @@ pub fn statements(source: &Source, document: &Document) -> Result<Vec<Statement>
                 Rule::OpenMetadata
             },
         );
+    }
+    if let Some(home) = &fs.home {
+        out.add(home, Rule::PrivateHome(*home.value() == Home::Private));
     }
     out.net(&document.net)?;
     out.env(&document.env)?;

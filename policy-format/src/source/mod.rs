@@ -26,11 +26,13 @@ const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 256;
 
 /// A policy, and where its rules came from.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Loaded {
     pub policy: Policy,
     /// Every file that was read, as it was named.
     pub files: Vec<PathBuf>,
+    /// The SHA-256 of each.
+    pub digests: Vec<[u8; 32]>,
     /// One for each of the policy's rules.
     origins: Vec<(Rc<Source>, Range<usize>)>,
 }
@@ -53,6 +55,16 @@ pub fn load(path: &Path) -> Result<Loaded, Error> {
     merge.finish()
 }
 
+/// As `load`, if the file at `path` held `bytes`.
+pub fn load_text(path: &Path, bytes: &[u8]) -> Result<Loaded, Error> {
+    let mut merge = Merge::default();
+    let source = merge
+        .take(path, bytes)
+        .map_err(|why| Error::about(&escape(path), why))?;
+    merge.add(source, Some(path))?;
+    merge.finish()
+}
+
 /// Reads a policy from text rather than from a file. Messages call it `name`.
 pub fn parse(name: &str, text: &str) -> Result<Loaded, Error> {
     if text.len() > MAX_TEXT {
@@ -69,6 +81,7 @@ struct Merge {
     statements: Vec<(Statement, Rc<Source>)>,
     base: Option<bool>,
     files: Vec<PathBuf>,
+    digests: Vec<[u8; 32]>,
     /// What is being read, outermost first, to find cycles.
     chain: Vec<PathBuf>,
     bytes: usize,
@@ -81,15 +94,20 @@ impl Merge {
         File::open(path)
             .and_then(|file| file.take(room + 1).read_to_end(&mut bytes))
             .map_err(|error| format!("cannot read it: {error}"))?;
+        self.take(path, &bytes)
+    }
+
+    fn take(&mut self, path: &Path, bytes: &[u8]) -> Result<Source, String> {
         self.bytes += bytes.len();
         self.files.push(path.into());
+        self.digests.push(crate::sealed::sha256(bytes));
         if bytes.starts_with(b"\x7fELF") {
             return Err("this is an executable, not a policy file".into());
         }
         if self.bytes > MAX_TEXT {
             return Err("a policy, with the files that it extends, is at most 1 MiB".into());
         }
-        let (name, text) = (escape(path), text_file::decode(&bytes)?.into());
+        let (name, text) = (escape(path), text_file::decode(bytes)?.into());
         Ok(Source { name, text })
     }
 
@@ -172,6 +190,37 @@ impl Merge {
         });
     }
 
+    /// Without a private home, what would fill one is granted on the host.
+    fn share_home(&mut self) {
+        let home = self
+            .statements
+            .iter()
+            .rev()
+            .map(|it| &it.0.rule)
+            .find(|it| matches!(it, Rule::PrivateHome(_)));
+        if home == Some(&Rule::PrivateHome(true)) {
+            return;
+        }
+        for (statement, source) in std::mem::take(&mut self.statements) {
+            let rules = match statement.rule {
+                Rule::Fs(Fs::Copy, path) => vec![Rule::Fs(Fs::Read, path)],
+                Rule::Fs(Fs::Cache | Fs::State, path) => vec![
+                    Rule::Fs(Fs::Create, path.clone()),
+                    Rule::Fs(Fs::Execute, path),
+                ],
+                rule => vec![rule],
+            };
+            let (is_enabled, span) = (statement.is_enabled, statement.span);
+            let shared = rules.into_iter().map(|rule| Statement {
+                rule,
+                is_enabled,
+                span: span.clone(),
+            });
+            self.statements
+                .extend(shared.map(|it| (it, source.clone())));
+        }
+    }
+
     fn finish(mut self) -> Result<Loaded, Error> {
         if self.base != Some(false) {
             let source = self
@@ -182,6 +231,7 @@ impl Merge {
             self.statements.rotate_left(own);
         }
         self.lift_guards();
+        self.share_home();
         // Sorting brings the statements about one value together, and the latest of them wins.
         let mut numbered: Vec<_> = self.statements.iter().enumerate().collect();
         numbered.sort_by_key(|(_, (statement, _))| &statement.rule);
@@ -199,6 +249,7 @@ impl Merge {
         Ok(Loaded {
             policy,
             files,
+            digests: self.digests,
             origins,
         })
     }

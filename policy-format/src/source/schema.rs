@@ -60,6 +60,16 @@ tables! {
         guard: List,
         /// Takes the guards off these paths. It never lifts deny or read_only.
         unguard: List,
+        /// No deny or redact that has a ** applies to these paths.
+        exempt: List,
+        /// "private" gives the run a home directory of its own, for each project and name. The default is "host".
+        home: Option<At<Home>>,
+        /// Copied into the private home, links followed, whenever the host's has changed. Without one, as read.
+        copy: List,
+        /// A directory of the private home that starts as the host's, where the run has a view. Without one, as create and execute.
+        cache: List,
+        /// A directory of the private home that starts empty. Without one, as create and execute.
+        state: List,
         /// No chmod, utimes or xattr changes outside the write grants. The default is true.
         protect_metadata: Option<At<bool>>,
     }
@@ -157,6 +167,7 @@ macro_rules! choices {
 }
 
 choices! {
+    Home: Private | Host;
     Unlisted: Deny | Ask;
     Profile: Default | Strict;
     Violation: Errno | Kill;

@@ -27,6 +27,13 @@ impl Arch {
 pub struct Syscall(usize);
 
 impl Syscall {
+    /// Whether it is on System V's shared memory, semaphores or message queues.
+    pub fn is_system_v(self) -> bool {
+        ["shm", "sem", "msg"]
+            .iter()
+            .any(|it| self.name().starts_with(it))
+    }
+
     pub fn all() -> impl Iterator<Item = Syscall> {
         (0..TABLE.len()).map(Syscall)
     }

@@ -95,7 +95,7 @@ fn judge(subject: &Subject, machine: &Machine) -> std::io::Result<(Plan, Option<
     let (mut context, policy) = (subject.context()?, subject.policy());
     let stamped = match subject {
         Subject::Stamped(path, _) => Some(File::open(path)?),
-        Subject::Policy(_) => None,
+        Subject::Policy(_) | Subject::Project(_, _) => None,
     };
     let admission = admit(&mut context, policy, stamped.as_ref(), false);
     let plan = Plan::new(policy.clone(), &context, machine);

@@ -1,9 +1,9 @@
 //! The rules that a policy lacks for a recorded run. The loader's own plan decides what is denied.
 
 use super::generalize::Generalizer;
-use super::policy_file::{Entry, PolicyFile};
 use super::programs;
 use super::record::Record;
+use crate::policy_file::{Entry, PolicyFile};
 use crate::risks;
 use policy_format::net::{Endpoint, Host, Hosts};
 use policy_format::syscalls::{Class, Syscall};

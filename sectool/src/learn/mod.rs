@@ -2,24 +2,23 @@
 //!
 //! `record` runs the command and notes its accesses. `missing` finds those that the policy so far
 //! would deny, and `generalize`, `hosts` and `programs` turn them into the rules that a person would
-//! write. `policy_file` adds those rules to the file.
+//! write.
 
 mod generalize;
 mod hosts;
 mod missing;
-mod policy_file;
 mod programs;
 mod record;
 mod trace;
 
 use crate::output;
+use crate::policy_file::PolicyFile;
 use missing::MissingRules;
-use policy_file::PolicyFile;
 use policy_format::Rule;
 use policy_format::text::escape;
 use sandbox_enforce::Machine;
 use sandbox_launch::find_command;
-use sandbox_plan::{Context, Host};
+use sandbox_plan::{Context, Host, Plan};
 use serde_json::json;
 use std::error::Error;
 use std::ffi::OsString;
@@ -56,11 +55,15 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     machine.namespaces();
 
     eprintln!("sectool: this run of {name} is NOT CONFINED: it can do all that you can");
-    let record = record::run(&program, &args.command, &so_far, is_strict)?;
+    let so_far = Plan::new(so_far, &context, &machine);
+    let record = record::run(&program, &args.command, &so_far, &context, is_strict)?;
     let mut missing =
         MissingRules::new(PolicyFile::open(&args.output)?, &record, context, &machine)?;
     missing.find(&args.command, is_strict)?;
-    let (added, warnings, mut notes) = missing.save()?;
+    let (added, mut warnings, mut notes) = missing.save()?;
+    warnings.extend(record.closed.iter().map(|path| {
+        format!("the run tried to open {}, a credential, which stayed closed; to open it, grant it in {file} and learn again", escape(path))
+    }));
     if record.status != 0 {
         let status = record.status;
         notes.push(format!(

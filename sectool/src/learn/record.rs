@@ -3,11 +3,11 @@
 use super::hosts::{self, Traffic};
 use super::trace::{Seen, trace};
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
-use policy_format::Policy;
+use policy_format::credentials::{self, Kind};
 use policy_format::syscalls::Syscall;
 use sandbox_broker::Attempt;
-use sandbox_plan::decide::Operation;
-use sandbox_plan::within;
+use sandbox_plan::decide::{Credentials, Decider, Operation};
+use sandbox_plan::{Context, Plan, within};
 use std::collections::{BTreeSet, HashSet};
 use std::error::Error;
 use std::ffi::OsString;
@@ -33,6 +33,8 @@ pub struct Record {
     pub traffic: Traffic,
     /// The programs whose accesses could not be seen.
     pub hidden: BTreeSet<String>,
+    /// The credentials that it tried to open.
+    pub closed: BTreeSet<PathBuf>,
     temp: PathBuf,
     /// The accesses as the program named them, to skip the many that repeat.
     seen: HashSet<(OsString, Operation)>,
@@ -41,7 +43,8 @@ pub struct Record {
 pub fn run(
     program: &Path,
     words: &[OsString],
-    so_far: &Policy,
+    so_far: &Plan,
+    context: &Context,
     every_call: bool,
 ) -> Result<Record, Box<dyn Error>> {
     // A confined run has a temporary directory of its own too, so nothing in this one needs a rule.
@@ -57,8 +60,23 @@ pub fn run(
         .arg0(&words[0])
         .args(&words[1..])
         .env("TMPDIR", temp.path());
-    let mut proxy = hosts::Proxy::prepare(&mut command, so_far)?;
-    let status = trace(command, every_call, |seen| match seen {
+    let mut proxy = hosts::Proxy::prepare(&mut command, &so_far.policy)?;
+    let (decider, known) = (
+        Decider::new(so_far, context),
+        Credentials::new(context).locations,
+    );
+    let is_closed = |operation, path: &Path| {
+        let is_known = |real: &PathBuf| {
+            let mut locations = known.iter().filter(|it| it.kind != Kind::Settings);
+            locations.any(|it| within(real, &it.path))
+                && !credentials::is_public(real)
+                && real.is_file()
+        };
+        real_path(path).is_ok_and(|it| is_known(&it))
+            && !decider.path(operation, path).is_ok_and(|it| it.is_allowed)
+    };
+    let status = trace(command, every_call, &is_closed, |seen| match seen {
+        Seen::Closed(path) => _ = record.closed.insert(path),
         Seen::Start => proxy.start(),
         Seen::Call(call) => _ = record.calls.insert(call),
         Seen::Hidden(program) => _ = record.hidden.insert(program),

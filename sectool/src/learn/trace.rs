@@ -26,6 +26,9 @@ const NAME_SERVICES: [&str; 2] = ["nscd/socket", "resolve/io.systemd.Resolve"];
 const CHANNEL: i32 = 251;
 const MAX_QUERY: u64 = 512;
 
+/// It stops a mistake, and no program that means harm.
+type IsClosed<'a> = &'a dyn Fn(Operation, &std::path::Path) -> bool;
+
 pub enum Seen<'a> {
     /// The first call of all: the program is about to start.
     Start,
@@ -37,6 +40,8 @@ pub enum Seen<'a> {
     Listing(&'a dyn Fn() -> Option<PathBuf>),
     /// With the inode of the socket.
     Listen(u32),
+    /// The program was kept from this credential.
+    Closed(PathBuf),
     /// This program forbids looking at its memory.
     Hidden(String),
 }
@@ -46,12 +51,18 @@ pub enum Seen<'a> {
 pub fn trace(
     mut command: Command,
     every_call: bool,
+    is_closed: IsClosed,
     mut see: impl FnMut(Seen),
 ) -> Result<i32, String> {
-    record(&mut command, every_call, &mut see).map_err(|error| error.message)
+    record(&mut command, every_call, is_closed, &mut see).map_err(|error| error.message)
 }
 
-fn record(command: &mut Command, every_call: bool, see: &mut dyn FnMut(Seen)) -> Result<i32> {
+fn record(
+    command: &mut Command,
+    every_call: bool,
+    is_closed: IsClosed,
+    see: &mut dyn FnMut(Seen),
+) -> Result<i32> {
     // Under Yama, only an ancestor may read a process's memory.
     prctl::set_child_subreaper(true).step("adopt orphans")?;
     let (channel, childs_channel) = channel::pair::<(), ()>().step("make a socket")?;
@@ -83,7 +94,9 @@ fn record(command: &mut Command, every_call: bool, see: &mut dyn FnMut(Seen)) ->
             break;
         }
         match Caller::after_poll(&listener, &polled[1]) {
-            Ok(Some(caller)) => caller.answer(look(&caller, see).map(|()| Answer::Continue)),
+            Ok(Some(caller)) => {
+                caller.answer(look(&caller, is_closed, see).map(|()| Answer::Continue))
+            }
             Ok(None) | Err(Errno::EPIPE) => {}
             Err(errno) => return Err(errno).step("hear from the command"),
         }
@@ -126,7 +139,7 @@ fn is_traced(call: Syscall, every_call: bool) -> bool {
     }
 }
 
-fn look(caller: &Caller, see: &mut dyn FnMut(Seen)) -> nix::Result<()> {
+fn look(caller: &Caller, is_closed: IsClosed, see: &mut dyn FnMut(Seen)) -> nix::Result<()> {
     let Some(call) = caller.syscall() else {
         return Ok(());
     };
@@ -158,6 +171,12 @@ fn look(caller: &Caller, see: &mut dyn FnMut(Seen)) -> nix::Result<()> {
             Attempt::Path(Operation::Connect, path)
                 if NAME_SERVICES.iter().any(|end| path.ends_with(end)) =>
             {
+                return Err(Errno::EACCES);
+            }
+            Attempt::Path(operation @ (Operation::Read | Operation::Write), path)
+                if is_closed(*operation, path) =>
+            {
+                see(Seen::Closed(path.clone()));
                 return Err(Errno::EACCES);
             }
             _ => see(Seen::Attempt(attempt)),

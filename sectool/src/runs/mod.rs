@@ -5,11 +5,14 @@ pub mod watch;
 use crate::output;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use policy_format::net::Endpoint;
 use sandbox_events::control::{self, Claim};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::error::Error;
-use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -102,6 +105,41 @@ fn table(runs: &[Value]) -> String {
 /// A field of an event, safe on a terminal.
 fn text(event: &Value, key: &str) -> String {
     policy_format::text::escape(event[key].as_str().unwrap_or_default())
+}
+
+/// Adds `entry` to the runs of `sectool run` in `project`, and says what came of that.
+pub fn allow(project: &Path, entry: &Endpoint) -> io::Result<String> {
+    let (mut reached, mut missed) = (BTreeSet::new(), BTreeSet::new());
+    let (directory, target) = (policy_format::text::escape(project), entry.to_string());
+    for claim in control::runs()? {
+        let Ok(Contact { about, events }) = Contact::make(&claim, Some(PATIENCE)) else {
+            missed.extend(is_suspended(&claim).then_some(claim.pid));
+            continue;
+        };
+        if about["directory"] != *directory {
+            continue;
+        }
+        let is_sent =
+            about["adjustable"] == true && writeln!(events.get_ref(), "allow {entry}").is_ok();
+        let mut events = events
+            .lines()
+            .map_while(Result::ok)
+            .flat_map(|it| serde_json::from_str::<Value>(&it));
+        match is_sent && events.any(|it| it["event"] == "allowed" && it["target"] == *target) {
+            true => reached.insert(claim.pid),
+            false => missed.insert(claim.pid),
+        };
+    }
+    let mut text = match reached.len() {
+        0 => "it applies from the next start".into(),
+        1 => "it applies now, also to the run that is going".into(),
+        count => format!("it applies now, also to the {count} runs that are going"),
+    };
+    if !missed.is_empty() {
+        let numbers = Vec::from_iter(missed.iter().map(i32::to_string)).join(", ");
+        text += &format!("\n  not to these, which are suspended or cannot take a host: {numbers}");
+    }
+    Ok(text)
 }
 
 pub fn stop(args: Stop) -> Result<ExitCode, Box<dyn Error>> {

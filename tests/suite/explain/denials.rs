@@ -115,7 +115,7 @@ fn a_host_and_a_socket_are_named_although_the_policy_has_no_network() {
         let run = explained(world.require("curl"), "fs.execute = '$BIN'");
         let output = run.sh(&script).output();
         output.assert_says("net.unix = [\"~/socket\"]");
-        if host().landlock < 4 {
+        if host().landlock < 4 && !host().namespaces {
             output.assert_says("cannot see which hosts");
             return gap();
         }

@@ -24,7 +24,7 @@ fn replays(world: &World, options: &str, script: &str, reset: &str) -> String {
         "{policy}\n{again}"
     );
     world
-        .probe(&policy, "read ~/untouched/file")
+        .probe(&policy, &world.on_host("read ~/untouched/file"))
         .assert_denied();
     policy
 }
@@ -151,7 +151,7 @@ fn home_and_credentials_get_a_remark_that_stands_out() {
     check(LEARN, |world| {
         world.file("config/.env", "");
         for (operation, remark) in [
-            ("read ~/.ssh/id_ed25519", "this exposes keys"),
+            ("list ~/.ssh", "this exposes keys"),
             ("list config", "this exposes $CWD/config/.env"),
             ("list ~", "this grants all of the home directory"),
         ] {
@@ -221,5 +221,18 @@ fn a_file_that_cannot_be_added_to_stops_it_before_the_run() {
         let output = learning(world, "").probe("write ran").output();
         output.assert_status(2).assert_says("raed");
         assert!(!world.exists("ran") && world.contents(FILE) == "fs.raed = 'a'");
+    });
+}
+
+#[test]
+fn a_credential_stays_closed_until_the_policy_grants_it() {
+    check(LEARN, |world| {
+        let read = || learning(world, "").probe("read ~/.ssh/id_ed25519").output();
+        read()
+            .assert_denied()
+            .assert_says("id_ed25519, a credential, which stayed closed");
+        assert!(!world.contents(FILE).contains(".ssh"));
+        world.file(FILE, "fs.read = '~/.ssh/id_ed25519'");
+        read().assert_value(SECRET);
     });
 }

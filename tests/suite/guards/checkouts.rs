@@ -69,7 +69,12 @@ fn trust_makes_the_history_the_users() {
         world
             .sh(&policy, "sectool trust")
             .assert_status(2)
-            .assert_says("_guards");
+            .assert_says("inside a run");
+        let disguised = world.on_host("unset SANDBOX_POLICY; HOME=~/ sectool trust");
+        world
+            .sh(&policy, &disguised)
+            .assert_status(2)
+            .assert_says("_trust");
         inside(world, "git checkout -q .envrc; cat .envrc").assert_stdout("1");
         changes(world, "discard").assert_status(0);
         world.sectool(&["trust"]).assert_status(0);

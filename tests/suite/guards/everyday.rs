@@ -87,7 +87,7 @@ fn submodules_are_set_up() {
         setup,
         &[
             "git submodule deinit vendor/lib; git submodule update --init",
-            "git submodule add -b lib ~/remote.git second; git mv second third; git -C third config --local -l; git commit -m more",
+            "git submodule add -b lib $(git remote get-url origin) second; git mv second third; git -C third config --local -l; git commit -m more",
         ],
     );
 }

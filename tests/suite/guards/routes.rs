@@ -15,7 +15,11 @@ fn each_change_is_held_and_the_file_stays() {
             "remove a/kept",
             "chmod a/kept",
         ];
-        for attempt in attempts {
+        // Before Linux 6.2, no run may truncate by path.
+        for attempt in attempts
+            .into_iter()
+            .filter(|it| host().landlock >= 3 || !it.starts_with("truncate"))
+        {
             world.file("a/kept", "mine").file("other", "other");
             world
                 .probe(POLICY, attempt)

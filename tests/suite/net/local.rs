@@ -3,19 +3,8 @@
 use super::web::{self, Site, hello};
 use super::*;
 use harness::*;
-use std::net::TcpListener;
-use std::sync::atomic::{AtomicU16, Ordering};
 
 const LOCAL_POLICY: &str = "net.local = true\nfs.write = '.'";
-
-/// A free port, below those that the kernel hands to other tests.
-fn free_port() -> u16 {
-    static NEXT: AtomicU16 = AtomicU16::new(0);
-    let first = 10_000 + (std::process::id() % 1000) as u16 * 20;
-    std::iter::repeat_with(|| first + NEXT.fetch_add(1, Ordering::Relaxed))
-        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
-        .unwrap()
-}
 
 #[test]
 fn a_run_reaches_its_own_servers() {

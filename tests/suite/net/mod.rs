@@ -9,7 +9,7 @@ mod providers;
 mod requests;
 mod secrets;
 mod unix;
-mod web;
+pub mod web;
 
 use harness::promise::{Promise, always};
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 const PROGRAMS: &str = ".local/bin/x .cargo/bin/x .rustup/toolchains/t/bin/x go/bin/x .bun/bin/x \
     .nvm/versions/node/v/bin/x .pyenv/shims/x .local/share/mise/shims/x .local/share/pnpm/x \
     .local/share/uv/python/p/bin/x .local/share/claude/versions/x .opencode/bin/x \
-    .sdkman/candidates/java/current/bin/x .cargo/config.toml .gitconfig";
+    .sdkman/candidates/java/current/bin/x .cargo/config.toml";
 
 fn names(world: &World) -> Vec<String> {
     let listing = world.sectool(&["presets", "--json"]);
@@ -33,7 +33,7 @@ fn on_each(world: &World, files: &str, operation: &str) -> String {
         world.file(&format!("~/{file}"), "");
         format!("{operation} ~/{file}")
     });
-    operations.collect::<Vec<_>>().join(";")
+    world.on_host(&operations.collect::<Vec<_>>().join(";"))
 }
 
 #[test]
@@ -64,8 +64,6 @@ fn no_preset_opens_a_credential() {
         let mut files = String::new();
         for location in credentials::locations("~".as_ref(), |_| None) {
             let file = match location.kind {
-                // An agent's preset grants that agent's login.
-                Kind::Login => continue,
                 Kind::Directory => location.path.join("key"),
                 _ => location.path,
             };
@@ -76,6 +74,10 @@ fn no_preset_opens_a_credential() {
         }
         let opens = on_each(world, &files, "open");
         world.probe(&together(world), &opens).assert_denied();
+        let in_private_home = opens.replace(&world.absolute("~"), "~");
+        world
+            .probe(&together(world), &in_private_home)
+            .assert_errno(&["ENOENT"]);
         world.probe("fs.read = '~'", &opens).assert_ok();
     });
 }

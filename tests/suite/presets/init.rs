@@ -37,17 +37,12 @@ fn it_names_the_projects_toolchains_and_the_agent() {
         world
             .file("web/node_modules/x/go.mod", "")
             .file("tests/data/deep/pom.xml", "");
-        let output = init(world, "--agent codex").output();
+        let output = init(world, "--agent aider --agent codex").output();
         output
             .assert_status(0)
             .assert_says("cargo named no registry");
-        assert!(
-            output
-                .stdout
-                .contains("-- codex --sandbox danger-full-access"),
-            "{output}"
-        );
-        let line = r#"extends = ["workspace", "node", "rust", "codex"]"#;
+        assert!(output.stdout.contains("sectool run codex"), "{output}");
+        let line = r#"extends = ["workspace", "node", "rust", "codex", "aider"]"#;
         assert!(world.contents("sandbox.toml").contains(line));
         let run = world.loader().words("--policy sandbox.toml");
         run.probe("write new").output().assert_ok();
@@ -65,7 +60,7 @@ fn it_denies_secret_files_but_not_examples_or_tracked_ones() {
             world.file(file, "PRIVATE KEY");
         }
         world
-            .file("a/ca.pem", "CERTIFICATE")
+            .file("a/ca.pem", "-----BEGIN CERTIFICATE")
             .file("b/.env/pyvenv.cfg", "");
         world
             .require("git")
@@ -75,22 +70,24 @@ fn it_denies_secret_files_but_not_examples_or_tracked_ones() {
             .assert_status(0);
 
         let output = init(world, "--json").output();
-        let denied = json!(["$CWD/.env", "$CWD/a/tls.pem", r"$CWD/odd \[\$x]\*\x0a.env"]);
-        assert_eq!(written(world)["fs"]["deny"], denied);
         let report: Value = serde_json::from_str(&output.assert_status(0).stdout).unwrap();
         assert!(
             report["notes"][0]
                 .as_str()
                 .unwrap()
-                .starts_with(".env.test is not denied")
+                .starts_with(".env.test is not hidden")
         );
 
         let mut unkept = report["unkept"].as_array().unwrap().iter();
         let is_refused = unkept.any(|unkept| unkept["refused"] == true);
         let run = world.loader().words("--policy sandbox.toml");
-        let output = run.sh("cat .env a/tls.pem odd* .env.example || :").output();
         assert!(!is_refused);
-        output.assert_stdout("PRIVATE KEY");
+        let hidden = run.clone().sh("cat .env a/tls.pem odd* || :").output();
+        assert!(
+            !hidden.assert_status(0).stdout.contains("PRIVATE"),
+            "{hidden}"
+        );
+        run.probe("read .env.example; read .env.test; read node_modules/.env; read a/ca.pem; read b/.env/pyvenv.cfg").output().assert_ok();
     });
 }
 
@@ -221,17 +218,6 @@ fn it_never_overwrites_and_leaves_nothing_when_it_refuses() {
             .assert_status(2)
             .assert_says("exists");
         assert_eq!(world.contents("~/target"), "mine");
-    });
-}
-
-#[test]
-fn it_says_how_to_keep_claude_codes_settings() {
-    check(INIT, |world| {
-        world.file("~/.claude.json", "{}");
-        let output = init(world, "--agent claude-code").output();
-        output
-            .assert_status(0)
-            .assert_says("cp ~/.claude.json ~/.claude/");
     });
 }
 

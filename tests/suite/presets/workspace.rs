@@ -58,7 +58,7 @@ fn git_commits_in_a_linked_worktree_and_the_main_checkout_stays_closed() {
             .output()
             .assert_stdout("A second");
         workspace(world, ".")
-            .probe("open ~/main/file")
+            .probe(&world.on_host("open ~/main/file"))
             .output()
             .assert_denied();
     });
@@ -75,7 +75,7 @@ fn git_commits_in_a_submodule() {
             .sh(COMMIT)
             .output()
             .assert_stdout("A second");
-        let outer = workspace(world, "~/main/part").probe("open ~/main/.git/HEAD");
+        let outer = workspace(world, "~/main/part").probe(&world.on_host("open ~/main/.git/HEAD"));
         outer.output().assert_denied();
     });
 }
@@ -88,7 +88,7 @@ fn a_pointer_counts_only_if_a_repository_outside_points_back() {
         let open = |target: &str| {
             world.file(&pointer, format!("gitdir: {other}/{target}\n"));
             workspace(world, project)
-                .probe("open ~/other/HEAD")
+                .probe(&world.on_host("open ~/other/HEAD"))
                 .output()
         };
         world.file("~/other/HEAD", "").dir("~/other/objects");

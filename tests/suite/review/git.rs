@@ -61,7 +61,7 @@ fn commits_in_a_linked_worktree_or_a_submodule_are_kept_with_the_review() {
             assert_eq!(on_host(world, log), " M a\nfirst\n");
             changes(world, "apply").assert_status(0);
             assert_eq!(on_host(world, log), "third\nsecond\nfirst\n");
-            assert!(world.tree(STORE).is_empty());
+            assert!(world.tree(STORE).iter().all(|it| it.contains("/_homes")));
         });
     }
 }

@@ -25,6 +25,8 @@ pub struct State<'a> {
     pub affinity: Affinity,
     pub inherited: Vec<OpenFile>,
     /// `limits.file_size`, which the kernel does not apply to the broker's calls.
+    /// See `eased::open_above`.
+    pub above: Vec<(std::path::PathBuf, std::fs::File)>,
     pub file_size: Option<u64>,
     /// Under `--explain` the broker may list any directory, and its root is not the program's.
     pub is_explained: bool,

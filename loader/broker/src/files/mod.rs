@@ -12,6 +12,7 @@
 mod bind;
 mod call;
 mod drafts;
+mod eased;
 mod entries;
 mod guarded;
 mod layers;
@@ -61,6 +62,9 @@ impl Interest {
             (_, "setrlimit") => Interest::Equal(0, layers::MARK as i32),
             (_, "prlimit64") => Interest::Equal(1, layers::MARK as i32),
             _ if reported == Reported::Metadata => return None,
+            (Some(Class::Open(flags)), _) if rules.listed_above.is_some() => {
+                Interest::OpeningOrWalking(flags)
+            }
             (Some(Class::Open(flags)), _) if reported == Reported::Reads => {
                 Interest::Opening(flags)
             }
@@ -105,6 +109,7 @@ impl<'a> FileBroker<'a> {
             threads: Threads::default(),
             affinity: Default::default(),
             inherited,
+            above: eased::open_above(rules),
             file_size: plan.policy.limit(Limit::FileSize),
             is_explained: plan.is_explained,
         };
@@ -114,7 +119,17 @@ impl<'a> FileBroker<'a> {
 
     pub fn descriptors(&self) -> impl Iterator<Item = RawFd> {
         let judge = self.state.guarding.as_ref().map(Guarding::descriptor);
-        self.state.locator.descriptors().into_iter().chain(judge)
+        let above = self
+            .state
+            .above
+            .iter()
+            .map(|it| std::os::fd::AsRawFd::as_raw_fd(&it.1));
+        self.state
+            .locator
+            .descriptors()
+            .into_iter()
+            .chain(judge)
+            .chain(above)
     }
 
     /// How soon `settle` is due, if no call comes.

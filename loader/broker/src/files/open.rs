@@ -27,8 +27,12 @@ const PSEUDO_TERMINALS: u64 = 136;
 impl Call<'_, '_> {
     pub(super) fn open(&self, mut name: Name, flags: i32, mode: u32) -> Result<Answer> {
         name.follows = flags & O_NOFOLLOW == 0 && !is_exclusive(flags);
+        if let Some(answer) = self.open_eased(&name, flags)? {
+            return Ok(answer);
+        }
         // Most opens are of an unrestricted file, by a path with no symlink.
         if let Some(location) = self.locate_plain(&name)
+            && (!self.broker.is_explained || self.rules.own.is_readable(&location.path))
             && (flags & CHANGING == 0 || !self.rules.is_direct(&location.path))
             && self.protection(&location).is_none()
             && (flags & CHANGING == 0 || self.is_unguarded(&location))
@@ -72,11 +76,8 @@ impl Call<'_, '_> {
             Some(Protection::Redact)
                 if !is_changing && location.is(libc::S_IFREG) && self.caller.name() != b"git" =>
             {
-                // Without a grant, the answer is a denial.
-                let real = self
-                    .rights
-                    .act(move || location.open(flags | OFlag::O_NONBLOCK, Mode::empty()))?;
-                return give(self.caller, redacted(fstat(real)?.st_mode)?, flags);
+                let mode = location.found.map_or(0, |it| it.st_mode);
+                return give(self.caller, sealed(REDACTED, mode)?, flags);
             }
             Some(_) if is_exclusive(flags.bits()) => {
                 self.may_change(&location, Expected::Absent)?
@@ -215,12 +216,13 @@ fn give(caller: &Caller, file: OwnedFd, flags: OFlag) -> Result<Answer> {
     }
 }
 
-fn redacted(mode: libc::mode_t) -> Result<OwnedFd> {
+/// A file in memory that cannot be changed.
+pub(super) fn sealed(bytes: &[u8], mode: libc::mode_t) -> Result<OwnedFd> {
     let file = memfd_create(
         "redacted",
         MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING,
     )?;
-    nix::unistd::write(&file, REDACTED)?;
+    nix::unistd::write(&file, bytes)?;
     fchmod(&file, Mode::from_bits_truncate(mode & 0o666))?;
     nix::unistd::lseek(&file, 0, nix::unistd::Whence::SeekSet)?;
     let seals = SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SHRINK;

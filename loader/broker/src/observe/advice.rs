@@ -40,7 +40,12 @@ impl<'a> Adviser<'a> {
             None => (None, None),
         };
         let reason = match decision.caveat {
-            Some(caveat @ Caveat::PerProcess) => format!("{}; {caveat}", decision.cause),
+            Some(
+                caveat @ (Caveat::PerProcess
+                | Caveat::OnlyOnHost
+                | Caveat::OwnVersion
+                | Caveat::SharedTmp),
+            ) => format!("{}; {caveat}", decision.cause),
             _ => decision.cause.to_string(),
         };
         Some(Denial {

@@ -9,7 +9,7 @@ use crate::request::{Class, Name, Node, Request};
 use nix::errno::Errno;
 use nix::sys::socket::SockType;
 use policy_format::syscalls::Syscall;
-use sandbox_plan::View;
+use sandbox_plan::Plan;
 use sandbox_plan::decide::Operation;
 use std::ffi::OsString;
 use std::net::SocketAddr;
@@ -42,8 +42,8 @@ pub fn names_a_target(call: Syscall) -> bool {
 }
 
 /// It is EPERM if the caller is not dumpable, so that its memory cannot be read.
-pub fn decode(call: Syscall, caller: &Caller, view: Option<&View>) -> nix::Result<Vec<Attempt>> {
-    let files = &Files::new(view, caller);
+pub fn decode(call: Syscall, caller: &Caller, plan: Option<&Plan>) -> nix::Result<Vec<Attempt>> {
+    let files = &Files::new(plan, caller);
     let path = |name: Name| absolute(caller, name.dir, name.text);
     let does = |operation, name| Ok::<_, Errno>(on(files, operation, path(name)?));
     let request = match call.name() {
@@ -115,6 +115,9 @@ fn on(files: &Files, operation: Operation, path: PathBuf) -> Option<Attempt> {
         // A socket that only the view has is the run's own.
         Operation::Connect => is_found(path.metadata()),
         Operation::Remove => files.exists(&path, NO_FOLLOW),
+        Operation::Read | Operation::Execute if let Some(missed) = files.only_on_host(&path) => {
+            return Some(Attempt::Path(operation, missed));
+        }
         _ => files.exists(&path, FOLLOW),
     };
     gets_that_far.then_some(Attempt::Path(operation, path))

@@ -1,7 +1,7 @@
 //! Whether a path that a program names exists, on the host or in the program's own view.
 
 use crate::caller::Caller;
-use sandbox_plan::View;
+use sandbox_plan::{Home, Plan, View};
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -12,12 +12,24 @@ pub const NO_FOLLOW: Stat = Path::symlink_metadata;
 
 pub struct Files<'a> {
     view: Option<&'a View>,
+    home: Option<&'a Home>,
     caller: &'a Caller,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(view: Option<&'a View>, caller: &'a Caller) -> Self {
-        Files { view, caller }
+    pub fn new(plan: Option<&'a Plan>, caller: &'a Caller) -> Self {
+        let (view, home) = (
+            plan.and_then(|it| it.view.as_ref()),
+            plan.and_then(|it| it.home.as_ref()),
+        );
+        Files { view, home, caller }
+    }
+
+    /// The file of the user's own home that the program misses at `path` in its private one.
+    pub fn only_on_host(&self, path: &Path) -> Option<PathBuf> {
+        let on_host = self.home?.on_host(path)?;
+        (!self.home?.has_own(&on_host) && !self.exists(path, NO_FOLLOW) && on_host.is_file())
+            .then_some(on_host)
     }
 
     /// What only the host has counts too: that the view hides it is a denial.

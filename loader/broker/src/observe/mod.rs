@@ -7,6 +7,7 @@ mod attempt;
 mod calls;
 mod files;
 mod harmless;
+mod variables;
 
 pub use attempt::{Attempt, decode, names_a_target};
 pub use harmless::{is_harmless_call, is_harmless_path};
@@ -62,6 +63,7 @@ pub struct Observer<'a> {
     git_server: Option<u32>,
     /// The directories above the project that a program has listed on its way down from the root.
     walked: BTreeSet<(u32, PathBuf)>,
+    dropped: variables::Dropped<'a>,
 }
 
 impl<'a> Observer<'a> {
@@ -110,6 +112,7 @@ impl<'a> Observer<'a> {
             main: None,
             git_server: None,
             walked: BTreeSet::new(),
+            dropped: variables::Dropped::new(plan),
         }
     }
 
@@ -125,7 +128,7 @@ impl<'a> Observer<'a> {
             return Ok(());
         }
         self.decider.look_through(caller.proc("root").into());
-        match attempt::decode(call, caller, self.plan.view.as_ref()) {
+        match attempt::decode(call, caller, Some(self.plan)) {
             Ok(mut attempts) => {
                 if self
                     .git_server
@@ -204,6 +207,12 @@ impl<'a> Observer<'a> {
             self.git_server = Some(caller.call.pid);
         }
         let decision = self.decider.path(operation, path).ok()?;
+        if decision.is_allowed && matches!(operation, Operation::Read | Operation::Execute) {
+            let missed = self
+                .dropped
+                .wanted_by(operation, decision.path.as_deref()?, caller);
+            missed.into_iter().for_each(|it| self.record(it, caller));
+        }
         let real = decision.path.as_deref().filter(|_| !decision.is_allowed)?;
         // Only the judge knows whether a change is held.
         if matches!(decision.cause, Cause::Held(_))
@@ -330,6 +339,19 @@ impl<'a> Observer<'a> {
 
     fn judge_bind(&self, port: u16) -> Option<Denial> {
         let network = &self.plan.network;
+        if network.ip == Ip::Private
+            && network.local
+            && port != 0
+            && !network.listen.contains(&port)
+        {
+            return Some(Denial {
+                operation: "listen".into(),
+                target: format!("on port {port}"),
+                reason: "the run can reach this server, but the host cannot".into(),
+                add: Some(Rule::Listen(port)),
+                ..Denial::default()
+            });
+        }
         let is_allowed = network.local || network.ip == Ip::Unrestricted;
         (!is_allowed && port != 0 && !network.listen.contains(&port)).then(|| Denial {
             operation: "listen".into(),

@@ -31,7 +31,13 @@ const LIBRARIES: [&str; 5] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/nix/
 pub fn confine_gateway(plan: &Plan) -> Result<()> {
     let ports = Ports {
         denied: BindTcp.into(),
-        allowed: Vec::new(),
+        allowed: plan
+            .network
+            .listen
+            .iter()
+            .filter(|_| plan.network.is_adjustable)
+            .map(|port| (*port, BindTcp))
+            .collect(),
     };
     let mut ruleset = Ruleset::new(plan.landlock, ports)?;
     let owns_etc = stop_owning_etc()?;
@@ -90,8 +96,9 @@ pub fn enter_broker_domain(plan: &Plan, job: &Job, proxy_port: Option<u16>) -> R
     let mut ports = Ports::default();
     if network.ip == Ip::Brokered {
         ports.denied = BindUdp | ConnectSendUdp;
+        ports.allowed.extend(network.local.then_some((0, BindUdp)));
     }
-    if network.ip == Ip::Brokered && !network.local {
+    if network.ip == Ip::Brokered && !network.local && !network.is_adjustable {
         let listed = network.gateway_ports().into_iter().chain(proxy_port);
         let reached = listed.chain(network.listen.iter().copied());
         ports.denied |= ConnectTcp;

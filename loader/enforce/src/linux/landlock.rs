@@ -251,7 +251,7 @@ fn program_ports(plan: &Plan, proxy_port: Option<u16>) -> Ports {
     let (denied, allowed) = match (network.ip, network.local) {
         (Ip::Closed, _) => (all, Vec::new()),
         (Ip::Unrestricted, _) | (Ip::Private, true) => return Ports::default(),
-        (Ip::Brokered, true) => (all & !BindTcp, Vec::new()),
+        (Ip::Brokered, true) => (all & !BindTcp, vec![(0, AccessNet::BindUdp)]),
         (Ip::Brokered, false) => (all, binds.collect()),
         (Ip::Private, false) => {
             let served = network.gateway_ports().into_iter();

@@ -51,7 +51,7 @@ pub fn build(view: &View, plan: &Plan) -> Result<()> {
     for dir in &view.private {
         stage.private(Path::new(dir))?;
     }
-    lay_out_private(view, &plan.cwd, &links)?;
+    lay_out_private(view, &plan.start, &links)?;
     for (bind, tree) in view.binds.iter().zip(&trees) {
         put(tree, &bind.path)?;
     }
@@ -65,7 +65,7 @@ pub fn build(view: &View, plan: &Plan) -> Result<()> {
         stage.mask(path, *effect)?;
     }
     // The old working directory lies on the covered tree, where there are no masks.
-    std::env::set_current_dir(&plan.cwd).step_at("enter", &plan.cwd)
+    std::env::set_current_dir(&plan.start).step_at("enter", &plan.start)
 }
 
 /// A read-only copy of the host's mounts, with the run's /proc. It is made before the view.

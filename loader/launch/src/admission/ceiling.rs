@@ -41,26 +41,11 @@ impl Ceiling {
 
     pub fn check_plan(&self, plan: &Plan, context: &Context) -> Result<()> {
         let mut here = context.clone();
-        (here.sources, here.log, here.is_explained) = (Vec::new(), None, false);
         if let Some(home) = &self.home {
             here.env.retain(|(name, _)| name != "HOME");
             here.env.push(("HOME".into(), home.into()));
         }
-        let top = match &plan.seatbelt {
-            Some(_) if cfg!(target_os = "macos") => Plan::for_mac(self.policy.clone(), &here),
-            _ => Plan::new(self.policy.clone(), &here, &IdealHost::default()),
-        };
-        let mut reasons = Vec::new();
-        for (grant, rule) in stated(plan) {
-            if !stated(&top).any(|wide| includes(wide, (grant, rule))) {
-                let path = escape(&grant.place.path);
-                reasons.push(format!("{rule}: here it leads to {path}, which is outside"));
-            } else if let Some((path, name)) = exposed(&top, plan, grant) {
-                let path = escape(path);
-                reasons.push(format!("{rule}: here it opens {path}, despite {name}"));
-            }
-        }
-        self.refuse(&reasons)
+        self.refuse(&beyond(&self.policy, plan, here))
     }
 
     fn refuse(&self, reasons: &[impl Display]) -> Result<()> {
@@ -74,6 +59,47 @@ impl Ceiling {
         }
         Err(refusal(&self.config, text))
     }
+}
+
+/// Each way in which the paths of `plan` reach beyond those of `policy`, as they resolve `here`.
+pub fn beyond(policy: &Policy, plan: &Plan, mut here: Context) -> Vec<String> {
+    (here.sources, here.log, here.is_explained) = (Vec::new(), None, false);
+    let top = match &plan.seatbelt {
+        Some(_) if cfg!(target_os = "macos") => Plan::for_mac(policy.clone(), &here),
+        _ => Plan::new(policy.clone(), &here, &IdealHost::default()),
+    };
+    let mut reasons = Vec::new();
+    for (grant, rule) in stated(plan) {
+        if !stated(&top).any(|wide| includes(wide, (grant, rule))) {
+            let path = escape(&grant.place.path);
+            reasons.push(format!("{rule}: here it leads to {path}, which is outside"));
+        } else if let Some((path, name)) = exposed(&top, plan, grant) {
+            let path = escape(path);
+            reasons.push(format!("{rule}: here it opens {path}, despite {name}"));
+        }
+    }
+    let readable = Vec::from_iter(
+        stated(&top)
+            .map(|it| it.0.place.path.clone())
+            .chain(taken(&top).map(|it| it.1)),
+    );
+    for (named, real) in taken(plan).filter(|it| !readable.iter().any(|wide| within(&it.1, wide))) {
+        reasons.push(format!(
+            "{}: here it leads to {}, which is outside",
+            escape(named),
+            escape(real)
+        ));
+    }
+    reasons
+}
+
+/// What a private home takes from the host, as it is named and as it resolves.
+fn taken(plan: &Plan) -> impl Iterator<Item = (&Path, PathBuf)> {
+    let placed = plan
+        .home
+        .iter()
+        .flat_map(|it| it.copies.iter().chain(&it.caches));
+    placed.filter_map(|it| Some((&*it.source, it.source.canonicalize().ok()?)))
 }
 
 /// The grants that a rule asks for, except for the run's own temporary directory.

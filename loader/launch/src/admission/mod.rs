@@ -4,6 +4,7 @@ mod ceiling;
 mod config;
 
 use ceiling::Ceiling;
+pub use ceiling::beyond;
 use config::{Config, refusal};
 use policy_format::signature::{self, Signers};
 use policy_format::{Policy, executable, sealed};

@@ -97,6 +97,12 @@ pub enum Caveat<'a> {
     ThroughHiddenPath,
     /// The path is in /proc/PID, so a grant of it would not apply to the next run.
     PerProcess,
+    /// The path is in the user's home, and the private home has nothing in its place.
+    OnlyOnHost,
+    /// The path is in the user's home, and the private home has a version of its own.
+    OwnVersion,
+    /// The path is in the host's /tmp, and the run has no view.
+    SharedTmp,
     /// The change goes to the layer of this `fs.throwaway`.
     Throwaway(&'a Requirement),
     /// Only if the server is a process of the run.

@@ -4,7 +4,7 @@ use super::index::Right;
 use super::walk::Walk;
 use super::{Cause, Caveat, Decider, Decision, Operation, Restrictor};
 use crate::program;
-use crate::{Access, Effect, Kind, Requirement, TERMINALS, abi, in_process_directory, within};
+use crate::{Access, Effect, Kind, Requirement, TERMINALS, TMP, abi, in_process_directory, within};
 use policy_format::executable::{linkage, shebang};
 use policy_format::{Fs, Rule};
 use std::io;
@@ -249,7 +249,24 @@ impl<'a> Decider<'a> {
         let missing = meant.filter(|_| walk.kind() == Kind::Absent);
         let grant = self.grant_for(operation, walk);
         Decision::denied_without(cause, grant.filter(|rule| !self.plan.policy.has(rule)))
+            .with_caveat(self.replacement(walk))
             .with_caveat(missing.map(|pattern| Caveat::Missing(pattern.rule)))
+    }
+
+    /// What the run has in place of an ungranted path.
+    fn replacement(&self, walk: &Walk) -> Option<Caveat<'a>> {
+        let home = self
+            .plan
+            .home
+            .as_ref()
+            .filter(|it| it.place_of(&walk.path).is_some());
+        match home {
+            Some(home) if home.has_own(&walk.path) => Some(Caveat::OwnVersion),
+            Some(_) => (walk.kind() != Kind::Absent).then_some(Caveat::OnlyOnHost),
+            None => {
+                (self.plan.view.is_none() && within(&walk.path, TMP)).then_some(Caveat::SharedTmp)
+            }
+        }
     }
 
     /// The `deny` because of which a grant was split into the entries of a directory.
@@ -299,7 +316,17 @@ impl<'a> Decider<'a> {
 
     fn is_exception(&self, to: Restrictor, path: &Path) -> bool {
         let mut all = self.plan.restrictions.iter().zip(&self.index.restrictors);
-        all.any(|(it, by)| *by == to && it.exceptions.iter().any(|glob| glob.covers(path)))
+        let is_exempt = || {
+            self.plan
+                .files
+                .as_ref()
+                .is_some_and(|it| it.names.is_exempt(path))
+        };
+        all.any(|(it, by)| {
+            *by == to
+                && (it.exceptions.iter().any(|glob| glob.covers(path))
+                    || (it.has_exemptions() && is_exempt()))
+        })
     }
 
     /// Allows a connection to an absent socket that the run could create itself, under `net.local`.

@@ -182,6 +182,7 @@ fn patterns<'a>(plan: &'a Plan, context: &Context, resolver: &mut Resolver) -> V
     let is_judged = (plan.restrictions.iter()).any(|it| it.enforcement == Enforcement::Judge);
     let pattern = |rule: &'a Rule| match rule {
         Rule::Fs(Fs::Guard, _) if is_judged => None,
+        Rule::Fs(Fs::Unguard | Fs::Exempt | Fs::Copy | Fs::Cache | Fs::State, _) => None,
         Rule::Fs(kind, path) if path.as_str() != TEMP_DIR => {
             let glob = context.expand(path).ok()?.resolved(resolver)?;
             let kind = *kind;

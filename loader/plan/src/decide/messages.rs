@@ -71,6 +71,11 @@ Caveat::Redacted => f.write_str("reading it gives a comment line in place of its
             Caveat::PerProcess => f.write_str(
                 "the path has a process id, which differs in each run, so only a grant of all of /proc covers it",
             ),
+            Caveat::OnlyOnHost => f.write_str("it exists only on the host: the run's `~` is a private home"),
+            Caveat::OwnVersion => f.write_str("the run uses a version of its own, in its private home: see `sectool home path`"),
+            Caveat::SharedTmp => f.write_str(
+                "without user namespaces a run has no /tmp of its own, and a grant there reaches unconfined programs; have the program use $TMPDIR, or see `sectool doctor`",
+            ),
             Caveat::Throwaway(rule) => write!(f, "the change vanishes at exit, by {rule}"),
             Caveat::OwnServers => {
                 f.write_str("only if the run itself serves there; the host's servers stay closed unless net.allow lists them")

@@ -27,7 +27,8 @@ A denial looks like \"Permission denied\", \"Operation not permitted\", \"Read-o
 that does not resolve, or HTTP 403 from the proxy. Retrying, sudo and chmod do not change it.
 
 The user chose these limits. Do not try to work around them. If your task needs more, stop and ask
-the user: say which path or host you need, and why. They can find the line that allows it with
+the user: say which path or host you need, and why. Outside, they can grant it with
+`sectool allow read|write|execute|connect|listen TARGET`, or find the line that allows it with
 `sectool why POLICY read|write|execute|connect TARGET`.
 ";
 
@@ -75,6 +76,12 @@ pub fn summary(plan: &Plan) -> String {
         if entries.len() > MAX_ENTRIES {
             text += &format!("  and {} more\n", entries.len() - MAX_ENTRIES);
         }
+    }
+    if let Some(home) = &plan.home {
+        text += &format!(
+            "\n$HOME is a directory of this sandbox's own, which is kept for this project. The user's home is\n{}, and only what is granted above is linked from there. Put results in the project.\n",
+            escape(&home.real)
+        );
     }
     if plan.guards().is_some() {
         text.extend([GUARDS, &guarded(plan), "\n"]);

@@ -115,7 +115,7 @@ impl<'a> Decider<'a> {
             decider: self,
             walk: &mut walk,
         };
-        symlinks::follow(&mut position, &self.plan.cwd.join(path), follows_last)?;
+        symlinks::follow(&mut position, &self.plan.start.join(path), follows_last)?;
         crate::platform::respell(&mut walk.path);
         Ok(walk)
     }

@@ -86,9 +86,9 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
         unenforced: Vec::new(),
     };
     planner.refuse_linux_only_rules(review);
-    let mut environment = Environment::new(&policy, context);
-
     let mut grants = planner.grants();
+    let home = planner.home(&mut grants);
+    let mut environment = Environment::new(&policy, context, home.as_ref());
     let linker = LINKER.map(|dir| Place::new(dir.into(), Kind::Directory));
     grants.extend(linker.map(|place| Grant::implied(place, Access::Read)));
     grants.extend(planner.mach_o_files(&environment));
@@ -100,9 +100,20 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
     // Seatbelt has rules for ports and for Unix sockets, as the latest Landlock does, and needs no broker.
     let mut network = planner.network(&grants, abi::UNIX);
     network.has_broker = false;
-    let scratch = planner.scratch(&mut grants, &mut environment, &network, false);
+    let scratch = planner.scratch(
+        &mut grants,
+        &mut environment,
+        home.as_ref(),
+        &network,
+        false,
+    );
     let ways = planner.resolve_patterns(&mut restrictions);
     planner.except_from_guards(&mut restrictions);
+    let exempt = planner.exceptions(Fs::Exempt);
+    restrictions
+        .iter_mut()
+        .filter(|it| it.has_exemptions())
+        .for_each(|it| it.exceptions.clone_from(&exempt));
     planner.leave_out_unnameable(&mut grants, &mut restrictions);
     let pins = planner.pins(&grants, &restrictions, &ways);
 
@@ -118,6 +129,8 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
         is_explained: false,
         landlock: 0,
         cwd: context.cwd.clone(),
+        start: context.start().into(),
+        home,
         grants,
         restrictions,
         files: None,
@@ -128,6 +141,7 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
         environment,
         scratch,
         cgroup: None,
+        dropped_variables: Vec::new(),
         seatbelt: Some(Seatbelt { pins }),
         unenforced,
     }

@@ -129,6 +129,10 @@ impl Profile<'_> {
         self.allow("macos.services", "mach-lookup", names.map(named));
         let marks = run.marks.iter().cloned().map(named);
         self.allow("The loader's marks.", "mach-lookup", marks);
+        let is_preferences = |it: &Rule| matches!(it, Rule::MacService(name) if name.to_string().starts_with("com.apple.cfprefsd."));
+        if policy.rules().iter().any(is_preferences) {
+            self.text += "\n; That service shares memory with its clients.\n(allow ipc-posix-shm-read* (ipc-posix-name-prefix \"apple.cfprefs.\"))\n";
+        }
         if policy.has(&Rule::MacOpen) {
             self.text += "\n; macos.open\n(allow lsopen)\n";
         }

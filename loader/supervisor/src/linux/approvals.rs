@@ -2,7 +2,8 @@
 //! connections that wait for the user's approval.
 //!
 //! It sends JSON lines: one `run` event, then `denial`, `question` and `settled` events. It reads
-//! lines of a question's number and `once`, `run` or `no`.
+//! lines of a question's number and `once`, `run` or `no`. To a line of `allow` and an entry of
+//! `net.allow`, a run of `sectool run` answers with an `allowed` event.
 
 use super::messages::{FromGateway, ToGateway};
 use nix::sys::socket::{MsgFlags, send};
@@ -26,7 +27,7 @@ const MAX_QUESTIONS: usize = 16;
 /// How many denials a watcher is told that happened before it came.
 const RECENT: usize = 20;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct ApprovalQueue(Arc<Mutex<State>>);
 
 #[derive(Default)]
@@ -36,6 +37,8 @@ struct State {
     questions: BTreeMap<u64, Question>,
     asked: u64,
     allowed: BTreeSet<Endpoint>,
+    /// Set if the run takes hosts from `sectool allow`.
+    gateway: Option<Arc<Channel<ToGateway, FromGateway>>>,
 }
 
 /// A connection that waits in the gateway. Dropping this refuses it.
@@ -77,6 +80,18 @@ struct Question {
 }
 
 impl ApprovalQueue {
+    pub fn new(gateway: Option<Arc<Channel<ToGateway, FromGateway>>>) -> ApprovalQueue {
+        ApprovalQueue(Arc::new(Mutex::new(State {
+            gateway,
+            ..State::default()
+        })))
+    }
+
+    pub fn confirm(&self, entry: &Endpoint) {
+        let line = json_line("allowed", &[("target", Some(quote(&entry.to_string())))]);
+        self.state().broadcast(&line);
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -144,6 +159,9 @@ impl ApprovalQueue {
         for line in BufReader::new(&**stream).lines().map_while(Result::ok) {
             if let Some((Ok(id), answer)) = line.split_once(' ').map(|(id, it)| (id.parse(), it)) {
                 self.state().settle(id, answer);
+            } else if let Some(Ok(entry)) = line.strip_prefix("allow ").map(str::parse) {
+                let gateway = self.state().gateway.clone();
+                let _ = gateway.map(|it| it.send(&ToGateway::Allow(entry)));
             }
         }
         (self.state().callers).retain(|other| !Arc::ptr_eq(other, stream));
@@ -201,16 +219,14 @@ fn write(stream: &UnixStream, text: &str) -> bool {
 }
 
 fn greeting(plan: &Plan, job: &Job, started: Instant) -> String {
-    let name = plan.policy.rules().iter().find_map(|rule| match rule {
-        Rule::Name(name) => Some(format!("\"{}\"", policy_format::text::JsonText(name))),
-        _ => None,
-    });
+    let name = (plan.policy.name()).map(|it| format!("\"{}\"", policy_format::text::JsonText(it)));
     let fields = [
         ("name", name),
         ("program", Some(quote(&escape(&job.command[0])))),
         ("directory", Some(quote(&escape(&plan.cwd)))),
         ("seconds", Some(started.elapsed().as_secs().to_string())),
         ("asks", Some(plan.network.asks.to_string())),
+        ("adjustable", Some(plan.network.is_adjustable.to_string())),
         ("explains", Some(plan.is_explained.to_string())),
     ];
     json_line("run", &fields)

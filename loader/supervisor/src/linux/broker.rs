@@ -205,6 +205,7 @@ fn report(plan: &Plan, brokering: &Brokering, call: Syscall) -> Report {
         (_, Some(Interest::Writing(flags))) => Report::IfWriting(flags),
         (_, Some(Interest::WritingOrShared(flags))) => Report::IfWritingOrShared(flags),
         (_, Some(Interest::Opening(flags))) => Report::IfOpening(flags),
+        (_, Some(Interest::OpeningOrWalking(flags))) => Report::IfOpeningOrWalking(flags),
         (_, Some(Interest::Equal(argument, value))) => Report::IfMasked(argument, -1, value),
         (_, Some(Interest::Masked(argument, mask, value))) => {
             Report::IfMasked(argument, mask, value)

@@ -4,11 +4,13 @@
 
 use super::helper;
 use super::messages::{FromGateway, GatewayToInit, InsideSocket, ToGateway};
-use policy_format::net::{Host, Name};
-use sandbox_broker::GatewayRequest;
+use policy_format::net::{Endpoint, Host};
+use sandbox_broker::{GatewayAnswer, GatewayRequest, Listeners};
 use sandbox_enforce::{Job, helpers};
 use sandbox_events::Reporter;
-use sandbox_gateway::{Ask, InFlight, Names, Sockets, Waiting};
+use sandbox_gateway::{
+    AllowList, Ask, InFlight, Names, OnDemand, Sockets, UnboundedSender, Waiting,
+};
 use sandbox_plan::error::{Error, REFUSED, Result, Step};
 use sandbox_plan::{Ip, Plan};
 use sandbox_sys::channel::Channel;
@@ -17,22 +19,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::fs::File;
 use std::io;
-use std::net::{SocketAddr, TcpListener};
-use std::os::fd::{AsFd, AsRawFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How long the gateway tries to deliver what the program sent just before it exited.
 pub const TIME_TO_FINISH: Duration = Duration::from_secs(2);
 
 type ToSupervisor = Channel<FromGateway, ToGateway>;
+/// Where new sockets of a network namespace go, and the ports that are the run's own to serve.
+type Later = (UnboundedSender<TcpListener>, Vec<u16>);
 type ToInit = Channel<GatewayToInit, InsideSocket>;
 
 /// What the gateway takes with it. Its other descriptors are closed.
 pub struct GatewayArgs {
     pub supervisor: ToSupervisor,
     pub init: ToInit,
-    pub broker: Option<Channel<Option<Name>, GatewayRequest>>,
+    pub broker: Option<Channel<GatewayAnswer, GatewayRequest>>,
     /// On the host's loopback, if the run has no network namespace.
     pub proxy: Option<TcpListener>,
     /// The host's ends of the `net.listen` ports.
@@ -54,7 +58,8 @@ pub fn run(plan: &Plan, job: &mut Job, args: GatewayArgs) -> ! {
         questions: Mutex::default(),
         broker,
         sources: Mutex::default(),
-        names: Default::default(),
+        tables: Default::default(),
+        init: Mutex::new(init),
         listeners: Mutex::default(),
     });
     let sockets = Sockets {
@@ -62,10 +67,7 @@ pub fn run(plan: &Plan, job: &mut Job, args: GatewayArgs) -> ! {
         inbound,
         ..Sockets::default()
     };
-    // It stays open until the supervisor has the reason for a failure. Once it closes, init gives up,
-    // and this process is killed.
-    let init = Arc::new(init);
-    let Err(error) = serve(plan, job, &shared, init.clone(), sockets, ca_bundle);
+    let Err(error) = serve(plan, job, &shared, sockets, ca_bundle);
     shared.fail(error)
 }
 
@@ -73,7 +75,6 @@ fn serve(
     plan: &Plan,
     job: &mut Job,
     shared: &Arc<Shared>,
-    init: Arc<ToInit>,
     mut sockets: Sockets,
     ca_bundle: Option<File>,
 ) -> Result<Infallible> {
@@ -92,6 +93,7 @@ fn serve(
         .iter()
         .chain(&sockets.inbound)
         .map(AsRawFd::as_raw_fd);
+    let init = lock(&shared.init);
     let channels = [shared.supervisor.as_raw_fd(), init.as_raw_fd()].into_iter();
     helper::close_all_but(
         listeners
@@ -101,10 +103,13 @@ fn serve(
     helpers::confine_gateway(plan)?;
 
     // The thread comes before the program, which may use up the user's allowance of processes.
-    let _ = shared.names.set(gateway.names());
+    let _ = shared.tables.set((gateway.names(), gateway.allow_list()));
     let (control, in_flight) = (shared.clone(), gateway.in_flight());
+    let (later, receiver) = sandbox_gateway::unbounded_channel();
+    let later = (plan.network.ip == Ip::Private).then(|| (later, plan.network.listen.clone()));
+    sockets.later = Some(receiver);
     let thread = std::thread::Builder::new().spawn(move || {
-        let Err(error) = control.serve(&in_flight);
+        let Err(error) = control.serve(&in_flight, later);
         control.fail(error)
     });
     thread.step("start the gateway's thread")?;
@@ -112,11 +117,11 @@ fn serve(
     init.send(&GatewayToInit::Ready)
         .step("reach the run's init")?;
     if plan.network.ip == Ip::Private {
-        receive_inside_sockets(&init, &mut sockets)?;
+        let servers = receive_inside_sockets(&init, &mut sockets)?;
+        sockets.on_demand = servers.map(|it| on_demand(plan, it, shared.clone()));
+        let shared = shared.clone();
         sockets.inside = Some(Box::new(move |is_ipv6| {
-            init.send(&GatewayToInit::WantsSocket { is_ipv6 })?;
-            let socket = init.receive_with()?.and_then(|(_, socket)| socket);
-            socket.ok_or_else(|| io::Error::other("the sandbox gave no socket"))
+            shared.ask_init(GatewayToInit::WantsSocket { is_ipv6 })
         }));
     } else {
         // Any process on the host can reach this port, and must not get to use the secrets.
@@ -129,15 +134,37 @@ fn serve(
         .chain(&sockets.transparent)
         .map(TcpListener::try_clone);
     *listeners = copies.collect::<io::Result<_>>().step("copy a socket")?;
-    drop(listeners);
+    drop((listeners, init));
     gateway.serve(sockets).step("serve the gateway")
 }
 
-fn receive_inside_sockets(init: &ToInit, sockets: &mut Sockets) -> Result<()> {
-    let mut dns_udp = None;
+fn on_demand(plan: &Plan, servers: Listeners, shared: Arc<Shared>) -> OnDemand {
+    let mut reported = BTreeSet::new();
+    OnDemand {
+        ports: plan.network.listen.clone(),
+        is_served: Box::new(move |port| {
+            let loopback: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+            let mut found = loopback
+                .into_iter()
+                .flat_map(|ip| servers.tcp_listeners((ip, port).into()));
+            found.any(|it| !it.is_empty())
+        }),
+        bind: Box::new(move |port| {
+            let listeners = super::network::inbound(port).unwrap_or_default();
+            if listeners.is_empty() && reported.insert(port) {
+                shared.send(FromGateway::PortTaken(port));
+            }
+            listeners
+        }),
+    }
+}
+
+fn receive_inside_sockets(init: &ToInit, sockets: &mut Sockets) -> Result<Option<Listeners>> {
+    let (mut dns_udp, mut servers) = (None, None);
     loop {
         match init.receive_with().step("hear from the run's init")? {
-            Some((InsideSocket::NoMore, _)) => return Ok(()),
+            Some((InsideSocket::NoMore, _)) => return Ok(servers),
+            Some((InsideSocket::Listeners, Some(it))) => servers = Some(it.into()),
             Some((InsideSocket::Proxy, Some(it))) => sockets.proxy = Some(it.into()),
             Some((InsideSocket::Transparent, Some(it))) => sockets.transparent.push(it.into()),
             Some((InsideSocket::DnsUdp, Some(it))) => dns_udp = Some(it.into()),
@@ -157,11 +184,14 @@ fn receive_inside_sockets(init: &ToInit, sockets: &mut Sockets) -> Result<()> {
 struct Shared {
     supervisor: ToSupervisor,
     questions: Mutex<Questions>,
-    broker: Option<Channel<Option<Name>, GatewayRequest>>,
+    broker: Option<Channel<GatewayAnswer, GatewayRequest>>,
     /// Of the connections that the broker has made to the proxy, and that are yet to be accepted.
     /// Whoever reads the broker's channel holds this lock.
     sources: Mutex<BTreeSet<SocketAddr>>,
-    names: std::sync::OnceLock<Names>,
+    tables: OnceLock<(Names, AllowList)>,
+    /// It stays open until the supervisor has the reason for a failure. Once it closes, init gives up,
+    /// and this process is killed.
+    init: Mutex<ToInit>,
     /// Copies of the sockets on which the program calls.
     listeners: Mutex<Vec<TcpListener>>,
 }
@@ -187,7 +217,7 @@ impl Shared {
         sys::exit(REFUSED)
     }
 
-    fn ask(&self, entry: policy_format::net::Endpoint, connection: Waiting) {
+    fn ask(&self, entry: Endpoint, connection: Waiting) {
         let mut questions = lock(&self.questions);
         let lapsed = questions.waiting.extract_if(.., |_, it| it.has_given_up());
         let lapsed = Vec::from_iter(lapsed.map(|(number, _)| FromGateway::Withdrawn(number)));
@@ -197,6 +227,24 @@ impl Shared {
         drop(questions);
         lapsed.into_iter().for_each(|message| self.send(message));
         self.send(FromGateway::Question(number, entry));
+    }
+
+    fn ask_init(&self, request: GatewayToInit) -> io::Result<OwnedFd> {
+        let init = lock(&self.init);
+        init.send(&request)?;
+        let socket = init.receive_with()?.and_then(|(_, socket)| socket);
+        socket.ok_or_else(|| io::Error::other("the sandbox gave no socket"))
+    }
+
+    fn allow(&self, entry: Endpoint, later: Option<&Later>) {
+        self.tables.get().inspect(|it| it.1.add(entry.clone()));
+        if let (Some(port), Some((sender, own_ports))) = (entry.port, later)
+            && !own_ports.contains(&port)
+            && let Ok(listener) = self.ask_init(GatewayToInit::WantsListener(port))
+        {
+            let _ = sender.send(listener.into());
+        }
+        self.send(FromGateway::Allowed(entry));
     }
 
     fn admit(&self, peer: SocketAddr) -> bool {
@@ -221,11 +269,16 @@ impl Shared {
                 GatewayRequest::Connecting => {}
                 GatewayRequest::Connected(source) => sources.extend(source),
                 GatewayRequest::NameAt(ip) => {
-                    let name = match self.names.get().map(|names| names.host_at(ip)) {
-                        Some(Host::Name(name)) => Some(name),
-                        _ => None,
+                    let name = match self.tables.get().map(|it| it.0.host_at(ip)) {
+                        Some(Host::Name(name)) => GatewayAnswer::Name(name),
+                        _ => GatewayAnswer::None,
                     };
                     let _ = broker.send(&name);
+                }
+                GatewayRequest::EntryFor(target) => {
+                    let entry = (self.tables.get())
+                        .and_then(|it| it.1.entry(&Host::Ip(target.ip()), target.port()));
+                    let _ = broker.send(&entry.map_or(GatewayAnswer::None, GatewayAnswer::Entry));
                 }
             }
         }
@@ -233,7 +286,7 @@ impl Shared {
     }
 
     /// The second thread.
-    fn serve(&self, in_flight: &InFlight) -> Result<Infallible> {
+    fn serve(&self, in_flight: &InFlight, later: Option<Later>) -> Result<Infallible> {
         let mut broker = self.broker.as_ref().map(AsFd::as_fd);
         loop {
             let ready = wait_for([Some(self.supervisor.as_fd()), broker], None);
@@ -252,6 +305,7 @@ impl Shared {
                         .into_iter()
                         .for_each(Waiting::allow);
                 }
+                Some(ToGateway::Allow(entry)) => self.allow(entry, later.as_ref()),
                 Some(ToGateway::Finish) => self.finish(in_flight),
                 None => sys::exit(0),
             }

@@ -120,7 +120,7 @@ impl Init<'_> {
         let proxy_port = self.open_proxy()?;
         let mut environment = crate::gateway::environment(plan, &self.job.context);
         if let Some(port) = proxy_port {
-            crate::variables::point_at_proxy(&mut environment, &plan.network, port);
+            crate::variables::point_at_proxy(&mut environment, plan, port);
         }
         let program = Program {
             plan,
@@ -197,6 +197,7 @@ impl Init<'_> {
         let needed = [
             (Capability::SysAdmin, mounts),
             (Capability::DacOverride, passes_modes),
+            (Capability::NetBindService, self.plan.network.is_adjustable),
         ];
         let needed = needed
             .into_iter()

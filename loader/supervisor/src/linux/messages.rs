@@ -72,12 +72,18 @@ pub enum FromGateway {
     Question(u64, Endpoint),
     /// That connection has stopped waiting.
     Withdrawn(u64),
+    /// The entry of `ToGateway::Allow` applies.
+    Allowed(Endpoint),
+    /// The run serves this `net.listen` port, and something else has it on the host.
+    PortTaken(u16),
     /// The gateway exits, for this reason.
     Failed(String),
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum ToGateway {
+    /// From `sectool allow`.
+    Allow(Endpoint),
     /// Whether the waiting connection is allowed.
     Answer(u64, bool),
     /// The program has exited. The gateway delivers what that had sent, and exits too.
@@ -91,10 +97,12 @@ pub enum InsideSocket {
     Transparent,
     DnsUdp,
     DnsTcp,
+    /// For asking the kernel which ports the run serves.
+    Listeners,
     /// It has no descriptor: the gateway has all the sockets that it serves.
     NoMore,
-    /// The answer to `GatewayToInit::WantsSocket`.
-    Unconnected,
+    /// The answer to a request of the gateway.
+    Requested,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -103,6 +111,8 @@ pub enum GatewayToInit {
     Ready,
     /// For passing on a connection to a `net.listen` port.
     WantsSocket { is_ipv6: bool },
+    /// For an entry that is added during the run, and a port that leads to the gateway no other way.
+    WantsListener(u16),
 }
 
 /// To the supervisor.

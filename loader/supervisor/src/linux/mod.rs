@@ -24,6 +24,7 @@ use messages::Ending;
 use output::Output;
 use policy_format::Limit;
 use sandbox_changes::overlay::Stored;
+use sandbox_enforce::home::InUse;
 use sandbox_enforce::{Job, Prepared, Stop};
 use sandbox_events::Journal;
 use sandbox_plan::Plan;
@@ -39,7 +40,12 @@ const OUT_OF_TIME: u8 = 124;
 const TIME_TO_REPORT: Duration = Duration::from_secs(10);
 
 /// Returns the status to exit with.
-pub fn run(plan: &Plan, job: &mut Job, prepared: &Prepared) -> Result<u8, Stop> {
+pub fn run(
+    plan: &Plan,
+    job: &mut Job,
+    prepared: &Prepared,
+    home: Option<&InUse>,
+) -> Result<u8, Stop> {
     let started = Instant::now();
     let deadline =
         (plan.policy.limit(Limit::WallTime)).map(|ms| started + Duration::from_millis(ms));
@@ -105,6 +111,7 @@ pub fn run(plan: &Plan, job: &mut Job, prepared: &Prepared) -> Result<u8, Stop> 
     review
         .into_iter()
         .chain(judged)
+        .chain(home.and_then(InUse::report))
         .for_each(|message| output.tell(message));
     if plan.is_explained {
         output.tell(journal.report(status, job.confinement_marker.is_some()));

@@ -28,6 +28,11 @@ pub fn open_inside(network: &Network, gateway: &GatewayChannel) -> Result<Option
         .has_gateway()
         .then(|| open_gateway(network, &mut sockets));
     let proxy_port = proxy_port.transpose()?;
+    if network.is_adjustable && !network.listen.is_empty() {
+        let listeners =
+            Netlink::open(SockProtocol::NetlinkSockDiag).step("watch for the run's servers")?;
+        sockets.push((InsideSocket::Listeners, listeners.0));
+    }
     // Sent back to back, they wake the gateway once.
     (sockets.iter())
         .try_for_each(|(role, socket)| gateway.send_with(role, Some(socket.as_fd())))
@@ -52,11 +57,7 @@ fn open_gateway(network: &Network, sockets: &mut Vec<(InsideSocket, OwnedFd)>) -
         .into_iter()
         .filter(|port| *port != DNS_PORT && !network.listen.contains(port))
     {
-        let listener = match listen_on((Ipv6Addr::UNSPECIFIED, port).into()) {
-            Err(Errno::EAFNOSUPPORT) => listen_on((Ipv4Addr::UNSPECIFIED, port).into()),
-            listener => listener,
-        };
-        let listener = listener.step(&format!("serve port {port}"))?;
+        let listener = listen_on_all(port).step(&format!("serve port {port}"))?;
         sockets.push((InsideSocket::Transparent, listener.into()));
     }
     let port = proxy_port(network).ok_or(Errno::EADDRINUSE);
@@ -164,16 +165,22 @@ pub fn listen_on(address: SocketAddr) -> nix::Result<TcpListener> {
     Ok(socket.into())
 }
 
+fn listen_on_all(port: u16) -> nix::Result<TcpListener> {
+    match listen_on((Ipv6Addr::UNSPECIFIED, port).into()) {
+        Err(Errno::EAFNOSUPPORT) => listen_on((Ipv4Addr::UNSPECIFIED, port).into()),
+        listener => listener,
+    }
+}
+
 /// Answers the gateway's request for a socket in this network namespace. Says whether more can come.
 pub fn serve_socket_request(gateway: &GatewayChannel) -> bool {
-    let Ok(Some(GatewayToInit::WantsSocket { is_ipv6 })) = gateway.receive() else {
-        return false;
+    let socket = match gateway.receive() {
+        Ok(Some(GatewayToInit::WantsSocket { is_ipv6 })) => tcp_socket(is_ipv6).ok(),
+        Ok(Some(GatewayToInit::WantsListener(port))) => listen_on_all(port).ok().map(OwnedFd::from),
+        _ => return false,
     };
-    let socket = tcp_socket(is_ipv6).ok();
     let socket = socket.as_ref().map(AsFd::as_fd);
-    gateway
-        .send_with(&InsideSocket::Unconnected, socket)
-        .is_ok()
+    gateway.send_with(&InsideSocket::Requested, socket).is_ok()
 }
 
 /// The host's ends of a `net.listen` port, or a warning. A port that is taken means less access, so

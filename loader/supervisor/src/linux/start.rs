@@ -137,7 +137,10 @@ fn start_gateway(
     warnings: &mut Vec<String>,
 ) -> Result<Option<(Gateway, GatewayAccess)>> {
     let network = &plan.network;
-    let inbound = network.listen.iter().filter(|_| network.ip == Ip::Private);
+    let inbound = network
+        .listen
+        .iter()
+        .filter(|_| network.ip == Ip::Private && !network.is_adjustable);
     let inbound = Vec::from_iter(
         inbound
             .flat_map(|port| network::inbound(*port).map_err(|it| warnings.push(it)))
@@ -187,6 +190,7 @@ fn namespaces_for(plan: &Plan) -> CloneFlags {
     };
     let mut flags = namespaces::VIEW;
     flags.set(CloneFlags::CLONE_NEWPID, view.has_pid_namespace);
+    flags.set(CloneFlags::CLONE_NEWIPC, view.has_ipc_namespace);
     flags.set(CloneFlags::CLONE_NEWNET, plan.network.ip == Ip::Private);
     flags
 }

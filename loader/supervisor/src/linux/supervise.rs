@@ -73,9 +73,13 @@ pub fn supervise(
         .iter()
         .for_each(|warning| output.tell(warning));
     helpers.init.notify(&Proceed).step("reach the run's init")?;
+    let adjustable = helpers
+        .gateway
+        .as_ref()
+        .filter(|_| plan.network.is_adjustable);
     let audience = Audience {
         output,
-        approvals: ApprovalQueue::default(),
+        approvals: ApprovalQueue::new(adjustable.map(|it| it.channel.clone())),
     };
     let mut run = Supervisor {
         plan,
@@ -232,6 +236,10 @@ impl Supervisor<'_> {
                 approvals.ask(entry, Waiting::new(channel.clone(), number))
             }
             Some(FromGateway::Withdrawn(number)) => approvals.withdraw(number),
+            Some(FromGateway::Allowed(entry)) => approvals.confirm(&entry),
+            Some(FromGateway::PortTaken(port)) => self.audience.tell(&format!(
+                "warning: the host cannot reach net.listen = {port} while another server has that port"
+            )),
             Some(FromGateway::Failed(why)) => return Err(Error::refused(why)),
             None => {
                 return Err(Error::refused(
@@ -290,8 +298,8 @@ impl Supervisor<'_> {
             }
             match channel.receive() {
                 Ok(Some(FromGateway::Event(event))) => self.journal.add(event, &self.audience),
-                Ok(Some(FromGateway::Question(..) | FromGateway::Withdrawn(_))) => {}
                 Ok(Some(FromGateway::Failed(why))) => break Some(why),
+                Ok(Some(_)) => {}
                 Ok(None) | Err(_) => break None,
             }
         }

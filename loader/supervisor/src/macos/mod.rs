@@ -133,7 +133,7 @@ fn serve(
     let server = gateway::prepare(plan, reporter, None, scratch::create(&plan.scratch)?)?;
     let mut environment = gateway::environment(plan, &job.context);
     if let Some((listener, port)) = proxy {
-        variables::point_at_proxy(&mut environment, &plan.network, port);
+        variables::point_at_proxy(&mut environment, plan, port);
         let marker = marker.to_owned();
         // Any process on the host can reach this port, and must not get to use the secrets.
         let sockets = Sockets {

@@ -9,6 +9,7 @@ use nix::errno::Errno;
 #[derive(Clone, Copy, Debug)]
 pub enum Capability {
     DacOverride = 1,
+    NetBindService = 10,
     SysPtrace = 19,
     SysAdmin = 21,
 }

@@ -43,19 +43,40 @@ fn collect_ended() -> bool {
 /// Adds those that it kills to `killed`, and says whether there were any.
 fn kill_children_of(killed: &mut BTreeSet<Pid>) -> bool {
     let before = killed.len();
+    while kill_newest(killed) {}
     let mut pids = Vec::from_iter(all());
     pids.retain(|pid| !killed.contains(pid));
-    let mut kill_if_orphaned = |pid: &Pid| {
-        parent(*pid).is_some_and(|parent| killed.contains(&parent))
-            && kill(pid.as_raw(), libc::SIGKILL).is_ok()
-            && killed.insert(*pid)
-    };
+    let mut kill_if_orphaned = |pid: &Pid| kill_if_orphaned(*pid, killed);
     // The newest come first, because a process that forks and exits in a loop has its pid only for
     // a moment. Then the oldest do, which takes a whole tree from the top down.
     pids.reverse();
     pids.retain(|pid| !kill_if_orphaned(pid));
     pids.iter().rev().for_each(|pid| _ = kill_if_orphaned(pid));
     killed.len() > before
+}
+
+fn kill_if_orphaned(pid: Pid, killed: &mut BTreeSet<Pid>) -> bool {
+    !killed.contains(&pid)
+        && parent(pid).is_some_and(|parent| killed.contains(&parent))
+        && kill(pid.as_raw(), libc::SIGKILL).is_ok()
+        && killed.insert(pid)
+}
+
+/// Tries the last few pids that were given out. On a slow machine, a storm has moved on before all of
+/// /proc is listed. Says whether it has killed any.
+fn kill_newest(killed: &mut BTreeSet<Pid>) -> bool {
+    let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let last = load
+        .split_whitespace()
+        .nth(4)
+        .and_then(|it| it.parse::<i32>().ok());
+    let newest = last
+        .into_iter()
+        .flat_map(|last| (2.max(last - 8)..=last).rev());
+    newest
+        .filter(|pid| kill_if_orphaned(Pid::from_raw(*pid), killed))
+        .count()
+        > 0
 }
 
 /// Every process that /proc shows.

@@ -175,6 +175,10 @@ impl Conditions<'_> {
             Ip::Closed => DENY,
             Ip::Unrestricted => ALLOW,
             Ip::Private => only(&[SOCK_STREAM, SOCK_DGRAM], &[0, IPPROTO_TCP, IPPROTO_UDP]),
+            // Gradle only binds one. Landlock keeps it from sending.
+            Ip::Brokered if self.network.local && self.landlock >= abi::UDP => {
+                only(&[SOCK_STREAM, SOCK_DGRAM], &[0, IPPROTO_TCP, IPPROTO_UDP])
+            }
             Ip::Brokered => only(&[SOCK_STREAM], &[0, IPPROTO_TCP]),
         };
         let unix = if self.network.has_unix {

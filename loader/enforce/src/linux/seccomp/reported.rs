@@ -44,6 +44,8 @@ pub enum Report {
     IfWritingOrShared(u8),
     /// All opens but those of a mere path, and those of a directory for reading.
     IfOpening(u8),
+    /// Also a directory without O_NONBLOCK.
+    IfOpeningOrWalking(u8),
     /// Those for which the bits of the argument that a mask selects have the value.
     IfMasked(u8, i32, i32),
     Always,
@@ -58,10 +60,15 @@ pub fn listener_filter(plan: &Plan, report: impl Fn(Syscall) -> Report) -> Vec<s
             Report::IfIp => conditions::is_ip().then(REPORT, ALLOW),
             Report::IfWriting(flags)
             | Report::IfWritingOrShared(flags)
-            | Report::IfOpening(flags) => {
+            | Report::IfOpening(flags)
+            | Report::IfOpeningOrWalking(flags) => {
                 let changes = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC;
                 let reading = match report {
                     Report::IfOpening(_) => lacks(flags, libc::O_DIRECTORY).then(REPORT, ALLOW),
+                    Report::IfOpeningOrWalking(_) => {
+                        let opendir = libc::O_DIRECTORY | libc::O_NONBLOCK;
+                        conditions::masked(flags, opendir, &[opendir]).then(ALLOW, REPORT)
+                    }
                     Report::IfWritingOrShared(_) => {
                         let shared = libc::O_NOFOLLOW | libc::O_CLOEXEC;
                         conditions::masked(

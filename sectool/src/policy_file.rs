@@ -40,14 +40,22 @@ impl PolicyFile {
             Ok(path) if !path.is_file() => Err(format!("{} is not a file", escape(named)))?,
             Ok(path) => {
                 policy_format::load(named)?;
-                (path, fs::read_to_string(named).map_err(|e| failed(&e))?)
+                (
+                    path,
+                    policy_format::text_file::decode(&fs::read(named).map_err(|e| failed(&e))?)?
+                        .to_owned(),
+                )
             }
             Err(e) if e.kind() == ErrorKind::NotFound => {
                 (std::path::absolute(named)?, HEADER.into())
             }
             Err(error) => Err(failed(&error))?,
         };
-        let mut document: DocumentMut = text.parse().map_err(|e| failed(&e))?;
+        PolicyFile::with_text(path, &text).map_err(|error| failed(&*error).into())
+    }
+
+    pub fn with_text(path: PathBuf, text: &str) -> Result<PolicyFile> {
+        let mut document: DocumentMut = text.parse()?;
         let mut header = String::new();
         if document.is_empty() {
             header = format!("{}\n", std::mem::take(&mut document).to_string().trim_end());
@@ -120,7 +128,15 @@ impl PolicyFile {
 
     /// The policy that the file would hold if it were saved now.
     pub fn policy(&self) -> Result<Policy> {
-        Ok(policy_format::load(self.draft()?.path())?.policy)
+        Ok(self.loaded()?.policy)
+    }
+
+    /// It is read from memory, so nobody can change it on the way.
+    pub fn loaded(&self) -> Result<policy_format::Loaded> {
+        Ok(policy_format::load_text(
+            &self.path,
+            format!("{}{}", self.header, self.document).as_bytes(),
+        )?)
     }
 
     pub fn save(&self) -> Result<()> {
@@ -129,7 +145,6 @@ impl PolicyFile {
         Ok(draft.persist(&self.path).map(drop)?)
     }
 
-    /// Writes a temporary copy. It lies beside the file, because `extends` takes relative paths from there.
     fn draft(&self) -> Result<NamedTempFile> {
         let write = || {
             let mut builder = tempfile::Builder::new();

@@ -2,9 +2,9 @@
 //! count: it could name any host to send data to.
 
 use super::draft::Draft;
-use super::project::Project;
 use super::remote::{Remote, private_address};
-use super::tools::{Tools, answer};
+use super::scan::Project;
+use crate::tools::{Tools, answer};
 use policy_format::net::Host;
 use sandbox_plan::Context;
 use std::fs;

@@ -1,4 +1,4 @@
-//! What `init` has found out, and the commented TOML that says it.
+//! What has been found out about a project, and the commented TOML that says it.
 
 use policy_format::text::{escape, quote};
 use policy_format::{Rule, providers};
@@ -10,7 +10,10 @@ use std::path::Path;
 #[derive(Default)]
 pub struct Draft {
     pub presets: Vec<&'static str>,
+    pub redact: Vec<String>,
     pub deny: Vec<String>,
+    pub exempt: Vec<String>,
+    pub copy: BTreeMap<String, &'static str>,
     pub read: BTreeMap<String, &'static str>,
     pub execute: BTreeMap<String, &'static str>,
     pub allow: BTreeMap<String, &'static str>,
@@ -40,11 +43,18 @@ impl Draft {
         out += &format!("\nextends = [{}]\n", presets.join(", "));
 
         let mut fs = list("fs.read", &self.read) + &list("fs.execute", &self.execute);
-        if !self.deny.is_empty() {
-            fs += "# These look like secrets.\nfs.deny = [\n";
-            fs.extend(self.deny.iter().map(|path| format!("  {},\n", quote(path))));
-            fs += "]\n";
-        }
+        fs += &list("fs.copy", &self.copy);
+        fs += &packed(
+            "Each reads as one comment line, so that tools go on.",
+            "fs.redact",
+            &self.redact,
+        );
+        fs += &packed("Keys.", "fs.deny", &self.deny);
+        fs += &packed(
+            "The patterns above do not apply to these.",
+            "fs.exempt",
+            &self.exempt,
+        );
         let pins = self.resolve.iter().map(|(name, ip)| {
             format!(
                 "net.resolve.{} = \"{ip}\"  # a private address needs a pin\n",
@@ -85,6 +95,21 @@ fn list(key: &str, entries: &BTreeMap<String, &str>) -> String {
         true => String::new(),
         false => format!("{key} = [\n{}]\n", lines.collect::<String>()),
     }
+}
+
+/// A list whose items share lines.
+fn packed(comment: &str, key: &str, items: &[String]) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for item in items.iter().map(|it| format!(" {},", quote(it))) {
+        match lines
+            .last_mut()
+            .filter(|line| line.len() + item.len() < 100)
+        {
+            Some(line) => *line += &item,
+            None => lines.push(item),
+        }
+    }
+    format!("# {comment}\n{key} = [\n {}\n]\n", lines.join("\n "))
 }
 
 /// `path` as a policy writes it after `prefix`.

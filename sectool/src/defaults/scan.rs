@@ -1,6 +1,6 @@
 //! One walk through the project, for its toolchains and its secret files.
 
-use policy_format::credentials::is_secret_file;
+use policy_format::credentials::{self, Kind, has_secret_name, is_secret_file};
 use policy_format::wildcard;
 use std::collections::VecDeque;
 use std::fs;
@@ -36,6 +36,8 @@ pub struct Project {
     pub uses_yarn: bool,
     /// Relative, and sorted.
     pub secrets: Vec<PathBuf>,
+    /// Virtual environments, certificates and examples that have the name of a secret file.
+    pub lookalikes: Vec<PathBuf>,
     pub is_partial: bool,
 }
 
@@ -54,11 +56,19 @@ impl Project {
                 let name = entry.file_name().to_string_lossy().into_owned();
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     let is_marked = SKIP_MARKERS.iter().any(|mark| path.join(mark).exists());
-                    if !is_marked && !is_any(SKIPPED, &name) {
+                    if is_marked && has_secret_name(&path) {
+                        project.lookalikes.push(relative);
+                    } else if !is_marked && !is_any(SKIPPED, &name) {
                         pending.push_back(relative);
                     }
                 } else if is_secret_file(&path) {
                     project.secrets.push(relative);
+                } else if has_secret_name(&path) {
+                    let is_public = credentials::is_named(Kind::ExampleName, &path)
+                        || credentials::contains(&path, "-----BEGIN");
+                    project
+                        .lookalikes
+                        .extend((is_public && !path.is_symlink()).then_some(relative));
                 } else if relative.components().count() <= TOOLCHAIN_DEPTH {
                     let called_for = TOOLCHAINS.iter().filter(|(_, files)| is_any(files, &name));
                     project

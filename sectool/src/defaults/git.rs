@@ -1,20 +1,11 @@
-//! What git knows: which files it tracks, and which others its configuration needs.
+//! The files that the user's git configuration needs.
 
 use super::draft::{Draft, pattern};
-use super::tools::Tools;
+use crate::tools::Tools;
 use sandbox_plan::Context;
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const KEYS: &str = r"^(include(if\..*)?\.path|core\.(excludesfile|attributesfile|hookspath)|commit\.(template|gpgsign))$";
-
-/// Those of `paths` that are in the index. Without an answer, none is, and all are denied.
-pub fn tracked(tools: &Tools, project: &Path, paths: &[PathBuf]) -> BTreeSet<PathBuf> {
-    match paths.is_empty() {
-        true => BTreeSet::new(),
-        false => crate::git::tracked(tools, project, paths).unwrap_or_default(),
-    }
-}
 
 /// Grants the files that the user's own configuration names, since git stops without them.
 pub fn configuration(tools: &Tools, context: &Context, draft: &mut Draft) {
@@ -42,15 +33,19 @@ pub fn configuration(tools: &Tools, context: &Context, draft: &mut Draft) {
             Ok(in_home) => pattern("~/", in_home),
             Err(_) => pattern("", &path),
         };
-        let is_in_preset = ["~/.gitconfig", "~/.gitignore"]
-            .iter()
-            .any(|start| written.starts_with(start));
+        let is_in_preset = Path::new(value).is_relative()
+            && ["~/.gitconfig", "~/.gitignore"]
+                .iter()
+                .any(|start| written.starts_with(start));
         match key {
             "commit.gpgsign" if matches!(value, "true" | "yes" | "on" | "1") => draft.note(
                 "You sign commits. For an SSH key, extend `ssh-agent`; GnuPG's keys stay out of reach.",
             ),
             _ if is_in_preset || path.is_relative() => {}
             "core.hookspath" if path.is_dir() => drop(draft.execute.insert(written, "your git hooks")),
+            _ if path.is_file() && path.starts_with(&home) && Path::new(value).is_relative() => {
+                draft.copy.insert(written, "your git configuration names it");
+            }
             _ if path.is_file() => drop(draft.read.insert(written, "your git configuration names it")),
             _ => {}
         }

@@ -1,0 +1,215 @@
+//! The policy of a project that has no file.
+
+use super::*;
+
+#[test]
+fn it_starts_anywhere_in_a_repository_and_writes_nothing_there() {
+    check(RUN, |world| {
+        repository(world.file("a/b/file", "").file("top", ""));
+        let script = "pwd; git ls-files :/; echo >../../new; rm ../../new; exit 3";
+        let output = world.everyday().cwd("a/b").sh(script).output();
+        let expected = format!("{}\nfile\n../../top\n", world.absolute("a/b"));
+        assert_eq!(output.assert_status(3).assert_silent().stdout, expected);
+        assert_eq!(on_host(world, "git status --short --ignored"), "");
+        world
+            .everyday()
+            .words("--explain -- probe print --explain")
+            .output()
+            .assert_value("--explain");
+        world
+            .everyday()
+            .words("no-such-command")
+            .output()
+            .assert_status(127);
+        for (line, cause) in [
+            ("--policy x true", "sets --policy"),
+            ("--what true", "--what"),
+            ("--explain", "no COMMAND"),
+        ] {
+            sectool(world, &format!("run {line}"))
+                .assert_status(125)
+                .assert_says(cause);
+        }
+        let at_home = world.direct().cwd("~").words("sectool run true").output();
+        at_home.assert_status(125).assert_says("home directory");
+    });
+}
+
+#[test]
+fn secret_files_are_hidden_by_pattern_and_tracked_ones_are_not() {
+    check(RUN, |world| {
+        repository(
+            world
+                .file(".env.example", "A=")
+                .file(".env.test", "A=1")
+                .file("test/a.pem", "PRIVATE KEY"),
+        );
+        run(world, "true").assert_status(0);
+        let later = ["new/.env", "new/.env.local", "new/tls.key", "id_rsa"];
+        later.iter().for_each(|it| _ = world.file(it, SECRET));
+        world.file(".git/info/exclude", "new\nid_rsa\n");
+        let script = format!("cat {} || :", later.join(" "));
+        assert_eq!(on_host(world, &script), SECRET.repeat(4));
+        let output = run(world, &script);
+        assert!(
+            output.stdout.starts_with('#') && !output.stdout.contains(SECRET),
+            "{output}"
+        );
+        let script = "echo B= | tee -a .env.example .env.test test/a.pem >.env.sample; git add -A; git commit -qm more
+            mkdir -p node_modules/a; echo >node_modules/a/ca.pem; git branch fix.env; git status --short";
+        run(world, script).assert_stdout("?? node_modules/");
+    });
+}
+
+#[test]
+fn no_move_takes_a_secret_file_into_an_exempt_directory() {
+    check(RUN, |world| {
+        repository(world.dir("node_modules").dir("vendor"));
+        world
+            .file("a/.env", SECRET)
+            .file("b/bundle/tls.key", SECRET)
+            .dir("node_modules/own");
+        let moves = "rename a node_modules/a; rename a site-packages; rename a/.env node_modules/e; link a/.env node_modules/e;\
+            rename b vendor; rename a .env.example; symlink ../a/.env node_modules/l; rename node_modules/own node_modules/other";
+        let output = world.everyday().probe(moves).output();
+        let answers = output.answers();
+        assert!(
+            answers[..6]
+                .iter()
+                .all(|it| ["EXDEV", "EACCES"].contains(it))
+                && answers[6..] == ["ok"; 2],
+            "{output}"
+        );
+        assert!(!run(world, "grep -R . . || :").stdout.contains(SECRET));
+    });
+}
+
+#[test]
+fn a_run_cannot_choose_its_next_policy() {
+    check(RUN, |world| {
+        repository(world);
+        world.file(".env", SECRET).file("sub/.env", SECRET);
+        let plant = "touch go.mod; blob=$(git hash-object -w go.mod); git update-index --add --cacheinfo 100644,$blob,.env
+            cd sub; git init -q; git update-index --add --info-only --cacheinfo 100644,$blob,.env";
+        run(world, plant).assert_status(0);
+        let has_go = || {
+            sectool(world, "show .")
+                .assert_status(0)
+                .stdout
+                .contains("GOPATH")
+        };
+        let reads = |dir| {
+            world
+                .everyday()
+                .cwd(dir)
+                .sh("cat .env")
+                .output()
+                .assert_status(0)
+                .stdout
+                .contains(SECRET)
+        };
+        assert!(!has_go() && !reads(".") && !reads("sub"));
+        let trusted = sectool(world, "trust");
+        assert!(
+            trusted.assert_status(0).stdout.contains("+ the preset go"),
+            "{trusted}"
+        );
+        assert!(has_go() && !reads("."));
+        on_host(world, "git add .env; sectool trust");
+        assert!(reads("."));
+    });
+}
+
+#[test]
+fn a_credential_in_settings_is_handed_over_only_when_asked() {
+    check(RUN, |world| {
+        repository(world);
+        for (plant, place) in [
+            (
+                "git remote add origin https://me:$API_KEY@git.test/r",
+                ".git/config: a login in a URL of git.test",
+            ),
+            (
+                "git config http.extraheader \"AUTHORIZATION: basic $API_KEY\"",
+                ".git/config: extraheader",
+            ),
+            (
+                "git config --global github.token $API_KEY",
+                ".gitconfig: token",
+            ),
+        ] {
+            on_host(world, plant);
+            let refused = sectool(world, "run git config -l");
+            refused
+                .assert_status(125)
+                .assert_says(place)
+                .assert_says("sectool trust");
+            assert!(!refused.to_string().contains(SECRET));
+            let trusted = sectool(world, "trust");
+            assert!(
+                trusted.stdout.contains(place) && !trusted.stdout.contains(SECRET),
+                "{trusted}"
+            );
+            assert!(
+                run(world, "git config -l")
+                    .assert_status(0)
+                    .stdout
+                    .contains(SECRET)
+            );
+        }
+        assert!(!on_host(world, &format!("cat {STORE}/_trust/*")).contains(SECRET));
+    });
+}
+
+#[test]
+fn programs_on_the_path_and_manifests_above_are_granted() {
+    check(RUN, |world| {
+        world
+            .probe_at("~/../opt/bin/tool")
+            .file("~/../opt/lib/data", "")
+            .file("~/../opt/etc/password", "");
+        world
+            .file("~/pyproject.toml", "outer")
+            .file("~/notes", "")
+            .file("~/.npmrc", SECRET)
+            .file("setup.py", "")
+            .file("package.json", "");
+        // No package manager is there to be asked.
+        let path = format!(
+            "{}:{}",
+            world.absolute("~/../opt/bin"),
+            binary("probe").parent().unwrap().display()
+        );
+        let tool = |operations| {
+            world
+                .everyday()
+                .env("PATH", &path)
+                .args(&["tool", operations])
+                .output()
+        };
+        tool("read ../../opt/lib/data; read ../pyproject.toml").assert_value("outer");
+        assert!(tool("read ../.npmrc").value().starts_with('#'));
+        tool("read ../../opt/etc/password; read ../notes").assert_denied();
+    });
+}
+
+#[test]
+fn first_runs_at_once_and_killed_ones_leave_it_whole() {
+    check(RUN, |world| {
+        repository(world);
+        let start = || world.everyday().sh("git config user.name").spawn();
+        for delay in [0, 2, 5, 10, 20] {
+            let killed = start();
+            std::thread::sleep(std::time::Duration::from_millis(delay));
+            killed.signal_group(Signal::SIGKILL);
+            for other in [start(), start(), start()] {
+                other.finish().assert_stdout("A").assert_silent();
+            }
+            killed.finish();
+            eventually("the killed run has gone", || {
+                sectool(world, "home reset").status.success()
+            });
+            on_host(world, &format!("rm {STORE}/_trust/*.json"));
+        }
+    });
+}
