@@ -37,7 +37,7 @@ fn blocks(page: impl AsRef<Path>, language: &str) -> Vec<String> {
 fn replay(world: &World, block: &str) {
     for example in format!("\n{block}").split("\n$ ").skip(1) {
         let (command, shown) = example.split_once('\n').unwrap();
-        let output = world.direct().sh(&format!("{command} 2>&1")).output();
+        let output = world.direct().sh(&format!("exec 2>&1; {command}")).output();
         let printed = output.stdout.replace(&world.absolute("~"), "/home/me");
         let lines = printed
             .lines()
@@ -88,6 +88,8 @@ fn the_readmes_commands_run() {
         );
         world.direct().sh(&script).output().assert_status(0);
         assert!(world.exists("edited"));
+        world.file(".env", SECRET).file("~/notes/todo", "ship it\n");
+        replay(world, &blocks("README.md", "console")[0]);
     });
 }
 

@@ -34,12 +34,14 @@ echo "ssh: not found" >&2
 exit 127
 "#;
 /// Each is made, with this mode, if it is absent. Without a `.zshrc`, zsh asks questions.
-pub const OWN_FILES: [(&str, &str, u32); 5] = [
+pub const OWN_FILES: [(&str, &str, u32); 6] = [
     (".profile", PROFILE, 0),
     (".zprofile", PROFILE, 0),
     (".zshrc", "", 0),
     (Home::NODE_PRELOAD, NODE_PRELOAD, 0),
     (Home::SSH, SSH, 0o700),
+    // Without it, dotnet takes a lock in /tmp to migrate the files of an older version.
+    (".local/share/NuGet/Migrations/1", "", 0),
 ];
 
 /// Whether the copy exists even if the host has no such file.
