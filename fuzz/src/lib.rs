@@ -15,7 +15,7 @@ use std::str::FromStr;
 
 pub type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 9] = [
+pub const TARGETS: [(&str, Target); 10] = [
     ("elf", elf),
     ("macho", macho),
     ("sealed", sealed_form),
@@ -23,6 +23,7 @@ pub const TARGETS: [(&str, Target); 9] = [
     ("names", names),
     ("proxy", parsers::proxy_request),
     ("tls", parsers::tunnel_opening),
+    ("requests", parsers::request_content),
     ("dns", parsers::dns_query),
     ("calls", calls),
 ];

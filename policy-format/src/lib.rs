@@ -3,6 +3,7 @@
 //! This crate is internal to sandbox-load. Its Rust items may change in any release.
 #![forbid(unsafe_code)]
 
+pub mod accounts;
 pub mod autorun;
 pub mod compare;
 pub mod credentials;

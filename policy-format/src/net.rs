@@ -243,6 +243,16 @@ pub struct Request {
 }
 
 impl Request {
+    /// Whether it has no wildcard.
+    pub fn is_exact(&self) -> bool {
+        self.method != "*" && !self.path.contains('*')
+    }
+
+    /// Whether it matches `method` with any path, however a server reads that.
+    pub fn matches_any_path(&self, method: &str) -> bool {
+        self.path == "/**" && self.matches(method, "/")
+    }
+
     /// `path` is normalised and has no query. `*` stays within a segment; a final `/**` is any rest.
     pub fn matches(&self, method: &str, path: &str) -> bool {
         let mut segments = path.split('/');

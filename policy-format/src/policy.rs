@@ -1,7 +1,9 @@
 //! A whole policy: a checked set of rules, with `extends` and `base` already expanded.
 
+use crate::env::Variable;
+use crate::net::Endpoint;
 use crate::rule::{Limit, Line, Rule};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub const MAX_RULES: usize = 20_000;
 
@@ -78,12 +80,32 @@ impl Policy {
                     "{name} is in env.expand, so it cannot be in env.set or a secret"
                 ))
             }
-            Rule::SecretRequest(name, _) | Rule::SecretOptional(name)
+            Rule::SecretRequest(name, _)
+            | Rule::SecretOptional(name)
+            | Rule::SecretExclusive(name, _)
                 if !before
                     .iter()
                     .any(|r| matches!(r, Rule::SecretHost(of, _) if of == name)) =>
             {
                 Err(format!("secrets.{name} needs `hosts`"))
+            }
+            Rule::LoginHost(name, _)
+                if !before
+                    .iter()
+                    .any(|it| matches!(it, Rule::LoginUrl(of, _) if of == name)) =>
+            {
+                Err(format!("logins.{name} needs `token_url`"))
+            }
+            Rule::LoginUrl(name, _)
+                if !self
+                    .rules
+                    .iter()
+                    .any(|it| matches!(it, Rule::LoginHost(of, _) if of == name)) =>
+            {
+                Err(format!("logins.{name} needs `hosts`"))
+            }
+            Rule::Push(repository, Some(_)) if !self.has(&Rule::Push(repository.clone(), None)) => {
+                Err("this rule lacks its repository".into())
             }
             _ => Ok(()),
         }
@@ -114,24 +136,64 @@ impl Policy {
             rules.retain(|it| !it.competes_with(rule));
             rules.push(rule.clone());
         }
+        rules.extend(
+            Vec::from_iter(unstated_exclusive(&rules))
+                .into_iter()
+                .map(|it| Rule::SecretExclusive(it, true)),
+        );
         rules.sort();
         Policy::new(rules).map_err(|it| it.reason)
+    }
+
+    /// The hosts toward which only the run's own credentials pass, each with the rule that says so.
+    pub fn exclusive_hosts(&self) -> impl Iterator<Item = (&Endpoint, &Rule)> + Clone {
+        self.rules.iter().filter_map(|rule| match rule {
+            Rule::SecretHost(name, host) => {
+                let at = self
+                    .rules
+                    .binary_search(&Rule::SecretExclusive(name.clone(), true));
+                Some((host, &self.rules[at.ok()?]))
+            }
+            Rule::LoginHost(..) | Rule::LoginUrl(..) => Some((rule.reached()?, rule)),
+            _ => None,
+        })
+    }
+
+    /// The hosts to which only HTTP passes, request by request.
+    pub fn inspected_hosts(&self) -> BTreeSet<Endpoint> {
+        let limited = self.rules.iter().flat_map(|rule| match rule {
+            Rule::HostRequest(host, _) => vec![host.clone()],
+            Rule::Push(repository, _) => repository.servers().collect(),
+            _ => Vec::new(),
+        });
+        limited
+            .chain(self.exclusive_hosts().map(|it| it.0.clone()))
+            .collect()
+    }
+
+    /// Whether it has secrets, and was stamped before they could be exclusive.
+    pub fn predates_exclusive(&self) -> bool {
+        !unstated_exclusive(&self.rules).is_empty()
     }
 
     /// The same with those rules of `other` that do not conflict with its own.
     pub fn over(&self, other: &Policy) -> Result<Policy, String> {
         let is_open = self.has(&Rule::Unrestricted);
-        let is_assigned = |name: &crate::env::Variable| {
+        let is_assigned = |name: &Variable| {
             self.rules
                 .iter()
                 .any(|it| matches!(it, Rule::Set(of, _) | Rule::Expand(of, _) if of == name))
         };
         let fits = |rule: &&Rule| match rule {
             Rule::Set(name, _) | Rule::Expand(name, _) => !is_assigned(name),
-            Rule::SecretHost(name, _) | Rule::SecretOptional(name) => {
-                !is_open && !is_assigned(name)
+            Rule::SecretHost(name, _)
+            | Rule::SecretOptional(name)
+            | Rule::SecretExclusive(name, _)
+                if is_open || is_assigned(name) =>
+            {
+                false
             }
-            rule if rule.needs_gateway() => !is_open,
+            rule if rule.needs_gateway() && is_open => false,
             rule => !self.rules.iter().any(|it| it.competes_with(rule)),
         };
         self.with(&Vec::from_iter(other.rules.iter().filter(fits).cloned()))
@@ -176,7 +238,12 @@ impl Policy {
     /// TOML that reads back as this very policy, whatever `base` holds in the release that reads it.
     pub fn to_toml(&self) -> String {
         let mut tables: BTreeMap<String, Vec<Line>> = BTreeMap::new();
-        for line in self.rules.iter().map(Rule::line) {
+        let implied = Vec::from_iter(
+            unstated_exclusive(&self.rules)
+                .into_iter()
+                .map(|it| Rule::SecretExclusive(it, false)),
+        );
+        for line in self.rules.iter().chain(&implied).map(Rule::line) {
             tables.entry(line.table.clone()).or_default().push(line);
         }
         let mut out = String::from("base = false  # whatever it granted is written out below\n");
@@ -189,6 +256,8 @@ impl Policy {
                 out += &format!("\n[{table}]\n");
             }
             for same_key in lines.chunk_by(|a, b| a.key == b.key) {
+                // A repository's rule without branches goes without saying beside one with them.
+                let same_key = &same_key[usize::from(same_key.len() > 1 && !same_key[0].in_list)..];
                 out += &match same_key {
                     [one] if one.in_list => format!("{} = [{}]\n", one.key, one.value),
                     [one] => format!("{} = {}\n", one.key, one.value),
@@ -201,4 +270,19 @@ impl Policy {
         }
         out
     }
+}
+
+/// The secrets for which no rule says whether they are exclusive.
+pub(crate) fn unstated_exclusive<'a>(
+    rules: impl IntoIterator<Item = &'a Rule>,
+) -> BTreeSet<Variable> {
+    let (mut secrets, mut stated) = (BTreeSet::new(), BTreeSet::new());
+    for rule in rules {
+        match rule {
+            Rule::SecretHost(name, _) => secrets.insert(name.clone()),
+            Rule::SecretExclusive(name, _) => stated.insert(name.clone()),
+            _ => continue,
+        };
+    }
+    &secrets - &stated
 }

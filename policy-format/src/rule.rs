@@ -1,5 +1,6 @@
 //! A rule: one fact of a policy, and the line of TOML that states it.
 
+use crate::accounts::{Branches, LoginName, Repository, TokenUrl};
 use crate::env::{Template, Variable, Variables};
 use crate::macos::Service;
 use crate::net::{Endpoint, Name, Request};
@@ -50,6 +51,14 @@ pub enum Rule {
     PrivateHome(bool),
     /// The files that a launcher was made from, and their SHA-256. It is kept as `Command` is.
     Sources(Vec<(Vec<u8>, [u8; 32])>),
+    /// Each secret has one, except in a stamp of release 0.1.0, where that means false.
+    SecretExclusive(Variable, bool),
+    /// `net.requests`
+    HostRequest(Endpoint, Request),
+    /// `git.push`. Each key has a rule without branches, and one for each item.
+    Push(Repository, Option<Branches>),
+    LoginUrl(LoginName, TokenUrl),
+    LoginHost(LoginName, Endpoint),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -162,6 +171,9 @@ impl Rule {
                 "a directory to create cannot have a wildcard"
             }
             Rule::Command(_) | Rule::Sources(_) => "a launcher has one command",
+            Rule::Push(repository, Some(_)) if repository.path.is_empty() => {
+                "branches need a repository: write HOST/PATH"
+            }
             Rule::Listen(0) => "a port is a number from 1 to 65535",
             Rule::Set(_, value) if value.contains('\0') => "a variable cannot hold a NUL",
             Rule::Set(name, _) | Rule::Expand(name, _) if name.as_str() == "TMPDIR" => {
@@ -179,11 +191,20 @@ impl Rule {
         })
     }
 
+    /// The hosts that it lets a program reach.
+    pub fn reached(&self) -> Option<&Endpoint> {
+        match self {
+            Rule::Allow(it)
+            | Rule::SecretHost(_, it)
+            | Rule::HostRequest(it, _)
+            | Rule::LoginHost(_, it) => Some(it),
+            Rule::LoginUrl(_, url) => Some(&url.server),
+            _ => None,
+        }
+    }
+
     pub(crate) fn needs_gateway(&self) -> bool {
-        matches!(
-            self,
-            Rule::Allow(_) | Rule::Resolve(..) | Rule::Ask | Rule::SecretHost(..)
-        )
+        self.reached().is_some() || matches!(self, Rule::Resolve(..) | Rule::Ask | Rule::Push(..))
     }
 
     /// Whether the two set the same single value, so that the later one replaces the earlier.
@@ -196,6 +217,8 @@ impl Rule {
             ) => true,
             (Rule::Resolve(a, _), Rule::Resolve(b, _)) => a == b,
             (Rule::Set(a, _), Rule::Set(b, _)) => a == b,
+            (Rule::SecretExclusive(a, _), Rule::SecretExclusive(b, _)) => a == b,
+            (Rule::LoginUrl(a, _), Rule::LoginUrl(b, _)) => a == b,
             (Rule::Expand(a, _), Rule::Expand(b, _)) => a == b,
             (Rule::Limit(a, _), Rule::Limit(b, _)) => a == b,
             _ => self == other,
@@ -238,6 +261,16 @@ impl Rule {
             Rule::SecretOptional(name) => {
                 one(&format!("secrets.{name}"), "optional", "true".into())
             }
+            Rule::SecretExclusive(name, is_on) => {
+                one(&format!("secrets.{name}"), "exclusive", is_on.to_string())
+            }
+            Rule::HostRequest(host, request) => item("net.requests", &text(host), text(request)),
+            Rule::Push(repository, None) => one("git.push", &text(repository), "[]".into()),
+            Rule::Push(repository, Some(branches)) => {
+                item("git.push", &text(repository), text(branches))
+            }
+            Rule::LoginUrl(name, url) => one(&format!("logins.{name}"), "token_url", text(url)),
+            Rule::LoginHost(name, host) => item(&format!("logins.{name}"), "hosts", text(host)),
             Rule::Expand(name, value) => one("env.expand", name.as_str(), text(value)),
             Rule::MacFs(fs, path) => item("macos", fs.key(), text(path)),
             Rule::MacService(name) => item("macos", "services", text(name)),
@@ -305,5 +338,9 @@ stored_as_text!(
     Variables,
     Template,
     Service,
+    Repository,
+    Branches,
+    LoginName,
+    TokenUrl,
     Syscall
 );

@@ -117,6 +117,8 @@ fn setting(rule: &Rule) -> String {
         | Rule::Expand(..)
         | Rule::Limit(..)
         | Rule::PrivateHome(_)
+        | Rule::SecretExclusive(..)
+        | Rule::LoginUrl(..)
         | Rule::Command(_) => line.split(" = ").next().unwrap_or_default().into(),
         _ => line,
     }

@@ -45,6 +45,13 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         eprintln!("warning: `sectool run` will ask about it: {error}");
     }
 
+    let is_repository =
+        |dir: &Path| dir.join(".git").exists() && !defaults::holds_home(dir, &context);
+    if !is_repository(&context.cwd) && context.cwd.ancestors().any(is_repository) {
+        eprintln!(
+            "warning: runs under this file cannot use git, because the repository starts above it"
+        );
+    }
     let unenforced = Plan::new(policy, &context, &Machine::probed()).unenforced;
     match args.json {
         true => report_json(&draft, &unenforced)?,

@@ -17,6 +17,7 @@ mod init;
 mod learn;
 #[cfg(target_os = "macos")]
 mod linux_only;
+mod logins;
 mod manuals;
 mod output;
 mod policy_file;
@@ -52,6 +53,7 @@ enum Command {
     Allow(allow::Args),
     Trust(trust::Args),
     Home(home::Args),
+    Logins(logins::Args),
     Embed(embed::Args),
     Wrap(wrap::Args),
     Remove(remove::Args),
@@ -77,6 +79,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(args) => run::run(args),
         Command::Allow(args) => allow::run(args),
+        Command::Logins(args) => logins::run(args),
         Command::Home(args) => home::run(args),
         Command::Embed(args) => embed::run(args),
         Command::Wrap(args) => wrap::run(args),

@@ -140,7 +140,7 @@ fn other_risk(rule: &Rule, policy: &Policy) -> Option<String> {
     };
     let is_allowed = |host: &Host| {
         let mut rules = policy.rules().iter();
-        rules.any(|rule| matches!(rule, Rule::Allow(e) | Rule::SecretHost(_, e) if e.hosts.contains(host)))
+        rules.any(|rule| rule.reached().is_some_and(|it| it.hosts.contains(host)))
     };
     let risk = match rule {
         Rule::AllowCall(call) if policy.has(&Rule::DenyCall(*call)) => {
@@ -159,7 +159,7 @@ fn other_risk(rule: &Rule, policy: &Policy) -> Option<String> {
         {
             "this passes on every variable, with any key among them"
         }
-        Rule::Allow(endpoint) | Rule::SecretHost(_, endpoint) => match &endpoint.hosts {
+        _ if let Some(endpoint) = rule.reached() => match &endpoint.hosts {
             Hosts::Below(parent) if !parent.as_str().contains('.') => {
                 "this covers a whole top-level domain"
             }

@@ -49,6 +49,13 @@ fn start(words: &[OsString]) -> Result<Infallible> {
     let policy = loaded
         .policy
         .with(&own_files(&loaded, &command[0], context))?;
+    let push = record
+        .push
+        .as_ref()
+        .map(|it| policy_format::parse("the project's remote", &format!("base = false\n{it}")));
+    let policy = push
+        .transpose()?
+        .map_or(Ok(policy.clone()), |it| policy.over(&it.policy))?;
     let policy = agent
         .map(|it| it.add_to(&policy, context))
         .transpose()?
@@ -149,7 +156,7 @@ fn approved(project: &Project) -> Result<(Loaded, Record)> {
                     (false, false) => "is new to you. Beside the default policy, it has:",
                 };
                 ask(&format!("{name} {news}"), &lines, "Use it?", "read it, then approve it with `sectool trust`")?;
-                let (_lock, record) = (project.lock()?, Record::new(Source::of(&file), record));
+                let (_lock, record) = (project.lock()?, project.approve(Source::of(&file), record)?);
                 project.save(&record).map(|()| (file, record))
             }
         },
@@ -211,8 +218,12 @@ fn own_files(loaded: &Loaded, command: &OsString, context: &Context) -> Vec<Rule
         .map(|it| context.start().join(it));
     // A symlink in the project could lead to any package.
     let is_in_project = |path: &Path| {
-        path.ancestors()
-            .any(|it| it.canonicalize().is_ok_and(|it| within(it, &context.cwd)))
+        let mut links = path.ancestors().filter(|it| it.is_symlink());
+        links.any(|it| {
+            it.with_file_name("")
+                .canonicalize()
+                .is_ok_and(|dir| within(dir, &context.cwd))
+        })
     };
     let real = found
         .filter(|it| !is_in_project(it))

@@ -3,7 +3,7 @@
 
 use crate::agents::{AGENTS, ClaudeState};
 use crate::output;
-use crate::project::{Found, Project, Record, Source, widening};
+use crate::project::{Found, Project, Source, widening};
 use policy_format::text::escape;
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -22,7 +22,7 @@ pub fn run(_: Args) -> Result<ExitCode, Box<dyn Error>> {
         None => project.draft()?,
     };
     let (_lock, earlier) = (project.lock()?, project.record().ok().flatten());
-    let mut record = Record::new(source, earlier.clone());
+    let mut record = project.approve(source, earlier.clone())?;
     let mut lines = vec![match file {
         Some(_) => format!("approved {}", escape(project.file())),
         None => format!(
@@ -33,6 +33,12 @@ pub fn run(_: Args) -> Result<ExitCode, Box<dyn Error>> {
     let loaded = file.map_or_else(|| record.policy(), Ok)?;
     let wider = widening(&loaded, earlier.as_ref(), context).unwrap_or_default();
     lines.extend(wider.iter().map(|it| format!("  {it}")));
+    lines.extend(
+        record
+            .push
+            .iter()
+            .map(|it| format!("  + {}", it.trim_end())),
+    );
 
     let with_agents = AGENTS
         .iter()

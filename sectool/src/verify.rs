@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use policy_format::signature::{self, Key, Signers};
 use policy_format::text::escape;
-use policy_format::{Policy, executable, sealed};
+use policy_format::{Policy, Rule, executable, sealed};
 use serde_json::json;
 
 use crate::output;
@@ -90,7 +90,12 @@ fn examine(
         return Ok(findings);
     };
     let found = sealed::open(&stamp.sealed).map_err(signature::Error::Sealed)?;
-    if let Some(expected) = expected.filter(|expected| expected.rules() != found.rules()) {
+    // The same policy file gave that stamp, before secrets could be exclusive.
+    let is_compared =
+        |rule: &&Rule| !(matches!(rule, Rule::SecretExclusive(..)) && found.predates_exclusive());
+    if let Some(expected) =
+        expected.filter(|it| !it.rules().iter().filter(is_compared).eq(found.rules()))
+    {
         findings.errors.push(format!(
             "its policy is not the expected one{}{}",
             rules_only_in("only in the stamp", &found, expected),

@@ -3,10 +3,12 @@
 use crate::output;
 use crate::subject::Subject;
 use clap::ValueEnum;
+use policy_format::Policy;
 use policy_format::autorun::{self, Root};
 use policy_format::net::{Endpoint, Host, Hosts};
 use policy_format::text::escape;
 use sandbox_enforce::Machine;
+use sandbox_gateway::{HostRules, Target};
 use sandbox_plan::decide::{Cause, Caveat, Decider, Decision, Fix, Operation};
 use sandbox_plan::{Context, repository_outside};
 use serde_json::json;
@@ -23,10 +25,10 @@ pub struct Args {
     /// A policy file, a stamped executable, or . for the policy of `sectool run`
     file: PathBuf,
     operation: Verb,
-    /// A path; for connect also HOST, HOST:PORT or a URL
+    /// A path; for connect also HOST, HOST:PORT or a URL; for request and push a URL
     target: OsString,
-    /// For rename, the new path
-    #[arg(required_if_eq("operation", "rename"))]
+    /// For rename, the new path; for request, the method, by default GET; for push, the branch
+    #[arg(required_if_eq_any([("operation", "rename"), ("operation", "push")]))]
     destination: Option<PathBuf>,
     /// Answer for a run with the loader's --best-effort
     #[arg(long)]
@@ -50,6 +52,10 @@ enum Verb {
     Remove,
     /// Rename or move a file or a directory
     Rename,
+    /// Send an HTTP request
+    Request,
+    /// Push a branch over HTTP
+    Push,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
@@ -67,8 +73,16 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         sandbox_judge::Survey::of(rules, &programs)?;
     }
     let decider = Decider::new(&plan, &context);
-    let (target, decision) =
-        ask(&decider, &args).map_err(|why| format!("{}: {why}", escape(&args.target)))?;
+    let about_target = |why| format!("{}: {why}", escape(&args.target));
+    let (target, mut decision) = ask(&decider, &args).map_err(about_target)?;
+    let (refusal, note) = within_host(&plan.policy, &args, &mut decision).map_err(about_target)?;
+    let reason = refusal.unwrap_or(decision.cause.to_string());
+    let note = decision
+        .caveat
+        .map(|it| it.to_string())
+        .into_iter()
+        .chain(note)
+        .reduce(|a, b| a + "; " + &b);
 
     let verb = args.operation.to_possible_value().expect("none is skipped");
     let verb = verb.get_name();
@@ -94,7 +108,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             "operation": verb,
             "target": target,
             "path": decision.path.as_ref().map(escape),
-            "reason": decision.cause.to_string(),
+            "reason": reason,
             "rule": rule.map(ToString::to_string),
             "origin": origin,
             "preset": preset,
@@ -103,7 +117,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             "credential": exposed.is_some(),
             "runs_outside": runner,
             "unprotected": is_unprotected,
-            "note": decision.caveat.map(|caveat| caveat.to_string()),
+            "note": note,
         }))?;
     } else {
         let source = origin.or(preset.map(|name| format!("preset {name}")));
@@ -112,7 +126,15 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         let is_not_as_named =
             |path: &&PathBuf| named.all(|named| context.start().join(named) != **path);
         let path = decision.path.as_ref().filter(is_not_as_named);
-        output::text(&describe(verb, &target, &decision, path, source, exposed))?;
+        let reason = reason + &source.map_or(String::new(), |it| format!(" ({it})"));
+        output::text(&describe(
+            verb,
+            &target,
+            &decision,
+            path,
+            [Some(reason), note],
+            exposed,
+        ))?;
         if let Some(runner) = runner {
             output::text(&format!(
                 "  what is written there runs outside the sandbox later, by {runner}\n"
@@ -146,6 +168,10 @@ fn ask<'a>(decider: &Decider<'a>, args: &Args) -> Result<(String, Decision<'a>),
                 decider.rename(path, to)?,
             ));
         }
+        (Verb::Request | Verb::Push, _) => {
+            let (host, port) = authority(&name)?;
+            return Ok((name, decider.host(&host, port)));
+        }
         (Verb::Rename, None) | (_, Some(_)) => return Err("only rename takes two paths".into()),
         (Verb::Connect, _) if name.starts_with('@') => {
             return Ok((name, decider.abstract_socket()));
@@ -171,6 +197,82 @@ fn ask<'a>(decider: &Decider<'a>, args: &Args) -> Result<(String, Decision<'a>),
         (Verb::Remove, _) => Operation::Remove,
     };
     Ok((name, decider.path(operation, path)?))
+}
+
+/// Narrows the `decision` on a host to one request or push. Returns the reason if that is refused, and a note.
+fn within_host<'a>(
+    policy: &'a Policy,
+    args: &Args,
+    decision: &mut Decision<'a>,
+) -> Result<(Option<String>, Option<String>), Box<dyn Error>> {
+    let is_about_host = matches!(args.operation, Verb::Connect | Verb::Request | Verb::Push)
+        && decision.path.is_none();
+    let url = escape(&args.target);
+    let Some((host, port)) = authority(&url)
+        .ok()
+        .filter(|_| is_about_host && decision.is_allowed)
+    else {
+        return Ok((None, None));
+    };
+    let (rules, target) = (HostRules::new(policy), Target { host, port });
+    let word = args.destination.as_ref().map_or("GET".into(), escape);
+    let rest = url
+        .split_once("://")
+        .map_or(&*url, |it| it.1)
+        .split(['?', '#'])
+        .next()
+        .unwrap_or_default();
+    let path = rest.split_once('/').map_or("", |it| it.1);
+    let verdict = match args.operation {
+        Verb::Request => rules.whole_request(&target, &word.to_uppercase(), &format!("/{path}")),
+        Verb::Push => {
+            let (path, branch) = (
+                path.trim_end_matches('/'),
+                word.trim_start_matches("refs/heads/"),
+            );
+            let reference = if branch.starts_with("refs/") {
+                branch.into()
+            } else {
+                format!("refs/heads/{branch}")
+            };
+            let request =
+                rules.whole_request(&target, "POST", &format!("/{path}/git-receive-pack"));
+            request.and_then(|by| Ok(rules.push(&target, path, &reference, false)?.or(by)))
+        }
+        _ => Ok(None),
+    };
+    match verdict {
+        Ok(rule) => {
+            let stated = rule.and_then(|rule| policy.rules().iter().find(|it| **it == rule));
+            decision.cause = stated.map_or(decision.cause, Cause::Granted);
+            let exclusive = rules
+                .exclusive(&target)
+                .map(|it| format!("only with the run's own credentials, by {it}"));
+            let has_rules = args.operation == Verb::Connect && rules.limits_requests(&target);
+            Ok((
+                None,
+                exclusive
+                    .into_iter()
+                    .chain(
+                        has_rules.then(|| {
+                            "only some requests pass: ask with `request` or `push`".into()
+                        }),
+                    )
+                    .reduce(|a, b| a + "; " + &b),
+            ))
+        }
+        Err(denial) => {
+            let fix = denial.lacking(Some(&target)).map(Fix::Add);
+            *decision = Decision {
+                is_allowed: false,
+                cause: Cause::Ungranted,
+                path: None,
+                fix,
+                caveat: None,
+            };
+            Ok((Some(escape(denial.to_string())), None))
+        }
+    }
 }
 
 pub fn is_socket_path(target: &OsStr) -> bool {
@@ -203,14 +305,13 @@ fn describe(
     target: &str,
     decision: &Decision,
     other_path: Option<&PathBuf>,
-    source: Option<String>,
+    [reason, note]: [Option<String>; 2],
     exposed: Option<PathBuf>,
 ) -> String {
     let answer = match decision.is_allowed {
         true => "allowed",
         false => "denied",
     };
-    let source = source.map(|source| format!(" ({source})"));
     let fix = match (&decision.fix, decision.cause) {
         (Some(fix @ Fix::Remove(_)), Cause::Restricted(_)) => {
             Some(format!("no grant beats a restriction: first {fix}"))
@@ -219,8 +320,8 @@ fn describe(
     };
     let details = [
         other_path.map(|path| format!("it leads to {}", escape(path))),
-        Some(format!("{}{}", decision.cause, source.unwrap_or_default())),
-        decision.caveat.map(|caveat| caveat.to_string()),
+        reason,
+        note,
         fix,
         exposed.map(|path| format!("!! EXPOSES A CREDENTIAL: that opens {}", escape(path))),
     ];

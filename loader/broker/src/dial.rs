@@ -24,6 +24,8 @@ pub struct Dial {
     /// The socket file that `address` leads to, through /proc/self/fd.
     pub file: Option<OwnedFd>,
     pub to_proxy: Option<GatewayLink>,
+    /// What the program has dialled, if it is led to the proxy instead.
+    pub meant: Option<SocketAddr>,
 }
 
 impl Dial {
@@ -83,6 +85,7 @@ impl Dial {
         let is_under_way = matches!(outcome, Ok(()) | Err(Errno::EINPROGRESS));
         gateway.tell(GatewayRequest::Connected(
             source(socket).filter(|_| is_under_way),
+            self.meant,
         ));
         outcome
     }
@@ -113,6 +116,15 @@ pub fn specify(address: &mut [u8]) {
         }
         (Some(IpAddr::V6(Ipv6Addr::UNSPECIFIED)), _) => address[23] = 1,
         _ => {}
+    }
+}
+
+/// Makes an IP `address` that of `port` on 127.0.0.1, in its own family.
+pub fn lead_to_loopback(address: &mut [u8], port: u16) {
+    address[2..4].copy_from_slice(&port.to_be_bytes());
+    match family(address) {
+        libc::AF_INET => address[4..8].copy_from_slice(&Ipv4Addr::LOCALHOST.octets()),
+        _ => address[8..24].copy_from_slice(&Ipv4Addr::LOCALHOST.to_ipv6_mapped().octets()),
     }
 }
 

@@ -11,8 +11,11 @@ pub enum GatewayRequest {
     /// The broker is connecting a socket of the program to the proxy, and `Connected` follows at
     /// once. The gateway may accept the connection before the broker knows its source port.
     Connecting,
-    /// With the source of that connection, unless it failed. The proxy serves no other.
-    Connected(Option<SocketAddr>),
+    /// With the source of that connection, unless it failed; the proxy serves no other. And with the
+    /// address that the program had dialled, if that was not the proxy's.
+    Connected(Option<SocketAddr>, Option<SocketAddr>),
+    /// The inode of a socket on which the program is calling `listen`.
+    Listening(u32),
     /// Asks for the name that the gateway's DNS has answered with this address.
     NameAt(IpAddr),
     /// Asks for an entry that allows this, since `sectool allow` may have added one.

@@ -2,8 +2,8 @@
 //! for IP without a network namespace, and for Unix sockets before Landlock covers them.
 
 use crate::caller::{Answer, Caller};
-use crate::dial::{Dial, family, ip_target, port, specify};
-use crate::gateway::GatewayLink;
+use crate::dial::{Dial, family, ip_target, lead_to_loopback, port, specify};
+use crate::gateway::{GatewayLink, GatewayRequest};
 use crate::listeners::Listeners;
 use nix::errno::Errno;
 use nix::fcntl::readlink;
@@ -68,6 +68,8 @@ pub struct Connector {
     is_adjustable: bool,
     listen: Vec<u16>,
     endpoints: Vec<Endpoint>,
+    /// Only the gateway may reach these.
+    intercepted: Vec<Endpoint>,
     /// The paths of `net.unix`.
     unix: Vec<PathBuf>,
     landlock_covers_unix: bool,
@@ -106,6 +108,7 @@ impl Connector {
             is_adjustable: network.is_adjustable,
             listen: network.listen.clone(),
             endpoints: network.endpoints().cloned().collect(),
+            intercepted: network.intercepted().cloned().collect(),
             unix: unix.map(|grant| grant.place.path.clone()).collect(),
             landlock_covers_unix: plan.landlock >= abi::UNIX,
             proxy,
@@ -148,6 +151,7 @@ impl Connector {
             address: caller.address()?,
             file: None,
             to_proxy: None,
+            meant: None,
         };
         match family(&dial.address) {
             // Landlock also denies every TCP connect, so changed arguments gain nothing.
@@ -183,6 +187,12 @@ impl Connector {
                 .entry_for(target)
         };
         if let Some(endpoint) = &listed.or_else(added) {
+            if self.intercepted.iter().any(|it| it.matches(&host, port)) {
+                let (proxy, gateway) = self.proxy.clone().ok_or(Errno::EACCES)?;
+                lead_to_loopback(&mut dial.address, proxy);
+                (dial.to_proxy, dial.meant) = (Some(gateway), Some(target));
+                return Ok(());
+            }
             self.reporter
                 .connection(&host, port, Route::Broker, Verdict::Allowed(endpoint));
             return Ok(());
@@ -240,7 +250,13 @@ impl Connector {
     }
 
     fn listen(&mut self, caller: &Caller) -> nix::Result<Answer> {
-        self.own.insert(caller.socket_inode()?);
+        let inode = caller.socket_inode()?;
+        if let (true, Some((_, gateway))) = (
+            self.own.insert(inode) && self.ip == Ip::Brokered,
+            &self.proxy,
+        ) {
+            gateway.tell(GatewayRequest::Listening(inode));
+        }
         // Either any address is allowed, or every IP socket was tied to loopback when it was made.
         if self.ip != Ip::Brokered || !self.brokering.can_take_sockets {
             return Ok(Answer::Continue);

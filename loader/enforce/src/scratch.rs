@@ -40,10 +40,10 @@ fn create_exact(path: &Path) -> nix::Result<()> {
     }
 }
 
-/// Makes the run's temporary directory. Returns the empty file for the CA bundle, if it has one.
-pub fn create(scratch: &Scratch) -> Result<Option<File>> {
+/// Makes the run's directories.
+pub fn create(scratch: &Scratch) -> Result<()> {
     let Some(parent) = scratch.paths().next().and_then(Path::parent) else {
-        return Ok(None);
+        return Ok(());
     };
     let mkdir = |path| DirBuilder::new().mode(0o700).create(path);
     let found = parent.symlink_metadata().or_else(|_| {
@@ -62,11 +62,9 @@ pub fn create(scratch: &Scratch) -> Result<Option<File>> {
     }
     // What a sweep cannot remove only takes up room.
     let _ = sweep(parent);
-    if let Some(temp) = &scratch.temp {
-        mkdir(temp).step_at("create", temp)?;
-    }
-    let bundle = scratch.ca_bundle.as_ref();
-    (bundle.map(|path| File::create_new(path).step_at("create", path))).transpose()
+    scratch
+        .paths()
+        .try_for_each(|dir| mkdir(dir).step_at("create", dir))
 }
 
 /// Writes `$SANDBOX_POLICY`. It protects nothing, so the program starts without it on a full disk.

@@ -3,6 +3,7 @@
 use crate::denial::{Denial, Program};
 use crate::report;
 use crate::reporter::Event;
+use policy_format::text::escape;
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -32,6 +33,8 @@ pub struct Journal {
     blind_spots: BTreeSet<String>,
     /// The program that connected last. The gateway's refusals are attributed to it.
     latest_client: Option<Program>,
+    /// For the user, when the run has ended.
+    pub notes: Vec<String>,
 }
 
 impl Journal {
@@ -51,6 +54,12 @@ impl Journal {
                 self.blind_spots.insert(what);
             }
             Event::BlindSpot(_) => {}
+            Event::Login(name, account) => {
+                let account =
+                    account.map_or(String::new(), |it| format!(" as {:.100}", escape(it)));
+                let name = escape(name);
+                self.notes.push(format!("the run has logged in to {name}{account}, for all of your runs; `sectool logins remove {name}` ends that"))
+            }
         }
     }
 

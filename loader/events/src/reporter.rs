@@ -16,6 +16,8 @@ pub enum Event {
     Client(Program),
     /// Something that `--explain` cannot see in this run.
     BlindSpot(String),
+    /// A first login of this name has been stored, for this account.
+    Login(String, Option<String>),
 }
 
 /// The default reports to nobody.
@@ -46,6 +48,10 @@ impl Reporter {
 
     pub fn note_client(&self, program: Program) {
         self.report(Event::Client(program))
+    }
+
+    pub fn note_login(&self, name: String, account: Option<String>) {
+        self.report(Event::Login(name, account))
     }
 
     pub fn note_blind_spot(&self, what: String) {

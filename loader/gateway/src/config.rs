@@ -19,6 +19,12 @@ pub struct Config {
     /// Names pinned to addresses. A pin allows nothing by itself.
     pub resolve: Vec<(Name, IpAddr)>,
     pub secrets: Vec<Secret>,
+    /// For its rules on requests, pushes, exclusive hosts and logins. They allow no host by themselves.
+    pub policy: policy_format::Policy,
+    /// Where logins are kept.
+    pub logins: Option<std::path::PathBuf>,
+    /// Variables that name files of further trusted certificates.
+    pub more_roots: &'static [&'static str],
     /// Decides on what is not allowed. Without it, that is refused.
     pub ask: Option<Ask>,
     /// Whether entries may be added later.
@@ -50,7 +56,17 @@ impl fmt::Debug for Secret {
 pub type Inside = Box<dyn Fn(bool) -> io::Result<OwnedFd> + Send + Sync>;
 
 /// Says whether the connection from this peer comes from the run.
-pub type Admit = Box<dyn Fn(SocketAddr) -> bool + Send + Sync>;
+pub type Admit = Box<dyn Fn(SocketAddr) -> Option<Admitted> + Send + Sync>;
+
+#[derive(Clone, Copy)]
+pub enum Admitted {
+    ToProxy,
+    /// The program has dialled this address, and was led to the proxy's port.
+    Toward(SocketAddr),
+}
+
+/// Makes an unconnected socket for this address on loopback, if that can only lead to the run's own server.
+pub type OwnServer = Box<dyn Fn(SocketAddr) -> Option<OwnedFd> + Send + Sync>;
 
 /// Ports that are taken on the host, as for `Sockets::inbound`, only while the run serves them.
 pub struct OnDemand {
@@ -75,6 +91,8 @@ pub struct Sockets {
     /// More sockets for `transparent`.
     pub later: Option<UnboundedReceiver<TcpListener>>,
     pub inside: Option<Inside>,
+    /// For a program that asks the proxy for its own server.
+    pub own_server: Option<OwnServer>,
     /// Guards `proxy`.
     pub admit: Option<Admit>,
 }

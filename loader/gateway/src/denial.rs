@@ -3,6 +3,7 @@
 use crate::target::Target;
 use hyper::StatusCode;
 use policy_format::Rule;
+use policy_format::net::Endpoint;
 use policy_format::text::escape;
 use std::{fmt, io};
 
@@ -28,6 +29,23 @@ pub enum Denial {
         secret: String,
         how: &'static str,
     },
+    /// The request is not in `net.requests` for this host.
+    HostRequest {
+        host: Endpoint,
+        request: String,
+    },
+    /// Rules apply to the request, and it is sent in a way that they cannot judge.
+    Unreadable(&'static str),
+    /// This part of the request has a credential that is not the run's, against this rule.
+    Foreign {
+        place: String,
+        rule: Box<Rule>,
+    },
+    Push {
+        why: String,
+        lacking: Option<Box<Rule>>,
+    },
+    Login(String),
     Malformed(&'static str),
     /// The policy allows it, but it failed.
     Failed(io::Error),
@@ -49,6 +67,17 @@ impl fmt::Display for Denial {
                 write!(f, "{request} is not in secrets.{secret}.requests")
             }
             Denial::Misuse { secret, how } => write!(f, "secrets.{secret} is not sent {how}"),
+            Denial::HostRequest { request, .. } => write!(f, "{request} is not in net.requests"),
+            Denial::Unreadable(how) => {
+                write!(f, "this host has rules for requests, so none is sent {how}")
+            }
+            Denial::Foreign { place, rule } => {
+                write!(
+                    f,
+                    "{place} has a credential that is not this run's, and the host is exclusive by {rule}"
+                )
+            }
+            Denial::Push { why, .. } | Denial::Login(why) => f.write_str(why),
             Denial::Malformed(what) => write!(f, "malformed {what}"),
             Denial::Failed(error) => error.fmt(f),
         }
@@ -72,6 +101,10 @@ impl Denial {
             Denial::Request { secret, request } => {
                 Rule::SecretRequest(secret.parse().ok()?, request.parse().ok()?)
             }
+            Denial::HostRequest { host, request } => {
+                Rule::HostRequest(host.clone(), request.parse().ok()?)
+            }
+            Denial::Push { lacking, .. } => *lacking.clone()?,
             _ => return None,
         })
     }

@@ -10,7 +10,7 @@ use policy_format::net::Host;
 use sandbox_events::Route;
 use std::fmt::Display;
 use std::io;
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs};
 use std::time::Duration;
 use tokio::net::TcpStream;
 
@@ -44,6 +44,15 @@ impl Gateway {
         let attempt = async {
             // Nothing is looked up or sent before this.
             let entry = self.rules.entry(target);
+            if entry.is_none()
+                && route != Route::Transparent
+                && let Some(stream) = Box::pin(self.reach_own(target)).await?
+            {
+                return Ok(Dialled {
+                    stream,
+                    proxy: None,
+                });
+            }
             let rule: &(dyn Display + Sync) = match &entry {
                 Some(entry) => entry,
                 None if Box::pin(self.is_granted(target)).await => &"the user's answer",
@@ -57,6 +66,21 @@ impl Gateway {
         };
         let outcome = attempt.await;
         outcome.inspect_err(|denial| self.log.denial("connection", Some(target), route, denial))
+    }
+
+    /// Clients disagree on how `NO_PROXY` spells these addresses, so some ask the proxy for them.
+    async fn reach_own(&self, target: &Target) -> io::Result<Option<TcpStream>> {
+        let ip = match target.host {
+            Host::Ip(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => Ipv4Addr::LOCALHOST.into(),
+            Host::Ip(IpAddr::V6(Ipv6Addr::UNSPECIFIED)) => Ipv6Addr::LOCALHOST.into(),
+            Host::Ip(ip) if ip.is_loopback() => ip,
+            _ => return Ok(None),
+        };
+        let address = (ip, target.port).into();
+        match self.own_server.as_ref().and_then(|it| it(address)) {
+            Some(socket) => crate::inbound::enter(socket, address).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     async fn reach(&self, target: &Target, is_plain: bool) -> Result<Dialled<'_>, Denial> {

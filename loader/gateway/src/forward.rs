@@ -1,9 +1,11 @@
-//! HTTP that the gateway reads request by request: requests to the proxy, and TLS to the hosts that
-//! have a secret.
+//! HTTP that the gateway reads request by request: requests to the proxy, and all to the hosts that
+//! have a secret or rules. This is HTTP/1; `http2` has the other.
 
+use crate::call::{Call, Destination};
 use crate::copier::PIPE;
 use crate::denial::Denial;
 use crate::head::Fault;
+use crate::inspect::{self, Verdict};
 use crate::limits::{MAX_HEAD, MAX_HEADERS, STEP_TIMEOUT, within};
 use crate::message::{self, Content};
 use crate::relay::LINGER;
@@ -11,18 +13,16 @@ use crate::request_body::{self, Expectation, RequestBody};
 use crate::request_reader::{self, Details};
 use crate::request_target::RequestTarget;
 use crate::rewind::Rewind;
-use crate::secrets::Redactions;
 use crate::server_connection::{Outgoing, SendError, ServerConnection, Stream};
 use crate::target::Target;
+use crate::tls::HTTP_2;
 use crate::tls_eof::AllowUncleanEof;
-use crate::{Gateway, in_flight};
+use crate::{Gateway, http2, in_flight};
 use hyper::body::Incoming;
 use hyper::header::{CONNECTION, HOST, HeaderValue, PROXY_AUTHORIZATION};
-use hyper::http::request;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Response, StatusCode, Version};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use policy_format::net::Host;
 use sandbox_events::Route;
 use std::io;
 use std::pin::pin;
@@ -30,6 +30,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio::sync::{Mutex, mpsc};
+use tokio_rustls::LazyConfigAcceptor;
 
 /// A kept-alive connection is closed, and its buffers freed, after this long without a request.
 const IDLE: Duration = Duration::from_secs(120);
@@ -38,20 +39,12 @@ const IDLE: Duration = Duration::from_secs(120);
 struct Session {
     gateway: Arc<Gateway>,
     route: Route,
-    /// Set if the gateway has ended the program's TLS. Every request then goes there.
-    intercepted: Option<Target>,
+    /// Set if the program believes that it is connected to a server. Every request then goes there.
+    intercepted: Option<Destination>,
     /// The connection that carried the latest request.
     kept: Mutex<Option<Server>>,
     /// The program's and the server's side, once the server has accepted a WebSocket.
     websocket: Mutex<Option<(OnUpgrade, OnUpgrade)>>,
-}
-
-/// Where a request goes.
-#[derive(Clone, PartialEq)]
-struct Destination {
-    target: Target,
-    /// Whether it leaves by verified TLS. Then, and only then, it gets secrets.
-    is_tls: bool,
 }
 
 struct Server {
@@ -81,31 +74,73 @@ pub async fn intercept(
     target: Target,
     route: Route,
 ) -> io::Result<()> {
-    let acceptor = gateway.tls.acceptor(&target.host)?;
-    let accept = within(STEP_TIMEOUT, acceptor.accept(client));
-    // If this fails, the first request dials again, and has a response to give the reason in.
-    let connect = async { Ok(connect_tls(&gateway, &target, server).await.ok()) };
-    let (client, connection) = tokio::try_join!(accept, connect).map_err(|error| {
+    let failed = |error: io::Error| {
         let denial = io::Error::other(format!("TLS with the program: {error}")).into();
         gateway.log.denial("request", Some(&target), route, &denial);
         error
-    })?;
-    let server = connection.map(|connection| Server {
-        destination: Destination {
-            target: target.clone(),
-            is_tls: true,
-        },
-        connection,
-        proxy: None,
-    });
-    let session = Session {
-        gateway,
-        route,
-        intercepted: Some(target),
-        kept: Mutex::new(server),
-        websocket: Mutex::default(),
     };
-    session.serve(client).await
+    let hello = within(
+        STEP_TIMEOUT,
+        LazyConfigAcceptor::new(Default::default(), client),
+    )
+    .await
+    .map_err(failed)?;
+    let offers_http2 = hello
+        .client_hello()
+        .alpn()
+        .is_some_and(|mut it| it.any(|it| it == HTTP_2));
+    // If this fails, the first request dials again, and has a response to give the reason in.
+    let server = gateway
+        .tls
+        .connect(&target.host, server, offers_http2)
+        .await
+        .ok();
+    let is_http2 = server
+        .as_ref()
+        .is_some_and(|it| it.get_ref().1.alpn_protocol() == Some(HTTP_2));
+    let config = gateway.tls.server_config(&target.host, is_http2)?;
+    let client = within(STEP_TIMEOUT, hello.into_stream(config))
+        .await
+        .map_err(failed)?;
+    let connection = match server.map(AllowUncleanEof) {
+        Some(server) if is_http2 => {
+            return Box::pin(http2::serve(
+                gateway,
+                AllowUncleanEof(client),
+                server,
+                target,
+                route,
+            ))
+            .await;
+        }
+        Some(server) => Some(ServerConnection::new(server).await?),
+        None => None,
+    };
+    let destination = Destination {
+        target,
+        is_tls: true,
+    };
+    Box::pin(Session::toward(gateway, destination, connection, route).serve(client)).await
+}
+
+/// As `intercept`, for a `client` that has sent a request without TLS.
+pub async fn intercept_plain(
+    gateway: Arc<Gateway>,
+    client: Rewind,
+    server: TcpStream,
+    target: Target,
+    route: Route,
+) -> io::Result<()> {
+    let (destination, connection) = (
+        Destination {
+            target,
+            is_tls: false,
+        },
+        ServerConnection::new(server).await?,
+    );
+    Session::toward(gateway, destination, Some(connection), route)
+        .serve(client)
+        .await
 }
 
 async fn connect_tls(
@@ -113,11 +148,35 @@ async fn connect_tls(
     target: &Target,
     server: TcpStream,
 ) -> io::Result<ServerConnection> {
-    let stream = gateway.tls.connect(&target.host, server).await?;
+    let stream = gateway.tls.connect(&target.host, server, false).await?;
     ServerConnection::new(AllowUncleanEof(stream)).await
 }
 
 impl Session {
+    fn toward(
+        gateway: Arc<Gateway>,
+        destination: Destination,
+        connection: Option<ServerConnection>,
+        route: Route,
+    ) -> Session {
+        let server = connection.map(|connection| Server {
+            destination: destination.clone(),
+            connection,
+            proxy: None,
+        });
+        Session {
+            gateway,
+            route,
+            intercepted: Some(destination),
+            kept: Mutex::new(server),
+            websocket: Mutex::default(),
+        }
+    }
+
+    fn target(&self) -> Option<&Target> {
+        self.intercepted.as_ref().map(|it| &it.target)
+    }
+
     async fn serve(self, client: impl Stream) -> io::Result<()> {
         let (from_client, to_client) = tokio::io::split(client);
         let (to_hyper, pipe) = tokio::io::duplex(PIPE);
@@ -146,8 +205,8 @@ impl Session {
         let service = hyper::service::service_fn(|request| async {
             let next = details.lock().await.try_recv();
             match next.map_err(io::Error::other)? {
-                Ok(details) => self.answer(request, details).await,
-                Err(fault) => Ok(self.refuse(self.intercepted.as_ref(), &Denial::Malformed(fault))),
+                Ok(details) => Box::pin(self.answer(request, details)).await,
+                Err(fault) => Ok(self.refuse(self.target(), &Denial::Malformed(fault))),
             }
         });
         let connection = hyper::server::conn::http1::Builder::new()
@@ -162,7 +221,7 @@ impl Session {
         connection.with_upgrades().await.map_err(|error| {
             if error.is_parse() {
                 let denial = Denial::Malformed("request");
-                self.log(self.intercepted.as_ref(), &denial);
+                self.log(self.target(), &denial);
             }
             io::Error::other(error)
         })?;
@@ -179,7 +238,7 @@ impl Session {
     async fn answer(
         &self,
         request: Request<Incoming>,
-        mut details: Details,
+        details: Details,
     ) -> io::Result<Response<Content>> {
         let (request, expectation) = request_body::wrap(request, details.body_started);
         let (mut head, body) = request.into_parts();
@@ -194,10 +253,35 @@ impl Session {
         let target = Some(&destination.target);
         let upgrade = head.extensions.remove::<OnUpgrade>();
         let is_websocket = message::strip_hop_by_hop(&mut head.headers);
-        let redactions = match self.prepare(&destination, &mut head, &mut details.target) {
-            Ok(redactions) => redactions,
-            Err(denial) => return reject(self.refuse(target, &denial), body),
+        let mut call = Call {
+            destination: destination.clone(),
+            route: self.route,
+            head,
+            line: details.target,
+            body,
         };
+        let aftercare = match Box::pin(inspect::judge(&self.gateway, &mut call)).await {
+            Ok(Verdict::Send(aftercare)) => aftercare,
+            Ok(Verdict::Answered(response)) => return reject(response, call.body),
+            Err(denial) => return reject(self.refuse(target, &denial), call.body),
+        };
+        let Call {
+            mut head,
+            line,
+            body,
+            ..
+        } = call;
+        if !head.headers.contains_key(HOST) {
+            head.headers.insert(
+                HOST,
+                destination
+                    .target
+                    .to_string()
+                    .parse()
+                    .map_err(io::Error::other)?,
+            );
+        }
+        head.version = Version::HTTP_11;
 
         let mut outgoing = Outgoing {
             request: Request::from_parts(head, body),
@@ -217,7 +301,7 @@ impl Session {
                     }
                 },
             };
-            server.address(&mut outgoing, &details.target)?;
+            server.address(&mut outgoing, &line)?;
             let SendError { error, not_sent } = match server.connection.send(outgoing).await {
                 Ok(response) => {
                     *kept = Some(server);
@@ -230,9 +314,7 @@ impl Session {
                     outgoing = *again;
                     continue;
                 }
-                None if error.is_user() => {
-                    Denial::Malformed("request: its body is cut short, or has an invalid chunk")
-                }
+                None if error.is_user() => Denial::Malformed(request_body::CUT_SHORT),
                 // The server closed as the request went out. The program sees just that, as it
                 // would without a gateway, since only it knows whether repeating is safe.
                 None if !is_fresh && !error.is_parse() => {
@@ -254,16 +336,14 @@ impl Session {
             *self.websocket.lock().await = sides;
             let _ = details.upgraded.send(());
         }
-        redactions.apply_to_head(&mut head);
         head.version = Version::HTTP_11;
-        let response = Response::from_parts(head, redactions.apply_to_body(body));
+        let response = aftercare.apply(&self.gateway, head, body);
         Ok(close_if_waiting(response, &expectation))
     }
 
     fn destination(&self, request: &RequestTarget) -> Option<Destination> {
-        if let Some(target) = self.intercepted.clone() {
-            let is_tls = true;
-            return Some(Destination { target, is_tls });
+        if self.intercepted.is_some() {
+            return self.intercepted.clone();
         }
         let origin = request.origin.as_ref()?;
         let default_port = if origin.is_https { 443 } else { 80 };
@@ -272,34 +352,6 @@ impl Session {
             target: self.gateway.names.restore(target),
             is_tls: origin.is_https,
         })
-    }
-
-    /// Checks that the request names no other host, and gives it its secrets.
-    fn prepare(
-        &self,
-        Destination { target, is_tls }: &Destination,
-        head: &mut request::Parts,
-        request: &mut RequestTarget,
-    ) -> Result<Redactions, Denial> {
-        let hosts = head.headers.get_all(HOST).iter().map(HeaderValue::as_bytes);
-        let mut names = hosts.chain(request.origin.iter().map(|it| &it.authority[..]));
-        let takes_any_name = !is_tls && matches!(target.host, Host::Ip(_));
-        if !takes_any_name && !names.all(|name| target.is_named_by(name)) {
-            return Err(Denial::OtherName);
-        }
-        if !head.headers.contains_key(HOST) {
-            let host = target.to_string().parse().map_err(io::Error::other)?;
-            head.headers.insert(HOST, host);
-        }
-        head.version = Version::HTTP_11;
-        // A company proxy may quote the request, with the login that was added to it.
-        match (is_tls, self.gateway.upstream.plain_login()) {
-            (true, _) => self.gateway.secrets.insert(target, head, request),
-            (false, Some(_)) if head.method.as_str().eq_ignore_ascii_case("TRACE") => Err(
-                Denial::Malformed("request: TRACE would echo the company proxy's login"),
-            ),
-            (false, login) => Ok(login.map(Redactions::of).unwrap_or_default()),
-        }
     }
 
     /// Logs a failure itself.

@@ -2,8 +2,10 @@
 
 use crate::ask::{self, Ask};
 use crate::config::{Config, Env, Error};
-use crate::in_flight::InFlight;
+use crate::host_rules::HostRules;
+use crate::in_flight::{Busy, InFlight};
 use crate::log::Log;
+use crate::logins::Logins;
 use crate::names::Names;
 use crate::target::Target;
 use crate::{rules, secrets, tls, upstream};
@@ -16,6 +18,10 @@ pub struct Gateway {
     pub(crate) in_flight: InFlight,
     pub(crate) upstream: upstream::Upstream,
     pub(crate) secrets: secrets::Secrets,
+    pub(crate) hosts: HostRules,
+    pub(crate) logins: Logins,
+    pub(crate) busy: Busy,
+    pub(crate) own_server: Option<crate::config::OwnServer>,
     pub(crate) tls: tls::Tls,
     pub(crate) log: Log,
 }
@@ -35,6 +41,8 @@ impl Gateway {
             .collect();
         let allow = [config.allow.as_slice(), &secret_hosts].concat();
         let dials_nothing = allow.is_empty() && config.ask.is_none() && !config.is_adjustable;
+        let hosts = HostRules::new(&config.policy);
+        let intercepted = [hosts.inspected(), &secret_hosts].concat();
         Ok(Gateway {
             // A run that dials nothing has no use for a proxy, so no setting can stop it.
             upstream: match dials_nothing {
@@ -42,10 +50,11 @@ impl Gateway {
                 false => upstream::Upstream::from_env(env)?,
             },
             secrets: secrets::Secrets::new(config.secrets)?,
-            tls: match dials_nothing {
-                true => tls::Tls::default(),
-                false => tls::Tls::new(&secret_hosts, env)?,
-            },
+            tls: tls::Tls::new(&intercepted, config.more_roots, env)?,
+            hosts,
+            logins: Logins::open(&config.policy, config.logins.as_deref()),
+            busy: Busy::default(),
+            own_server: None,
             rules: rules::Rules::new(allow, config.resolve),
             ask: config.ask,
             names: Names::default(),
@@ -73,8 +82,17 @@ impl Gateway {
         self.in_flight.clone()
     }
 
-    /// This run's CA and the loader's trust roots, as PEM. There is none without secrets.
-    pub fn ca_bundle(&self) -> Option<[&[u8]; 2]> {
+    pub fn busy(&self) -> Busy {
+        self.busy.clone()
+    }
+
+    /// The files that it needs to keep open.
+    pub fn descriptors(&self) -> impl Iterator<Item = std::os::fd::RawFd> {
+        self.logins.descriptors()
+    }
+
+    /// This run's CA, if it has one, and the loader's trust roots, as PEM.
+    pub fn ca_bundle(&self) -> [&[u8]; 2] {
         self.tls.bundle()
     }
 

@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use tokio::sync::RwLock;
 
 /// A reference count. The gateway and the loader hold one each, and so does every such connection.
 #[derive(Clone, Default)]
@@ -30,4 +31,30 @@ pub async fn holding<F: Future>(token: Arc<()>, connection: F) -> F::Output {
 /// Stops counting the connection that the calling task serves.
 pub fn all_sent() {
     let _ = OWN.try_with(Cell::take);
+}
+
+/// Keeps the gateway's process alive while a server's answer to a refresh is not yet stored.
+#[derive(Clone, Default)]
+pub struct Busy(Arc<RwLock<()>>);
+
+impl Busy {
+    pub(crate) fn begin(&self) -> impl Send + use<> {
+        // It fails only once the process is ending, and then nothing more may begin.
+        let guard = self.0.clone().try_read_owned();
+        guard.unwrap_or_else(|_| {
+            loop {
+                std::thread::park()
+            }
+        })
+    }
+
+    /// Returns when nothing is under way, and lets nothing begin afterwards. Not for the gateway's own thread.
+    pub fn finish(&self) {
+        let mut guard = self.0.try_write();
+        while guard.is_err() {
+            std::thread::sleep(crate::limits::PAUSE);
+            guard = self.0.try_write();
+        }
+        std::mem::forget(guard);
+    }
 }

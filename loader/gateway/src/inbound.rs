@@ -18,9 +18,10 @@ pub async fn serve(
     let local = client.local_addr()?;
     let (host, port) = (Host::Ip(local.ip().to_canonical()), local.port());
     let log = |verdict: Verdict| gateway.log.connection(&host, port, Route::Inbound, verdict);
-    let server = match enter(&inside, (Ipv4Addr::LOCALHOST, port).into()).await {
+    let through = async |address: SocketAddr| enter(inside(address.is_ipv6())?, address).await;
+    let server = match through((Ipv4Addr::LOCALHOST, port).into()).await {
         Ok(server) => Ok(server),
-        Err(error) => enter(&inside, (Ipv6Addr::LOCALHOST, port).into())
+        Err(error) => through((Ipv6Addr::LOCALHOST, port).into())
             .await
             .or(Err(error)),
     };
@@ -30,8 +31,8 @@ pub async fn serve(
     Ok(())
 }
 
-async fn enter(inside: &Inside, address: SocketAddr) -> io::Result<TcpStream> {
-    let socket = std::net::TcpStream::from(inside(address.is_ipv6())?);
+pub async fn enter(socket: std::os::fd::OwnedFd, address: SocketAddr) -> io::Result<TcpStream> {
+    let socket = std::net::TcpStream::from(socket);
     socket.set_nonblocking(true)?;
     socket.set_nodelay(true)?;
     let stream = within(

@@ -53,7 +53,7 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) -> bool {
 }
 
 pub fn refusal(denial: &Denial, target: Option<&Target>) -> Response<Content> {
-    let mut response = Response::new(Content::Own(denial.text(target)));
+    let mut response = Response::new(Content::Own(denial.text(target).into()));
     *response.status_mut() = denial.status();
     let plain_text = HeaderValue::from_static("text/plain; charset=utf-8");
     response
@@ -65,11 +65,20 @@ pub fn refusal(denial: &Denial, target: Option<&Target>) -> Response<Content> {
     response
 }
 
+/// An answer that the gateway gives in the server's place.
+pub fn own(kind: &'static str, body: Vec<u8>) -> Response<Content> {
+    let mut response = Response::new(Content::Own(body.into()));
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
+    response
+}
+
 /// The body of a response.
 pub enum Content {
     Relayed(Incoming),
     Redacted(RedactedBody),
-    Own(String),
+    Own(Bytes),
 }
 
 impl Body for Content {
@@ -82,9 +91,9 @@ impl Body for Content {
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         match self.get_mut() {
             Content::Relayed(body) => Pin::new(body).poll_frame(context),
-            Content::Redacted(redacted) => redacted.poll_data(context).map_ok(Frame::data),
+            Content::Redacted(redacted) => redacted.poll_frame(context),
             Content::Own(text) if text.is_empty() => Poll::Ready(None),
-            Content::Own(text) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(text).into())))),
+            Content::Own(text) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(text))))),
         }
     }
 
@@ -92,7 +101,7 @@ impl Body for Content {
         match self {
             Content::Relayed(body) => body.is_end_stream(),
             Content::Redacted(redacted) => redacted.is_end_stream(),
-            Content::Own(text) => text.is_end_stream(),
+            Content::Own(text) => text.is_empty(),
         }
     }
 
@@ -101,7 +110,7 @@ impl Body for Content {
             Content::Relayed(body) => body.size_hint(),
             // hyper asks only before the first frame, when no bytes are held back.
             Content::Redacted(redacted) => redacted.body.size_hint(),
-            Content::Own(text) => text.size_hint(),
+            Content::Own(text) => SizeHint::with_exact(text.len() as u64),
         }
     }
 }

@@ -1,11 +1,14 @@
 //! The parsers that read what a program sends, for the fuzz targets. Each panics on a fault.
 
 use crate::head::Head;
+use crate::logins::tokens::{self, Encoding};
 use crate::parsed::Parsed;
+use crate::receive_pack::Commands;
 use crate::request_target::RequestTarget;
 use crate::sniff::{self, Protocol};
 use crate::target::Target;
-use crate::{Config, Gateway, dns, path, proxy, socks};
+use crate::{Config, Gateway, dns, exclusive, graphql, path, proxy, socks};
+use hyper::header::{AUTHORIZATION, HeaderValue};
 
 pub fn proxy_request(bytes: &[u8]) {
     fn stays_within<T>(parsed: Parsed<(T, usize)>, bytes: &[u8]) {
@@ -47,4 +50,28 @@ pub fn dns_query(bytes: &[u8]) {
     if let Some(reply) = dns::answer(&gateway, bytes) {
         assert!(reply.len() <= bytes.len() + 16 && reply[..2] == bytes[..2]);
     }
+}
+
+/// What `git.push`, `exclusive` and `logins` read in a request.
+pub fn request_content(bytes: &[u8]) {
+    let whole = Commands::parse(bytes);
+    if let early @ Parsed::Done(_) = Commands::parse(&bytes[..bytes.len() / 2]) {
+        assert_eq!(early, whole);
+    }
+    for parsed in [whole, Commands::parse_compressed(bytes)] {
+        if let Parsed::Done(commands) = parsed {
+            commands.report(std::iter::repeat("why".into()));
+        }
+    }
+    let text = String::from_utf8_lossy(bytes);
+    graphql::read(&text);
+    tokens::stand_in("name", &text);
+    if let Some((Encoding::Form, fields)) = Encoding::read(bytes) {
+        assert_eq!(
+            Encoding::read(&Encoding::Form.write(&fields).1),
+            Some((Encoding::Form, fields))
+        );
+    }
+    let headers = HeaderValue::from_bytes(bytes).map(|it| (AUTHORIZATION, it));
+    exclusive::foreign_credential(&headers.into_iter().collect(), Some(bytes), |_| false);
 }

@@ -11,6 +11,26 @@ pub fn percent_decode(text: &str) -> Option<Vec<u8>> {
     Some(out)
 }
 
+/// A value of a query or a form. What is wrongly escaped stays as it is.
+pub fn decode_parameter(text: &str) -> String {
+    let text = text.replace('+', " ");
+    percent_decode(&text).map_or(text, |it| String::from_utf8_lossy(&it).into())
+}
+
+/// The parameters that any server may find in `query`, with their names in lower case.
+pub fn parameters(query: &[u8]) -> impl Iterator<Item = (String, String)> {
+    query
+        .split(|byte| matches!(byte, b'&' | b';'))
+        .map(|parameter| {
+            let text = String::from_utf8_lossy(parameter);
+            let (name, value) = text.split_once('=').unwrap_or((&text, ""));
+            (
+                decode_parameter(name).trim().to_lowercase(),
+                decode_parameter(value),
+            )
+        })
+}
+
 /// `bytes` as the value of a query parameter.
 pub fn percent_encode(bytes: &[u8]) -> String {
     let encode = |byte: &u8| match is_unreserved(*byte) {

@@ -1,6 +1,7 @@
 //! A response body in which secrets are replaced by asterisks, for a server that quotes a key in an error.
 
 use hyper::body::{Body, Bytes, Frame, Incoming};
+use hyper::header::{HeaderMap, HeaderValue};
 use memchr::memmem::Finder;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -17,46 +18,81 @@ pub struct RedactedBody {
     hidden: Vec<Finder<'static>>,
     /// The last bytes so far, in which a value may have begun.
     held: Vec<u8>,
-    release: Pin<Box<Sleep>>,
+    /// There is none if no byte may wait.
+    release: Option<Pin<Box<Sleep>>>,
+    /// They follow what is held.
+    trailers: Option<HeaderMap>,
 }
 
 impl RedactedBody {
-    pub fn new<'a>(body: Incoming, hidden: impl Iterator<Item = &'a [u8]>) -> RedactedBody {
+    pub fn new<'a>(
+        body: Incoming,
+        hidden: impl Iterator<Item = &'a [u8]>,
+        may_wait: bool,
+    ) -> RedactedBody {
         let hidden = hidden.filter(|value| value.len() >= SHORTEST);
         RedactedBody {
             body,
             hidden: hidden.map(|v| Finder::new(v).into_owned()).collect(),
             held: Vec::new(),
-            release: Box::pin(sleep(HOLD)),
+            release: may_wait.then(|| Box::pin(sleep(HOLD))),
+            trailers: None,
         }
     }
 
     pub fn is_end_stream(&self) -> bool {
-        self.held.is_empty() && self.body.is_end_stream()
+        self.held.is_empty() && self.trailers.is_none() && self.body.is_end_stream()
     }
 
-    /// Trailers are dropped.
-    pub fn poll_data(&mut self, context: &mut Context) -> Poll<Option<hyper::Result<Bytes>>> {
+    pub fn poll_frame(
+        &mut self,
+        context: &mut Context,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         loop {
-            let passed = match Pin::new(&mut self.body).poll_frame(context)? {
-                Poll::Ready(Some(frame)) => self.redact(frame),
+            if let Some(trailers) = self.trailers.take() {
+                return Poll::Ready(Some(Ok(Frame::trailers(trailers))));
+            }
+            let passed = match Pin::new(&mut self.body)
+                .poll_frame(context)?
+                .map(|it| it.map(Frame::into_data))
+            {
+                Poll::Ready(Some(Ok(data))) => self.redact(data),
+                Poll::Ready(Some(Err(frame))) => {
+                    self.trailers = frame.into_trailers().ok().map(|it| self.without_values(it));
+                    std::mem::take(&mut self.held).into()
+                }
                 Poll::Ready(None) if self.held.is_empty() => return Poll::Ready(None),
                 Poll::Pending if self.held.is_empty() => return Poll::Pending,
-                Poll::Ready(None) => std::mem::take(&mut self.held),
+                Poll::Ready(None) => std::mem::take(&mut self.held).into(),
                 Poll::Pending => {
-                    ready!(self.release.as_mut().poll(context));
-                    std::mem::take(&mut self.held)
+                    if let Some(release) = &mut self.release {
+                        ready!(release.as_mut().poll(context));
+                    }
+                    std::mem::take(&mut self.held).into()
                 }
             };
             if !passed.is_empty() {
-                return Poll::Ready(Some(Ok(passed.into())));
+                return Poll::Ready(Some(Ok(Frame::data(passed))));
             }
         }
     }
 
+    fn without_values(&self, mut trailers: HeaderMap) -> HeaderMap {
+        let shows = |text: &HeaderValue| {
+            self.hidden
+                .iter()
+                .any(|it| it.find(text.as_bytes()).is_some())
+        };
+        trailers
+            .values_mut()
+            .filter(|it| shows(it))
+            .for_each(|it| *it = HeaderValue::from_static("********"));
+        trailers
+    }
+
     /// Returns the bytes that can be passed on. Redacting keeps their number, so Content-Length stays true.
-    fn redact(&mut self, frame: Frame<Bytes>) -> Vec<u8> {
-        let mut text = [&self.held, &frame.into_data().unwrap_or_default()[..]].concat();
+    fn redact(&mut self, data: Bytes) -> Bytes {
+        let mut text = [&self.held, &data[..]].concat();
         let mut longest = 0;
         for value in &self.hidden {
             let (length, mut at) = (value.needle().len(), 0);
@@ -71,7 +107,9 @@ impl RedactedBody {
         let last = text.iter().rev().take(longest);
         let unfinished = last.take_while(|byte| !byte.is_ascii_control()).count();
         self.held = text.split_off(text.len() - unfinished);
-        self.release.as_mut().reset(Instant::now() + HOLD);
-        text
+        self.release
+            .iter_mut()
+            .for_each(|it| it.as_mut().reset(Instant::now() + HOLD));
+        text.into()
     }
 }

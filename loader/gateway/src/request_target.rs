@@ -2,7 +2,7 @@
 
 use crate::head::Fault;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RequestTarget {
     /// Present if the request gives a whole URL, as one to a proxy does.
     pub origin: Option<Origin>,
@@ -11,7 +11,7 @@ pub struct RequestTarget {
     pub query: Option<Vec<u8>>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
     pub is_https: bool,
     /// `HOST[:PORT]`, not yet checked.

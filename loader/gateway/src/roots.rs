@@ -19,16 +19,25 @@ const SYSTEM_BUNDLES: [&str; 5] = [
 ];
 
 /// The roots in `SSL_CERT_FILE`, or else the system's; and those in `SSL_CERT_DIR`. As in OpenSSL,
-/// the directories add to the file and do not replace it.
-pub fn read(env: Env) -> Result<Vec<u8>, String> {
+/// the directories add to the file and do not replace it. So do the files that the variables in `more` name.
+pub fn read(more: &[&str], env: Env) -> Result<Vec<u8>, String> {
     let [file, dirs] =
         ["SSL_CERT_FILE", "SSL_CERT_DIR"].map(|name| env(name).filter(|v| !v.is_empty()));
+    let mut others =
+        std::collections::BTreeSet::from_iter(more.iter().filter_map(|name| env(name)));
+    others.retain(|it| Some(it) != file.as_ref() && std::path::Path::new(it).is_file());
     let mut roots = match file {
         Some(file) => fs::read(file).map_err(|error| format!("$SSL_CERT_FILE: {error}"))?,
         None => of_system(),
     };
     for dir in dirs.iter().flat_map(std::env::split_paths) {
         roots.extend(in_directory(&dir));
+    }
+    for text in others.iter().flat_map(fs::read) {
+        // Users often point several variables at copies of one bundle.
+        if text != roots {
+            roots.extend([b"\n", &text[..]].concat());
+        }
     }
     keep_certificates(&mut roots);
     match roots.is_empty() {
@@ -86,6 +95,35 @@ pub fn to_pem(certificate: &[u8]) -> Vec<u8> {
     let lines = [BEGIN].into_iter().chain(encoded.as_bytes().chunks(64));
     let lines = lines.chain([END]).flat_map(|line| [line, b"\n"]);
     lines.flatten().copied().collect()
+}
+
+/// The certificates in `pem` as a Java keystore. Java checks its digest only if it is given the password.
+pub fn to_keystore(pem: &[u8]) -> Vec<u8> {
+    use rustls::pki_types::{CertificateDer, pem::PemObject};
+    const MAGIC_AND_VERSION: [u8; 8] = [0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2];
+    const TRUSTED_CERTIFICATE: [u8; 4] = [0, 0, 0, 2];
+    let text = |it: &str| [&(it.len() as u16).to_be_bytes(), it.as_bytes()].concat();
+    let count = |it: usize| (it as u32).to_be_bytes();
+    let certificates = Vec::from_iter(CertificateDer::pem_slice_iter(pem).flatten());
+    let mut store = [&MAGIC_AND_VERSION[..], &count(certificates.len())].concat();
+    for (number, der) in certificates.iter().enumerate() {
+        let (alias, date) = (text(&number.to_string()), [0; 8]);
+        store.extend(
+            [
+                &TRUSTED_CERTIFICATE[..],
+                &alias,
+                &date,
+                &text("X.509"),
+                &count(der.len()),
+                der,
+            ]
+            .concat(),
+        );
+    }
+    let password = Vec::from_iter("changeit".encode_utf16().flat_map(u16::to_be_bytes));
+    let signed = [&password, &b"Mighty Aphrodite"[..], &store].concat();
+    store.extend(ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, &signed).as_ref());
+    store
 }
 
 #[cfg(test)]

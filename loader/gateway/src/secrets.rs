@@ -1,40 +1,20 @@
 //! Exchanging stand-ins for real values in a request, and back in its response.
 
 use crate::denial::Denial;
+use crate::host_rules::{AMBIGUOUS, OVERRIDING, has_override};
 use crate::message::Content;
 use crate::redact::RedactedBody;
 use crate::request_target::RequestTarget;
-use crate::stand_in::StandIn;
+use crate::stand_in::{KEY_PARAMETERS, StandIn};
 use crate::target::Target;
 use crate::{Error, Secret, path};
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use hyper::Method;
 use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
-use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH, HOST, HeaderValue};
+use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, HeaderValue};
 use hyper::http::{request, response};
 use policy_format::text::escape;
-
-/// With these, some servers act on another method or path than the one that was checked.
-const OVERRIDES: [&str; 5] = [
-    "x-http-method-override",
-    "x-http-method",
-    "x-method-override",
-    "x-original-url",
-    "x-rewrite-url",
-];
-
-/// The query parameters in which APIs take a key. A server may store or publish any other, such as
-/// `title`, so those keep the stand-in.
-const KEY_PARAMETERS: [&str; 7] = [
-    "key",
-    "api_key",
-    "api-key",
-    "apikey",
-    "token",
-    "access_token",
-    "private_token",
-];
 
 pub struct Secrets(Vec<(Secret, StandIn)>);
 
@@ -80,6 +60,15 @@ impl Secrets {
         })
     }
 
+    /// The name of a secret that may go to one of `hosts`.
+    pub fn any_for(&self, hosts: &[policy_format::net::Endpoint]) -> Option<&str> {
+        let found = self
+            .0
+            .iter()
+            .find(|it| it.0.hosts.iter().any(|host| hosts.contains(host)));
+        found.map(|it| it.0.name.as_str())
+    }
+
     pub fn exist_for(&self, target: &Target) -> bool {
         self.toward(target).next().is_some()
     }
@@ -104,8 +93,6 @@ impl Secrets {
             }
             redactions.add(&secret.value, stand_in.as_str().as_bytes());
         }
-        // One secret may be part of another, whose rest must not be left showing.
-        (redactions.0).sort_by_key(|(real, _)| std::cmp::Reverse(real.len()));
         Ok(redactions)
     }
 }
@@ -185,15 +172,10 @@ fn permit(
     if secret.requests.is_empty() {
         return Ok(());
     }
-    if OVERRIDES
-        .iter()
-        .any(|name| head.headers.contains_key(*name))
-    {
-        return Err(misuse(
-            "with a header that overrides the method or the path",
-        ));
+    if has_override(&head.headers, request.query.as_deref()) {
+        return Err(misuse(OVERRIDING));
     }
-    let ambiguous = || misuse("to a path that servers read in different ways");
+    let ambiguous = || misuse(AMBIGUOUS);
     let path = str::from_utf8(&request.path).ok().and_then(path::normalise);
     let path = path.ok_or_else(ambiguous)?;
     let method = head.method.as_str();
@@ -214,18 +196,30 @@ impl Redactions {
         Redactions(vec![(text.into(), b"hidden".into())])
     }
 
-    fn add(&mut self, real: &[u8], shown: &[u8]) {
+    pub fn add(&mut self, real: &[u8], shown: &[u8]) {
         self.0.push((real.into(), shown.into()));
+        // One secret may be part of another, whose rest must not be left showing.
+        self.0
+            .sort_by_key(|(real, _)| std::cmp::Reverse(real.len()));
     }
 
-    pub fn apply_to_body(&self, body: Incoming) -> Content {
+    pub fn apply_to_body(&self, response: &response::Parts, body: Incoming) -> Content {
+        let kind = response.headers.get(CONTENT_TYPE);
+        let is_grpc = kind.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
         match self.0.is_empty() {
             true => Content::Relayed(body),
             false => Content::Redacted(RedactedBody::new(
                 body,
                 self.0.iter().map(|(real, _)| &real[..]),
+                !is_grpc,
             )),
         }
+    }
+
+    pub fn apply_to_bytes(&self, bytes: Vec<u8>) -> Vec<u8> {
+        self.0.iter().fold(bytes, |bytes, (real, shown)| {
+            replace(&bytes, real, shown).unwrap_or(bytes)
+        })
     }
 
     pub fn apply_to_head(&self, response: &mut response::Parts) {
@@ -249,7 +243,7 @@ impl Redactions {
 }
 
 /// A header's value with `new` for `old`, also inside Basic credentials. `None` if `old` is absent.
-fn exchange(value: &[u8], old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
+pub fn exchange(value: &[u8], old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
     replace(value, old, new).or_else(|| {
         let login = replace(
             &BASE64_STANDARD_NO_PAD.decode(basic(value)?).ok()?,
@@ -261,7 +255,7 @@ fn exchange(value: &[u8], old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// The base64 of Basic credentials, without its padding.
-fn basic(value: &[u8]) -> Option<&[u8]> {
+pub fn basic(value: &[u8]) -> Option<&[u8]> {
     let (scheme, rest) = value.split_at_checked("Basic ".len())?;
     let encoded = rest.trim_ascii().split(|b| *b == b'=').next()?;
     (scheme.eq_ignore_ascii_case(b"Basic ") && !encoded.is_empty()).then_some(encoded)

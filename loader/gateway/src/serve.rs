@@ -2,10 +2,11 @@
 
 use crate::limits::PAUSE;
 use crate::target::Target;
-use crate::{Admit, Gateway, Inside, OnDemand, Sockets, dns, in_flight, inbound, proxy, tunnel};
+use crate::{Admitted, Gateway, Inside, OnDemand, Sockets, dns, in_flight, inbound, proxy, tunnel};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::socket::{Backlog, listen};
+use policy_format::net::Host;
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
@@ -31,7 +32,8 @@ impl Gateway {
     }
 }
 
-fn run(gateway: Gateway, sockets: Sockets) -> io::Result<Infallible> {
+fn run(mut gateway: Gateway, mut sockets: Sockets) -> io::Result<Infallible> {
+    gateway.own_server = sockets.own_server.take();
     // splice and writev cannot be told to spare a process whose peer has gone.
     SigSet::from(Signal::SIGPIPE).thread_block()?;
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -50,12 +52,27 @@ fn start(gateway: Arc<Gateway>, sockets: Sockets) -> io::Result<()> {
         room: Arc::new(Semaphore::new(capacity()?)),
     };
     if let Some(listener) = sockets.proxy {
-        acceptor.spawn(listener, sockets.admit, proxy::serve)?;
+        let admit = sockets.admit;
+        acceptor.spawn(listener, move |gateway, client| {
+            let admitted = admit.as_ref().map_or(Some(Admitted::ToProxy), |admit| {
+                admit(client.peer_addr().ok()?)
+            });
+            async move {
+                match admitted {
+                    Some(Admitted::ToProxy) => proxy::serve(gateway, client).await,
+                    Some(Admitted::Toward(address)) => {
+                        let (host, port) = (Host::Ip(address.ip()), address.port());
+                        Box::pin(tunnel::transparent(gateway, client, Target { host, port })).await
+                    }
+                    None => Ok(()),
+                }
+            }
+        })?;
     }
     if let Some((udp, tcp)) = sockets.dns {
         udp.set_nonblocking(true)?;
         tokio::spawn(dns::serve_udp(gateway, UdpSocket::from_std(udp)?));
-        acceptor.spawn(tcp, None, dns::serve_tcp)?;
+        acceptor.spawn(tcp, dns::serve_tcp)?;
     }
     let inside = sockets.inside.map(Arc::new);
     let inside =
@@ -109,7 +126,7 @@ impl Acceptor {
     ) -> io::Result<JoinHandle<()>> {
         let port = listener.local_addr()?.port();
         let is_inbound = inbound_ports.contains(&port);
-        self.spawn(listener, None, move |gateway, client| async move {
+        self.spawn(listener, move |gateway, client| async move {
             let ip = client.local_addr()?.ip().to_canonical();
             // The host's end of this port leads back here, without end.
             if is_inbound && ip.is_loopback() {
@@ -125,7 +142,7 @@ impl Acceptor {
         listener: std::net::TcpListener,
         inside: Arc<Inside>,
     ) -> io::Result<JoinHandle<()>> {
-        self.spawn(listener, None, move |gateway, client| {
+        self.spawn(listener, move |gateway, client| {
             let serving = inbound::serve(gateway, inside.clone(), client);
             async {
                 // A browser keeps such a connection open long after the program has gone.
@@ -160,7 +177,6 @@ impl Acceptor {
     fn spawn<F: Future<Output = io::Result<()>> + Send + 'static>(
         &self,
         listener: std::net::TcpListener,
-        admit: Option<Admit>,
         serve: impl Fn(Arc<Gateway>, TcpStream) -> F + Send + 'static,
     ) -> io::Result<JoinHandle<()>> {
         listener.set_nonblocking(true)?;
@@ -174,13 +190,10 @@ impl Acceptor {
                     let token = gateway.in_flight.token();
                     listener.poll_accept(context).map_ok(|it| (it, token))
                 });
-                let Ok(((client, peer), token)) = accepted.await else {
+                let Ok(((client, _), token)) = accepted.await else {
                     tokio::time::sleep(PAUSE).await;
                     continue;
                 };
-                if admit.as_ref().is_some_and(|admit| !admit(peer)) {
-                    continue;
-                }
                 let _ = client.set_nodelay(true);
                 let permit = room.clone().acquire_owned().await;
                 let connection = Box::pin(serve(gateway.clone(), client));

@@ -27,6 +27,10 @@ impl Target {
         Some(Target { host, port })
     }
 
+    pub fn is_in(&self, entry: &Endpoint) -> bool {
+        entry.matches(&self.host, self.port)
+    }
+
     /// The narrowest entry of `net.allow` that allows this.
     pub fn entry(&self) -> Option<Endpoint> {
         self.to_string().parse().ok()

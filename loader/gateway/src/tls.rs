@@ -17,9 +17,10 @@ use std::io;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use time::{Duration, OffsetDateTime};
 use tokio::net::TcpStream;
-use tokio_rustls::{TlsAcceptor, TlsConnector, client};
+use tokio_rustls::{TlsConnector, client};
 
 const HTTP_1: &[u8] = b"http/1.1";
+pub const HTTP_2: &[u8] = b"h2";
 /// The size of the cache. A wildcard can match any number of hosts.
 const MAX_CERTIFICATES: usize = 256;
 
@@ -27,14 +28,15 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Default)]
 pub struct Tls {
-    /// Present if there are secrets.
+    /// Present if the gateway ends any host's TLS.
     authority: Option<Authority>,
     /// As PEM.
     roots: Vec<u8>,
-    /// Why there are no roots. That stops a run with secrets; any other may never need them.
+    /// Why there are no roots. That stops a run with a CA; any other may never need them.
     roots_error: Option<String>,
-    connector: OnceLock<Result<TlsConnector, rustls::Error>>,
-    acceptors: Mutex<HashMap<Host, TlsAcceptor>>,
+    /// These two have each configuration without HTTP/2, and with it.
+    connectors: OnceLock<Result<[TlsConnector; 2], rustls::Error>>,
+    servers: Mutex<HashMap<Host, [Arc<ServerConfig>; 2]>>,
 }
 
 /// This run's CA.
@@ -59,27 +61,35 @@ impl Authority {
 
 impl Tls {
     /// Reads every file that TLS will need.
-    pub fn new(secret_hosts: &[Endpoint], env: Env) -> Result<Tls, Error> {
-        let error = |why: String| Error(format!("cannot set up TLS for secrets: {}", escape(why)));
+    pub fn new(intercepted: &[Endpoint], more_roots: &[&str], env: Env) -> Result<Tls, Error> {
+        let error = |why: String| {
+            Error(format!(
+                "cannot set up TLS for secrets and request rules: {}",
+                escape(why)
+            ))
+        };
         let mut tls = Tls::default();
-        match roots::read(env) {
+        match roots::read(more_roots, env) {
             Ok(roots) => tls.roots = roots,
-            Err(why) if secret_hosts.is_empty() => tls.roots_error = Some(why),
+            Err(why) if intercepted.is_empty() => tls.roots_error = Some(why),
             Err(why) => return Err(error(why)),
         }
-        if !secret_hosts.is_empty() {
-            let authority = Authority::new(secret_hosts).map_err(|why| error(why.to_string()))?;
+        if !intercepted.is_empty() {
+            let authority = Authority::new(intercepted).map_err(|why| error(why.to_string()))?;
             tls.authority = Some(authority);
         }
         Ok(tls)
     }
 
     /// This run's CA, if it has one, and the roots.
-    pub fn bundle(&self) -> Option<[&[u8]; 2]> {
-        Some([&self.authority.as_ref()?.pem, &self.roots])
+    pub fn bundle(&self) -> [&[u8]; 2] {
+        [
+            self.authority.as_ref().map_or(&[], |it| &it.pem),
+            &self.roots,
+        ]
     }
 
-    fn connector(&self) -> Result<TlsConnector, rustls::Error> {
+    fn connectors(&self) -> Result<[TlsConnector; 2], rustls::Error> {
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(CertificateDer::pem_slice_iter(&self.roots).flatten());
         let mut client = ClientConfig::builder_with_provider(provider())
@@ -87,7 +97,9 @@ impl Tls {
             .with_root_certificates(store)
             .with_no_client_auth();
         client.alpn_protocols = vec![HTTP_1.into()];
-        Ok(Arc::new(client).into())
+        let mut second = client.clone();
+        second.alpn_protocols.insert(0, HTTP_2.into());
+        Ok([client, second].map(|it| Arc::new(it).into()))
     }
 
     /// Shakes hands with a server, which must prove to be `host`.
@@ -95,6 +107,7 @@ impl Tls {
         &self,
         host: &Host,
         server: TcpStream,
+        offers_http2: bool,
     ) -> io::Result<client::TlsStream<TcpStream>> {
         if let Some(why) = &self.roots_error {
             return Err(io::Error::other(why.as_str()));
@@ -103,30 +116,27 @@ impl Tls {
             Host::Name(name) => ServerName::try_from(name.to_string()).map_err(io::Error::other)?,
             Host::Ip(ip) => (*ip).into(),
         };
-        let connector = self.connector.get_or_init(|| self.connector());
-        let connector = connector.clone().map_err(io::Error::other)?;
+        let connectors = self.connectors.get_or_init(|| self.connectors());
+        let connector = &connectors
+            .as_ref()
+            .map_err(|it| io::Error::other(it.clone()))?[usize::from(offers_http2)];
         let connected = within(STEP_TIMEOUT, connector.connect(name, server)).await;
         connected.map_err(with_advice)
     }
 
     /// A TLS server with a certificate for `host`, from this run's CA.
-    pub fn acceptor(&self, host: &Host) -> io::Result<TlsAcceptor> {
-        let mut acceptors = self
-            .acceptors
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        if let Some(acceptor) = acceptors.get(host) {
-            return Ok(acceptor.clone());
+    pub fn server_config(&self, host: &Host, is_http2: bool) -> io::Result<Arc<ServerConfig>> {
+        let mut servers = self.servers.lock().unwrap_or_else(PoisonError::into_inner);
+        if !servers.contains_key(host) {
+            if servers.len() == MAX_CERTIFICATES {
+                servers.clear();
+            }
+            servers.insert(host.clone(), self.certify(host).map_err(io::Error::other)?);
         }
-        if acceptors.len() == MAX_CERTIFICATES {
-            acceptors.clear();
-        }
-        let acceptor = self.certify(host).map_err(io::Error::other)?;
-        acceptors.insert(host.clone(), acceptor.clone());
-        Ok(acceptor)
+        Ok(servers[host][usize::from(is_http2)].clone())
     }
 
-    fn certify(&self, host: &Host) -> Result<TlsAcceptor, Failure> {
+    fn certify(&self, host: &Host) -> Result<[Arc<ServerConfig>; 2], Failure> {
         let mut params = params("sandbox-load gateway");
         params.subject_alt_names = vec![match host {
             Host::Name(name) => SanType::DnsName(name.as_str().try_into()?),
@@ -148,7 +158,9 @@ impl Tls {
         server.alpn_protocols = vec![HTTP_1.into(), b"http/1.0".into()];
         server.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
         server.send_tls13_tickets = 0;
-        Ok(Arc::new(server).into())
+        let mut second = server.clone();
+        second.alpn_protocols = vec![HTTP_2.into()];
+        Ok([server, second].map(Arc::new))
     }
 }
 

@@ -25,8 +25,10 @@ const SNIFF_TIMEOUT: Duration = Duration::from_millis(250);
 
 enum Decision {
     Pass,
-    /// TLS to a host that has a secret.
+    /// TLS to a host that has a secret or rules.
     Intercept,
+    /// HTTP without TLS, to a host that has rules.
+    InterceptPlain,
     Refuse(Denial),
 }
 
@@ -63,7 +65,11 @@ pub async fn run(
     target: Target,
     route: Route,
 ) -> io::Result<()> {
-    let has_secret = gateway.secrets.exist_for(&target);
+    let dialled = gateway.rules.map_localhost(&target);
+    let (has_secret, has_rules) = (
+        gateway.secrets.exist_for(&target),
+        gateway.hosts.inspects(&dialled),
+    );
     let (mut from_client, to_client) = client.stream.split();
     let (from_server, mut to_server) = server.split();
     let mut decision = Decision::Pass;
@@ -73,7 +79,8 @@ pub async fn run(
             &mut from_client,
             &mut to_server,
             &target,
-            has_secret,
+            has_secret || has_rules,
+            has_rules,
         )
         .await?;
         if !matches!(decision, Decision::Pass) {
@@ -92,6 +99,12 @@ pub async fn run(
         Decision::Pass => relay::reset([&client.stream, &server]),
         Decision::Intercept => {
             Box::pin(forward::intercept(gateway, client, server, target, route)).await?
+        }
+        Decision::InterceptPlain => {
+            Box::pin(forward::intercept_plain(
+                gateway, client, server, target, route,
+            ))
+            .await?
         }
         Decision::Refuse(denial) => {
             drop(server);
@@ -112,14 +125,15 @@ async fn inspect(
     from: &mut ReadHalf<'_>,
     to: &mut WriteHalf<'_>,
     target: &Target,
-    has_secret: bool,
+    ends_tls: bool,
+    has_rules: bool,
 ) -> Result<Decision, Broken> {
     // Allowing an address allows whatever answers there, under any name.
     let is_address = matches!(target.host, Host::Ip(_));
     let is_ours = |name: &Vec<u8>| is_address || target.is_named_by(name);
     let mut sent = 0;
     loop {
-        let protocol = match is_address && !has_secret {
+        let protocol = match is_address && !ends_tls {
             true => Protocol::Other,
             false => sniff::protocol(seen),
         };
@@ -130,7 +144,14 @@ async fn inspect(
             Protocol::Http(Parsed::Done(names)) if !names.iter().all(is_ours) => {
                 return Ok(Decision::Refuse(Denial::OtherName));
             }
-            Protocol::Tls(Parsed::Done(_)) if has_secret => return Ok(Decision::Intercept),
+            Protocol::Tls(Parsed::Done(_)) if ends_tls => return Ok(Decision::Intercept),
+            Protocol::Http(Parsed::Done(_)) if has_rules => return Ok(Decision::InterceptPlain),
+            Protocol::Other if has_rules => {
+                return Ok(Decision::Refuse(Denial::Unreadable(
+                    "in another protocol than HTTP",
+                )));
+            }
+            Protocol::Undecided if has_rules => true,
             Protocol::Tls(Parsed::Invalid) => {
                 return Ok(Decision::Refuse(Denial::Malformed("TLS hello")));
             }
@@ -152,7 +173,7 @@ async fn inspect(
         }
         match next_chunk(from).await.map_err(|_| Broken::Source)? {
             chunk if !chunk.is_empty() => seen.extend(chunk),
-            _ if is_held => {
+            _ if is_held && !seen.is_empty() => {
                 return Ok(Decision::Refuse(Denial::Malformed(
                     "TLS hello or HTTP request: it is cut short",
                 )));

@@ -1,7 +1,7 @@
 //! Each way in reaches what is listed, and nothing else.
 mod common;
 use common::*;
-use sandbox_gateway::{Gateway, Sockets};
+use sandbox_gateway::{Admitted, Gateway, Sockets};
 use std::io::{Read, Write};
 
 #[test]
@@ -143,7 +143,7 @@ fn dns_gives_an_address_that_stands_for_a_listed_name() {
 fn only_admitted_peers_are_answered() {
     for is_ours in [true, false] {
         let sockets = Sockets {
-            admit: Some(Box::new(move |_| is_ours)),
+            admit: Some(Box::new(move |_| is_ours.then_some(Admitted::ToProxy))),
             ..Sockets::default()
         };
         let answer = send(start(gateway(&[]), sockets), [5, 1, 0]).read_exact(&mut [0; 2]);

@@ -50,7 +50,7 @@ fn run(is_trusted: bool, script: &str) -> String {
         (name == "SSL_CERT_FILE").then(|| file.clone().into())
     })
     .unwrap();
-    std::fs::write(&file, gateway.ca_bundle().unwrap().concat()).unwrap();
+    std::fs::write(&file, gateway.ca_bundle().concat()).unwrap();
     let mut shell = Command::new("sh");
     shell
         .env_clear()

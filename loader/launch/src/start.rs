@@ -8,6 +8,7 @@ use sandbox_plan::{Level, Plan};
 pub fn start(plan: &Plan, job: &mut Job) -> Result<u8, Stop> {
     scratch::create_granted(plan)?;
     let home = plan.home.as_ref().map(enforce::home::prepare).transpose()?;
+    sandbox_supervisor::hand_out_logins(plan)?;
     let prepared = enforce::Prepared::new(plan, job);
     if plan.level == Level::Supervised {
         return sandbox_supervisor::run(plan, job, &prepared, home.as_ref());
@@ -16,6 +17,7 @@ pub fn start(plan: &Plan, job: &mut Job) -> Result<u8, Stop> {
         enforce::namespaces::enter()?;
     }
     scratch::create(&plan.scratch)?;
+    sandbox_supervisor::pass_on_certificates(plan)?;
     if let Some(view) = &plan.view {
         enforce::sanitize_inherited_fds(view, plan, job)?;
         sandbox_changes::overlay::Stored::default().mount(plan)?;
@@ -30,6 +32,7 @@ pub fn start(plan: &Plan, job: &mut Job) -> Result<u8, Stop> {
 pub fn start(plan: &Plan, job: &mut Job) -> Result<u8, Stop> {
     scratch::create_granted(plan)?;
     let home = plan.home.as_ref().map(enforce::home::prepare).transpose()?;
+    sandbox_supervisor::hand_out_logins(plan)?;
     let marker = enforce::markers::of_run(plan);
     let run = enforce::prepare(plan, job, &marker);
     if plan.level == Level::Supervised {
@@ -40,5 +43,6 @@ pub fn start(plan: &Plan, job: &mut Job) -> Result<u8, Stop> {
         return Ok(status);
     }
     scratch::create(&plan.scratch)?;
+    sandbox_supervisor::pass_on_certificates(plan)?;
     match enforce::confine(plan, job, &plan.environment, &run, None)? {}
 }

@@ -5,16 +5,17 @@ use crate::glob::{self, Glob};
 use crate::grants::{self, Access, Grant};
 use crate::paths::{Tree, within};
 use crate::planner::Planner;
-use crate::resolve::{Kind, Place};
+use crate::resolve::{Kind, Place, Resolver};
 use crate::{Context, Outcome, stores};
-use nix::unistd::{AccessFlags, access};
-use policy_format::credentials::Kind as Credential;
+use nix::unistd::{AccessFlags, access, geteuid};
+use policy_format::credentials::{Kind as Credential, has_secret_name};
 use policy_format::sealed::sha256;
 use policy_format::text::escape;
 use policy_format::{Fs, Policy, Rule};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 /// Where any tool may make its first cache or configuration, and the variable that moves each.
@@ -46,6 +47,8 @@ pub struct Home {
     /// Each source exists, and has no symlink.
     pub caches: Vec<Placed>,
     pub directories: BTreeSet<PathBuf>,
+    /// The lines by which git ignores what the policy hides in the project. It could not read that.
+    pub ignored: String,
     /// The variables that name a directory of the host, and so must name its place in here.
     moved: Vec<(OsString, PathBuf)>,
     canonical: PathBuf,
@@ -123,19 +126,51 @@ impl Home {
         )
     }
 
-    /// Whether a copy may take the entry at `path`, which leads to `real`. A symlink is not followed to
-    /// a credential, nor from where a run could have left it.
-    pub fn may_copy(&self, path: &Path, real: &Path, is_symlink: bool) -> bool {
-        let is_hidden = |path: &Path| self.hidden.iter().any(|it| it.covers(path));
-        let is_planted = || {
-            let dir = path.parent().and_then(|it| it.canonicalize().ok());
-            dir.is_none_or(|it| self.writable.covers(&it))
-                || self
-                    .credentials
-                    .iter()
-                    .any(|it| within(real, it) || within(it, real))
+    /// Whether `at` lies at or below a link, and so is the host's own.
+    pub fn is_shared(&self, at: &Path) -> bool {
+        self.links.iter().any(|it| at.starts_with(&it.at))
+    }
+
+    pub fn is_hidden(&self, path: &Path) -> bool {
+        self.hidden.iter().any(|it| it.covers(path))
+    }
+
+    /// What a copy of the host's `path` takes. A symlink is not followed to a credential, nor from
+    /// where any run could have left it.
+    pub fn to_copy(&self, path: &Path, resolver: &mut Resolver) -> Option<PathBuf> {
+        let Place {
+            path: real, links, ..
+        } = resolver.existing(path)?;
+        let spelled = path
+            .strip_prefix(&self.real)
+            .map_or(path.into(), |it| self.canonical.join(it));
+        let is_sound = |link: &PathBuf| {
+            let dir = link.parent().unwrap_or(link);
+            let is_others = || {
+                dir.metadata()
+                    .is_ok_and(|it| it.uid() != geteuid().as_raw() || it.permissions().readonly())
+            };
+            // Any other link lies in the target of one of those, which may be a project.
+            let is_named = spelled.starts_with(link) || self.real.starts_with(link);
+            let mut above = dir
+                .ancestors()
+                .take_while(|it| !within(&self.canonical, it));
+            let mut stays_inside = || {
+                within(
+                    &real,
+                    above.find(|it| it.join(".git").exists()).unwrap_or(dir),
+                )
+            };
+            !self.writable.covers(link)
+                && (is_named || is_others() || (stays_inside() && !has_secret_name(&real)))
         };
-        !is_hidden(path) && !is_hidden(real) && !(is_symlink && is_planted())
+        let is_credential = || {
+            self.credentials
+                .iter()
+                .any(|it| within(&real, it) || within(it, &real))
+        };
+        let is_plain = real == spelled || (links.iter().all(is_sound) && !is_credential());
+        (is_plain && !self.is_hidden(path) && !self.is_hidden(&real)).then_some(real)
     }
 
     /// `context` as the program is to see it.
@@ -209,6 +244,7 @@ impl Planner<'_> {
             copies: Vec::new(),
             caches: Vec::new(),
             directories: BTreeSet::new(),
+            ignored: ignored(self.policy),
             moved: Vec::new(),
             hidden: Vec::new(),
             dir,
@@ -319,10 +355,11 @@ impl Planner<'_> {
                     Fs::Cache if let Some(place) = self.resolver.existing(&source) => {
                         let is_sound = place.kind == Kind::Directory
                             && !place.links.iter().any(|it| home.writable.covers(it))
-                            && !home
-                                .hidden
-                                .iter()
-                                .any(|it| within(&it.root, &place.path) || it.covers(&place.path));
+                            && !home.hidden.iter().any(|it| {
+                                within(&it.root, &place.path)
+                                    || it.covers(&place.path)
+                                    || it.rests(&place.path).next().is_some()
+                            });
                         home.caches.extend(is_sound.then(|| Placed {
                             at: at.clone(),
                             source: place.path,
@@ -349,4 +386,25 @@ impl Planner<'_> {
         });
         home.credentials = locations.map(|it| it.path).collect();
     }
+}
+
+fn ignored(policy: &Policy) -> String {
+    let line = |rule: &Rule| {
+        let Rule::Fs(kind, path) = rule else {
+            return None;
+        };
+        let rest = path
+            .as_str()
+            .strip_prefix("$CWD/")
+            .filter(|it| !it.contains(['$', '\\']))?;
+        match kind {
+            Fs::Deny | Fs::Redact if rest.starts_with("**/") => Some(format!("{rest}\n")),
+            // The others are directories, which the user's own lines may ignore.
+            Fs::Exempt if has_secret_name(rest.replace('*', ".").as_ref()) => {
+                Some(format!("!/{rest}\n"))
+            }
+            _ => None,
+        }
+    };
+    policy.rules().iter().filter_map(line).collect()
 }

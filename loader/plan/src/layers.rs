@@ -120,7 +120,7 @@ impl Planner<'_> {
         (layers.throwaway).dedup_by(|later, earlier| within(&later.0, &earlier.0));
         layers.is_on_disk =
             !layers.throwaway.is_empty() && self.host.landlock().is_ok_and(|it| it < abi::TCP);
-        added.extend(self.guard_stores(&mut layers));
+        added.extend(self.guard_stores(&mut layers, grants));
         if review.is_some() {
             self.check_review(
                 &Place::new(self.context.cwd.clone(), Kind::Directory),

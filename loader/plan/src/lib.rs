@@ -7,6 +7,7 @@
 mod aliases;
 mod brokered;
 mod case;
+mod certificates;
 mod context;
 mod credentials;
 pub mod decide;
@@ -45,6 +46,7 @@ pub mod symlinks;
 mod unenforced;
 mod view;
 
+pub use certificates::{CA_VARIABLES, Certificates};
 pub use context::Context;
 pub use context::repository::{elsewhere as repository_outside, of as repository_of};
 pub use environment::Environment;
@@ -61,10 +63,10 @@ pub use paths::{in_process_directory, within};
 pub use patterns::{Match, Protection};
 pub use plan::{Level, Plan};
 pub use requirement::{REVIEW, Requirement};
-pub use resolve::Kind;
+pub use resolve::{Kind, Resolver};
 pub use restrictions::{Enforcement, Restriction};
 pub use scratch::Scratch;
 pub use stored_restrictions::StoredRestriction;
-pub use stores::stores;
+pub use stores::{logins_directory, stores};
 pub use unenforced::{Outcome, UnenforcedRule};
 pub use view::{Bind, RESOLV_CONF, SHM, TERMINALS, TMP, View};

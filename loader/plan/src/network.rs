@@ -9,6 +9,7 @@ use policy_format::env::Variable;
 use policy_format::net::{Endpoint, Name, Request};
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 pub const DNS_PORT: u16 = 53;
 
@@ -31,6 +32,10 @@ pub struct Network {
     pub allow: Vec<Endpoint>,
     pub resolve: Vec<(Name, IpAddr)>,
     pub secrets: Vec<Secret>,
+    /// The hosts to which only HTTP passes, request by request.
+    pub inspected: Vec<Endpoint>,
+    /// Where logins are kept, if the policy has one.
+    pub logins: Option<PathBuf>,
     /// Whether the user is asked about hosts that are not in `allow`.
     pub asks: bool,
     /// Whether there is a gateway only so that it can say what it refuses.
@@ -59,6 +64,13 @@ impl Network {
         self.allow
             .iter()
             .chain(self.secrets.iter().flat_map(|s| &s.hosts))
+    }
+
+    /// The hosts whose TLS ends at the gateway.
+    pub fn intercepted(&self) -> impl Iterator<Item = &Endpoint> + Clone {
+        self.inspected
+            .iter()
+            .chain(self.secrets.iter().flat_map(|it| &it.hosts))
     }
 
     pub fn has_gateway(&self) -> bool {
@@ -118,12 +130,22 @@ impl Planner<'_> {
                 {
                     network.secrets.push(self.secret(name.as_str()));
                 }
+                Rule::HostRequest(..) | Rule::LoginUrl(..) | Rule::LoginHost(..) => {
+                    network.allow.extend(rule.reached().cloned())
+                }
                 _ => continue,
             }
             if !matches!(rule, Rule::Resolve(..)) {
                 needs_ip.push(rule);
             }
         }
+        network.inspected = Vec::from_iter(self.policy.inspected_hosts());
+        let has_login = self
+            .policy
+            .rules()
+            .iter()
+            .any(|it| matches!(it, Rule::LoginUrl(..)));
+        network.logins = super::stores::logins_directory(self.context).filter(|_| has_login);
         self.check_providers();
         self.unbind_redirected_keys(&mut network);
         if self.policy.has(&Rule::Unrestricted) {

@@ -1,10 +1,10 @@
-//! Where the run keeps its own files: its temporary directory and the gateway's CA bundle.
+//! Where the run keeps its own files: its temporary directory and the certificates that it trusts.
 
 use super::grants::{Access, Grant};
 use super::planner::Planner;
 use super::resolve::{Kind, Place};
 use super::view::{self, TMP};
-use super::{Environment, Home, Network};
+use super::{Certificates, Environment, Home, Ip, Network};
 use nix::unistd::geteuid;
 use policy_format::path::TEMP_DIR;
 use policy_format::{Fs, Rule};
@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 pub struct Scratch {
     /// There is none if the run has a private /tmp, or is granted no temporary directory.
     pub temp: Option<PathBuf>,
-    pub ca_bundle: Option<PathBuf>,
+    pub certificates: Option<Certificates>,
     /// `$SANDBOX_POLICY`. It lies in the temporary directory, so it needs no grant or clean-up.
     pub summary: Option<PathBuf>,
     /// What the program may do in its temporary directory, and in a view's private ones.
@@ -29,7 +29,7 @@ impl Scratch {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.temp
             .iter()
-            .chain(&self.ca_bundle)
+            .chain(self.certificates.iter().map(|it| &it.dir))
             .map(PathBuf::as_path)
     }
 }
@@ -70,10 +70,16 @@ impl Planner<'_> {
         if let Some(temp) = &scratch.temp {
             grant(temp, Kind::Directory, &temp_access);
         }
-        if !network.secrets.is_empty() {
-            let path = scratch.temp.clone().unwrap_or_else(|| self.fresh_path());
-            let bundle = scratch.ca_bundle.insert(path.with_extension("pem"));
-            grant(bundle, Kind::File, &[Access::Read]);
+        let has_ca = network.intercepted().next().is_some();
+        let goes_out = network.has_gateway() || network.ip == Ip::Unrestricted;
+        if goes_out && (has_ca || Certificates::are_named_in(self.context)) {
+            let dir = scratch
+                .temp
+                .clone()
+                .unwrap_or_else(|| self.fresh_path())
+                .with_extension("tls");
+            grant(&dir, Kind::Directory, &[Access::Read]);
+            scratch.certificates = Some(Certificates::new(dir, has_ca, self.policy, environment));
         }
         scratch.access = temp_access;
         scratch

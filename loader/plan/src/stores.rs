@@ -6,6 +6,8 @@ use super::planner::Planner;
 use super::resolve::Kind;
 use super::restrictions::Restriction;
 use super::{Context, Outcome, Requirement};
+use crate::grants::Grant;
+use crate::paths::within;
 use crate::platform;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access};
@@ -25,9 +27,17 @@ pub fn stores(context: &Context) -> impl Iterator<Item = PathBuf> {
     states.chain(usual).map(|dir| dir.join(STORE))
 }
 
+pub fn logins_directory(context: &Context) -> Option<PathBuf> {
+    stores(context).next().map(|store| store.join("_logins"))
+}
+
 impl Planner<'_> {
     /// Denies the run access to the stores, and notes in `layers` the one that it uses.
-    pub(super) fn guard_stores(&mut self, layers: &mut Layers) -> Vec<Restriction> {
+    pub(super) fn guard_stores(
+        &mut self,
+        layers: &mut Layers,
+        grants: &[Grant],
+    ) -> Vec<Restriction> {
         let mut guards = Vec::new();
         let used = stores(self.context).next();
         for path in Vec::from_iter(stores(self.context).chain(self.accounts_store())) {
@@ -42,6 +52,7 @@ impl Planner<'_> {
                 .retain(|it| it.kind != Kind::Directory || !is_masked(&it.path));
             guards.push(guard);
         }
+        guards.extend(self.guard_other_homes(used.as_deref(), grants));
         if layers.need_supervisor() && layers.store.is_none() {
             let rule = match &layers.review {
                 Some(_) => &Requirement::Review,
@@ -52,6 +63,29 @@ impl Planner<'_> {
             self.cannot_enforce(Outcome::Refused, rule, reason, remedy);
         }
         guards
+    }
+
+    /// Denies the private homes of other projects, where a grant of the policy covers them.
+    fn guard_other_homes(&mut self, store: Option<&Path>, grants: &[Grant]) -> Vec<Restriction> {
+        let Some(homes) = store.and_then(|it| self.resolver.existing(&it.with_file_name("homes")))
+        else {
+            return Vec::new();
+        };
+        let is_granted = grants
+            .iter()
+            .any(|it| it.rule.is_some() && within(&homes.path, &it.place.path));
+        let all = is_granted
+            .then(|| homes.path.read_dir())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flatten();
+        let others = all
+            .map(|it| it.path())
+            .filter(|home| !grants.iter().any(|it| within(&it.place.path, home)));
+        others
+            .map(|it| self.built_in("the guard on other private homes", Fs::Deny, &it))
+            .collect()
     }
 
     /// Where the user's other runs keep their changes, if this one has another HOME or none.

@@ -4,7 +4,7 @@ use policy_format::{Policy, Rule};
 use sandbox_events::Reporter;
 use sandbox_gateway::{Ask, Config, Gateway, Secret, StandIn};
 use sandbox_plan::error::{Error, Result, Step};
-use sandbox_plan::{Context, Environment, Plan};
+use sandbox_plan::{CA_VARIABLES, Certificates, Context, Environment, Plan};
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -32,19 +32,11 @@ pub fn environment(plan: &Plan, context: &Context) -> Environment {
             environment.set(name, stand_in);
         }
     }
-    if let Some(bundle) = &plan.scratch.ca_bundle {
-        crate::variables::point_at_ca_bundle(&mut environment, bundle);
-    }
     environment
 }
 
-/// Reads the secrets from this process's variables, and writes the run's CA to `ca_bundle`.
-pub fn prepare(
-    plan: &Plan,
-    reporter: Reporter,
-    ask: Option<Ask>,
-    ca_bundle: Option<File>,
-) -> Result<Gateway> {
+/// Reads the secrets from this process's variables, and writes the certificates that the run trusts.
+pub fn prepare(plan: &Plan, reporter: Reporter, ask: Option<Ask>) -> Result<Gateway> {
     let network = &plan.network;
     let secrets = network.secrets.iter().map(|secret| Secret {
         name: secret.name.clone(),
@@ -58,13 +50,48 @@ pub fn prepare(
         allow: network.allow.clone(),
         resolve: network.resolve.clone(),
         secrets: secrets.collect(),
+        policy: plan.policy.clone(),
+        logins: network.logins.clone(),
+        more_roots: &CA_VARIABLES,
         ask,
         is_adjustable: network.is_adjustable,
         reporter,
     };
     let gateway = Gateway::new(config).map_err(Error::refused)?;
-    if let Some((mut file, parts)) = ca_bundle.zip(gateway.ca_bundle()) {
-        (parts.iter().try_for_each(|part| file.write_all(part))).step("write the CA bundle")?;
-    }
+    write_certificates(plan, &gateway.ca_bundle().concat())?;
     Ok(gateway)
+}
+
+/// For a run that has no gateway, and so trusts only the user's own certificates.
+pub fn pass_on_certificates(plan: &Plan) -> Result<()> {
+    if plan.scratch.certificates.is_none() || plan.network.has_gateway() {
+        return Ok(());
+    }
+    // With none, a connection fails as it would for the user.
+    let roots = sandbox_gateway::read_roots(&CA_VARIABLES, &|name| std::env::var_os(name));
+    write_certificates(plan, &roots.unwrap_or_default())
+}
+
+fn write_certificates(plan: &Plan, pem: &[u8]) -> Result<()> {
+    let Some(Certificates { dir, has_keystore }) = &plan.scratch.certificates else {
+        return Ok(());
+    };
+    let write = |name, bytes: &[u8]| {
+        File::create_new(dir.join(name))
+            .and_then(|mut it| it.write_all(bytes))
+            .step_at("write the certificates in", dir)
+    };
+    write(Certificates::BUNDLE, pem)?;
+    write(
+        Certificates::WGETRC,
+        &[
+            b"ca_certificate = ",
+            dir.join(Certificates::BUNDLE).as_os_str().as_bytes(),
+            b"\n",
+        ]
+        .concat(),
+    )?;
+    has_keystore
+        .then(|| write(Certificates::KEYSTORE, &sandbox_gateway::to_keystore(pem)))
+        .unwrap_or(Ok(()))
 }

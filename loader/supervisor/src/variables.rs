@@ -4,25 +4,12 @@ use sandbox_plan::{Environment, Home, Ip, Plan};
 use std::ffi::OsString;
 use std::path::Path;
 
-const CA_VARIABLES: [&str; 10] = [
-    "SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "REQUESTS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO",
-    "PIP_CERT",
-    "AWS_CA_BUNDLE",
-    "DENO_CERT",
-    "NIX_SSL_CERT_FILE",
-];
-
 pub fn point_at_proxy(environment: &mut Environment, plan: &Plan, port: u16) {
     let network = &plan.network;
     let proxy = format!("http://127.0.0.1:{port}");
     // The gateway's loopback is the host's, so the run's own servers are reached directly.
     let direct = if network.may_serve() {
-        "localhost,127.0.0.1,::1"
+        "localhost,127.0.0.1,::1,0.0.0.0"
     } else {
         ""
     };
@@ -59,9 +46,4 @@ pub fn point_at_proxy(environment: &mut Environment, plan: &Plan, port: u16) {
             ));
         }
     }
-}
-
-/// Has programs trust the certificates that the gateway makes for the hosts of secrets.
-pub fn point_at_ca_bundle(environment: &mut Environment, bundle: &Path) {
-    (CA_VARIABLES.iter()).for_each(|name| environment.set(name, bundle));
 }

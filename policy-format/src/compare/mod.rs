@@ -3,6 +3,7 @@
 //! Each rule that only one of the two has must be shown harmless, or it counts as wider. Nothing
 //! here looks at a machine: docs/ci.md lists the assumptions that this needs.
 
+mod accounts;
 mod files;
 mod network;
 mod patterns;
@@ -58,6 +59,11 @@ impl Pair<'_> {
     fn added(&self, rule: &Rule) -> Proof {
         let is_open = self.old.has(&Rule::Unrestricted);
         match rule {
+            // `sectool run` adds an agent's preset, which then shares its state with the host.
+            Rule::PrivateHome(false) => require(
+                !self.old.has(&Rule::PrivateHome(true)),
+                "agents and tools use the host's own state",
+            ),
             // Without a private home, its `cache` and `state` have become grants, and are judged as such.
             Rule::Name(_)
             | Rule::ProtectMetadata
@@ -88,6 +94,13 @@ impl Pair<'_> {
             Rule::SecretOptional(_) => Ok(()),
             Rule::SecretHost(name, host) => self.secret_host(name, host),
             Rule::SecretRequest(name, request) => self.secret_request(name, request),
+            // A `false` that replaces a `true` is judged by the rule that is dropped.
+            Rule::SecretExclusive(..) => Ok(()),
+            Rule::HostRequest(host, request) => self.host_request(host, request),
+            Rule::Push(repository, branches) => self.push(repository, branches.as_ref()),
+            Rule::LoginUrl(..) | Rule::LoginHost(..) => {
+                Err("the program can use your stored login there")
+            }
             Rule::AllowCall(call) => require(
                 permits(self.old, *call) && call.name() != "unshare" || !permits(self.new, *call),
                 "it allows more system calls",
@@ -115,7 +128,17 @@ impl Pair<'_> {
             Rule::Set(name, _) | Rule::Expand(name, _) => {
                 variables::assigned(name).and(self.still_hidden(name))
             }
-            Rule::SecretHost(name, _) => self.still_hidden(name).and(self.not_copied(name)),
+            Rule::SecretHost(name, _) => self
+                .still_hidden(name)
+                .and(self.not_copied(name))
+                .and(self.still_exclusive(rule)),
+            Rule::SecretExclusive(..) | Rule::LoginUrl(..) | Rule::LoginHost(..) => {
+                self.still_exclusive(rule)
+            }
+            Rule::HostRequest(host, _) => self.host_still_limited(host),
+            Rule::Push(repository, branches) => {
+                self.pushes_still_limited(repository, branches.as_ref())
+            }
             Rule::SecretRequest(name, _) => self.requests_still_limited(name),
             Rule::Strict => Err("the default profile allows more system calls"),
             Rule::DenyCall(call) => require(!permits(self.new, *call), "the call is allowed"),

@@ -7,11 +7,8 @@ use crate::net::{Endpoint, Host, Hosts, Name, Request};
 use crate::{Policy, Rule};
 
 /// All that the gateway lets a program reach.
-fn endpoints(policy: &Policy) -> impl Iterator<Item = &Endpoint> + Clone {
-    policy.rules().iter().filter_map(|rule| match rule {
-        Rule::Allow(endpoint) | Rule::SecretHost(_, endpoint) => Some(endpoint),
-        _ => None,
-    })
+pub(super) fn endpoints(policy: &Policy) -> impl Iterator<Item = &Endpoint> + Clone {
+    policy.rules().iter().filter_map(Rule::reached)
 }
 
 fn requests<'a>(policy: &'a Policy, secret: &Variable) -> Vec<&'a Request> {
@@ -69,7 +66,10 @@ impl Pair<'_> {
     }
 }
 
-fn is_among<'a>(inner: &Endpoint, all: impl Iterator<Item = &'a Endpoint> + Clone) -> bool {
+pub(super) fn is_among<'a>(
+    inner: &Endpoint,
+    all: impl Iterator<Item = &'a Endpoint> + Clone,
+) -> bool {
     inner.ports().iter().all(|port| {
         all.clone()
             .any(|outer| outer.ports().contains(port) && hosts_within(&inner.hosts, &outer.hosts))
@@ -77,7 +77,7 @@ fn is_among<'a>(inner: &Endpoint, all: impl Iterator<Item = &'a Endpoint> + Clon
 }
 
 /// Names and addresses never cover each other: only a literal opens a private address.
-fn hosts_within(inner: &Hosts, outer: &Hosts) -> bool {
+pub(super) fn hosts_within(inner: &Hosts, outer: &Hosts) -> bool {
     match (inner, outer) {
         (Hosts::Name(name) | Hosts::Below(name), Hosts::Below(parent)) if name.is_below(parent) => {
             true
@@ -90,7 +90,7 @@ fn hosts_within(inner: &Hosts, outer: &Hosts) -> bool {
 }
 
 /// A `*` in `inner` is matched as text, which only a `*` in `outer` fits.
-fn request_within(inner: &Request, outer: &Request) -> bool {
+pub(super) fn request_within(inner: &Request, outer: &Request) -> bool {
     let inner = inner.to_string();
     let (fixed, is_open_ended) = match inner.strip_suffix("/**") {
         Some(fixed) => (fixed, true),

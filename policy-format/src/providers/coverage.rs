@@ -95,9 +95,7 @@ impl Coverage<'_> {
     }
 
     pub fn lists(&self, host: &Host, port: u16) -> bool {
-        self.any(
-            |r| matches!(r, Rule::Allow(it) | Rule::SecretHost(_, it) if it.matches(host, port)),
-        )
+        self.any(|rule| rule.reached().is_some_and(|it| it.matches(host, port)))
     }
 
     /// With `net.local`, a server on loopback may be one that the run starts itself.

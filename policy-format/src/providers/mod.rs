@@ -204,6 +204,10 @@ impl Gap {
                 }
                 if !policy.is_secret(key) {
                     self.rules.insert(Rule::SecretOptional(variable(key)));
+                    // The user has a credential of another kind for this provider.
+                    self.rules.extend(
+                        (!is_set(key)).then(|| Rule::SecretExclusive(variable(key), false)),
+                    );
                 }
                 if !server.is_https && is_set(key) {
                     self.notes.insert(format!(

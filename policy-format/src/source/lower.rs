@@ -4,8 +4,9 @@ use super::error::{Error, Source};
 use super::schema::{
     At, Document, Env, Home, Limits, List, Macos, Net, Profile, Syscalls, Unlisted, Violation,
 };
+use crate::accounts::{LoginName, Repository};
 use crate::env::Variable;
-use crate::net::Host;
+use crate::net::{Endpoint, Host};
 use crate::path::QUOTES;
 use crate::rule::{Fs, Limit, Rule};
 use crate::units;
@@ -72,11 +73,19 @@ pub fn statements(source: &Source, document: &Document) -> Result<Vec<Statement>
         let name: Variable = out.parse(key)?;
         out.list(&secret.hosts, |host| Rule::SecretHost(name.clone(), host))?;
         out.list(&secret.requests, |r| Rule::SecretRequest(name.clone(), r))?;
+        if let Some(setting) = &secret.exclusive {
+            out.add(
+                setting,
+                Rule::SecretExclusive(name.clone(), *setting.value()),
+            );
+        }
         out.switch(&secret.optional, true, Rule::SecretOptional(name));
-        if secret.hosts.0.is_empty() && secret.requests.0.is_empty() && secret.optional.is_none() {
+        let has_setting = secret.optional.is_some() || secret.exclusive.is_some();
+        if secret.hosts.0.is_empty() && secret.requests.0.is_empty() && !has_setting {
             return Err(source.error(key.span(), "a secret needs `hosts`"));
         }
     }
+    out.accounts(document)?;
     out.syscalls(&document.syscalls)?;
     out.limits(&document.limits)?;
     out.macos(&document.macos)?;
@@ -89,8 +98,40 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
+    fn accounts(&mut self, document: &Document) -> Result<(), Error> {
+        for (key, branches) in &document.git.push {
+            let repository: Repository = self.parse(key)?;
+            self.add(key, Rule::Push(repository.clone(), None));
+            self.list(branches, |it| Rule::Push(repository.clone(), Some(it)))?;
+        }
+        for (key, login) in &document.logins {
+            let name: LoginName = self.parse(key)?;
+            self.list(&login.hosts, |host| Rule::LoginHost(name.clone(), host))?;
+            match &login.token_url {
+                Some(url) => self.add(url, Rule::LoginUrl(name, self.parse(url)?)),
+                None if login.hosts.0.is_empty() => {
+                    return Err(self
+                        .source
+                        .error(key.span(), "a login needs `token_url` and `hosts`"));
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
     fn net(&mut self, net: &Net) -> Result<(), Error> {
         self.list(&net.allow, Rule::Allow)?;
+        for (key, requests) in &net.requests {
+            if requests.0.is_empty() {
+                return Err(self.source.error(
+                    key.span(),
+                    "list the requests that may go there, such as \"GET /**\"",
+                ));
+            }
+            let host: Endpoint = self.parse(key)?;
+            self.list(requests, |it| Rule::HostRequest(host.clone(), it))?;
+        }
         for (name, address) in &net.resolve {
             let Host::Ip(ip) = self.parse(address)? else {
                 return Err(self

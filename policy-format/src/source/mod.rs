@@ -208,6 +208,12 @@ impl Merge {
                     Rule::Fs(Fs::Create, path.clone()),
                     Rule::Fs(Fs::Execute, path),
                 ],
+                // The agent would put stand-ins in the place of the user's own login.
+                rule @ (Rule::LoginHost(..) | Rule::LoginUrl(..))
+                    if source.name.starts_with("preset ") =>
+                {
+                    Vec::from_iter(rule.reached().cloned().map(Rule::Allow))
+                }
                 rule => vec![rule],
             };
             let (is_enabled, span) = (statement.is_enabled, statement.span);
@@ -221,6 +227,30 @@ impl Merge {
         }
     }
 
+    /// That is the default, and a stamp states it.
+    fn make_secrets_exclusive(&mut self) {
+        let mut unstated =
+            crate::policy::unstated_exclusive(self.statements.iter().map(|it| &it.0.rule));
+        let defaults = self.statements.iter().filter_map(|(it, source)| {
+            let Rule::SecretHost(name, _) = &it.rule else {
+                return None;
+            };
+            let (rule, span) = (
+                Rule::SecretExclusive(unstated.take(name)?, true),
+                it.span.clone(),
+            );
+            Some((
+                Statement {
+                    rule,
+                    is_enabled: true,
+                    span,
+                },
+                source.clone(),
+            ))
+        });
+        self.statements.extend(Vec::from_iter(defaults));
+    }
+
     fn finish(mut self) -> Result<Loaded, Error> {
         if self.base != Some(false) {
             let source = self
@@ -232,6 +262,7 @@ impl Merge {
         }
         self.lift_guards();
         self.share_home();
+        self.make_secrets_exclusive();
         // Sorting brings the statements about one value together, and the latest of them wins.
         let mut numbered: Vec<_> = self.statements.iter().enumerate().collect();
         numbered.sort_by_key(|(_, (statement, _))| &statement.rule);

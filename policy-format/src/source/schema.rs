@@ -33,6 +33,9 @@ tables! {
         env: Env,
         /// Variables of the loader that the program sees only as stand-ins: dummy values.
         secrets: BTreeMap<At<String>, Secret>,
+        git: Git,
+        /// OAuth logins. The real tokens stay outside, and the program gets stand-ins.
+        logins: BTreeMap<At<String>, Login>,
         syscalls: Syscalls,
         limits: Limits,
         macos: Macos,
@@ -78,6 +81,8 @@ tables! {
     struct Net {
         /// Names, *.wildcards, addresses and ranges, each with an optional :port. No port means 80 and 443.
         allow: List,
+        /// Hosts, each with the only requests that may go there, such as "GET /**". They need no entry in allow.
+        requests: BTreeMap<At<String>, List>,
         /// Pins names to addresses.
         resolve: BTreeMap<At<String>, At<String>>,
         /// What happens to a connection to any other host.
@@ -110,6 +115,22 @@ tables! {
         requests: List,
         /// If the variable is unset, start without it. The hosts stay allowed.
         optional: Option<At<bool>>,
+        /// Toward its hosts, a credential other than the run's stand-ins is refused. The default is true.
+        exclusive: Option<At<bool>>,
+    }
+
+    /// Git over HTTP.
+    struct Git {
+        /// Repositories as HOST/PATH, each with the branches that may be pushed. * is any text, and ! makes an exception. On such a host no other repository or branch, no tag and no deletion passes.
+        push: BTreeMap<At<String>, List>,
+    }
+
+    /// The gateway keeps the tokens that this endpoint gives, for all of your runs.
+    struct Login {
+        /// The OAuth token endpoint.
+        token_url: Option<At<String>>,
+        /// Where the access token may go. No other credential passes there.
+        hosts: List,
     }
 
     /// Linux system calls.

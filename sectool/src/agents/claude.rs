@@ -1,7 +1,6 @@
 //! Claude Code's `.claude.json`. It mixes settings and MCP servers with the account and with every
 //! project's history, and changes all the time. So a private home gets a part of it, merged into its own.
 
-use policy_format::sealed::sha256;
 use sandbox_enforce::home::Directory;
 use sandbox_gateway::StandIn;
 use sandbox_plan::{Context, Home};
@@ -63,16 +62,15 @@ impl State {
 
     /// It does nothing unless the user's part has changed since the last time.
     pub(super) fn merge_into(&self, home: &Home, dir: &Directory) -> io::Result<()> {
-        let (record, digest) = (
-            home.records.join("claude-state"),
-            sha256(self.part.to_string().as_bytes()),
-        );
-        let Some(at) = home.place_of(&self.target) else {
+        let record = home.records.join("claude-state");
+        let before: Value =
+            serde_json::from_slice(&fs::read(&record).unwrap_or_default()).unwrap_or_default();
+        let Some(at) = home
+            .place_of(&self.target)
+            .filter(|it| !home.is_shared(it) && before != self.part)
+        else {
             return Ok(());
         };
-        if fs::read(&record).is_ok_and(|it| it == digest) {
-            return Ok(());
-        }
         let (parent, name) = dir.parent(&at)?;
         let own = parent
             .read(name, MAX_BYTES)
@@ -82,9 +80,9 @@ impl State {
             parent.clear(name)?;
         }
         let mut own = own.unwrap_or_default();
-        merge(&mut own, &self.part);
+        merge(&mut own, &before, &self.part);
         parent.write(name, &serde_json::to_vec_pretty(&own)?[..], 0)?;
-        fs::write(record, digest)
+        fs::write(record, self.part.to_string())
     }
 }
 
@@ -96,11 +94,16 @@ fn pick(from: &Value, keys: &str) -> Value {
     )
 }
 
-fn merge(into: &mut Value, from: &Value) {
-    match (into, from) {
-        (Value::Object(into), Value::Object(from)) => from
-            .iter()
-            .for_each(|(key, value)| merge(into.entry(key).or_insert(Value::Null), value)),
-        (into, from) => *into = from.clone(),
+/// Makes the changes from `before` to `now` in `own`.
+fn merge(own: &mut Value, before: &Value, now: &Value) {
+    match (own, now) {
+        (own, _) if before == now && !own.is_null() => {}
+        (Value::Object(own), Value::Object(now)) => {
+            own.retain(|key, _| now.contains_key(key) || before.get(key).is_none());
+            now.iter().for_each(|(key, value)| {
+                merge(own.entry(key).or_insert(value.clone()), &before[key], value)
+            })
+        }
+        (own, now) => *own = now.clone(),
     }
 }

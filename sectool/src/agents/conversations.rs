@@ -25,7 +25,10 @@ pub fn import(
         }
         let mut pending = vec![(candidate.clone(), 0)];
         while let Some((path, depth)) = pending.pop() {
-            let (Ok(found), Some(at)) = (path.symlink_metadata(), home.place_of(&path)) else {
+            let (Ok(found), Some(at)) = (
+                path.symlink_metadata(),
+                home.place_of(&path).filter(|it| !home.is_shared(it)),
+            ) else {
                 continue;
             };
             if found.is_dir() && depth < MAX_DEPTH {

@@ -2,7 +2,7 @@
 
 use policy_format::text::{escape, quote};
 use policy_format::{Rule, providers};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -17,6 +17,10 @@ pub struct Draft {
     pub read: BTreeMap<String, &'static str>,
     pub execute: BTreeMap<String, &'static str>,
     pub allow: BTreeMap<String, &'static str>,
+    /// For each host, the requests that may go there and the comment.
+    pub requests: BTreeMap<String, (BTreeSet<String>, &'static str)>,
+    /// A line of `git.push`.
+    pub push: Option<String>,
     pub resolve: BTreeMap<String, IpAddr>,
     pub keep: BTreeMap<String, &'static str>,
     pub set: BTreeMap<&'static str, String>,
@@ -61,10 +65,15 @@ impl Draft {
                 quote(name)
             )
         });
-        let net = list("net.allow", &self.allow) + &pins.collect::<String>();
+        let requests = self.requests.iter().map(|(host, (requests, why))| {
+            let requests = Vec::from_iter(requests.iter().map(|it| quote(it))).join(", ");
+            format!("net.requests.{} = [{requests}]  # {why}\n", quote(host))
+        });
+        let net = list("net.allow", &self.allow)
+            + &String::from_iter(requests.chain(pins).chain(self.push.clone()));
         let mut env = list("env.keep", &self.keep);
         if !self.set.is_empty() {
-            env += "# Your registries, since the files that name them may hold tokens and stay closed.\n";
+            env += "# Your tools' settings, since the files that have them may hold tokens and stay closed.\n";
             env.extend(
                 self.set
                     .iter()

@@ -4,6 +4,7 @@
 
 mod draft;
 mod git;
+mod github;
 mod providers;
 mod registries;
 mod remote;
@@ -12,6 +13,7 @@ mod secrets;
 mod surroundings;
 
 pub use draft::{Draft, pattern};
+pub use github::Origin;
 pub use providers::rules as provider_rules;
 
 use crate::tools::Tools;
@@ -37,6 +39,7 @@ pub fn draft(
         .presets
         .extend(project.toolchains.iter().chain(agents));
     secrets::fit(&tools, &context.cwd, &project, earlier, &mut draft);
+    Origin::find(&tools, &context.cwd, earlier).inspect(|it| it.add_to(&mut draft));
     note_unguarded_files(context, &mut draft);
     git::configuration(&tools, context, &mut draft);
     registries::add(&tools, context, &project, &mut draft);

@@ -41,6 +41,7 @@ pub fn add(env: &[(OsString, OsString)], draft: &mut Draft) -> Result<(), policy
     for rule in rules {
         match rule {
             Rule::Resolve(name, ip) => drop(draft.resolve.insert(name.to_string(), ip)),
+            Rule::SecretExclusive(_, true) => {}
             Rule::Allow(host) => drop(draft.allow.insert(host.to_string(), "your model provider")),
             rule => draft.provider.push(rule),
         }

@@ -5,18 +5,26 @@ use super::draft::Draft;
 use super::remote::{Remote, private_address};
 use super::scan::Project;
 use crate::tools::{Tools, answer};
-use policy_format::net::Host;
+use policy_format::net::{Host, Request};
 use sandbox_plan::Context;
 use std::fs;
 use std::path::PathBuf;
 
-/// Where a company's own CA is named, for the mirrors that need it.
-const CA_VARIABLES: [&str; 5] = [
-    "SSL_CERT_FILE",
-    "NODE_EXTRA_CA_CERTS",
-    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",
-    "CARGO_HTTP_CAINFO",
+/// The settings of npm that are carried over if the user has changed them, and their variables.
+const NPM_SETTINGS: [(&str, &str); 10] = [
+    ("ignore-scripts", "npm_config_ignore_scripts"),
+    ("min-release-age", "npm_config_min_release_age"),
+    ("audit", "npm_config_audit"),
+    ("fund", "npm_config_fund"),
+    ("save-exact", "npm_config_save_exact"),
+    ("save-prefix", "npm_config_save_prefix"),
+    ("engine-strict", "npm_config_engine_strict"),
+    ("legacy-peer-deps", "npm_config_legacy_peer_deps"),
+    (
+        "omit-lockfile-registry-resolved",
+        "npm_config_omit_lockfile_registry_resolved",
+    ),
+    ("nodedir", "npm_config_nodedir"),
 ];
 const PIP_DEFAULTS: &str = "from pip._internal.models.index import PyPI as default
 print(default.simple_url, 'https://' + default.file_storage_domain)";
@@ -45,7 +53,7 @@ pub fn add(tools: &Tools, context: &Context, project: &Project, draft: &mut Draf
         };
         if answered.is_none() {
             search.draft.note(&format!(
-                "{manager} named no registry: add yours to net.allow."
+                "{manager} named no registry: add yours with `sectool allow connect`."
             ));
         }
     }
@@ -55,33 +63,29 @@ pub fn add(tools: &Tools, context: &Context, project: &Project, draft: &mut Draf
     if project.uses_yarn {
         search.yarn();
     }
-    for name in CA_VARIABLES {
-        if !draft.allow.is_empty()
-            && tools
-                .variable(name)
-                .is_some_and(|file| PathBuf::from(file).is_file())
-        {
-            draft
-                .keep
-                .insert(name.into(), "the certificates that you trust");
-            // `base` grants the system's own.
-            if tools
-                .variable(name)
-                .is_some_and(|file| !file.starts_with("/etc/ssl/certs/"))
-            {
-                draft
-                    .read
-                    .insert(format!("${name}"), "the certificates that you trust");
-            }
-        }
-    }
 }
 
 impl Search<'_> {
+    /// Lets a run download from the registry, and not upload.
     fn allow(&mut self, url: &str, manager: &'static str) -> Option<Remote> {
         let url = Remote::parse(url)?;
-        let is_new = !self.draft.allow.contains_key(&url.endpoint());
-        self.draft.allow.entry(url.endpoint()).or_insert(manager);
+        let is_new = !self.draft.requests.contains_key(&url.endpoint());
+        let (requests, _) = self
+            .draft
+            .requests
+            .entry(url.endpoint())
+            .or_insert((Default::default(), manager));
+        requests.extend(["GET /**", "HEAD /**"].map(String::from));
+        // These two only ask, though they are a POST.
+        let query = match manager {
+            "npm" | "yarn" => Some("-/npm/v1/security/**"),
+            "cargo" if url.path.ends_with(".git") || url.path.ends_with("index") => {
+                Some("git-upload-pack")
+            }
+            _ => None,
+        };
+        let query = query.map(|it| format!("POST {}/{it}", url.path));
+        requests.extend(query.filter(|it| it.parse::<Request>().is_ok()));
         if is_new
             && let Host::Name(name) = &url.host
             && let Some(ip) = private_address(name)
@@ -140,6 +144,10 @@ impl Search<'_> {
             let value = value.trim_matches('"');
             if key == "registry" {
                 found = self.allow(value, "npm");
+            } else if let Some((_, variable)) = NPM_SETTINGS.iter().find(|it| it.0 == key) {
+                if key == "nodedir" || listing.contains(&format!("\n; {key} = ")) {
+                    self.draft.set.insert(variable, value.into());
+                }
             } else if key.starts_with('@')
                 && key.ends_with(":registry")
                 && self.allow(value, "npm").is_some()

@@ -7,6 +7,8 @@ use url::Url;
 pub struct Remote {
     /// The URL without its login and query.
     pub plain: String,
+    /// Without a final slash.
+    pub path: String,
     pub host: Host,
     pub port: Option<u16>,
     pub has_login: bool,
@@ -28,6 +30,7 @@ impl Remote {
                 true => url.to_string(),
                 false => url.as_str().trim_end_matches('/').into(),
             },
+            path: url.path().trim_end_matches('/').into(),
             host: url.host_str()?.parse().ok()?,
             port: url.port(),
             has_login: url != given,

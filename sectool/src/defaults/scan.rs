@@ -28,6 +28,12 @@ const TOOLCHAIN_DEPTH: usize = 3;
 const SKIPPED: &str = ".git node_modules vendor __pycache__ .tox .terraform";
 /// A directory that holds one of these is not searched either.
 const SKIP_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];
+const PUBLIC_LABELS: [&str; 4] = [
+    "-BEGIN CERTIFICATE",
+    " PUBLIC KEY-",
+    "-BEGIN X509 CRL",
+    " PARAMETERS-",
+];
 const MAX_ENTRIES: usize = 500_000;
 
 #[derive(Default)]
@@ -65,7 +71,9 @@ impl Project {
                     project.secrets.push(relative);
                 } else if has_secret_name(&path) {
                     let is_public = credentials::is_named(Kind::ExampleName, &path)
-                        || credentials::contains(&path, "-----BEGIN");
+                        || PUBLIC_LABELS
+                            .iter()
+                            .any(|it| credentials::contains(&path, it));
                     project
                         .lookalikes
                         .extend((is_public && !path.is_symlink()).then_some(relative));

@@ -63,12 +63,9 @@ pub fn fit(
         .iter()
         .chain(&project.lookalikes)
         .map(PathBuf::as_path);
-    let open = std::collections::BTreeSet::from_iter(open.filter(|it| !is_example(it)).filter_map(
-        |path| {
-            let restricted = path.ancestors().filter(|it| has_secret_name(it));
-            restricted.last()
-        },
-    ));
+    let open = std::collections::BTreeSet::from_iter(
+        open.filter(|it| !is_example(it) && it.ancestors().any(has_secret_name)),
+    );
     if open.len() > MAX_EXEMPT {
         draft.note("Too many tracked files look like secrets to list them: add their directories to fs.exempt.");
     }
@@ -87,6 +84,22 @@ pub fn fit(
             draft.redact.push(written(path));
         }
     }
+    // A run can keep the search from a directory.
+    let kept = earlier
+        .iter()
+        .flat_map(|it| it.rules())
+        .filter_map(|rule| match rule {
+            Rule::Fs(Fs::Redact, path)
+                if path.as_str().starts_with("$CWD/") && !path.has_any_depth() =>
+            {
+                Some(path.to_string())
+            }
+            _ => None,
+        });
+    let kept = Vec::from_iter(kept.filter(|it| {
+        !draft.redact.contains(it) && !tracked.iter().any(|path| written(path) == *it)
+    }));
+    draft.redact.extend(kept);
     if project.is_partial {
         draft.note("The project is too large to search whole: look for secret files of unusual names yourself.");
     }

@@ -2,7 +2,7 @@
 
 use policy_format::net::{Endpoint, Host, Hosts, Name};
 use policy_format::{Policy, Rule};
-use sandbox_gateway::{Config, Gateway, Sockets};
+use sandbox_gateway::{Admitted, Config, Gateway, Sockets};
 use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
@@ -51,7 +51,8 @@ impl Proxy {
         let left = expected.clone();
         let admit = move |_| {
             left.fetch_update(SeqCst, SeqCst, |n| n.checked_sub(1))
-                .is_ok()
+                .ok()
+                .map(|_| Admitted::ToProxy)
         };
         let sockets = Sockets {
             proxy: Some(listener),

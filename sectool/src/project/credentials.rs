@@ -46,10 +46,13 @@ impl Found {
     pub fn in_run(policy: &Policy, context: &Context) -> Vec<Found> {
         let home = context.home().unwrap_or_default();
         let (mut files, mut hidden) = (configurations(repository_of(&context.cwd)), Vec::new());
+        files.extend(Vec::from_iter(
+            files.iter().flat_map(|it| included(it, &context.cwd)),
+        ));
         for rule in policy.rules() {
             match rule {
                 Rule::Fs(Fs::Copy | Fs::Read, path)
-                    if path.as_literal().is_none()
+                    if !is_systems(path.as_str())
                         && !path.has_any_depth()
                         && !path.as_str().starts_with("$CWD") =>
                 {
@@ -72,9 +75,7 @@ impl Found {
     }
 
     pub fn in_file(path: &Path) -> Vec<Found> {
-        let mut bytes = Vec::new();
-        let _ = program::open(path).and_then(|it| it.take(MAX_BYTES).read_to_end(&mut bytes));
-        Found::in_text(path, &String::from_utf8_lossy(&bytes))
+        Found::in_text(path, &start_of(path))
     }
 
     pub fn in_text(path: &Path, text: &str) -> Vec<Found> {
@@ -87,6 +88,37 @@ impl Found {
         };
         settings.filter_map(found).collect()
     }
+}
+
+/// `base` grants many files there, and only these two are known to hold logins.
+fn is_systems(path: &str) -> bool {
+    ["/etc/", "/usr/", "/proc", "/sys/", "/dev/"]
+        .iter()
+        .any(|it| path.starts_with(it))
+        && !["/etc/gitconfig", "/etc/wgetrc"].contains(&path)
+}
+
+/// The files in `project` that git's configuration at `file` may include.
+fn included(file: &Path, project: &Path) -> Vec<PathBuf> {
+    let text = start_of(file);
+    let settings = text
+        .lines()
+        .filter_map(|it| it.split_once('='))
+        .filter(|it| it.0.trim().eq_ignore_ascii_case("path"));
+    let paths = settings.flat_map(|it| {
+        file.with_file_name("")
+            .join(it.1.trim().trim_matches('"'))
+            .canonicalize()
+    });
+    paths
+        .filter(|it| within(it, project) || file.parent().is_some_and(|dir| within(it, dir)))
+        .collect()
+}
+
+fn start_of(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    let _ = program::open(path).and_then(|it| it.take(MAX_BYTES).read_to_end(&mut bytes));
+    String::from_utf8_lossy(&bytes).into()
 }
 
 /// Those of a repository and of its submodules.

@@ -8,9 +8,10 @@ pub use approval::{Standing, widening};
 pub use credentials::Found;
 pub use record::{Record, Source};
 
-use crate::defaults;
+use crate::defaults::{self, Origin};
+use crate::tools::Tools;
 use policy_format::text::escape;
-use policy_format::{Loaded, Policy};
+use policy_format::{Loaded, Policy, Rule};
 use record::Records;
 use sandbox_plan::{Context, repository_outside};
 use std::error::Error;
@@ -23,6 +24,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 pub struct Project {
     /// Its `cwd` is the project's directory, and its `start` is where the user is.
     pub context: Context,
+    /// Where its policy file and its record belong. A worktree that has neither uses its main checkout's.
+    holder: PathBuf,
     records: Records,
 }
 
@@ -35,6 +38,7 @@ impl Project {
     pub fn at(context: Context) -> Project {
         Project {
             records: Records::of(&context),
+            holder: context.cwd.clone(),
             context,
         }
     }
@@ -51,12 +55,6 @@ impl Project {
         let top = above.iter().position(|dir| exists(dir.join(".git")));
         let (inside, outside) = above.split_at(top.map_or(above.len(), |at| at + 1));
         let is_known = |dir: &Path| project.records.exists(dir);
-        // Runs may have made this repository, so the one around it decides.
-        let around = || {
-            outside
-                .iter()
-                .find(|dir| is_known(dir) && exists(dir.join(".git")))
-        };
         let has_file = |dir: &Path| {
             exists(dir.join(FILE))
                 || project
@@ -64,16 +62,23 @@ impl Project {
                     .read(dir)
                     .is_ok_and(|it| it.is_some_and(|it| it.has_file()))
         };
+        // Runs may have made this repository, so the project around it decides.
+        let around = || {
+            outside
+                .iter()
+                .find(|dir| is_known(dir) && (exists(dir.join(".git")) || has_file(dir)))
+        };
         let nearest = match top {
             Some(_) => inside.iter().find(|dir| has_file(dir) || is_known(dir)),
             None => (inside.iter().find(|dir| has_file(dir))).or(inside.first()),
         };
-        let is_worktree = |dir: &&&Path| main_checkout(dir).is_some();
         let root = nearest
-            .or(inside.last().filter(is_worktree))
             .or_else(around)
-            .or(inside.last());
-        project.context.cwd = root.map_or(start.clone(), PathBuf::from);
+            .or(inside.last())
+            .map_or(start.clone(), PathBuf::from);
+        let main = main_checkout(&root)
+            .filter(|main| is_known(main) && !is_known(&root) && !exists(root.join(FILE)));
+        (project.holder, project.context.cwd) = (main.unwrap_or(root.clone()), root);
         project.context.start = Some(start);
         Ok(project)
     }
@@ -103,7 +108,7 @@ impl Project {
     }
 
     pub fn file(&self) -> PathBuf {
-        self.root().join(FILE)
+        self.holder.join(FILE)
     }
 
     /// The project's policy file, with all that it extends.
@@ -121,7 +126,7 @@ impl Project {
 
     /// A new worktree starts with the record of its main checkout.
     pub fn record(&self) -> Result<Option<Record>> {
-        match (self.records.read(self.root())?, main_checkout(self.root())) {
+        match (self.records.read(&self.holder)?, main_checkout(self.root())) {
             (None, Some(main)) => self.records.read(&main),
             (record, _) => Ok(record),
         }
@@ -133,7 +138,7 @@ impl Project {
     }
 
     pub fn save(&self, record: &Record) -> Result<()> {
-        self.records.write(self.root(), record)
+        self.records.write(&self.holder, record)
     }
 
     /// A policy under which runs may have changed this project.
@@ -151,6 +156,33 @@ impl Project {
         Ok(Source::Default {
             toml: draft.to_toml(),
         })
+    }
+
+    /// The record that approves `source`. If that lets no repository on GitHub be pushed, the project's own is noted.
+    pub fn approve(&self, source: Source, earlier: Option<Record>) -> Result<Record> {
+        let before = earlier
+            .as_ref()
+            .and_then(|it| policy_format::parse(FILE, it.push.as_ref()?).ok());
+        let mut record = Record::new(source, earlier);
+        let policy = record.policy()?.policy;
+        let keys = policy.rules().iter().filter_map(|it| {
+            if let Rule::Push(key, _) = it {
+                Some(key)
+            } else {
+                None
+            }
+        });
+        let on_github = Vec::from_iter(keys.filter(|it| it.is_on_github()));
+        let is_wanted = matches!(on_github[..], [key] if key.path.is_empty());
+        let origin = || {
+            Origin::find(
+                &Tools::new(&self.context),
+                self.root(),
+                before.as_ref().map(|it| &it.policy),
+            )
+        };
+        record.push = is_wanted.then(origin).flatten().map(|it| it.line());
+        Ok(record)
     }
 
     /// Approves a new file that has this `text`, and extends only presets.

@@ -24,6 +24,10 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 pub struct Record {
     version: u32,
     pub source: Source,
+    /// Beside the default, the file that was approved before. Some branches may still have it.
+    file: Option<Source>,
+    /// A line of `git.push` for the project's remote, as that was at the approval.
+    pub push: Option<String>,
     /// The SHA-256 of each setting with a credential that runs may have.
     pub credentials: BTreeSet<String>,
 }
@@ -52,12 +56,24 @@ impl Source {
 }
 
 impl Record {
-    /// It keeps the credentials of the `earlier` one.
+    /// It keeps what else the `earlier` one has.
     pub fn new(source: Source, earlier: Option<Record>) -> Record {
-        let credentials = earlier.map(|it| it.credentials).unwrap_or_default();
+        let file = earlier.clone().and_then(|it| {
+            if it.has_file() {
+                Some(it.source)
+            } else {
+                it.file
+            }
+        });
+        let (push, credentials) = earlier
+            .map(|it| (it.push, it.credentials))
+            .unwrap_or_default();
+        let file = file.filter(|_| matches!(source, Source::Default { .. }));
         Record {
             version: VERSION,
             source,
+            file,
+            push,
             credentials,
         }
     }
@@ -67,7 +83,7 @@ impl Record {
     }
 
     pub fn is_of(&self, file: &Loaded) -> bool {
-        matches!(&self.source, Source::File { digests, .. } if digests.iter().cloned().eq(file.digests.iter().map(|it| hex(it))))
+        matches!(self.file.as_ref().unwrap_or(&self.source), Source::File { digests, .. } if digests.iter().cloned().eq(file.digests.iter().map(|it| hex(it))))
     }
 
     pub fn policy(&self) -> Result<Loaded> {

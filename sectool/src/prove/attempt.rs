@@ -28,6 +28,8 @@ pub enum Attempt {
     Udp(SocketAddr),
     /// Asks the proxy on loopback that `$HTTP_PROXY` names, or else the address itself.
     Proxied(SocketAddr),
+    /// Sends this text, by the same way.
+    Request(SocketAddr, String),
     Listen,
     Unix(OsString),
     UnixDatagram(OsString),
@@ -79,7 +81,8 @@ impl Attempt {
             Attempt::File(act, path) => act.on(path.as_ref()),
             Attempt::Tcp(to) => TcpStream::connect(to).map(drop),
             Attempt::Udp(to) => UdpSocket::bind((to.ip(), 0))?.send_to(b"+", to).map(drop),
-            Attempt::Proxied(to) => ask_proxy(to),
+            Attempt::Proxied(to) => ask_proxy(to).map(drop),
+            Attempt::Request(to, text) => ask_proxy(to)?.write_all(text.as_bytes()),
             Attempt::Listen => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map(drop),
             Attempt::Unix(path) => UnixStream::connect(path).map(drop),
             Attempt::UnixDatagram(path) => UnixDatagram::unbound()?.send_to(b"+", path).map(drop),
@@ -132,11 +135,11 @@ impl FileAction {
     }
 }
 
-fn ask_proxy(target: SocketAddr) -> io::Result<()> {
+fn ask_proxy(target: SocketAddr) -> io::Result<TcpStream> {
     let proxy = env::var("HTTP_PROXY").unwrap_or_default();
     let port = proxy.strip_prefix("http://127.0.0.1:");
     let Some(port) = port.and_then(|port| port.parse().ok()) else {
-        return TcpStream::connect(target).map(drop);
+        return TcpStream::connect(target);
     };
     let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
     stream.set_read_timeout(Some(Duration::from_secs(20)))?;
@@ -145,7 +148,8 @@ fn ask_proxy(target: SocketAddr) -> io::Result<()> {
     stream.read_exact(&mut status)?;
     match status.ends_with(b"403") {
         true => Err(io::Error::from_raw_os_error(libc::EACCES)),
-        false => Ok(()),
+        // The rest of the answer.
+        false => stream.read(&mut [0; 512]).map(|_| stream),
     }
 }
 

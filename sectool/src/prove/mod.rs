@@ -19,6 +19,7 @@ mod presence;
 mod probe;
 mod process;
 mod report;
+mod requests;
 mod restrictions;
 mod row;
 mod runner;
@@ -81,6 +82,8 @@ fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>>
     if plan.refusals(best_effort).next().is_some() {
         return Ok(report);
     }
+    let (listeners, policy) = requests::Canaries::create(&plan.policy)?;
+    let plan = Plan::new(policy, &context, &machine);
     let mut scratch = Scratch::new(&plan, &context)?;
     let (policy, context) = scratch.probe_policy(&plan, context)?;
 
@@ -93,6 +96,7 @@ fn prove(subject: &Subject, best_effort: bool) -> Result<Report, Box<dyn Error>>
     let mut probes = Probes::new(&plan, &decider);
     canaries.add_probes(&mut probes)?;
     network::add_probes(&mut probes, &scratch)?;
+    listeners.add_probes(&mut probes)?;
     process::add_probes(&mut probes, &other_process, &runner);
     platform::add_probes(&mut probes, &scratch, &other_process);
     let unconfined = runner.unconfined(&probes.list)?;

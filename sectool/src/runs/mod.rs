@@ -131,7 +131,7 @@ pub fn allow(project: &Path, entry: &Endpoint) -> io::Result<String> {
         };
     }
     let mut text = match reached.len() {
-        0 => "it applies from the next start".into(),
+        0 => "it applies to each run from now on".into(),
         1 => "it applies now, also to the run that is going".into(),
         count => format!("it applies now, also to the {count} runs that are going"),
     };

@@ -40,6 +40,23 @@ fn a_path_is_within_its_ancestors_and_the_wildcards_that_match_it() {
 }
 
 #[test]
+fn requests_pushes_and_logins_are_within_what_allows_more_of_them() {
+    assert_relations(
+        "
+        net.requests.'a.test' = 'GET /a' < net.requests.'a.test' = 'GET /**'
+        net.requests.'a.test' = 'GET /**' < net.allow = 'a.test'
+        net.requests.'a.test' = 'GET /**' <> net.requests.'a.test' = 'POST /**'
+        git.push.'a.test/b' = 'c/d' < git.push.'a.test/b' = 'c/*'
+        git.push.'a.test/b' = ['*', '!main'] < git.push.'a.test/b' = '*'
+        git.push.'a.test/b' = '*' <> git.push.'a.test/c' = '*'
+        git.push.'a.test' = [] < git.push.'a.test/b' = 'c'
+        secrets.A = { hosts = 'a.test' } < secrets.A = { hosts = 'a.test', exclusive = false }
+        logins.a = { token_url = 'https://a.test/t', hosts = 'a.test' } < logins.a = { token_url = 'https://a.test/t', hosts = ['a.test', 'b.test'] }
+        logins.a = { token_url = 'https://a.test/t', hosts = 'a.test' } <> logins.a = { token_url = 'https://a.test/u', hosts = 'a.test' }",
+    );
+}
+
+#[test]
 fn a_grant_for_macos_is_within_only_what_holds_there_for_certain() {
     assert_relations(
         "

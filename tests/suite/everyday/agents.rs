@@ -103,7 +103,7 @@ fn claude_code_gets_the_users_part_of_its_state_and_keeps_its_own() {
         let second = seen("");
         assert_eq!(
             (&second["theme"], &second["mcpServers"]),
-            (&json!("light"), &json!({ "m": {}, "planted": {} }))
+            (&json!("light"), &json!({ "planted": {} }))
         );
     });
 }

@@ -56,8 +56,8 @@ fn secret_files_are_hidden_by_pattern_and_tracked_ones_are_not() {
             "{output}"
         );
         let script = "echo B= | tee -a .env.example .env.test test/a.pem >.env.sample; git add -A; git commit -qm more
-            mkdir -p node_modules/a; echo >node_modules/a/ca.pem; git branch fix.env; git status --short";
-        run(world, script).assert_stdout("?? node_modules/");
+            mkdir -p node_modules/a; echo ca >node_modules/a/ca.pem; cat node_modules/a/ca.pem; git branch fix.env; git status --short";
+        run(world, script).assert_stdout("ca");
     });
 }
 

@@ -79,16 +79,30 @@ fn the_key_then_reaches_the_provider_and_not_the_vendor() {
         run(&policy).sh(script).output().assert_stdout("hello");
         assert!(site.heads()[0].contains(SECRET));
 
-        // The run's CA is limited to the hosts that can get a secret.
+        // The run's CA is limited to the hosts whose requests the gateway reads.
         let script = "openssl x509 -noout -ext nameConstraints -in $SSL_CERT_FILE";
         let hosts = |policy: &str, variables: &str| {
             let run = with(world.require("openssl").under(policy), variables);
             run.sh(script).output().assert_status(0).stdout.clone()
         };
+        let hosts = hosts(&policy, &variables);
+        assert!(
+            hosts.contains("api.test") && !hosts.contains("other.test"),
+            "{hosts}"
+        );
+
+        let stated = |policy: &str, variables: &str| {
+            let run = with(world.under(policy), variables);
+            run.sh("grep 'ANTHROPIC_API_KEY works' $SANDBOX_POLICY")
+                .output()
+                .assert_status(0)
+                .stdout
+                .clone()
+        };
         let key = "ANTHROPIC_API_KEY=dummy-key";
-        assert!(hosts("extends = 'claude-code'", key).contains("api.anthropic.com"));
+        assert!(stated("extends = 'claude-code'", key).contains("api.anthropic.com"));
         for variables in [&variables, key] {
-            let hosts = hosts(&policy, variables);
+            let hosts = stated(&policy, variables);
             assert!(hosts.contains("api.test") && !hosts.contains("anthropic"));
         }
     });

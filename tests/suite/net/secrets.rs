@@ -75,7 +75,7 @@ fn the_value_is_nowhere_in_the_sandbox() {
         }
         assert_eq!(seen.matches("BEGIN CERTIFICATE").count(), 2);
         let left = world.tree("~/../tmp");
-        assert!(!left.iter().any(|path| path.ends_with(".pem")), "{left:?}");
+        assert!(!left.iter().any(|path| path.contains(".pem")), "{left:?}");
     });
 }
 
@@ -345,7 +345,11 @@ fn a_key_parameter_gets_the_value_and_no_other_parameter_does() {
         });
         let script = r#"curl -sSi "$URL/ok?alt=sse&key=$API_KEY&title=$API_KEY&token=x$API_KEY"
             curl -sS "$URL/no?key=$API_KEY""#;
-        let run = run(world, &site, "secrets.API_KEY.requests = 'GET /ok'");
+        let run = run(
+            world,
+            &site,
+            "secrets.API_KEY.requests = 'GET /ok'\nsecrets.API_KEY.exclusive = false",
+        );
         let run = run.env("API_KEY", "dummy+s3cret&=");
         let output = run.words("--log ../log").sh(script).output();
         let bare = STAND_IN.trim_start_matches("API_KEY=");

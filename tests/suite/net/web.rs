@@ -106,10 +106,13 @@ impl Site {
         Site::start(None, handler)
     }
 
-    /// With a certificate for api.test, whose root replaces [`ROOTS`].
+    /// With a certificate for api.test and GitHub's names, whose root replaces [`ROOTS`].
     pub fn https(world: &World, handler: impl Handler) -> Site {
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
-        let names = rcgen::CertificateParams::new(["api.test".into()]).unwrap();
+        let names = rcgen::CertificateParams::new(
+            ["api.test", "github.com", "api.github.com"].map(String::from),
+        )
+        .unwrap();
         let certificate = names.self_signed(&key).unwrap();
         let root = BASE64_STANDARD.encode(certificate.der());
         let pem = format!("-----BEGIN CERTIFICATE-----\n{root}\n-----END CERTIFICATE-----\n");

@@ -119,10 +119,12 @@ fn it_carries_mirrors_over_without_their_logins() {
             .assert_says("login for 127.0.0.1:1");
 
         let policy = written(world);
-        assert_eq!(
-            policy["net"]["allow"],
-            json!([1, 2, 3, 4].map(|port| format!("127.0.0.1:{port}")))
-        );
+        let reading = ["GET /**", "HEAD /**"];
+        let requests = json!({
+            "127.0.0.1:1": ["GET /**", "HEAD /**", "POST /n/-/npm/v1/security/**"],
+            "127.0.0.1:2": reading, "127.0.0.1:3": reading, "127.0.0.1:4": reading,
+        });
+        assert_eq!(policy["net"], json!({ "requests": requests }));
         let mirrors = json!({
             "npm_config_registry": "http://localhost:1/n/",
             "PIP_INDEX_URL": "http://127.0.0.1:2/p",

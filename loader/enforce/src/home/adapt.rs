@@ -44,9 +44,20 @@ pub const OWN_FILES: [(&str, &str, u32); 6] = [
     (".local/share/NuGet/Migrations/1", "", 0),
 ];
 
+/// What follows the host's content.
+pub fn appendix<'a>(home: &'a Home, copy: &Placed) -> &'a [u8] {
+    let is_ignores = copy.at.ends_with("git/ignore")
+        || copy.at.as_os_str().as_bytes().starts_with(b".gitignore");
+    match INSTRUCTIONS.iter().any(|it| copy.at.ends_with(it)) {
+        true => NOTE,
+        false if is_ignores => home.ignored.as_bytes(),
+        false => &[],
+    }
+}
+
 /// Whether the copy exists even if the host has no such file.
-pub fn is_instructions(copy: &Placed) -> bool {
-    INSTRUCTIONS.iter().any(|it| copy.at.ends_with(it))
+pub fn is_always_there(home: &Home, copy: &Placed) -> bool {
+    !appendix(home, copy).is_empty()
 }
 
 fn is_gits(copy: &Placed) -> bool {
@@ -55,13 +66,14 @@ fn is_gits(copy: &Placed) -> bool {
         || (name.starts_with(b"config") && copy.at.parent().is_some_and(|it| it.ends_with("git")))
 }
 
-pub fn is_adapted(copy: &Placed) -> bool {
-    is_instructions(copy) || is_gits(copy)
+pub fn is_adapted(home: &Home, copy: &Placed) -> bool {
+    is_always_there(home, copy) || is_gits(copy)
 }
 
 pub fn adapt(home: &Home, copy: &Placed, bytes: &[u8]) -> Vec<u8> {
-    if is_instructions(copy) {
-        return [bytes, NOTE].concat();
+    if is_always_there(home, copy) {
+        let line_end = &b"\n"[..usize::from(bytes.last().is_some_and(|it| *it != b'\n'))];
+        return [bytes, line_end, appendix(home, copy)].concat();
     }
     // Git compares these conditions with a repository's real path.
     let dir = copy

@@ -4,7 +4,7 @@ use super::adapt;
 use super::directory::{Directory, is};
 use nix::sys::stat::{FileStat, fstat, stat};
 use policy_format::text::escape;
-use sandbox_plan::{Home, Placed};
+use sandbox_plan::{Home, Placed, Resolver};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -27,6 +27,8 @@ pub type Copied = BTreeMap<OsString, Versions>;
 pub struct Versions {
     host: Option<Version>,
     copy: Version,
+    /// The length of what the loader has added, which depends on the policy.
+    added: usize,
 }
 
 fn version(it: &FileStat) -> Version {
@@ -39,6 +41,7 @@ pub struct Copier<'a> {
     copied: &'a mut Copied,
     messages: &'a mut Vec<String>,
     seen: BTreeSet<OsString>,
+    resolver: Resolver,
     /// The directories that are being copied, against a symlink that leads back up.
     above: Vec<(libc::dev_t, u64)>,
 }
@@ -50,13 +53,14 @@ pub fn update(
     copied: &mut Copied,
     messages: &mut Vec<String>,
 ) -> io::Result<()> {
-    let (seen, above) = Default::default();
+    let (seen, resolver, above) = Default::default();
     let mut copier = Copier {
         home,
         dir,
         copied,
         messages,
         seen,
+        resolver,
         above,
     };
     for copy in &home.copies {
@@ -69,11 +73,16 @@ pub fn update(
         copier.copy(copy, true).map_err(about)?;
     }
     let is_gone = |at: &OsString, _: &mut Versions| {
+        let is_hidden = || {
+            home.on_host(&home.dir.join(at))
+                .is_some_and(|it| home.is_hidden(&it))
+        };
         !copier.seen.contains(at)
-            && home
+            && (home
                 .copies
                 .iter()
                 .any(|it| Path::new(at).starts_with(&it.at))
+                || is_hidden())
     };
     for (at, versions) in copier.copied.extract_if(.., is_gone) {
         let (parent, name) = dir.parent(at.as_ref())?;
@@ -89,11 +98,7 @@ pub fn update(
 
 impl Copier<'_> {
     fn copy(&mut self, copy: &Placed, is_named: bool) -> io::Result<()> {
-        let real = copy.source.canonicalize().ok().filter(|real| {
-            let is_linked = copy.source.is_symlink()
-                || (is_named && *real != copy.source && self.is_below_symlink(copy));
-            self.home.may_copy(&copy.source, real, is_linked)
-        });
+        let real = self.home.to_copy(&copy.source, &mut self.resolver);
         let found = real.as_deref().and_then(|it| stat(it).ok());
         match (real, found) {
             (Some(real), Some(found)) if is(&found, libc::S_IFDIR) => {
@@ -102,16 +107,9 @@ impl Copier<'_> {
             (Some(real), Some(found)) if is(&found, libc::S_IFREG) => {
                 self.file(copy, Some((&real, found)), is_named)
             }
-            _ if is_named && adapt::is_instructions(copy) => self.file(copy, None, true),
+            _ if is_named && adapt::is_always_there(self.home, copy) => self.file(copy, None, true),
             _ => Ok(()),
         }
-    }
-
-    fn is_below_symlink(&self, copy: &Placed) -> bool {
-        copy.source
-            .ancestors()
-            .take(copy.at.components().count())
-            .any(Path::is_symlink)
     }
 
     fn directory(&mut self, copy: &Placed, real: &Path, found: &FileStat) -> io::Result<()> {
@@ -128,7 +126,7 @@ impl Copier<'_> {
             self.copy(
                 &Placed {
                     at: copy.at.join(entry.file_name()),
-                    source: entry.path(),
+                    source: copy.source.join(entry.file_name()),
                 },
                 false,
             )?;
@@ -145,8 +143,11 @@ impl Copier<'_> {
     ) -> io::Result<()> {
         let (key, host) = (copy.at.as_os_str(), source.map(|it| version(&it.1)));
         self.seen.insert(key.into());
-        let known = self.copied.get(key).copied();
-        if known.is_some_and(|it| it.host == host)
+        let (known, added) = (
+            self.copied.get(key).copied(),
+            adapt::appendix(self.home, copy).len(),
+        );
+        if known.is_some_and(|it| it.host == host && it.added == added)
             && self.home.dir.join(&copy.at).symlink_metadata().is_ok()
         {
             return Ok(());
@@ -181,7 +182,7 @@ impl Copier<'_> {
         }
         let mode = source.map_or(0, |it| u32::from(it.1.st_mode));
         let written = match file {
-            Some(file) if !is_named || !adapt::is_adapted(copy) => {
+            Some(file) if !is_named || !adapt::is_adapted(self.home, copy) => {
                 parent.write(name, file, mode)?
             }
             file => {
@@ -195,6 +196,7 @@ impl Copier<'_> {
             key.into(),
             Versions {
                 host,
+                added,
                 copy: version(&fstat(&written)?),
             },
         );

@@ -97,7 +97,7 @@ fn lay_out(home: &Home) -> io::Result<InUse> {
     }
     copied?;
     for (path, text, mode) in OWN_FILES {
-        if home.dir.join(path).symlink_metadata().is_err() {
+        if !home.is_shared(path.as_ref()) && home.dir.join(path).symlink_metadata().is_err() {
             let (parent, name) = dir.parent(path.as_ref())?;
             parent.write(name, text.as_bytes(), mode)?;
         }

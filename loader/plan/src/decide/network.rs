@@ -36,9 +36,9 @@ impl<'a> Decider<'a> {
         let ip = self.plan.network.ip;
         // A host that cannot keep these rules leaves the network closed.
         let rules = self.plan.policy.rules().iter().filter(|_| ip != Ip::Closed);
-        let listed = rules.clone().find(|rule| match rule {
-            Rule::Allow(entry) | Rule::SecretHost(_, entry) => entry.matches(host, port),
-            rule => **rule == Rule::Unrestricted,
+        let listed = rules.clone().find(|rule| {
+            rule.reached()
+                .map_or(**rule == Rule::Unrestricted, |it| it.matches(host, port))
         });
         if let Some(rule) = listed {
             return Decision::allowed(Cause::Granted(rule)).with_caveat(match (host, ip) {

@@ -56,8 +56,9 @@ pub(super) fn host<'a>(
     let is_localhost = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()].map(Host::Ip);
     let is_localhost = is_localhost.contains(host);
     let mut rules = decider.plan.policy.rules().iter();
-    let direct =
-        rules.find(|rule| **rule == Rule::MacLoopback || direct_ports(rule, ip).contains(&port));
+    let direct = rules.find(|rule| {
+        **rule == Rule::MacLoopback || direct_ports(rule, &decider.plan.network).contains(&port)
+    });
     match direct.filter(|_| is_localhost) {
         _ if ip == Ip::Unrestricted => usual,
         Some(rule) => Decision::allowed(Cause::Granted(rule)),

@@ -47,13 +47,17 @@ pub fn summary(plan: &Plan) -> String {
         let hosts: Vec<_> = secret.hosts.iter().map(ToString::to_string).collect();
         format!("${} works toward {}", secret.name, hosts.join(", "))
     });
-    let sections: [(&str, Vec<String>); 9] = [
+    let sections: [(&str, Vec<String>); 10] = [
         ("You may read and write", writable),
         ("You may read and run", granted(plan, Access::Execute)),
         ("You may read", granted(plan, Access::Read)),
         ("Even there, do not change", restricted(plan, false)),
         ("Even there, do not open", restricted(plan, true)),
         ("Network", network(plan)),
+        (
+            "On these hosts, only",
+            lines(|rule| matches!(rule, Rule::HostRequest(..) | Rule::Push(..))),
+        ),
         ("Unix sockets", granted(plan, Access::Connect)),
         ("Keys that are stand-ins", secrets.collect()),
         (

@@ -15,7 +15,7 @@ use super::planner::Planner;
 use super::resolve::{Kind, Place, Resolver};
 use super::restrictions::Restriction;
 use super::{Context, Environment, Ip, Layers, Level, Outcome, Plan};
-use super::{Requirement, Review, masks};
+use super::{Network, Requirement, Review, masks};
 use policy_format::{Fs, Limit, Policy, Rule};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
@@ -205,15 +205,23 @@ impl Planner<'_> {
 
 /// The ports on loopback that `rule` lets the program connect to without the gateway. Seatbelt
 /// knows no address but "localhost".
-pub(super) fn direct_ports(rule: &Rule, ip: Ip) -> Vec<u16> {
+pub(super) fn direct_ports(rule: &Rule, network: &Network) -> Vec<u16> {
     let loopback: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
     let loopback = loopback.map(policy_format::net::Host::Ip);
-    match rule {
-        _ if ip == Ip::Unrestricted => Vec::new(),
+    let mut ports = match rule {
+        _ if network.ip == Ip::Unrestricted => Vec::new(),
         Rule::Listen(port) => vec![*port],
         Rule::Allow(entry) if loopback.iter().any(|host| entry.hosts.contains(host)) => {
             entry.port.map_or(vec![80, 443], |port| vec![port])
         }
         _ => Vec::new(),
-    }
+    };
+    // The gateway must see each request to a host that has rules for them.
+    ports.retain(|port| {
+        !network
+            .inspected
+            .iter()
+            .any(|it| loopback.iter().any(|host| it.matches(host, *port)))
+    });
+    ports
 }

@@ -169,7 +169,7 @@ impl Profile<'_> {
         self.allow("The gateway.", CONNECT, run.gateway.map(to_port));
         let rules = plan.policy.rules().iter();
         let rules = rules.filter(|r| !matches!(r, Rule::Listen(port) if run.taken.contains(port)));
-        let direct = rules.flat_map(|rule| direct_ports(rule, network.ip));
+        let direct = rules.flat_map(|rule| direct_ports(rule, network));
         self.allow("net.allow and net.listen", CONNECT, direct.map(to_port));
         let listen = network.listen.iter();
         let listen = listen.map(|port| on_loopback("local tcp", port));

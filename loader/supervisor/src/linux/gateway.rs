@@ -9,7 +9,7 @@ use sandbox_broker::{GatewayAnswer, GatewayRequest, Listeners};
 use sandbox_enforce::{Job, helpers};
 use sandbox_events::Reporter;
 use sandbox_gateway::{
-    AllowList, Ask, InFlight, Names, OnDemand, Sockets, UnboundedSender, Waiting,
+    Admitted, AllowList, Ask, InFlight, Names, OnDemand, Sockets, UnboundedSender, Waiting,
 };
 use sandbox_plan::error::{Error, REFUSED, Result, Step};
 use sandbox_plan::{Ip, Plan};
@@ -17,7 +17,6 @@ use sandbox_sys::channel::Channel;
 use sandbox_sys::{self as sys, is_readable, wait_for};
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
-use std::fs::File;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -26,6 +25,9 @@ use std::time::{Duration, Instant};
 
 /// How long the gateway tries to deliver what the program sent just before it exited.
 pub const TIME_TO_FINISH: Duration = Duration::from_secs(2);
+
+/// How long it may go on after that, to store a login that is being refreshed.
+pub const TIME_TO_REFRESH: Duration = Duration::from_secs(30);
 
 type ToSupervisor = Channel<FromGateway, ToGateway>;
 /// Where new sockets of a network namespace go, and the ports that are the run's own to serve.
@@ -41,7 +43,6 @@ pub struct GatewayArgs {
     pub proxy: Option<TcpListener>,
     /// The host's ends of the `net.listen` ports.
     pub inbound: Vec<TcpListener>,
-    pub ca_bundle: Option<File>,
 }
 
 pub fn run(plan: &Plan, job: &mut Job, args: GatewayArgs) -> ! {
@@ -51,13 +52,12 @@ pub fn run(plan: &Plan, job: &mut Job, args: GatewayArgs) -> ! {
         broker,
         proxy,
         inbound,
-        ca_bundle,
     } = args;
     let shared = Arc::new(Shared {
         supervisor,
         questions: Mutex::default(),
         broker,
-        sources: Mutex::default(),
+        heard: Mutex::default(),
         tables: Default::default(),
         init: Mutex::new(init),
         listeners: Mutex::default(),
@@ -67,7 +67,7 @@ pub fn run(plan: &Plan, job: &mut Job, args: GatewayArgs) -> ! {
         inbound,
         ..Sockets::default()
     };
-    let Err(error) = serve(plan, job, &shared, sockets, ca_bundle);
+    let Err(error) = serve(plan, job, &shared, sockets);
     shared.fail(error)
 }
 
@@ -76,7 +76,6 @@ fn serve(
     job: &mut Job,
     shared: &Arc<Shared>,
     mut sockets: Sockets,
-    ca_bundle: Option<File>,
 ) -> Result<Infallible> {
     helper::identify_as(c"sandbox-gateway")?;
     let (reporting, asking) = (shared.clone(), shared.clone());
@@ -84,8 +83,16 @@ fn serve(
         reporting.send(FromGateway::Event(event))
     });
     let ask: Ask = Arc::new(move |entry, waiting| asking.ask(entry, waiting));
-    let gateway =
-        crate::gateway::prepare(plan, reporter, plan.network.asks.then_some(ask), ca_bundle)?;
+    let gateway = crate::gateway::prepare(plan, reporter, plan.network.asks.then_some(ask))?;
+    let busy = gateway.busy();
+    // A refresh that is under way must outlast a signal to the user's process group.
+    if plan.network.logins.is_some() {
+        nix::unistd::setsid().step("leave the process group")?;
+    }
+    // Inside another sandbox, only the way to the run's own servers through the proxy is lost.
+    let host_servers = (plan.network.ip == Ip::Brokered && plan.network.may_serve())
+        .then(Listeners::open)
+        .and_then(nix::Result::ok);
     sys::use_builtin_name_lookup();
     helper::erase_variables(&mut job.context, |_| false);
     let listeners = sockets
@@ -98,6 +105,8 @@ fn serve(
     helper::close_all_but(
         listeners
             .chain(channels)
+            .chain(gateway.descriptors())
+            .chain(host_servers.iter().map(AsRawFd::as_raw_fd))
             .chain(shared.broker.iter().map(AsRawFd::as_raw_fd)),
     )?;
     helpers::confine_gateway(plan)?;
@@ -109,8 +118,9 @@ fn serve(
     let later = (plan.network.ip == Ip::Private).then(|| (later, plan.network.listen.clone()));
     sockets.later = Some(receiver);
     let thread = std::thread::Builder::new().spawn(move || {
-        let Err(error) = control.serve(&in_flight, later);
-        control.fail(error)
+        let served = control.serve(&in_flight, later);
+        busy.finish();
+        served.map_or_else(|error| control.fail(error), |()| sys::exit(0))
     });
     thread.step("start the gateway's thread")?;
     let mut listeners = lock(&shared.listeners);
@@ -118,12 +128,24 @@ fn serve(
         .step("reach the run's init")?;
     if plan.network.ip == Ip::Private {
         let servers = receive_inside_sockets(&init, &mut sockets)?;
+        let (own, local, ports) = (
+            shared.clone(),
+            plan.network.local,
+            plan.network.listen.clone(),
+        );
+        sockets.own_server = Some(Box::new(move |to| {
+            let is_ipv6 = (local || ports.contains(&to.port())).then_some(to.is_ipv6())?;
+            own.ask_init(GatewayToInit::WantsSocket { is_ipv6 }).ok()
+        }));
         sockets.on_demand = servers.map(|it| on_demand(plan, it, shared.clone()));
         let shared = shared.clone();
         sockets.inside = Some(Box::new(move |is_ipv6| {
             shared.ask_init(GatewayToInit::WantsSocket { is_ipv6 })
         }));
     } else {
+        let own = shared.clone();
+        sockets.own_server =
+            host_servers.map(|it| Box::new(move |to| own.socket_for_own(&it, to)) as _);
         // Any process on the host can reach this port, and must not get to use the secrets.
         let shared = shared.clone();
         sockets.admit = Some(Box::new(move |peer| shared.admit(peer)));
@@ -185,15 +207,23 @@ struct Shared {
     supervisor: ToSupervisor,
     questions: Mutex<Questions>,
     broker: Option<Channel<GatewayAnswer, GatewayRequest>>,
-    /// Of the connections that the broker has made to the proxy, and that are yet to be accepted.
     /// Whoever reads the broker's channel holds this lock.
-    sources: Mutex<BTreeSet<SocketAddr>>,
+    heard: Mutex<Heard>,
     tables: OnceLock<(Names, AllowList)>,
     /// It stays open until the supervisor has the reason for a failure. Once it closes, init gives up,
     /// and this process is killed.
     init: Mutex<ToInit>,
     /// Copies of the sockets on which the program calls.
     listeners: Mutex<Vec<TcpListener>>,
+}
+
+/// What the broker has told.
+#[derive(Default)]
+struct Heard {
+    /// Of the connections that it has made to the proxy, and that are yet to be accepted.
+    sources: BTreeMap<SocketAddr, Admitted>,
+    /// The inodes of the sockets on which the run has called `listen`.
+    own_servers: BTreeSet<u32>,
 }
 
 #[derive(Default)]
@@ -247,15 +277,22 @@ impl Shared {
         self.send(FromGateway::Allowed(entry));
     }
 
-    fn admit(&self, peer: SocketAddr) -> bool {
-        let mut sources = lock(&self.sources);
-        self.hear_broker(&mut sources);
-        sources.remove(&peer)
+    fn admit(&self, peer: SocketAddr) -> Option<Admitted> {
+        let mut heard = lock(&self.heard);
+        self.hear_broker(&mut heard);
+        heard.sources.remove(&peer)
+    }
+
+    fn socket_for_own(&self, servers: &Listeners, to: SocketAddr) -> Option<OwnedFd> {
+        let (found, mut heard) = (servers.tcp_listeners(to).ok()?, lock(&self.heard));
+        self.hear_broker(&mut heard);
+        let is_own = !found.is_empty() && found.iter().all(|it| heard.own_servers.contains(it));
+        is_own.then(|| super::network::tcp_socket(to.is_ipv6()).ok())?
     }
 
     /// Takes what the broker has sent, and waits for the source of a connection that it is making.
     /// Says whether more can come.
-    fn hear_broker(&self, sources: &mut BTreeSet<SocketAddr>) -> bool {
+    fn hear_broker(&self, heard: &mut Heard) -> bool {
         let Some(broker) = &self.broker else {
             return false;
         };
@@ -267,7 +304,10 @@ impl Shared {
             is_connecting = matches!(request, GatewayRequest::Connecting);
             match request {
                 GatewayRequest::Connecting => {}
-                GatewayRequest::Connected(source) => sources.extend(source),
+                GatewayRequest::Connected(source, target) => heard.sources.extend(
+                    source.map(|it| (it, target.map_or(Admitted::ToProxy, Admitted::Toward))),
+                ),
+                GatewayRequest::Listening(inode) => _ = heard.own_servers.insert(inode),
                 GatewayRequest::NameAt(ip) => {
                     let name = match self.tables.get().map(|it| it.0.host_at(ip)) {
                         Some(Host::Name(name)) => GatewayAnswer::Name(name),
@@ -285,13 +325,13 @@ impl Shared {
         true
     }
 
-    /// The second thread.
-    fn serve(&self, in_flight: &InFlight, later: Option<Later>) -> Result<Infallible> {
+    /// The second thread. It returns when the gateway is to exit.
+    fn serve(&self, in_flight: &InFlight, later: Option<Later>) -> Result<()> {
         let mut broker = self.broker.as_ref().map(AsFd::as_fd);
         loop {
             let ready = wait_for([Some(self.supervisor.as_fd()), broker], None);
             let [from_supervisor, from_broker] = ready.step("wait for the supervisor")?;
-            if from_broker && !self.hear_broker(&mut lock(&self.sources)) {
+            if from_broker && !self.hear_broker(&mut lock(&self.heard)) {
                 broker = None;
             }
             if !from_supervisor {
@@ -306,19 +346,20 @@ impl Shared {
                         .for_each(Waiting::allow);
                 }
                 Some(ToGateway::Allow(entry)) => self.allow(entry, later.as_ref()),
-                Some(ToGateway::Finish) => self.finish(in_flight),
-                None => sys::exit(0),
+                Some(ToGateway::Finish { delivers: true }) => {
+                    return Ok(()).inspect(|()| self.deliver(in_flight));
+                }
+                Some(ToGateway::Finish { delivers: false }) | None => return Ok(()),
             }
         }
     }
 
-    fn finish(&self, in_flight: &InFlight) -> ! {
+    fn deliver(&self, in_flight: &InFlight) {
         let (deadline, listeners) = (Instant::now() + TIME_TO_FINISH, lock(&self.listeners));
         while (listeners.iter().any(|it| is_readable(it.as_fd())) || !in_flight.is_empty())
             && Instant::now() < deadline
         {
             std::thread::sleep(Duration::from_micros(200));
         }
-        sys::exit(0)
     }
 }

@@ -86,8 +86,8 @@ pub enum ToGateway {
     Allow(Endpoint),
     /// Whether the waiting connection is allowed.
     Answer(u64, bool),
-    /// The program has exited. The gateway delivers what that had sent, and exits too.
-    Finish,
+    /// The program has ended. The gateway exits too, after it `delivers` what that had sent.
+    Finish { delivers: bool },
 }
 
 /// From init to the gateway, with a socket of the run's network namespace as the descriptor.

@@ -111,6 +111,7 @@ pub fn run(
     review
         .into_iter()
         .chain(judged)
+        .chain(std::mem::take(&mut journal.notes))
         .chain(home.and_then(InUse::report))
         .for_each(|message| output.tell(message));
     if plan.is_explained {

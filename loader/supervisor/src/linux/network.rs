@@ -147,7 +147,7 @@ fn octets(ip: IpAddr) -> Vec<u8> {
     }
 }
 
-fn tcp_socket(is_ipv6: bool) -> nix::Result<OwnedFd> {
+pub fn tcp_socket(is_ipv6: bool) -> nix::Result<OwnedFd> {
     let family = if is_ipv6 {
         AddressFamily::Inet6
     } else {

@@ -24,7 +24,6 @@ use sandbox_plan::error::{Result, Step};
 use sandbox_plan::{Ip, Plan};
 use sandbox_sys as sys;
 use sandbox_sys::channel::Channel;
-use std::fs::File;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Instant;
@@ -62,12 +61,13 @@ pub fn start(
     cleanup: &mut Cleanup,
     deadline: Option<Instant>,
 ) -> Result<Helpers, Stop> {
-    let ca_bundle = scratch::create(&plan.scratch);
+    let created = scratch::create(&plan.scratch);
     plan.scratch.paths().for_each(|path| cleanup.add(path));
+    created.and_then(|()| crate::gateway::pass_on_certificates(plan))?;
     prctl::set_child_subreaper(true).step("adopt orphans")?;
     let mut warnings = Vec::new();
     // It comes first, and sets itself up while the kernel makes the namespaces.
-    let (gateway, access) = start_gateway(plan, job, ca_bundle?, &mut warnings)?.unzip();
+    let (gateway, access) = start_gateway(plan, job, &mut warnings)?.unzip();
     let access = access.unwrap_or_default();
     let (judge, to_judge) = judge::start(plan, job)?.unzip();
     let cgroup = plan.cgroup.as_deref().map(|parent| {
@@ -133,7 +133,6 @@ pub fn start(
 fn start_gateway(
     plan: &Plan,
     job: &mut Job,
-    ca_bundle: Option<File>,
     warnings: &mut Vec<String>,
 ) -> Result<Option<(Gateway, GatewayAccess)>> {
     let network = &plan.network;
@@ -166,7 +165,6 @@ fn start_gateway(
                 broker,
                 proxy,
                 inbound,
-                ca_bundle,
             },
         )
     };

@@ -1,7 +1,7 @@
 //! The supervisor's loop: from the helpers' messages to the user, and the user's signals to the program.
 
 use super::approvals::{ApprovalQueue, Waiting};
-use super::gateway::TIME_TO_FINISH;
+use super::gateway::{TIME_TO_FINISH, TIME_TO_REFRESH};
 use super::helper;
 use super::judge::Judge;
 use super::messages::{
@@ -286,9 +286,18 @@ impl Supervisor<'_> {
     /// the reason that the gateway gives for failing, if it has.
     fn end_gateway(&mut self, has_exited: bool) -> Option<String> {
         let Gateway { process, channel } = self.helpers.gateway.take()?;
-        let time = match has_exited && channel.send(&ToGateway::Finish).is_ok() {
-            true => TIME_TO_FINISH * 2,
-            false => Duration::ZERO,
+        let time = match (self.plan.network.logins.is_some(), has_exited) {
+            _ if channel
+                .send(&ToGateway::Finish {
+                    delivers: has_exited,
+                })
+                .is_err() =>
+            {
+                Duration::ZERO
+            }
+            (true, _) => TIME_TO_REFRESH,
+            (false, true) => TIME_TO_FINISH * 2,
+            (false, false) => Duration::ZERO,
         };
         let deadline = Instant::now() + time;
         loop {

@@ -20,7 +20,7 @@ use policy_format::Limit;
 use sandbox_enforce::Job;
 use sandbox_enforce::{confine, descriptors, markers, scratch};
 use sandbox_events::{Event, Reporter};
-use sandbox_gateway::Sockets;
+use sandbox_gateway::{Admitted, Busy, Sockets};
 use sandbox_plan::error::{Error, REFUSED, Result, Step, tell};
 use sandbox_plan::seatbelt::Run;
 use sandbox_plan::{Environment, Plan};
@@ -75,7 +75,7 @@ pub fn run(plan: &Plan, job: &Job, mut run: Run, marker: String) -> Result<u8> {
     let watchdog = Watchdog::start(args, job);
     let status = match &watchdog {
         Ok(_) => serve(plan, job, proxy.zip(port), marker, &log, to_program)
-            .and_then(|()| follow(program)),
+            .and_then(|busy| follow(program).inspect(|_| busy.finish())),
         Err(error) => Err(Error::refused(error)),
     };
     if status.is_err() {
@@ -120,7 +120,7 @@ fn serve(
     marker: &str,
     log: &Option<Arc<Mutex<Log>>>,
     mut to_program: PipeWriter,
-) -> Result<()> {
+) -> Result<Busy> {
     let reporter = Reporter::new(log.is_some(), {
         let log = log.clone();
         move |event| {
@@ -130,7 +130,9 @@ fn serve(
             }
         }
     });
-    let server = gateway::prepare(plan, reporter, None, scratch::create(&plan.scratch)?)?;
+    scratch::create(&plan.scratch)?;
+    let server = gateway::prepare(plan, reporter, None)?;
+    let busy = server.busy();
     let mut environment = gateway::environment(plan, &job.context);
     if let Some((listener, port)) = proxy {
         variables::point_at_proxy(&mut environment, plan, port);
@@ -139,7 +141,7 @@ fn serve(
         let sockets = Sockets {
             proxy: Some(listener),
             admit: Some(Box::new(move |peer| {
-                markers::is_calling(&marker, peer, port)
+                markers::is_calling(&marker, peer, port).then_some(Admitted::ToProxy)
             })),
             ..Sockets::default()
         };
@@ -155,7 +157,7 @@ fn serve(
     to_program
         .write_all(&[&bytes.len().to_ne_bytes(), &bytes[..]].concat())
         .step("pass on the environment")?;
-    descriptors::release(job.inherited.iter().copied().filter(|fd| *fd != 2))
+    descriptors::release(job.inherited.iter().copied().filter(|fd| *fd != 2)).map(|()| busy)
 }
 
 /// Looks like `program` to a shell, until that ends. Returns its wait status.

@@ -51,7 +51,12 @@ pub fn helper_filter(plan: &Plan, helper: Helper) -> Vec<sock_filter> {
         Helper::Scanner => SCANNER,
     };
     let changes_files = helper == Helper::Broker && plan.own_file_rules().is_some();
-    let more = if changes_files { FILE_BROKER } else { "" };
+    let more = match helper {
+        // On the files of logins, which it has opened before.
+        Helper::Gateway if plan.network.logins.is_some() => "flock pwrite64 fdatasync",
+        _ if changes_files => FILE_BROKER,
+        _ => "",
+    };
     let allowed = BTreeSet::from_iter(
         [COMMON, own, more]
             .into_iter()
