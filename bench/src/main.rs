@@ -4,9 +4,11 @@
 mod brokered;
 mod chart;
 mod client;
+mod everyday;
 mod files;
 mod gateway;
 mod git;
+mod inspected;
 mod lab;
 mod machine;
 mod memory;
@@ -31,6 +33,8 @@ enum Role {
     Run(Options),
     /// Be the program that talks to the server
     Client(client::Options),
+    /// The same over TLS
+    Tls { task: inspected::Task, port: u16 },
     /// Run a command once, and print the seconds that it took
     Time {
         program: PathBuf,
@@ -73,7 +77,9 @@ enum Section {
     Files,
     Broker,
     Guards,
+    Everyday,
     Gateway,
+    Inspected,
     Memory,
     Review,
     Stamping,
@@ -85,6 +91,7 @@ fn main() -> ExitCode {
     let outcome = match Role::parse() {
         Role::Run(options) => run(&options),
         Role::Client(options) => client::run(options).map(|()| ExitCode::SUCCESS),
+        Role::Tls { task, port } => inspected::client(task, port).map(|()| ExitCode::SUCCESS),
         Role::Time { program, args } => sample::time(Command::new(program).args(args)).map(print),
         Role::Peak { program, args } => sample::peak(Command::new(program).args(args)).map(print),
     };
@@ -117,6 +124,8 @@ fn run(options: &Options) -> Result<ExitCode> {
             Section::Broker => brokered::measure(&lab)?,
             Section::Guards => git::measure(&lab)?,
             Section::Gateway => gateway::measure(&lab)?,
+            Section::Inspected => inspected::measure(&lab)?,
+            Section::Everyday => everyday::measure(&lab)?,
             Section::Memory => memory::measure(&lab)?,
             Section::Review => review::measure(&lab)?,
             Section::Stamping => stamping::measure(&lab)?,

@@ -9,6 +9,7 @@ use crate::machine::field;
 use crate::report::Target::AtMost;
 use crate::report::{Baseline, MEBIBYTES, Row};
 use crate::{Result, server};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -27,7 +28,11 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     client.args(["client", "idle", "connect", &server]);
     let limit = Baseline::new("the limit", LIMIT, MEBIBYTES);
     let row = |what: &str, mut launcher: Command| -> Result<Row> {
-        let bytes = when_idle(launcher.args(words(&client)), client.get_program())?;
+        let bytes = when_idle(
+            launcher.args(words(&client)),
+            client.get_program(),
+            ("smaps_rollup", "Pss"),
+        )?;
         Ok(limit.row(what, bytes, AtMost(1.0)))
     };
     Ok(vec![
@@ -39,7 +44,20 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     ])
 }
 
-fn when_idle(command: &mut Command, loader: &OsStr) -> Result<f64> {
+/// The sum of the most that each of the loader's processes has had resident.
+pub fn peak(command: &mut Command, loader: &OsStr) -> Result<f64> {
+    when_idle(command, loader, ("status", "VmHWM"))
+}
+
+pub fn allow_many_files() -> Result<()> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
+}
+
+/// A file in a process's directory of /proc, and a field in it.
+type Figure = (&'static str, &'static str);
+
+fn when_idle(command: &mut Command, loader: &OsStr, figure: Figure) -> Result<f64> {
     let mut run = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -47,7 +65,7 @@ fn when_idle(command: &mut Command, loader: &OsStr) -> Result<f64> {
     let mut lines = BufReader::new(run.stdout.take().ok_or("no pipe")?).lines();
     lines.next().ok_or("the client ended early")??;
     std::thread::sleep(REST);
-    let bytes = our_memory(run.id(), loader);
+    let bytes = our_memory(run.id(), loader, figure);
     // This closes the client's input, which ends it.
     match run.wait()? {
         status if status.success() => bytes,
@@ -56,11 +74,11 @@ fn when_idle(command: &mut Command, loader: &OsStr) -> Result<f64> {
 }
 
 /// The memory of `supervisor` and of all its descendants but the program.
-fn our_memory(supervisor: u32, loader: &OsStr) -> Result<f64> {
+fn our_memory(supervisor: u32, loader: &OsStr, figure: Figure) -> Result<f64> {
     let (mut bytes, mut programs) = (0.0, 0);
     for pid in with_descendants(supervisor)? {
         if fs::read_link(format!("/proc/{pid}/exe"))? == loader {
-            bytes += proportional_set_size(pid)?;
+            bytes += read(pid, figure)?;
         } else {
             programs += 1;
         }
@@ -81,13 +99,12 @@ fn with_descendants(pid: u32) -> Result<Vec<u32>> {
     Ok(pids)
 }
 
-/// A process's resident bytes, with each page divided among the processes that share it.
-fn proportional_set_size(pid: u32) -> Result<f64> {
-    let path = format!("/proc/{pid}/smaps_rollup");
+fn read(pid: u32, (file, name): Figure) -> Result<f64> {
+    let path = format!("/proc/{pid}/{file}");
     let text = fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"))?;
-    let kibibytes = field(&text, "Pss").and_then(|value| value.strip_suffix(" kB"));
+    let kibibytes = field(&text, name).and_then(|value| value.strip_suffix(" kB"));
     Ok(kibibytes
-        .ok_or(format!("{path} has no Pss"))?
+        .ok_or(format!("{path} has no {name}"))?
         .parse::<f64>()?
         * 1024.0)
 }

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::machine::field;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 
 /// The most that is written or read at once.
@@ -22,8 +22,13 @@ pub fn start() -> Result<u16> {
     Ok(port)
 }
 
-/// Reads a request for `/N` and its body, and answers with N bytes.
 fn answer(stream: &TcpStream) -> io::Result<()> {
+    let (head, size) = read_request(stream)?;
+    send(stream, &head, size)
+}
+
+/// Reads a request for `/N` and its body. Returns the head of an answer with N bytes, and N.
+pub fn read_request(stream: impl Read) -> io::Result<(String, usize)> {
     let mut reader = BufReader::new(stream);
     let head = read_head(&mut reader)?.to_lowercase();
     let length = field(&head, "content-length").and_then(|n| n.parse().ok());
@@ -36,11 +41,11 @@ fn answer(stream: &TcpStream) -> io::Result<()> {
         .and_then(|n| n.parse().ok());
     let size: usize = size.ok_or(io::ErrorKind::InvalidData)?;
     let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {size}\r\nConnection: close\r\n\r\n");
-    send(stream, &head, size)
+    Ok((head, size))
 }
 
 /// Writes `head` and a body of `size` bytes. A short message is one write.
-pub fn send(mut stream: &TcpStream, head: &str, size: usize) -> io::Result<()> {
+pub fn send(mut stream: impl Write, head: &str, size: usize) -> io::Result<()> {
     let first = size.min(BLOCK);
     stream.write_all(&[head.as_bytes(), &FILLER[..first]].concat())?;
     (first..size)

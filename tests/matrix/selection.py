@@ -42,8 +42,14 @@ SAME_ON_EVERY_HOST = (
     # HTTP and TLS in the gateway, and further clients of it.
     "net::allow::java",
     "net::allow::node",
+    "net::clients::",
     "net::closed::a_tunnel",
+    "net::exclusive::",
+    "net::github::",
+    "net::logins::",
     "net::providers::",
+    "net::pushes::",
+    "net::request_rules::",
     "net::requests::",
     "net::secrets::",
     # sectool's work on changes that are already stored.
@@ -100,6 +106,8 @@ KEPT = (
     "guards::checkouts::a_pull",
     "guards::everyday::a_switch",
     "guards::planting::a_commondir",
+    "net::logins::the_tokens",
+    "net::request_rules::no_route",
     "net::secrets::headers_get_the_value",
     "net::secrets::the_value_is_nowhere",
     "policies::lists_add_up",

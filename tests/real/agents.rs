@@ -5,23 +5,23 @@ use harness::{World, check, promise};
 use crate::day::{self, API_KEY};
 use crate::{Kind, offline, real};
 
-struct Agent {
-    preset: &'static str,
-    download: &'static str,
-    key: &'static str,
+pub struct Agent {
+    pub preset: &'static str,
+    pub download: &'static str,
+    pub key: &'static str,
     /// One task, with no questions and with the agent's own sandbox off.
     args: &'static str,
     policy: &'static str,
 }
 
-const CLAUDE_CODE: Agent = Agent {
+pub const CLAUDE_CODE: Agent = Agent {
     preset: "claude-code",
     download: "claude",
     key: "ANTHROPIC_API_KEY",
     args: "-p go --allowedTools Bash",
     policy: "",
 };
-const CODEX: Agent = Agent {
+pub const CODEX: Agent = Agent {
     preset: "codex",
     download: "codex",
     key: "CODEX_API_KEY",
@@ -45,7 +45,7 @@ impl Agent {
     }
 
     /// The same through `sectool run`, with the download on the PATH under its usual name.
-    fn through_run(&self, world: &World) -> String {
+    pub fn through_run(&self, world: &World) -> String {
         let (path, node) = (real(self.download), real("node"));
         let downloads = &path[..path.find("/versions/").unwrap()];
         world
@@ -116,22 +116,10 @@ fn codex_through_run_without_namespaces() {
 }
 
 #[test]
-fn claude_code_uses_a_subscription_and_keeps_its_settings() {
+fn claude_code_keeps_its_settings() {
     check(promise::GRANTS, |world| {
-        let kind = Kind::Namespaces;
         day::prepare(world, "claude-code");
-        let login = r#"{"claudeAiOauth": {"accessToken": "dummy-login", "refreshToken": "r",
-            "expiresAt": 99999999999999, "scopes": ["user:inference"], "subscriptionType": "pro"}}"#;
-        let home = world.sectool(&["home", "path"]).stdout;
-        world.file(
-            &format!("{}/.claude/.credentials.json", home.trim_end()),
-            login,
-        );
-        // With no secret the gateway passes TLS through, so the agent itself must trust the model.
-        let command = CLAUDE_CODE.stamped(world, "env.expand.NODE_EXTRA_CA_CERTS = '$CWD/ca.crt'");
-        day::assert_done_and_confined(world, kind, &day::with_model(world, kind, "", &command));
-        assert!(day::requests(world).contains("Bearer dummy-login"));
-
+        CLAUDE_CODE.stamped(world, "");
         let script = "sandbox-load ~/bin/claude mcp add --scope user saved true > /dev/null
             sandbox-load ~/bin/claude mcp get saved | head -n 1";
         offline(world, script).assert_stdout("saved:");
@@ -139,11 +127,14 @@ fn claude_code_uses_a_subscription_and_keeps_its_settings() {
 }
 
 #[test]
-fn codex_keeps_a_login_that_was_made_inside() {
+fn codex_keeps_a_key_that_was_given_inside() {
     check(promise::GRANTS, |world| {
         let kind = Kind::Namespaces;
         day::prepare(world, "codex");
-        let command = CODEX.stamped(world, "env.expand.SSL_CERT_FILE = '$CWD/ca.crt'");
+        let command = CODEX.stamped(
+            world,
+            "secrets.OPENAI_API_KEY.exclusive = false\nsecrets.CODEX_API_KEY.exclusive = false",
+        );
         let login = "echo dummy-login | sandbox-load ~/bin/codex login --with-api-key";
         offline(world, login).assert_status(0);
         day::assert_done_and_confined(world, kind, &day::with_model(world, kind, "", &command));

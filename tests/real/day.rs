@@ -6,7 +6,17 @@ use harness::{Output, SECRET, World};
 use crate::{Kind, offline, real};
 
 /// The model's server answers to all of these.
-const NAMES: [&str; 7] = [
+pub const NAMES: [&str; 17] = [
+    "platform.claude.com",
+    "claude.ai",
+    "mcp-proxy.anthropic.com",
+    "auth.openai.com",
+    "chatgpt.com",
+    "github.com",
+    "uploads.github.com",
+    "codeload.github.com",
+    "raw.githubusercontent.com",
+    "registry.test",
     "api.anthropic.com",
     "api.openai.com",
     "generativelanguage.googleapis.com",

@@ -4,6 +4,7 @@
 //!     tests/real/fetch --all && SANDBOX_TEST_TIMEOUT=1800 cargo test -p sandbox-load-tests --test real -- --ignored
 #![cfg(target_os = "linux")]
 
+mod accounts;
 mod agents;
 mod day;
 mod faults;

@@ -65,7 +65,7 @@ if (argv[2] == "serve") {
     stream.write("first");
     stream.once("data", (first) => stream.writable && stream.end(`${first} again`));
     stream.on("trailers", (trailers) => console.log("status", trailers["grpc-status"]));
-    stream.on("error", () => {}).on("close", () => session.close());
+    stream.resume().on("end", () => process.exit());
   });
 }"#;
 

@@ -46,6 +46,8 @@ fn another_key_cookie_or_password_does_not_reach_the_host() {
 fn it_holds_without_tls_and_while_an_optional_secret_is_unset() {
     check(ACCOUNTS, |world| {
         let site = Site::http(hello);
+        // It leaves the roots that a run needs.
+        Site::https(world, hello);
         let run = toward(
             world,
             &site,

@@ -196,12 +196,7 @@ fn a_run_brings_in_no_other_account_and_sends_the_token_nowhere_else() {
         world
             .sectool(&["logins", "remove", "example"])
             .assert_status(1);
-        assert!(
-            run(world, &site, "call")
-                .output()
-                .stdout
-                .contains("not this run's")
-        );
+        run(world, &site, "call").output().assert_stdout("unknown");
         call_both("log_in >tokens; ").assert_stdout("known 2\nknown 2");
     });
 }
