@@ -163,8 +163,7 @@ fn assert_stays_logged_in(agent: &Agent, own_login: &str, log_in: &str) {
 fn claude_code_logs_in_once() {
     // The user pastes the code that the browser shows.
     let log_in = r#"touch said
-        { until state=$(grep -om1 'state=[A-Za-z0-9_-]*' said); do sleep 0.1; done; echo "code#${state#state=}"; sleep 1; } |
-            $run auth login >> said || { cat said; exit 1; }"#;
+        { until grep -q Paste said; do sleep 0.1; done; echo 'code#state'; } | $run auth login >> said"#;
     assert_stays_logged_in(&CLAUDE_CODE, "~/.claude/.credentials.json", log_in);
 }
 

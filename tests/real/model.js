@@ -109,6 +109,9 @@ const services = {
   "/api/oauth/claude_cli/roles": () => ({ organization_role: "admin" }),
   "/api/accounts/deviceauth/usercode": () => ({ device_auth_id: "d", user_code: "u", interval: "0" }),
   "/api/accounts/deviceauth/token": () => ({ authorization_code: "c", code_challenge: "c", code_verifier: "v" }),
+  "/backend-api/wham/accounts/check": () => ({
+    accounts: [{ id: "a", workspace_backend_origin: "NO_CONSTRAINT", account_routing_override: "NO_CONSTRAINT" }],
+  }),
   "/graphql": (_, body) => ({ data: graphql(body) }),
 };
 

@@ -256,9 +256,9 @@ fn init_asks_the_real_package_managers_for_their_mirrors() {
         );
         let allowed = |manager: &str| {
             let policy = world.contents("sandbox.toml");
-            let lines = policy
-                .lines()
-                .filter(|line| line.ends_with(&format!(",  # {manager}")));
+            let lines = policy.lines().filter(|line| {
+                line.starts_with("net.requests") && line.ends_with(&format!("  # {manager}"))
+            });
             lines
                 .map(|line| line.split('"').nth(1).unwrap().to_owned())
                 .collect::<Vec<_>>()

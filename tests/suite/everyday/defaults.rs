@@ -213,3 +213,14 @@ fn first_runs_at_once_and_killed_ones_leave_it_whole() {
         }
     });
 }
+
+#[test]
+fn a_tracked_file_exempts_neither_its_neighbours_nor_a_links_target() {
+    check(RUN, |world| {
+        repository(world.file("test/.env", "A=1").file(".env.d/.gitkeep", ""));
+        world.file(".env", SECRET).file(".env.d/prod.env", SECRET);
+        run(world, "cat test/.env; rm -r test; ln -s . test").assert_stdout("A=1");
+        let output = run(world, "cat .env test/.env .env.d/prod.env || :");
+        assert!(!output.assert_status(0).stdout.contains(SECRET), "{output}");
+    });
+}

@@ -164,3 +164,45 @@ fn reset_clears_it_unless_a_run_uses_it() {
         run(world, "test ! -e ~/.a").assert_status(0);
     });
 }
+
+#[test]
+fn a_copy_follows_no_link_that_a_run_has_planted() {
+    check(HOME, |world| {
+        world
+            .file("~/other/.env", SECRET)
+            .file("dotfiles/rc", "own")
+            .file("dotfiles/skills/a", "own");
+        world
+            .symlink("~/.rc", "dotfiles/rc")
+            .symlink("~/.skills", "dotfiles/skills");
+        let copying = |script| inside(world, "fs.copy = ['~/.rc', '~/.skills']", script);
+        copying("cat ~/.rc ~/.skills/a").assert_stdout("ownown");
+        let plant =
+            world.on_host("ln -sf ~/other/.env dotfiles/rc; ln -s ~/other/.env dotfiles/skills/b");
+        copying(&plant).assert_status(0);
+        assert_eq!(world.contents("~/.rc"), SECRET);
+        let output = copying("cat ~/.rc ~/.skills/b || :");
+        assert!(!output.stdout.contains(SECRET), "{output}");
+    });
+}
+
+#[test]
+fn a_deny_holds_for_a_cache_an_earlier_copy_and_another_home() {
+    check(HOME, |world| {
+        world
+            .file("~/.cache/tool/a.pem", SECRET)
+            .file("~/note", SECRET);
+        inside(
+            world,
+            "fs.copy = '~/note'",
+            "cat ~/note; cp ~/note ~/.saved",
+        )
+        .assert_stdout(SECRET);
+        let policy = "fs.cache = '~/.cache/tool'\nfs.deny = ['~/note', '~/.cache/**/*.pem']";
+        inside(world, policy, "cat ~/note ~/.cache/tool/a.pem || :").assert_stdout("");
+        let read = format!("read {}/.saved", private_home(world));
+        world.unconfined(&read).assert_value(SECRET);
+        let other = world.dir("~/other").under("fs.read = '~'").cwd("~/other");
+        other.probe(&read).output().assert_denied_or(&["ENOENT"]);
+    });
+}

@@ -154,3 +154,53 @@ fn a_launcher_says_that_its_policy_file_has_changed() {
             .assert_says("p.toml has changed since");
     });
 }
+
+#[test]
+fn a_repository_that_a_run_makes_has_the_policy_around_it() {
+    check(RUN, |world| {
+        repository(world);
+        approve(
+            world.file("src/private", SECRET),
+            "extends = 'workspace'\nfs.deny = '$CWD/src/private'",
+        );
+        run(world, "git init -q src").assert_status(0);
+        world
+            .everyday()
+            .cwd("src")
+            .probe("read private")
+            .output()
+            .assert_denied();
+        world
+            .everyday()
+            .cwd("src")
+            .probe("list .")
+            .output()
+            .assert_ok();
+    });
+}
+
+#[test]
+fn the_hosts_home_needs_approval() {
+    check(RUN, |world| {
+        approve(world, "fs.write = '.'\nfs.home = 'private'");
+        world.file("sandbox.toml", "fs.write = '.'\nfs.home = 'host'");
+        sectool(world, "run true")
+            .assert_status(125)
+            .assert_says("fs.home");
+    });
+}
+
+#[test]
+fn a_worktree_without_the_file_has_its_main_checkouts_policy() {
+    check(RUN, |world| {
+        repository(world);
+        approve(world, WIDE);
+        on_host(world, "git worktree add -q ../second");
+        let output = world
+            .everyday()
+            .cwd("~/second")
+            .probe("read ~/.ssh/id_ed25519")
+            .output();
+        output.assert_value(SECRET);
+    });
+}
