@@ -141,7 +141,7 @@ STEPS = [
     Step("the broker's addresses", "net::closed", BROKER, "_ => self.judge_ip(&mut dial)?,", "_ => {}", "no-userns"),
     Step("the broker's own servers", "net::local", BROKER, "self.ip == Ip::Private || self.own.contains(inode)", "true", "no-userns"),
     Step("the broker's Unix sockets", "net::unix", BROKER, "self.judge_unix(caller, &mut dial)?", "{}", "6.12"),
-    Step("admitting only the run", "net::closed", f"{GATEWAY}/serve.rs", "!admit(peer)", "false", "no-userns"),
+    Step("admitting only the run", "net::closed", f"{GATEWAY}/serve.rs", "None => Ok(()),", "None => proxy::serve(gateway, client).await,", "no-userns"),
     Step("the allow-list", "net::allow", f"{GATEWAY}/dial.rs", "None => return Err(Denial::Unlisted),", 'None => &"",'),
     Step("private addresses", "net::closed", f"{GATEWAY}/rules.rs", "Some(kind) if self.entry(&literal).is_none()", "Some(kind) if false"),
     Step("names in a tunnel", "net::closed", f"{GATEWAY}/tunnel.rs", "is_address || target.is_named_by(name)", "true"),

@@ -2,36 +2,61 @@
 
 use crate::head::{Fault, Framing, Head};
 use crate::limits::MAX_HEAD;
+use std::future::poll_fn;
 use std::io::{self, ErrorKind};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
+use std::pin::pin;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 /// The size of a TLS record.
 const BUFFER: usize = 16 << 10;
 /// How much an in-memory pipe between a [`Copier`] and hyper holds.
 pub const PIPE: usize = 64 << 10;
 
+/// It has no buffer while it waits for input, since thousands of requests may wait at once.
 pub struct Copier<R, W> {
-    from: BufReader<R>,
-    to: BufWriter<W>,
+    from: R,
+    to: W,
+    input: Vec<u8>,
+    /// How much of `input` is used.
+    consumed: usize,
+    output: Vec<u8>,
 }
 
 impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Copier<R, W> {
     pub fn new(from: R, to: W) -> Self {
         Copier {
-            from: BufReader::with_capacity(BUFFER, from),
-            to: BufWriter::with_capacity(BUFFER, to),
+            from,
+            to,
+            input: Vec::new(),
+            consumed: 0,
+            output: Vec::new(),
         }
     }
 
     /// Waits for input, and fails at its end. All output is sent before any waiting.
     pub async fn fill(&mut self) -> io::Result<()> {
-        if self.from.buffer().is_empty() {
+        if !self.unread().is_empty() {
+            return Ok(());
+        }
+        (self.input, self.consumed) = (Vec::new(), 0);
+        if !self.output.is_empty() {
             self.flush().await?;
         }
-        match self.from.fill_buf().await? {
+        let read = poll_fn(|context| {
+            let mut input = Vec::with_capacity(BUFFER);
+            let polled = pin!(self.from.read_buf(&mut input)).poll(context);
+            polled.map_ok(|_| input)
+        });
+        self.input = read.await?;
+        self.input.shrink_to_fit();
+        match self.input[..] {
             [] => Err(ErrorKind::UnexpectedEof.into()),
             _ => Ok(()),
         }
+    }
+
+    fn unread(&self) -> &[u8] {
+        &self.input[self.consumed..]
     }
 
     /// Consumes a head without copying it.
@@ -40,11 +65,11 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Copier<R, W> {
         loop {
             self.fill().await?;
             let consumed = bytes.len();
-            bytes.extend(self.from.buffer());
+            bytes.extend(self.unread());
             match Head::parse(&bytes) {
-                Ok(None) => self.from.consume(bytes.len() - consumed),
+                Ok(None) => self.consumed += bytes.len() - consumed,
                 Ok(Some(head)) => {
-                    self.from.consume(head.length - consumed);
+                    self.consumed += head.length - consumed;
                     return Ok(Ok(head));
                 }
                 Err(fault) => return Ok(Err(fault)),
@@ -53,10 +78,15 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Copier<R, W> {
     }
 
     pub async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.to.write_all(bytes).await
+        self.output.extend(bytes);
+        match self.output.len() < BUFFER {
+            true => Ok(()),
+            false => self.flush().await,
+        }
     }
 
     pub async fn flush(&mut self) -> io::Result<()> {
+        self.to.write_all(&std::mem::take(&mut self.output)).await?;
         self.to.flush().await
     }
 
@@ -89,10 +119,10 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Copier<R, W> {
                 return Err(ErrorKind::InvalidData.into());
             }
             self.fill().await?;
-            let input = self.from.buffer();
+            let input = self.unread();
             let count = memchr::memchr(b'\n', input).map_or(input.len(), |end| end + 1);
             line.extend(&input[..count]);
-            self.from.consume(count);
+            self.consumed += count;
         }
         self.write(&line).await.map(|()| line)
     }
@@ -100,10 +130,10 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Copier<R, W> {
     async fn copy_bytes(&mut self, mut remaining: u64) -> io::Result<()> {
         while remaining > 0 {
             self.fill().await?;
-            let input = self.from.buffer();
-            let count = remaining.min(input.len() as u64);
-            self.to.write_all(&input[..count as usize]).await?;
-            self.from.consume(count as usize);
+            let count = remaining.min(self.unread().len() as u64);
+            self.output
+                .extend(&self.input[self.consumed..][..count as usize]);
+            self.consumed += count as usize;
             remaining -= count;
         }
         Ok(())
@@ -116,11 +146,15 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Copier<R, W> {
 
     /// Closes the output, after all that was written to it.
     pub async fn shutdown(&mut self) {
+        let _ = self.flush().await;
         let _ = self.to.shutdown().await;
     }
 
     /// Reads the input to its end, so that its writer gets no error.
     pub async fn discard_rest(&mut self) {
-        let _ = tokio::io::copy_buf(&mut self.from, &mut tokio::io::sink()).await;
+        self.output = Vec::new();
+        while self.fill().await.is_ok() {
+            self.consumed = self.input.len();
+        }
     }
 }

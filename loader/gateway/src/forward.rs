@@ -30,7 +30,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio::sync::{Mutex, mpsc};
-use tokio_rustls::LazyConfigAcceptor;
+use tokio_rustls::{LazyConfigAcceptor, client, server};
 
 /// A kept-alive connection is closed, and its buffers freed, after this long without a request.
 const IDLE: Duration = Duration::from_secs(120);
@@ -74,9 +74,36 @@ pub async fn intercept(
     target: Target,
     route: Route,
 ) -> io::Result<()> {
+    // Each step is boxed, so that a request that waits has no room set aside for the others.
+    let (client, server) = Box::pin(shake_hands(&gateway, client, server, &target, route)).await?;
+    let connection = match server {
+        Some(server) if server.0.get_ref().1.alpn_protocol() == Some(HTTP_2) => {
+            let client = AllowUncleanEof(client);
+            return Box::pin(http2::serve(gateway, client, server, target, route)).await;
+        }
+        Some(server) => Some(Box::pin(ServerConnection::new(server)).await?),
+        None => None,
+    };
+    let destination = Destination {
+        target,
+        is_tls: true,
+    };
+    Box::pin(Session::toward(gateway, destination, connection, route).serve(client)).await
+}
+
+type ToServer = Box<AllowUncleanEof<client::TlsStream<TcpStream>>>;
+
+/// If the server fails, the first request dials again, and has a response to give the reason in.
+async fn shake_hands(
+    gateway: &Gateway,
+    client: Rewind,
+    server: TcpStream,
+    target: &Target,
+    route: Route,
+) -> io::Result<(Box<server::TlsStream<Rewind>>, Option<ToServer>)> {
     let failed = |error: io::Error| {
         let denial = io::Error::other(format!("TLS with the program: {error}")).into();
-        gateway.log.denial("request", Some(&target), route, &denial);
+        gateway.log.denial("request", Some(target), route, &denial);
         error
     };
     let hello = within(
@@ -89,7 +116,6 @@ pub async fn intercept(
         .client_hello()
         .alpn()
         .is_some_and(|mut it| it.any(|it| it == HTTP_2));
-    // If this fails, the first request dials again, and has a response to give the reason in.
     let server = gateway
         .tls
         .connect(&target.host, server, offers_http2)
@@ -102,25 +128,7 @@ pub async fn intercept(
     let client = within(STEP_TIMEOUT, hello.into_stream(config))
         .await
         .map_err(failed)?;
-    let connection = match server.map(AllowUncleanEof) {
-        Some(server) if is_http2 => {
-            return Box::pin(http2::serve(
-                gateway,
-                AllowUncleanEof(client),
-                server,
-                target,
-                route,
-            ))
-            .await;
-        }
-        Some(server) => Some(ServerConnection::new(server).await?),
-        None => None,
-    };
-    let destination = Destination {
-        target,
-        is_tls: true,
-    };
-    Box::pin(Session::toward(gateway, destination, connection, route).serve(client)).await
+    Ok((client.into(), server.map(|it| AllowUncleanEof(it).into())))
 }
 
 /// As `intercept`, for a `client` that has sent a request without TLS.
@@ -199,12 +207,12 @@ impl Session {
     async fn answer_all(
         &self,
         client: impl Stream,
-        details: mpsc::Receiver<Result<Details, Fault>>,
+        details: mpsc::Receiver<Box<Result<Details, Fault>>>,
     ) -> io::Result<()> {
         let details = Mutex::new(details);
         let service = hyper::service::service_fn(|request| async {
             let next = details.lock().await.try_recv();
-            match next.map_err(io::Error::other)? {
+            match *next.map_err(io::Error::other)? {
                 Ok(details) => Box::pin(self.answer(request, details)).await,
                 Err(fault) => Ok(self.refuse(self.target(), &Denial::Malformed(fault))),
             }
@@ -230,7 +238,7 @@ impl Session {
         };
         let (client, server) = tokio::try_join!(client, server).map_err(io::Error::other)?;
         let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
-        let copied = tokio::io::copy_bidirectional(&mut client, &mut server).await;
+        let copied = Box::pin(tokio::io::copy_bidirectional(&mut client, &mut server)).await;
         copied.map(drop)
     }
 
@@ -293,7 +301,7 @@ impl Session {
             let reusable = kept.take().filter(|kept| kept.destination == destination);
             let (mut server, is_fresh) = match reusable {
                 Some(server) => (server, false),
-                None => match self.connect(&destination).await {
+                None => match Box::pin(self.connect(&destination)).await {
                     Ok(server) => (server, true),
                     Err(denial) => {
                         let body = outgoing.request.into_body();

@@ -45,13 +45,13 @@ pub async fn serve(gateway: Arc<Gateway>, client: TcpStream) -> io::Result<()> {
     let request = within(STEP_TIMEOUT, client.parse(first_request)).await?;
     let (target, server, route) = match request.ok_or(io::ErrorKind::InvalidData)? {
         ProxyRequest::Http => return Box::pin(forward::proxy_requests(gateway, client)).await,
-        ProxyRequest::Socks => match socks::open(&gateway, &mut client).await? {
+        ProxyRequest::Socks => match Box::pin(socks::open(&gateway, &mut client)).await? {
             Some((target, server)) => (target, server, Route::Socks),
             None => return Ok(()),
         },
         ProxyRequest::Connect(target) => {
             let target = gateway.names.restore(target);
-            let server = match gateway.dial(&target, Route::Connect).await {
+            let server = match Box::pin(gateway.dial(&target, Route::Connect)).await {
                 Ok(server) => server.stream,
                 Err(denial) => {
                     return relay::send_and_close(

@@ -27,7 +27,8 @@ pub struct Details {
 /// that nothing of the request is left to send.
 pub type ProgramClosed = mpsc::Receiver<()>;
 
-pub type Queue = mpsc::Sender<Result<Details, Fault>>;
+/// A channel allocates room for 32 entries at once, so each is a box.
+pub type Queue = mpsc::Sender<Box<Result<Details, Fault>>>;
 
 /// Returns when the program has closed its end, and what it sent has left the gateway.
 pub async fn run(program: impl AsyncRead + Unpin, hyper: DuplexStream, queue: Queue) {
@@ -105,7 +106,7 @@ impl<R: AsyncRead + Unpin> Reader<R> {
     }
 
     async fn announce(&self, details: Result<Details, Fault>) -> io::Result<()> {
-        let sent = self.queue.send(details).await;
+        let sent = self.queue.send(details.into()).await;
         sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }

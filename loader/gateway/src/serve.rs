@@ -38,6 +38,8 @@ fn run(mut gateway: Gateway, mut sockets: Sockets) -> io::Result<Infallible> {
     SigSet::from(Signal::SIGPIPE).thread_block()?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
+        // Data that has been read is passed on before much more is read.
+        .max_io_events_per_tick(16)
         .max_blocking_threads(RESOLVER_THREADS)
         .build()?;
     runtime.block_on(async {

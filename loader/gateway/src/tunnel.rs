@@ -38,7 +38,7 @@ pub async fn transparent(
     mut client: TcpStream,
     target: Target,
 ) -> io::Result<()> {
-    match gateway.dial(&target, Route::Transparent).await {
+    match Box::pin(gateway.dial(&target, Route::Transparent)).await {
         Ok(server) => {
             let server = server.stream;
             run(
