@@ -25,7 +25,7 @@ const DOWNLOAD: usize = 256 << 20;
 const PUSH: usize = 1_000_000_000;
 const REQUESTS: usize = 2_000;
 /// The server answers a request for this many bytes only when all `REQUESTS` are there.
-const TOGETHER: usize = 1_000;
+const TOGETHER: usize = 20_000;
 const LIMIT: f64 = 100e6;
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -2,11 +2,13 @@
 
 use crate::Gateway;
 use crate::denial::Denial;
+use crate::head;
+use crate::http1::Connection;
+use crate::incoming::Incoming;
 use crate::limits::{STEP_TIMEOUT, within};
 use crate::path;
 use crate::request_body::RequestBody;
 use crate::request_target::RequestTarget;
-use crate::server_connection::{Outgoing, ServerConnection};
 use crate::target::Target;
 use crate::tls_eof::AllowUncleanEof;
 use hyper::header::{self, HeaderMap};
@@ -14,6 +16,7 @@ use hyper::http::{request, response};
 use hyper::{Method, Request};
 use sandbox_events::Route;
 use std::io;
+use std::time::Duration;
 
 /// Where a request goes.
 #[derive(Clone, PartialEq)]
@@ -80,7 +83,7 @@ pub struct Post {
     target: Target,
     route: Route,
     path: Vec<u8>,
-    request: Request<RequestBody>,
+    request: Request<Vec<u8>>,
 }
 
 impl Post {
@@ -106,7 +109,7 @@ impl Post {
                 .parse()
                 .map_err(io::Error::other)?,
         );
-        let mut request = Request::new(body.into());
+        let mut request = Request::new(body);
         (*request.method_mut(), *request.headers_mut()) = (Method::POST, headers);
         Ok(Post {
             target,
@@ -122,19 +125,15 @@ impl Post {
             .tls
             .connect(&self.target.host, server, false)
             .await?;
-        let mut connection = ServerConnection::new(AllowUncleanEof(stream)).await?;
-        let (_open, program_closed) = tokio::sync::mpsc::channel(1);
-        let outgoing = Outgoing {
-            request: self.request,
-            target: self.path,
-            program_closed,
-        };
+        let (server, (request, body)) = (
+            Connection::new(AllowUncleanEof(stream)),
+            self.request.into_parts(),
+        );
         let exchange = async {
-            let response = connection
-                .send(outgoing)
-                .await
-                .map_err(|it| io::Error::other(it.error))?;
-            let (head, body) = response.into_parts();
+            server
+                .write(&[head::write_request(&request, &self.path), body].concat())
+                .await?;
+            let (head, body) = read_response(&server, &request.method, None).await?;
             let mut body = RequestBody::from(body);
             let bytes = body
                 .read_all()
@@ -143,5 +142,40 @@ impl Post {
             Ok((head, bytes.into()))
         };
         Ok(within(STEP_TIMEOUT, exchange).await?)
+    }
+}
+
+/// How long a server gets to answer `Expect: 100-continue`. Some ignore it and wait for the body.
+const CONTINUE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The final response to a request with this `method`. A `program` that waits is told to continue.
+pub async fn read_response(
+    server: &Connection,
+    method: &Method,
+    program: Option<&Connection>,
+) -> io::Result<(response::Parts, Incoming)> {
+    let malformed = |_| {
+        io::Error::new(
+            io::ErrorKind::InvalidData,
+            "the server's response is malformed",
+        )
+    };
+    loop {
+        let waiting = program.filter(|it| it.is_waiting());
+        let reading = server.read_head(head::parse_response);
+        let read = match waiting {
+            Some(_) => tokio::time::timeout(CONTINUE_TIMEOUT, reading).await.ok(),
+            None => Some(reading.await),
+        };
+        match (read.transpose()?.transpose().map_err(malformed)?, waiting) {
+            (Some(head), _) if !head.status.is_informational() || head.status == 101 => {
+                let framing = head::response_framing(method, &head).map_err(malformed)?;
+                return Ok((head, Incoming::on(server, framing, false)));
+            }
+            (head, Some(program)) if head.as_ref().is_none_or(|it| it.status == 100) => {
+                program.let_continue().await?
+            }
+            _ => {}
+        }
     }
 }

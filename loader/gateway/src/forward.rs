@@ -1,352 +1,300 @@
 //! HTTP that the gateway reads request by request: requests to the proxy, and all to the hosts that
 //! have a secret or rules. This is HTTP/1; `http2` has the other.
 
-use crate::call::{Call, Destination};
-use crate::copier::PIPE;
+use crate::broken::Broken;
+use crate::call::{Call, Destination, read_response};
 use crate::denial::Denial;
-use crate::head::Fault;
-use crate::inspect::{self, Verdict};
-use crate::limits::{MAX_HEAD, MAX_HEADERS, STEP_TIMEOUT, within};
+use crate::head::{self, Fault, Framing, Head};
+use crate::http1::Connection;
+use crate::incoming::Incoming;
+use crate::inspect::{self, Aftercare, Verdict};
+use crate::limits::within;
 use crate::message::{self, Content};
 use crate::relay::LINGER;
-use crate::request_body::{self, Expectation, RequestBody};
-use crate::request_reader::{self, Details};
+use crate::request_body::CUT_SHORT;
 use crate::request_target::RequestTarget;
-use crate::rewind::Rewind;
-use crate::server_connection::{Outgoing, SendError, ServerConnection, Stream};
 use crate::target::Target;
-use crate::tls::HTTP_2;
 use crate::tls_eof::AllowUncleanEof;
-use crate::{Gateway, http2, in_flight};
-use hyper::body::Incoming;
-use hyper::header::{CONNECTION, HOST, HeaderValue, PROXY_AUTHORIZATION};
-use hyper::upgrade::OnUpgrade;
-use hyper::{Request, Response, StatusCode, Version};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use crate::{Gateway, in_flight};
+use hyper::header::{
+    CONNECTION, CONTENT_LENGTH, EXPECT, HOST, HeaderValue, PROXY_AUTHORIZATION, TRANSFER_ENCODING,
+};
+use hyper::{Method, Response, StatusCode, Version};
 use sandbox_events::Route;
-use std::io;
-use std::pin::pin;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::net::TcpStream;
-use tokio::sync::{Mutex, mpsc};
-use tokio_rustls::{LazyConfigAcceptor, client, server};
+use tokio::sync::oneshot;
 
-/// A kept-alive connection is closed, and its buffers freed, after this long without a request.
+/// A kept-alive connection is closed after this long without a request.
 const IDLE: Duration = Duration::from_secs(120);
 
 /// One connection from the program.
-struct Session {
+pub struct Session {
     gateway: Arc<Gateway>,
+    program: Connection,
     route: Route,
     /// Set if the program believes that it is connected to a server. Every request then goes there.
     intercepted: Option<Destination>,
     /// The connection that carried the latest request.
-    kept: Mutex<Option<Server>>,
-    /// The program's and the server's side, once the server has accepted a WebSocket.
-    websocket: Mutex<Option<(OnUpgrade, OnUpgrade)>>,
+    kept: Option<Server>,
 }
 
 struct Server {
     destination: Destination,
-    connection: ServerConnection,
+    connection: Connection,
     /// Set if the connection ends at a company proxy, with that proxy's credentials if it has any.
     proxy: Option<Option<String>>,
 }
 
-/// Serves requests that give a whole URL.
-pub async fn proxy_requests(gateway: Arc<Gateway>, client: Rewind) -> io::Result<()> {
-    let session = Session {
-        gateway,
-        route: Route::Http,
-        intercepted: None,
-        kept: Mutex::default(),
-        websocket: Mutex::default(),
-    };
-    session.serve(client).await
+/// What a request decides about its response.
+#[derive(Default)]
+struct Asked {
+    method: Method,
+    takes_chunks: bool,
+    keeps_alive: bool,
+    is_websocket: bool,
 }
 
-/// `client` has sent a TLS hello, and `server` is a fresh connection to `target`.
-pub async fn intercept(
-    gateway: Arc<Gateway>,
-    client: Rewind,
-    server: TcpStream,
-    target: Target,
-    route: Route,
-) -> io::Result<()> {
-    // Each step is boxed, so that a request that waits has no room set aside for the others.
-    let (client, server) = Box::pin(shake_hands(&gateway, client, server, &target, route)).await?;
-    let connection = match server {
-        Some(server) if server.0.get_ref().1.alpn_protocol() == Some(HTTP_2) => {
-            let client = AllowUncleanEof(client);
-            return Box::pin(http2::serve(gateway, client, server, target, route)).await;
-        }
-        Some(server) => Some(Box::pin(ServerConnection::new(server)).await?),
-        None => None,
-    };
-    let destination = Destination {
-        target,
-        is_tls: true,
-    };
-    Box::pin(Session::toward(gateway, destination, connection, route).serve(client)).await
-}
-
-type ToServer = Box<AllowUncleanEof<client::TlsStream<TcpStream>>>;
-
-/// If the server fails, the first request dials again, and has a response to give the reason in.
-async fn shake_hands(
-    gateway: &Gateway,
-    client: Rewind,
-    server: TcpStream,
-    target: &Target,
-    route: Route,
-) -> io::Result<(Box<server::TlsStream<Rewind>>, Option<ToServer>)> {
-    let failed = |error: io::Error| {
-        let denial = io::Error::other(format!("TLS with the program: {error}")).into();
-        gateway.log.denial("request", Some(target), route, &denial);
-        error
-    };
-    let hello = within(
-        STEP_TIMEOUT,
-        LazyConfigAcceptor::new(Default::default(), client),
-    )
-    .await
-    .map_err(failed)?;
-    let offers_http2 = hello
-        .client_hello()
-        .alpn()
-        .is_some_and(|mut it| it.any(|it| it == HTTP_2));
-    let server = gateway
-        .tls
-        .connect(&target.host, server, offers_http2)
-        .await
-        .ok();
-    let is_http2 = server
-        .as_ref()
-        .is_some_and(|it| it.get_ref().1.alpn_protocol() == Some(HTTP_2));
-    let config = gateway.tls.server_config(&target.host, is_http2)?;
-    let client = within(STEP_TIMEOUT, hello.into_stream(config))
-        .await
-        .map_err(failed)?;
-    Ok((client.into(), server.map(|it| AllowUncleanEof(it).into())))
-}
-
-/// As `intercept`, for a `client` that has sent a request without TLS.
-pub async fn intercept_plain(
-    gateway: Arc<Gateway>,
-    client: Rewind,
-    server: TcpStream,
-    target: Target,
-    route: Route,
-) -> io::Result<()> {
-    let (destination, connection) = (
-        Destination {
-            target,
-            is_tls: false,
-        },
-        ServerConnection::new(server).await?,
-    );
-    Session::toward(gateway, destination, Some(connection), route)
-        .serve(client)
-        .await
-}
-
-async fn connect_tls(
-    gateway: &Gateway,
-    target: &Target,
-    server: TcpStream,
-) -> io::Result<ServerConnection> {
-    let stream = gateway.tls.connect(&target.host, server, false).await?;
-    ServerConnection::new(AllowUncleanEof(stream)).await
+/// What a connection carries after a response.
+#[derive(Clone, Copy, PartialEq)]
+enum Then {
+    Requests,
+    WebSocket,
+    Nothing,
 }
 
 impl Session {
-    fn toward(
-        gateway: Arc<Gateway>,
-        destination: Destination,
-        connection: Option<ServerConnection>,
-        route: Route,
-    ) -> Session {
-        let server = connection.map(|connection| Server {
+    /// Its requests must give a whole URL.
+    pub fn new(gateway: Arc<Gateway>, program: Connection, route: Route) -> Session {
+        Session {
+            gateway,
+            program,
+            route,
+            intercepted: None,
+            kept: None,
+        }
+    }
+
+    pub fn toward(mut self, destination: Destination, connection: Option<Connection>) -> Session {
+        self.kept = connection.map(|connection| Server {
             destination: destination.clone(),
             connection,
             proxy: None,
         });
-        Session {
-            gateway,
-            route,
-            intercepted: Some(destination),
-            kept: Mutex::new(server),
-            websocket: Mutex::default(),
-        }
-    }
-
-    fn target(&self) -> Option<&Target> {
-        self.intercepted.as_ref().map(|it| &it.target)
-    }
-
-    async fn serve(self, client: impl Stream) -> io::Result<()> {
-        let (from_client, to_client) = tokio::io::split(client);
-        let (to_hyper, pipe) = tokio::io::duplex(PIPE);
-        let (queue, details) = mpsc::channel(1);
-        let mut reading = pin!(async {
-            request_reader::run(from_client, to_hyper, queue).await;
-            in_flight::all_sent();
-        });
-        let mut answering = pin!(self.answer_all(tokio::io::join(pipe, to_client), details));
-        tokio::select! {
-            () = &mut reading => answering.await,
-            answered = &mut answering => {
-                answered?;
-                // Closing with input unread would reset the connection, and might lose the response.
-                Ok(tokio::time::timeout(LINGER, reading).await?)
-            }
-        }
-    }
-
-    async fn answer_all(
-        &self,
-        client: impl Stream,
-        details: mpsc::Receiver<Box<Result<Details, Fault>>>,
-    ) -> io::Result<()> {
-        let details = Mutex::new(details);
-        let service = hyper::service::service_fn(|request| async {
-            let next = details.lock().await.try_recv();
-            match *next.map_err(io::Error::other)? {
-                Ok(details) => Box::pin(self.answer(request, details)).await,
-                Err(fault) => Ok(self.refuse(self.target(), &Denial::Malformed(fault))),
-            }
-        });
-        let connection = hyper::server::conn::http1::Builder::new()
-            .half_close(true)
-            .preserve_header_case(true)
-            .auto_date_header(false)
-            .max_headers(MAX_HEADERS)
-            .max_buf_size(MAX_HEAD)
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE)
-            .serve_connection(TokioIo::new(client), service);
-        connection.with_upgrades().await.map_err(|error| {
-            if error.is_parse() {
-                let denial = Denial::Malformed("request");
-                self.log(self.target(), &denial);
-            }
-            io::Error::other(error)
-        })?;
-        let Some((client, server)) = self.websocket.lock().await.take() else {
-            return Ok(());
-        };
-        let (client, server) = tokio::try_join!(client, server).map_err(io::Error::other)?;
-        let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
-        let copied = Box::pin(tokio::io::copy_bidirectional(&mut client, &mut server)).await;
-        copied.map(drop)
+        self.intercepted = Some(destination);
+        self
     }
 
     /// An error drops the program's connection unanswered.
-    async fn answer(
-        &self,
-        request: Request<Incoming>,
-        details: Details,
-    ) -> io::Result<Response<Content>> {
-        let (request, expectation) = request_body::wrap(request, details.body_started);
-        let (mut head, body) = request.into_parts();
-        let reject = |response, body: RequestBody| {
-            tokio::spawn(body.discard());
-            Ok(close_if_waiting(response, &expectation))
-        };
-        let Some(destination) = self.destination(&details.target) else {
-            let fault = "proxy request: it needs a URL with a valid host, or CONNECT first";
-            return reject(self.refuse(None, &Denial::Malformed(fault)), body);
-        };
-        let target = Some(&destination.target);
-        let upgrade = head.extensions.remove::<OnUpgrade>();
-        let is_websocket = message::strip_hop_by_hop(&mut head.headers);
-        let mut call = Call {
-            destination: destination.clone(),
-            route: self.route,
-            head,
-            line: details.target,
-            body,
-        };
-        let aftercare = match Box::pin(inspect::judge(&self.gateway, &mut call)).await {
-            Ok(Verdict::Send(aftercare)) => aftercare,
-            Ok(Verdict::Answered(response)) => return reject(response, call.body),
-            Err(denial) => return reject(self.refuse(target, &denial), call.body),
-        };
-        let Call {
-            mut head,
-            line,
-            body,
-            ..
-        } = call;
-        if !head.headers.contains_key(HOST) {
-            head.headers.insert(
-                HOST,
-                destination
-                    .target
-                    .to_string()
-                    .parse()
-                    .map_err(io::Error::other)?,
-            );
-        }
-        head.version = Version::HTTP_11;
-
-        let mut outgoing = Outgoing {
-            request: Request::from_parts(head, body),
-            target: Vec::new(),
-            program_closed: details.program_closed,
-        };
-        let mut kept = self.kept.lock().await;
-        let response = loop {
-            let reusable = kept.take().filter(|kept| kept.destination == destination);
-            let (mut server, is_fresh) = match reusable {
-                Some(server) => (server, false),
-                None => match Box::pin(self.connect(&destination)).await {
-                    Ok(server) => (server, true),
-                    Err(denial) => {
-                        let body = outgoing.request.into_body();
-                        return reject(message::refusal(&denial, target), body);
-                    }
-                },
-            };
-            server.address(&mut outgoing, &line)?;
-            let SendError { error, not_sent } = match server.connection.send(outgoing).await {
-                Ok(response) => {
-                    *kept = Some(server);
-                    break response;
-                }
-                Err(failure) => failure,
-            };
-            let denial = match not_sent {
-                Some(again) if !is_fresh => {
-                    outgoing = *again;
-                    continue;
-                }
-                None if error.is_user() => Denial::Malformed(request_body::CUT_SHORT),
-                // The server closed as the request went out. The program sees just that, as it
-                // would without a gateway, since only it knows whether repeating is safe.
-                None if !is_fresh && !error.is_parse() => {
-                    return Err(io::ErrorKind::ConnectionReset.into());
-                }
-                _ => io::Error::other(error).into(),
-            };
-            return Ok(close_if_waiting(self.refuse(target, &denial), &expectation));
-        };
-
-        let (mut head, body) = response.into_parts();
-        let is_accepted = message::strip_hop_by_hop(&mut head.headers);
-        if head.status == StatusCode::SWITCHING_PROTOCOLS {
-            let sides = upgrade.zip(head.extensions.remove::<OnUpgrade>());
-            if sides.is_none() || !is_websocket || !is_accepted {
-                let error = io::Error::other("the server switched protocols");
-                return Ok(self.refuse(target, &error.into()));
+    pub async fn serve(mut self) -> io::Result<()> {
+        while let Ok(head) = within(IDLE, self.program.read_head(Head::parse)).await {
+            if Box::pin(self.answer(head)).await? != Then::Requests {
+                break;
             }
-            *self.websocket.lock().await = sides;
-            let _ = details.upgraded.send(());
         }
-        head.version = Version::HTTP_11;
-        let response = aftercare.apply(&self.gateway, head, body);
-        Ok(close_if_waiting(response, &expectation))
+        self.kept = None;
+        in_flight::all_sent();
+        // Closing with input unread would reset the connection, and might lose the response.
+        self.program.start_body(Framing::UntilClose, false);
+        let linger = async { tokio::join!(self.program.shutdown(), self.program.skip_body()) };
+        Ok(tokio::time::timeout(LINGER, linger).await.map(drop)?)
+    }
+
+    async fn answer(&mut self, head: Result<Head, Fault>) -> io::Result<Then> {
+        let (mut call, asked) = match head.and_then(|it| self.call(it)) {
+            Ok(both) => both,
+            Err(fault) => {
+                let target = self.intercepted.as_ref().map(|it| &it.target);
+                return self
+                    .respond(
+                        self.refuse(target, &Denial::Malformed(fault)),
+                        &Asked::default(),
+                    )
+                    .await;
+            }
+        };
+        let destination = call.destination.clone();
+        let own = match Box::pin(inspect::judge(&self.gateway, &mut call)).await {
+            Ok(Verdict::Send(aftercare)) => match Box::pin(self.connect(destination.clone())).await
+            {
+                Ok((server, is_fresh)) => {
+                    return Box::pin(self.exchange(server, is_fresh, call, aftercare, asked)).await;
+                }
+                Err(denial) => message::refusal(&denial, Some(&destination.target)),
+            },
+            Ok(Verdict::Answered(response)) => response,
+            Err(denial) => self.refuse(Some(&destination.target), &denial),
+        };
+        // Many clients read no response until they have sent their whole body.
+        let skipping = async { self.program.is_waiting() || self.program.skip_body().await };
+        tokio::join!(skipping, self.respond(own, &asked)).1
+    }
+
+    fn call(&self, head: Head) -> Result<(Box<Call>, Asked), Fault> {
+        if head.parts.method == Method::CONNECT {
+            return Err("request: CONNECT must be the first request of a connection to the proxy");
+        }
+        let (line, framing, mut head) = (
+            RequestTarget::parse(&head.target)?,
+            head.framing()?,
+            head.parts,
+        );
+        let destination = self
+            .destination(&line)
+            .ok_or("proxy request: it needs a URL with a valid host, or CONNECT first")?;
+        let asked = Asked {
+            method: head.method.clone(),
+            takes_chunks: head.version == Version::HTTP_11,
+            keeps_alive: message::keeps_alive(head.version, &head.headers),
+            is_websocket: message::strip_hop_by_hop(&mut head.headers),
+        };
+        let body = Incoming::on(
+            &self.program,
+            framing,
+            asked.takes_chunks && head.headers.contains_key(EXPECT),
+        )
+        .into();
+        Ok((
+            Call {
+                destination,
+                route: self.route,
+                head,
+                line,
+                body,
+            }
+            .into(),
+            asked,
+        ))
+    }
+
+    /// Sends the request while it passes the response on, since a server may answer early.
+    async fn exchange(
+        &mut self,
+        server: Server,
+        is_fresh: bool,
+        mut call: Box<Call>,
+        aftercare: Aftercare,
+        asked: Asked,
+    ) -> io::Result<Then> {
+        let (head, is_chunked) = (
+            server.address(&mut call)?,
+            call.head.headers.contains_key(TRANSFER_ENCODING),
+        );
+        let body = Box::new(call.body);
+        drop(call.head);
+        let (program, target) = (&self.program, Some(&server.destination.target));
+        let ((ended, has_ended), mut is_answered) = (oneshot::channel(), false);
+        // It ends only if the program's body is broken.
+        let upload = async {
+            let sent = server
+                .connection
+                .write_message(head, body, is_chunked)
+                .await;
+            if matches!(sent, Err(Broken::Source)) || !program.skip_body().await {
+                return;
+            }
+            let _ = ended.send(sent.is_ok());
+            if !program.has_input().await {
+                // As without a gateway, the server decides whether it still answers.
+                server.connection.shutdown().await;
+                in_flight::all_sent();
+            }
+            std::future::pending().await
+        };
+        let download = async {
+            let (response, keeps_server) =
+                match read_response(&server.connection, &asked.method, Some(program)).await {
+                    Ok((mut head, body)) => {
+                        let keeps_alive = message::keeps_alive(head.version, &head.headers);
+                        let is_accepted =
+                            message::strip_hop_by_hop(&mut head.headers) && asked.is_websocket;
+                        match head.status != StatusCode::SWITCHING_PROTOCOLS || is_accepted {
+                            true => (aftercare.apply(&self.gateway, head, body), keeps_alive),
+                            false => (
+                                self.refuse(
+                                    target,
+                                    &io::Error::other("the server switched protocols").into(),
+                                ),
+                                false,
+                            ),
+                        }
+                    }
+                    // The server closed as the request went out. The program sees just that, as it
+                    // would without a gateway, since only it knows whether repeating is safe.
+                    Err(error) if !is_fresh && error.kind() != ErrorKind::InvalidData => {
+                        return Err(error);
+                    }
+                    Err(error) => (self.refuse(target, &error.into()), false),
+                };
+            is_answered = true;
+            let is_body_withheld = program.is_waiting();
+            let then = Box::pin(self.respond(response, &asked)).await?;
+            Ok((
+                then,
+                !is_body_withheld && has_ended.await == Ok(true) && keeps_server,
+            ))
+        };
+        let outcome = tokio::select! {
+            biased;
+            () = upload => None,
+            outcome = download => Some(outcome?),
+        };
+        match outcome {
+            None if is_answered => Err(ErrorKind::InvalidData.into()),
+            None => {
+                Box::pin(self.respond(
+                    self.refuse(target, &Denial::Malformed(CUT_SHORT)),
+                    &Asked::default(),
+                ))
+                .await
+            }
+            Some((Then::WebSocket, _)) => Box::pin(relay(program, &server.connection)).await,
+            Some((then, keeps_server)) => {
+                self.kept = keeps_server.then_some(server);
+                Ok(then)
+            }
+        }
+    }
+
+    async fn respond(&self, response: Response<Content>, asked: &Asked) -> io::Result<Then> {
+        let (mut head, body) = response.into_parts();
+        let (headers, has_body) = (
+            &mut head.headers,
+            head::has_body(&asked.method, head.status),
+        );
+        if let Content::Own(text) = &body {
+            headers.insert(CONTENT_LENGTH, text.len().into());
+        }
+        let is_chunked = has_body && asked.takes_chunks && !headers.contains_key(CONTENT_LENGTH);
+        if is_chunked {
+            headers
+                .entry(TRANSFER_ENCODING)
+                .or_insert(HeaderValue::from_static("chunked"));
+        } else if has_body {
+            headers.remove(TRANSFER_ENCODING);
+        }
+        // A program that gets its answer in place of `100 Continue` may or may not send the body.
+        let then = match head.status {
+            StatusCode::SWITCHING_PROTOCOLS => Then::WebSocket,
+            _ if asked.keeps_alive && !self.program.is_waiting() => Then::Requests,
+            _ => {
+                headers.insert(CONNECTION, HeaderValue::from_static("close"));
+                Then::Nothing
+            }
+        };
+        let body = if has_body {
+            body
+        } else {
+            Content::Own(Default::default())
+        };
+        let written = self
+            .program
+            .write_message(head::write_response(&head), body, is_chunked)
+            .await;
+        written
+            .map(|()| then)
+            .map_err(|_| ErrorKind::BrokenPipe.into())
     }
 
     fn destination(&self, request: &RequestTarget) -> Option<Destination> {
@@ -362,28 +310,48 @@ impl Session {
         })
     }
 
-    /// Logs a failure itself.
-    async fn connect(&self, destination: &Destination) -> Result<Server, Denial> {
-        let Destination { target, is_tls } = destination;
+    /// Also says whether the connection is new. It logs a failure itself.
+    async fn connect(&mut self, destination: Destination) -> Result<(Server, bool), Denial> {
+        if let Some(kept) = self.kept.take()
+            && kept.destination == destination
+            && kept.connection.is_idle().await
+        {
+            return Ok((kept, false));
+        }
+        let Destination { target, is_tls } = &destination;
         let dialled = match is_tls {
             true => self.gateway.dial(target, self.route).await?,
             false => self.gateway.dial_for_plain_http(target).await?,
         };
         let connection = match is_tls {
-            true => connect_tls(&self.gateway, target, dialled.stream).await,
-            false => ServerConnection::new(dialled.stream).await,
+            true => {
+                let stream = self
+                    .gateway
+                    .tls
+                    .connect(&target.host, dialled.stream, false)
+                    .await
+                    .map_err(Denial::Failed);
+                Connection::new(AllowUncleanEof(
+                    stream.inspect_err(|denial| self.log(Some(target), denial))?,
+                ))
+            }
+            false => Connection::new(dialled.stream),
         };
-        let connection = connection.map_err(Denial::Failed);
-        Ok(Server {
-            destination: destination.clone(),
-            connection: connection.inspect_err(|denial| self.log(Some(target), denial))?,
-            proxy: dialled.proxy.map(|proxy| proxy.authorization.clone()),
-        })
+        let proxy = dialled.proxy.map(|proxy| proxy.authorization.clone());
+        Ok((
+            Server {
+                destination,
+                connection,
+                proxy,
+            },
+            true,
+        ))
     }
 
     fn log(&self, target: Option<&Target>, denial: &Denial) {
-        let log = &self.gateway.log;
-        log.denial("request", target, self.route, denial);
+        self.gateway
+            .log
+            .denial("request", target, self.route, denial);
     }
 
     fn refuse(&self, target: Option<&Target>, denial: &Denial) -> Response<Content> {
@@ -393,27 +361,49 @@ impl Session {
 }
 
 impl Server {
-    /// Sets the target of `outgoing`: a server takes a path, and a proxy a whole URL.
-    fn address(&self, outgoing: &mut Outgoing, request: &RequestTarget) -> io::Result<()> {
-        outgoing.target = match self.proxy {
-            Some(_) => format!("http://{}", self.destination.target).into(),
-            None => Vec::new(),
-        };
-        outgoing.target.extend(request.path_and_query());
+    /// The head of `call` for this connection: a server takes a path, and a proxy a whole URL.
+    fn address(&self, call: &mut Call) -> io::Result<Vec<u8>> {
+        let (headers, at) = (&mut call.head.headers, self.destination.target.to_string());
+        headers
+            .entry(HOST)
+            .or_insert(at.parse().map_err(io::Error::other)?);
         if let Some(Some(login)) = &self.proxy {
-            let (headers, login) = (outgoing.request.headers_mut(), login.parse());
-            headers.insert(PROXY_AUTHORIZATION, login.map_err(io::Error::other)?);
+            headers.insert(
+                PROXY_AUTHORIZATION,
+                login.parse().map_err(io::Error::other)?,
+            );
         }
-        Ok(())
+        let origin = self
+            .proxy
+            .as_ref()
+            .map_or(String::new(), |_| format!("http://{at}"));
+        Ok(head::write_request(
+            &call.head,
+            &[origin.into(), call.line.path_and_query()].concat(),
+        ))
     }
 }
 
-/// A program that gets its answer in place of `100 Continue` may or may not send the body, so
-/// nothing can follow on that connection.
-fn close_if_waiting(mut response: Response<Content>, program: &Expectation) -> Response<Content> {
-    if program.is_waiting() {
-        let close = HeaderValue::from_static("close");
-        response.headers_mut().insert(CONNECTION, close);
-    }
-    response
+/// Carries a WebSocket until both directions have ended.
+async fn relay(program: &Connection, server: &Connection) -> io::Result<Then> {
+    let copy = async |from: &Connection, to: &Connection| {
+        let copied = to
+            .write_message(
+                Vec::new(),
+                Incoming::on(from, Framing::UntilClose, false),
+                false,
+            )
+            .await;
+        to.shutdown().await;
+        copied
+    };
+    let up = async {
+        copy(program, server)
+            .await
+            .inspect(|()| in_flight::all_sent())
+    };
+    let relayed = crate::relay::both(up, copy(server, program)).await;
+    relayed
+        .map(|()| Then::Nothing)
+        .map_err(|_| ErrorKind::BrokenPipe.into())
 }

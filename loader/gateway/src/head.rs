@@ -1,37 +1,46 @@
-//! The head of an HTTP/1 request: its request line and headers.
+//! The heads of HTTP/1 messages. httparse reads them, and they are written anew from what it found.
 //!
-//! httparse and hyper refuse bytes in a request's target that clients send and servers accept, such
-//! as the `>` in `?q=stars:>100`. So the target is taken out here, and they see `/` in its place.
+//! It refuses bytes in a request's target that clients send and servers accept, such as the `>` in
+//! `?q=stars:>100`. So the target is taken out here, and it sees `/` in its place.
 
 use crate::limits::{MAX_HEAD, MAX_HEADERS};
 use httparse::{Error, Header, Status};
+use hyper::header::{CONTENT_LENGTH, HOST, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING};
+use hyper::http::{Extensions, request, response};
+use hyper::{Method, Request, Response, StatusCode, Version};
 
-/// What is wrong with a request, in words that follow "malformed".
+const MAX_RESPONSE_HEAD: usize = 256 << 10;
+
+/// What is wrong with a message, in words that follow "malformed".
 pub type Fault = &'static str;
 
+/// The head at the start of some bytes and its length, or `None` if it is not complete yet.
+pub type Found<T> = Result<Option<(T, usize)>, Fault>;
+
 pub struct Head {
-    pub method: String,
+    pub parts: request::Parts,
     /// The second word of the request line. It holds no space or control character.
     pub target: Vec<u8>,
-    /// The value of each Host header.
-    pub hosts: Vec<Vec<u8>>,
-    pub framing: Result<Framing, Fault>,
-    /// How many bytes of the input the head takes.
-    pub length: usize,
-    before_target: Vec<u8>,
-    after_target: Vec<u8>,
 }
 
-/// How the end of a request's body is found (RFC 9112, 6.3).
-#[derive(Clone, Copy)]
+/// How the end of a body is found (RFC 9112, 6.3).
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Framing {
     Length(u64),
     Chunked,
+    UntilClose,
 }
 
+/// The text after a response's status code.
+#[derive(Clone)]
+pub struct Reason(pub String);
+
+/// The names of a message's headers as its sender wrote them, which some programs depend on.
+#[derive(Clone)]
+struct Spelling(String);
+
 impl Head {
-    /// The head at the start of `bytes`, or `None` if it is not complete yet.
-    pub fn parse(bytes: &[u8]) -> Result<Option<Head>, Fault> {
+    pub fn parse(bytes: &[u8]) -> Found<Head> {
         let bytes = &bytes[..bytes.len().min(MAX_HEAD)];
         let start = memchr::memchr(b' ', bytes).map_or(bytes.len(), |space| space + 1);
         let (before, rest) = bytes.split_at(start);
@@ -42,25 +51,141 @@ impl Head {
 
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
-        let after = match request.parse(&text).map_err(describe)? {
-            Status::Complete(length) => &text[start + placeholder.len()..length],
+        let length = match request.parse(&text).map_err(describe)? {
+            Status::Complete(length) => length + target.len() - placeholder.len(),
             Status::Partial if bytes.len() < MAX_HEAD => return Ok(None),
             Status::Partial => return Err("request: its head is longer than 64 KiB"),
         };
-        Ok(Some(Head {
-            method: request.method.unwrap_or_default().into(),
-            target: target.into(),
-            hosts: values(request.headers, "host").map(Vec::from).collect(),
-            framing: framing(&request),
-            length: start + target.len() + after.len(),
-            before_target: before.into(),
-            after_target: after.into(),
-        }))
+        let (mut parts, ()) = Request::new(()).into_parts();
+        parts.method = request
+            .method
+            .unwrap_or_default()
+            .parse()
+            .map_err(|_| describe(Error::Token))?;
+        (parts.version, parts.headers) = (version(request.version), to_map(request.headers)?);
+        parts.extensions.insert(spelling(request.headers));
+        Ok(Some((
+            Head {
+                parts,
+                target: target.into(),
+            },
+            length,
+        )))
     }
 
-    /// The head as it was received, but with another target.
-    pub fn with_target(&self, target: &[u8]) -> Vec<u8> {
-        [&self.before_target, target, &self.after_target].concat()
+    /// The value of each Host header.
+    pub fn hosts(&self) -> Vec<Vec<u8>> {
+        self.parts
+            .headers
+            .get_all(HOST)
+            .iter()
+            .map(|it| it.as_bytes().into())
+            .collect()
+    }
+
+    pub fn framing(&self) -> Result<Framing, Fault> {
+        Ok(stated_framing(&self.parts.headers, self.parts.version)?.unwrap_or(Framing::Length(0)))
+    }
+}
+
+pub fn parse_response(bytes: &[u8]) -> Found<response::Parts> {
+    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+    let mut response = httparse::Response::new(&mut headers);
+    let length = match response.parse(bytes) {
+        Ok(Status::Complete(length)) => length,
+        Ok(Status::Partial) if bytes.len() < MAX_RESPONSE_HEAD => return Ok(None),
+        _ => return Err("response"),
+    };
+    let (mut parts, ()) = Response::new(()).into_parts();
+    parts.status =
+        StatusCode::from_u16(response.code.unwrap_or_default()).map_err(|_| "response")?;
+    (parts.version, parts.headers) = (version(response.version), to_map(response.headers)?);
+    parts.extensions.insert(spelling(response.headers));
+    parts
+        .extensions
+        .insert(Reason(response.reason.unwrap_or_default().into()));
+    Ok(Some((parts, length)))
+}
+
+pub fn has_body(method: &Method, status: StatusCode) -> bool {
+    method != Method::HEAD && !matches!(status.as_u16(), 100..200 | 204 | 304)
+}
+
+/// `method` is the request's.
+pub fn response_framing(method: &Method, response: &response::Parts) -> Result<Framing, Fault> {
+    match has_body(method, response.status) {
+        true => Ok(stated_framing(&response.headers, response.version)
+            .map_err(|_| "response")?
+            .unwrap_or(Framing::UntilClose)),
+        false => Ok(Framing::Length(0)),
+    }
+}
+
+pub fn write_request(request: &request::Parts, target: &[u8]) -> Vec<u8> {
+    let line = [
+        request.method.as_str().as_bytes(),
+        b" ",
+        target,
+        b" HTTP/1.1",
+    ]
+    .concat();
+    with_fields(line, &request.headers, &request.extensions)
+}
+
+pub fn write_response(response: &response::Parts) -> Vec<u8> {
+    let given = response.extensions.get::<Reason>().map(|it| it.0.as_str());
+    let reason = given
+        .or(response.status.canonical_reason())
+        .unwrap_or_default();
+    let line = format!(
+        "HTTP/1.1 {} {}",
+        response.status.as_str(),
+        reason.replace(char::is_control, " ")
+    );
+    with_fields(line.into(), &response.headers, &response.extensions)
+}
+
+/// `line`, a line for each header, and an empty line.
+pub fn with_fields(mut line: Vec<u8>, headers: &HeaderMap, extensions: &Extensions) -> Vec<u8> {
+    let spelling = extensions.get::<Spelling>().map_or("", |it| &it.0);
+    for (name, value) in headers {
+        let spelled = spelling
+            .split(' ')
+            .find(|it| it.eq_ignore_ascii_case(name.as_str()));
+        line.extend(
+            [
+                b"\r\n",
+                spelled.unwrap_or(name.as_str()).as_bytes(),
+                b": ",
+                value.as_bytes(),
+            ]
+            .concat(),
+        );
+    }
+    line.extend(b"\r\n\r\n");
+    line
+}
+
+pub fn to_map(headers: &[Header]) -> Result<HeaderMap, Fault> {
+    let field = |it: &Header| {
+        let name = HeaderName::try_from(it.name).map_err(|_| describe(Error::HeaderName))?;
+        Ok((
+            name,
+            HeaderValue::try_from(it.value).map_err(|_| describe(Error::HeaderValue))?,
+        ))
+    };
+    headers.iter().map(field).collect()
+}
+
+fn spelling(headers: &[Header]) -> Spelling {
+    Spelling(Vec::from_iter(headers.iter().map(|it| it.name)).join(" "))
+}
+
+fn version(minor: Option<u8>) -> Version {
+    if minor == Some(1) {
+        Version::HTTP_11
+    } else {
+        Version::HTTP_10
     }
 }
 
@@ -77,26 +202,25 @@ fn describe(error: Error) -> Fault {
     }
 }
 
-fn values<'a>(headers: &'a [Header], name: &'a str) -> impl Iterator<Item = &'a [u8]> {
-    let named = headers.iter().filter(|h| h.name.eq_ignore_ascii_case(name));
-    named.map(|header| header.value)
-}
-
-fn framing(request: &httparse::Request) -> Result<Framing, Fault> {
-    if let Some(codings) = values(request.headers, "transfer-encoding").last() {
+fn stated_framing(headers: &HeaderMap, version: Version) -> Result<Option<Framing>, Fault> {
+    let values = |name| headers.get_all(name).iter().map(HeaderValue::as_bytes);
+    if let Some(codings) = values(TRANSFER_ENCODING).next_back() {
         let last = codings.rsplit(|byte| *byte == b',').next().unwrap_or(b"");
         let is_chunked = codings.is_ascii() && last.trim_ascii().eq_ignore_ascii_case(b"chunked");
-        return match is_chunked && request.version == Some(1) {
-            true => Ok(Framing::Chunked),
+        return match is_chunked && version == Version::HTTP_11 {
+            true => Ok(Some(Framing::Chunked)),
             false => Err("request: Transfer-Encoding must end in `chunked`, and needs HTTP/1.1"),
         };
     }
-    let mut lengths = values(request.headers, "content-length").map(|digits| {
+    let mut lengths = values(CONTENT_LENGTH).map(|digits| {
         let length = str::from_utf8(digits).ok()?.parse().ok();
         length.filter(|_| digits.iter().all(u8::is_ascii_digit))
     });
-    let first = lengths.next().unwrap_or(Some(0));
+    let Some(first) = lengths.next() else {
+        return Ok(None);
+    };
     let agreed = first.filter(|_| lengths.all(|other| other == first));
-    let fault = "request: Content-Length is not one number";
-    agreed.map(Framing::Length).ok_or(fault)
+    agreed
+        .map(|it| Some(Framing::Length(it)))
+        .ok_or("request: Content-Length is not one number")
 }

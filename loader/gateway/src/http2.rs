@@ -2,15 +2,15 @@
 
 use crate::call::{Call, Destination};
 use crate::denial::Denial;
+use crate::http1::Stream;
+use crate::incoming::Incoming;
 use crate::inspect::{self, Verdict};
 use crate::limits::MAX_HEAD;
 use crate::message::{self, Content};
 use crate::request_body::RequestBody;
 use crate::request_target::RequestTarget;
-use crate::server_connection::Stream;
 use crate::target::Target;
 use crate::{Gateway, in_flight};
-use hyper::body::Incoming;
 use hyper::client::conn::http2::SendRequest;
 use hyper::header::HOST;
 use hyper::{Method, Request, Response, Uri};
@@ -72,7 +72,7 @@ pub async fn serve(
 async fn answer(
     gateway: &Arc<Gateway>,
     mut sender: SendRequest<RequestBody>,
-    request: Request<Incoming>,
+    request: Request<hyper::body::Incoming>,
     target: &Target,
     route: Route,
 ) -> Result<Response<Content>, Denial> {
@@ -93,7 +93,7 @@ async fn answer(
         route,
         head,
         line,
-        body: body.into(),
+        body: Incoming::Http2(body).into(),
     };
     let aftercare = match inspect::judge(gateway, &mut call).await? {
         Verdict::Send(aftercare) => aftercare,
@@ -114,5 +114,5 @@ async fn answer(
     head.headers.remove(HOST);
     let response = sender.send_request(Request::from_parts(head, body)).await;
     let (head, body) = response.map_err(io::Error::other)?.into_parts();
-    Ok(aftercare.apply(gateway, head, body))
+    Ok(aftercare.apply(gateway, head, Incoming::Http2(body)))
 }

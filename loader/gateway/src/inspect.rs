@@ -3,11 +3,11 @@
 use crate::call::{Call, Destination};
 use crate::denial::Denial;
 use crate::host_rules::{OVERRIDING, has_override};
+use crate::incoming::Incoming;
 use crate::message::Content;
 use crate::secrets::Redactions;
 use crate::{Gateway, exclusive, github, logins, push};
 use hyper::Response;
-use hyper::body::Incoming;
 use hyper::header::{HOST, HeaderValue, SET_COOKIE};
 use hyper::http::response;
 use policy_format::net::Host;

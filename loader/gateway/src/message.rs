@@ -1,12 +1,14 @@
 //! HTTP messages on their way through: what is taken off them, and the gateway's own answers.
 
 use crate::denial::Denial;
+use crate::head::Reason;
+use crate::incoming::Incoming;
 use crate::redact::RedactedBody;
 use crate::target::Target;
-use hyper::Response;
-use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
-use hyper::ext::ReasonPhrase;
+use hyper::body::{Body, Bytes, Frame, SizeHint};
 use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::{Response, Version};
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -52,6 +54,15 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) -> bool {
     is_websocket
 }
 
+/// Whether another message may follow this one on its connection.
+pub fn keeps_alive(version: Version, headers: &HeaderMap) -> bool {
+    let mut options = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .flat_map(|it| it.as_bytes().split(|byte| *byte == b','));
+    version == Version::HTTP_11 && !options.any(|it| it.trim_ascii().eq_ignore_ascii_case(b"close"))
+}
+
 pub fn refusal(denial: &Denial, target: Option<&Target>) -> Response<Content> {
     let mut response = Response::new(Content::Own(denial.text(target).into()));
     *response.status_mut() = denial.status();
@@ -59,9 +70,9 @@ pub fn refusal(denial: &Denial, target: Option<&Target>) -> Response<Content> {
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, plain_text);
-    if let Ok(reason) = ReasonPhrase::try_from(denial.reason_phrase(target)) {
-        response.extensions_mut().insert(reason);
-    }
+    response
+        .extensions_mut()
+        .insert(Reason(denial.reason_phrase(target)));
     response
 }
 
@@ -83,12 +94,12 @@ pub enum Content {
 
 impl Body for Content {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = io::Error;
 
     fn poll_frame(
         self: Pin<&mut Self>,
         context: &mut Context,
-    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         match self.get_mut() {
             Content::Relayed(body) => Pin::new(body).poll_frame(context),
             Content::Redacted(redacted) => redacted.poll_frame(context),

@@ -1,6 +1,7 @@
 //! The parsers that read what a program sends, for the fuzz targets. Each panics on a fault.
 
-use crate::head::Head;
+use crate::head::{self, Framing, Head};
+use crate::http1::Connection;
 use crate::logins::tokens::{self, Encoding};
 use crate::parsed::Parsed;
 use crate::receive_pack::Commands;
@@ -9,6 +10,9 @@ use crate::sniff::{self, Protocol};
 use crate::target::Target;
 use crate::{Config, Gateway, dns, exclusive, graphql, path, proxy, socks};
 use hyper::header::{AUTHORIZATION, HeaderValue};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+use tokio::io::{AsyncRead, ReadBuf};
 
 pub fn proxy_request(bytes: &[u8]) {
     fn stays_within<T>(parsed: Parsed<(T, usize)>, bytes: &[u8]) {
@@ -17,8 +21,21 @@ pub fn proxy_request(bytes: &[u8]) {
     stays_within(proxy::first_request(bytes), bytes);
     stays_within(socks::methods(bytes), bytes);
     stays_within(socks::request(bytes), bytes);
-    if let Ok(Some(head)) = Head::parse(bytes) {
-        assert_eq!(head.with_target(&head.target), bytes[..head.length]);
+    let _ = head::parse_response(bytes);
+    if let Ok(Some((head, length))) = Head::parse(bytes) {
+        // The server gets the very request that was judged.
+        let written = head::write_request(&head.parts, &head.target);
+        if let Ok(Some((again, used))) = Head::parse(&written) {
+            assert!(length <= bytes.len() && used == written.len());
+            assert_eq!(
+                (&again.parts.method, &again.target, &again.parts.headers),
+                (&head.parts.method, &head.target, &head.parts.headers)
+            );
+        }
+        assert_eq!(
+            chunks(&bytes[length..], 1),
+            chunks(&bytes[length..], usize::MAX)
+        );
         if let Ok(target) = RequestTarget::parse(&head.target) {
             assert!(target.origin.is_some() || target.path_and_query() == head.target);
         }
@@ -30,6 +47,35 @@ pub fn proxy_request(bytes: &[u8]) {
     if let Some(normal) = path::normalise(&text) {
         assert_eq!(path::normalise(&normal), Some(normal));
     }
+}
+
+/// The content of a whole chunked body, if it arrives `step` bytes at a time.
+fn chunks(bytes: &[u8], step: usize) -> Option<Vec<u8>> {
+    struct Trickle(std::vec::IntoIter<u8>, usize);
+    impl AsyncRead for Trickle {
+        fn poll_read(
+            mut self: Pin<&mut Self>,
+            _: &mut Context,
+            to: &mut ReadBuf,
+        ) -> Poll<std::io::Result<()>> {
+            let count = self.1.min(to.remaining());
+            to.put_slice(&Vec::from_iter(self.0.by_ref().take(count)));
+            Poll::Ready(Ok(()))
+        }
+    }
+    let start = Vec::from(&bytes[..bytes.len().min(512)]);
+    let connection = Connection::new(tokio::io::join(
+        Trickle(start.into_iter(), step),
+        tokio::io::sink(),
+    ));
+    connection.start_body(Framing::Chunked, false);
+    let mut content = Vec::new();
+    while let Poll::Ready(Some(frame)) =
+        connection.poll_body(&mut Context::from_waker(Waker::noop()))
+    {
+        content.extend(frame.ok()?.into_data().unwrap_or_default());
+    }
+    Some(content)
 }
 
 /// A verdict on the first bytes holds whatever follows, so cutting them up changes nothing.

@@ -1,12 +1,14 @@
 //! The proxy port, where the first bytes tell SOCKS5, CONNECT and plain HTTP apart.
 
 use crate::denial::Denial;
+use crate::forward::Session;
 use crate::head::{Fault, Head};
+use crate::http1::Connection;
 use crate::limits::{STEP_TIMEOUT, within};
 use crate::parsed::Parsed;
 use crate::rewind::Rewind;
 use crate::target::Target;
-use crate::{Gateway, forward, relay, socks, tunnel};
+use crate::{Gateway, relay, socks, tunnel};
 use sandbox_events::Route;
 use std::io;
 use std::sync::Arc;
@@ -27,10 +29,10 @@ pub fn first_request(bytes: &[u8]) -> Parsed<(ProxyRequest, usize)> {
     }
     let request = match Head::parse(bytes) {
         Ok(None) => return Parsed::Partial,
-        Ok(Some(head)) if head.method == "CONNECT" => {
+        Ok(Some((head, length))) if head.parts.method == "CONNECT" => {
             let text = str::from_utf8(&head.target).ok();
             match text.and_then(|text| Target::parse(text, None)) {
-                Some(target) => return Parsed::Done((ProxyRequest::Connect(target), head.length)),
+                Some(target) => return Parsed::Done((ProxyRequest::Connect(target), length)),
                 None => ProxyRequest::Malformed("proxy request: CONNECT needs a valid HOST:PORT"),
             }
         }
@@ -44,7 +46,10 @@ pub async fn serve(gateway: Arc<Gateway>, client: TcpStream) -> io::Result<()> {
     let mut client = Rewind::new(client);
     let request = within(STEP_TIMEOUT, client.parse(first_request)).await?;
     let (target, server, route) = match request.ok_or(io::ErrorKind::InvalidData)? {
-        ProxyRequest::Http => return Box::pin(forward::proxy_requests(gateway, client)).await,
+        ProxyRequest::Http => {
+            return Box::pin(Session::new(gateway, Connection::new(client), Route::Http).serve())
+                .await;
+        }
         ProxyRequest::Socks => match Box::pin(socks::open(&gateway, &mut client)).await? {
             Some((target, server)) => (target, server, Route::Socks),
             None => return Ok(()),

@@ -1,8 +1,10 @@
 //! A response body in which secrets are replaced by asterisks, for a server that quotes a key in an error.
 
-use hyper::body::{Body, Bytes, Frame, Incoming};
+use crate::incoming::Incoming;
+use hyper::body::{Body, Bytes, Frame};
 use hyper::header::{HeaderMap, HeaderValue};
 use memchr::memmem::Finder;
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -44,10 +46,7 @@ impl RedactedBody {
         self.held.is_empty() && self.trailers.is_none() && self.body.is_end_stream()
     }
 
-    pub fn poll_frame(
-        &mut self,
-        context: &mut Context,
-    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    pub fn poll_frame(&mut self, context: &mut Context) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         loop {
             if let Some(trailers) = self.trailers.take() {
                 return Poll::Ready(Some(Ok(Frame::trailers(trailers))));

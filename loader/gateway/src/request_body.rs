@@ -1,21 +1,13 @@
-//! The body of a request on its way to the server, with `Expect: 100-continue` left to the server.
-//!
-//! hyper tells the program to continue as soon as the body is first read. So the body is not read
-//! until the server has said the same, or the program has stopped waiting for that.
+//! The body of a request on its way to the server, of which the gateway may have read the start.
 
 use crate::denial::Denial;
-use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
-use hyper::header::EXPECT;
-use hyper::{Request, StatusCode};
+use crate::http1::PolledFrame;
+use crate::incoming::Incoming;
+use hyper::body::{Body, Bytes, Frame, SizeHint};
 use std::future::poll_fn;
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
-use tokio::sync::watch;
-use tokio::time::timeout;
-
-/// How long a server gets to answer the expectation. Some ignore it and wait for the body.
-const CONTINUE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The most of a body that is held in order to judge it.
 pub const MAX_JUDGED: usize = 1 << 20;
@@ -25,43 +17,6 @@ pub struct RequestBody {
     /// What the gateway has read ahead, or has written itself.
     start: Vec<u8>,
     body: Option<Incoming>,
-    /// Completes when `body` may be read.
-    may_continue: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
-}
-
-/// Whether the program is waiting for `100 Continue`.
-pub struct Expectation(Option<watch::Receiver<bool>>);
-
-impl Expectation {
-    pub fn is_waiting(&self) -> bool {
-        self.0.as_ref().is_some_and(|started| !*started.borrow())
-    }
-}
-
-/// `started` becomes true when the program starts to send the body.
-pub fn wrap(
-    mut request: Request<Incoming>,
-    started: watch::Sender<bool>,
-) -> (Request<RequestBody>, Expectation) {
-    let (mut may_continue, mut expectation) = (None, Expectation(None));
-    if request.headers().contains_key(EXPECT) && !request.body().is_end_stream() {
-        expectation = Expectation(Some(started.subscribe()));
-        let by_server = started.clone();
-        hyper::ext::on_informational(&mut request, move |response| {
-            if response.status() == StatusCode::CONTINUE {
-                by_server.send_replace(true);
-            }
-        });
-        may_continue = Some(Box::pin(async move {
-            let _ = timeout(CONTINUE_TIMEOUT, started.subscribe().wait_for(|it| *it)).await;
-            started.send_replace(true);
-        }) as _);
-    }
-    let request = request.map(|body| RequestBody {
-        may_continue,
-        ..body.into()
-    });
-    (request, expectation)
 }
 
 impl From<Incoming> for RequestBody {
@@ -75,11 +30,7 @@ impl From<Incoming> for RequestBody {
 
 impl From<Vec<u8>> for RequestBody {
     fn from(start: Vec<u8>) -> Self {
-        RequestBody {
-            start,
-            body: None,
-            may_continue: None,
-        }
+        RequestBody { start, body: None }
     }
 }
 
@@ -96,7 +47,9 @@ impl RequestBody {
 
     /// Says whether there was more.
     pub async fn read_more(&mut self) -> Result<bool, Denial> {
-        self.may_continue = None;
+        if let Some(Incoming::Http1(program)) = &self.body {
+            program.let_continue().await?;
+        }
         if self.start.len() > MAX_JUDGED {
             return Err(Denial::Unreadable("with over 1 MiB that must be judged"));
         }
@@ -111,7 +64,7 @@ impl RequestBody {
     }
 
     /// Trailers are dropped: no rule has seen them.
-    fn poll_data(&mut self, context: &mut Context) -> Poll<Option<hyper::Result<Bytes>>> {
+    fn poll_data(&mut self, context: &mut Context) -> Poll<Option<io::Result<Bytes>>> {
         let Some(body) = &mut self.body else {
             return Poll::Ready(None);
         };
@@ -125,16 +78,9 @@ impl RequestBody {
 
 impl Body for RequestBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = io::Error;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        if let Some(may_continue) = &mut self.may_continue {
-            ready!(may_continue.as_mut().poll(context));
-            self.may_continue = None;
-        }
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> PolledFrame {
         match self.start.is_empty() {
             true => self.poll_data(context).map_ok(Frame::data),
             false => Poll::Ready(Some(Ok(Frame::data(

@@ -1,7 +1,9 @@
 //! Exchanging stand-ins for real values in a request, and back in its response.
 
 use crate::denial::Denial;
+use crate::head::Reason;
 use crate::host_rules::{AMBIGUOUS, OVERRIDING, has_override};
+use crate::incoming::Incoming;
 use crate::message::Content;
 use crate::redact::RedactedBody;
 use crate::request_target::RequestTarget;
@@ -10,8 +12,6 @@ use crate::target::Target;
 use crate::{Error, Secret, path};
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use hyper::Method;
-use hyper::body::Incoming;
-use hyper::ext::ReasonPhrase;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, HeaderValue};
 use hyper::http::{request, response};
 use policy_format::text::escape;
@@ -234,9 +234,9 @@ impl Redactions {
                     *value = HeaderValue::from_bytes(&new).unwrap_or(HeaderValue::from_static(""));
                 }
             }
-            let reason = response.extensions.get::<ReasonPhrase>();
-            if reason.is_some_and(|reason| replace(reason.as_bytes(), real, stand_in).is_some()) {
-                response.extensions.remove::<ReasonPhrase>();
+            let reason = response.extensions.get::<Reason>();
+            if reason.is_some_and(|reason| replace(reason.0.as_bytes(), real, stand_in).is_some()) {
+                response.extensions.remove::<Reason>();
             }
         }
     }

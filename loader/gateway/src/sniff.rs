@@ -59,19 +59,20 @@ fn bounded<T>(parsed: Parsed<T>, bytes: &[u8]) -> Parsed<T> {
 }
 
 fn hosts(bytes: &[u8]) -> Parsed<Vec<Vec<u8>>> {
-    let mut head = match Head::parse(bytes) {
-        Ok(Some(head)) => head,
+    let head = match Head::parse(bytes) {
+        Ok(Some((head, _))) => head,
         Ok(None) => return Parsed::Partial,
         Err(_) => return Parsed::Invalid,
     };
+    let mut hosts = head.hosts();
     // A host in the request line overrides the header.
     let in_line = match RequestTarget::parse(&head.target) {
         Ok(target) => target.origin.map(|origin| origin.authority),
         // CONNECT names a host alone. Any other text will match no host.
         Err(_) => Some(head.target),
     };
-    head.hosts.extend(in_line);
-    Parsed::Done(head.hosts)
+    hosts.extend(in_line);
+    Parsed::Done(hosts)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use crate::relay::{self, copy, next_chunk};
 use crate::rewind::Rewind;
 use crate::sniff::{self, Protocol};
 use crate::target::Target;
-use crate::{Gateway, forward, in_flight};
+use crate::{Gateway, in_flight, intercept};
 use policy_format::net::Host;
 use sandbox_events::Route;
 use std::io;
@@ -98,13 +98,10 @@ pub async fn run(
         Decision::Pass if outcome.is_ok() => {}
         Decision::Pass => relay::reset([&client.stream, &server]),
         Decision::Intercept => {
-            Box::pin(forward::intercept(gateway, client, server, target, route)).await?
+            Box::pin(intercept::tls(gateway, client, server, target, route)).await?
         }
         Decision::InterceptPlain => {
-            Box::pin(forward::intercept_plain(
-                gateway, client, server, target, route,
-            ))
-            .await?
+            Box::pin(intercept::plain(gateway, client, server, target, route)).await?
         }
         Decision::Refuse(denial) => {
             drop(server);

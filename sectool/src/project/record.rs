@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::error::Error;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -152,7 +152,7 @@ impl Records {
             let mut file = File::create(&draft)?;
             file.write_all(&serde_json::to_vec_pretty(record)?)?;
             file.sync_all()?;
-            io::Result::Ok(fs::rename(&draft, &path)?)
+            fs::rename(&draft, &path)
         };
         Ok(write().map_err(|error| format!("cannot write {}: {error}", escape(&path)))?)
     }

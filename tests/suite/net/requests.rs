@@ -249,3 +249,53 @@ fn an_https_url_never_uses_a_kept_plain_connection() {
         assert!(matches!(&heads[..], [head] if !head.contains(SECRET)));
     });
 }
+
+#[test]
+fn each_framing_of_a_response_arrives_whole_and_leaves_the_connection_usable() {
+    check(ALLOW, |world| {
+        let handler = |exchange: &mut Exchange| {
+            match exchange.path() {
+            "/chunks" => exchange.send("HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 Fine\r\nETag: a\r\nTransfer-Encoding: chunked\r\n\r\n1;a\r\nx\r\n2\r\nyz\r\n0\r\nsum: 3\r\n\r\n"),
+            "/head" => exchange.send("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"),
+            "/same" => exchange.send("HTTP/1.1 304 Same\r\nContent-Length: 9\r\n\r\n"),
+            "/close" => exchange.send("HTTP/1.0 200 OK\r\n\r\nall").and(Err(io::ErrorKind::Other.into())),
+            _ => exchange.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n9\r\ncut").and(Err(io::ErrorKind::Other.into())),
+        }
+        };
+        both_ways(world, handler, |run, site| {
+            let script = r"
+import http.client as http
+for target in b'/chunks', b'/head', b'/same', b'/close', b'/chunks', b'/cut':
+    method = 'HEAD' if target == b'/head' else 'POST'
+    link.sendall(request(target, b'X-oWn: 1\r\n').replace(b'POST', method.encode()))
+    response = http.HTTPResponse(link, method=method)
+    response.begin()
+    try: print(response.reason, response.headers.keys()[0], response.read())
+    except http.IncompleteRead: print('cut short')";
+            let chunks = "Fine ETag b'xyz'";
+            let expected = format!(
+                "{chunks}\nOK Content-Length b''\nSame Content-Length b''\nOK transfer-encoding b'all'\n{chunks}\ncut short"
+            );
+            python(run, script).assert_stdout(&expected);
+            assert!(site.connections() == 2 && site.heads()[0].contains("X-oWn: 1"));
+        });
+    });
+}
+
+#[test]
+fn no_request_hides_in_the_body_of_another() {
+    check(ALLOW, |world| {
+        both_ways(world, hello, |run, site| {
+            let script = r"
+hidden = request(b'/hidden')
+chunks = b'%x\r\n%s\r\n0\r\nHost: other\r\n\r\n' % (len(hidden), hidden)
+link.sendall(request(b'/1', b'Content-Length: 2\r\nTransfer-Encoding: chunked\r\n', chunks)
+    + request(b'/2', b'Connection: content-length\r\nContent-Length: %d\r\n' % len(hidden), hidden)
+    + request(b'/3', b'Connection: upgrade\r\nUpgrade: websocket\r\n') + request(b'/4', b'Connection: close\r\n'))
+print(rest().count('hello'))";
+            python(run, script).assert_stdout("4");
+            assert_eq!(targets(site), ["/1", "/2", "/3", "/4"]);
+            assert!(!site.heads()[0].contains("Content-Length"));
+        });
+    });
+}

@@ -180,7 +180,7 @@ impl Copier<'_> {
             );
             self.messages.push(format!("{source} has changed, and replaces the version that a run had saved; that is now {kept}"));
         }
-        let mode = source.map_or(0, |it| u32::from(it.1.st_mode));
+        let mode = source.map_or(0, |it| u64::from(it.1.st_mode) as u32);
         let written = match file {
             Some(file) if !is_named || !adapt::is_adapted(self.home, copy) => {
                 parent.write(name, file, mode)?
