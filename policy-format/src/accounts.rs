@@ -1,6 +1,6 @@
 //! The values of `[git.push]` and `[logins]`.
 
-use crate::net::{Endpoint, Host, Hosts};
+use crate::net::{Endpoint, Hosts};
 use crate::wildcard;
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -169,9 +169,17 @@ pub struct TokenUrl {
 }
 
 impl TokenUrl {
-    /// `path` is normalised. Servers may ignore its case and a final slash.
-    pub fn matches(&self, host: &Host, port: u16, path: &str) -> bool {
-        self.server.matches(host, port) && path.trim_matches('/').eq_ignore_ascii_case(&self.path)
+    /// `path` is normalised. Servers may ignore its case, an extension, and what follows a slash.
+    pub fn has_path(&self, path: &str) -> bool {
+        let parts = path.trim_matches('/').split_at_checked(self.path.len());
+        parts.is_some_and(|(start, rest)| {
+            start.eq_ignore_ascii_case(&self.path)
+                && (rest.is_empty() || rest.starts_with(['.', '/', '%']))
+        })
+    }
+
+    pub fn last_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
     }
 }
 

@@ -48,21 +48,13 @@ impl Call {
 
     /// Reads the whole body, which must be as the server would read it.
     pub async fn read_body(&mut self) -> Result<&[u8], Denial> {
-        if self.head.headers.contains_key(header::CONTENT_ENCODING) || self.has_transfer_coding() {
+        if self.head.headers.contains_key(header::CONTENT_ENCODING) {
             return Err(Denial::Unreadable(
                 "with a compressed body that must be judged",
             ));
         }
         self.head.headers.remove(header::EXPECT);
         self.body.read_all().await
-    }
-
-    pub fn has_transfer_coding(&self) -> bool {
-        self.head
-            .headers
-            .get_all(header::TRANSFER_ENCODING)
-            .iter()
-            .any(|it| !it.as_bytes().eq_ignore_ascii_case(b"chunked"))
     }
 
     /// The server gets what was judged, in the gateway's own spelling.

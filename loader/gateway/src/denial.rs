@@ -3,7 +3,7 @@
 use crate::target::Target;
 use hyper::StatusCode;
 use policy_format::Rule;
-use policy_format::net::Endpoint;
+use policy_format::net::{Endpoint, Host};
 use policy_format::text::escape;
 use std::{fmt, io};
 
@@ -16,6 +16,8 @@ pub enum Denial {
     Special {
         literal: Target,
         kind: &'static str,
+        /// An entry for the address would let the program get round the name's rules.
+        needs_pin: bool,
     },
     /// The TLS server name or HTTP Host is not the host that was allowed.
     OtherName,
@@ -61,7 +63,9 @@ impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Denial::Unlisted | Denial::NotGranted => f.write_str(sandbox_events::UNLISTED),
-            Denial::Special { literal, kind } => write!(f, "resolves to {}, {kind}", literal.host),
+            Denial::Special { literal, kind, .. } => {
+                write!(f, "resolves to {}, {kind}", literal.host)
+            }
             Denial::OtherName => f.write_str("the TLS server name or HTTP Host is not this host"),
             Denial::Request { secret, request } => {
                 write!(f, "{request} is not in secrets.{secret}.requests")
@@ -97,6 +101,13 @@ impl Denial {
     pub fn lacking(&self, target: Option<&Target>) -> Option<Rule> {
         Some(match self {
             Denial::Unlisted | Denial::NotGranted => Rule::Allow(target?.entry()?),
+            Denial::Special {
+                literal: Target {
+                    host: Host::Ip(ip), ..
+                },
+                needs_pin: true,
+                ..
+            } => Rule::Resolve(target?.host.to_string().parse().ok()?, *ip),
             Denial::Special { literal, .. } => Rule::Allow(literal.entry()?),
             Denial::Request { secret, request } => {
                 Rule::SecretRequest(secret.parse().ok()?, request.parse().ok()?)
@@ -110,7 +121,11 @@ impl Denial {
     }
 
     fn remedy(&self, target: Option<&Target>) -> Option<String> {
-        let line = self.lacking(target)?.line();
+        let rule = self.lacking(target)?;
+        if let Rule::Resolve(..) = rule {
+            return Some(rule.to_string());
+        }
+        let line = rule.line();
         Some(format!("{}.{} = [{}]", line.table, line.key, line.value))
     }
 

@@ -93,6 +93,13 @@ impl Gateway {
         if addresses.is_empty() {
             let (answers, own) = (look_up(&target.host).await?, address::own()?);
             addresses = match self.rules.dialable(&answers, target.port, &own) {
+                Err(Denial::Special { literal, kind, .. }) if self.hosts.inspects(target) => {
+                    return Err(Denial::Special {
+                        literal,
+                        kind,
+                        needs_pin: true,
+                    });
+                }
                 Err(Denial::Special { literal, .. })
                     if Box::pin(self.is_granted(&literal)).await =>
                 {

@@ -41,8 +41,12 @@ const PARAMETERS: [&str; 10] = [
     "x-goog-signature",
     "$key",
 ];
-/// A token is longer.
-const LONGEST_USER: usize = 32;
+/// A token is longer, or has many digits.
+fn is_user_name(text: &str) -> bool {
+    let has_few_digits = text.bytes().filter(u8::is_ascii_digit).count() < 5;
+    !has_token_prefix(text)
+        && (text.len() < 20 || text.contains('@') || (text.len() < 40 && has_few_digits))
+}
 
 /// Where the request has such a credential. `is_login` tells the stand-ins that are shaped as JWTs.
 pub fn foreign_credential(
@@ -89,8 +93,6 @@ fn is_own_login(value: &str, is_own: &impl Fn(&str) -> bool) -> bool {
                 .decode(token.trim().trim_end_matches('='))
                 .map(String::from_utf8);
             // Servers take a token as either half.
-            let is_name =
-                |it: &str| !has_token_prefix(it) && (it.len() <= LONGEST_USER || it.contains('@'));
             match login
                 .as_ref()
                 .map(|it| it.as_ref().map(|it| it.split_once(':')))
@@ -98,7 +100,7 @@ fn is_own_login(value: &str, is_own: &impl Fn(&str) -> bool) -> bool {
                 Ok(Ok(Some(("", "")))) => true,
                 Ok(Ok(Some((user, "" | "x-oauth-basic")))) => is_own(user),
                 Ok(Ok(Some((user, password)))) => {
-                    is_own(password) && (is_name(user) || is_own(user))
+                    is_own(password) && (is_user_name(user) || is_own(user))
                 }
                 _ => false,
             }
@@ -156,6 +158,7 @@ mod tests {
             "Basic theirs:",
             "Basic ghp_theirs:OWN",
             "Basic OWN:theirs",
+            "Basic 0123456789abcdef0123456789abcdef:OWN",
         ] {
             assert!(
                 finds("authorization", value, "") && finds("x_api_key", value, ""),

@@ -1,7 +1,6 @@
 //! HTTP that the gateway reads request by request: requests to the proxy, and all to the hosts that
 //! have a secret or rules. This is HTTP/1; `http2` has the other.
 
-use crate::broken::Broken;
 use crate::call::{Call, Destination, read_response};
 use crate::denial::Denial;
 use crate::head::{self, Fault, Framing, Head};
@@ -175,8 +174,22 @@ impl Session {
         is_fresh: bool,
         mut call: Box<Call>,
         aftercare: Aftercare,
-        asked: Asked,
+        mut asked: Asked,
     ) -> io::Result<Then> {
+        // Some servers read the body of a GET as a next request, which nobody has judged.
+        let has_body = call.head.headers.contains_key(TRANSFER_ENCODING)
+            || call
+                .head
+                .headers
+                .get(CONTENT_LENGTH)
+                .is_some_and(|it| it != "0");
+        let is_last =
+            has_body && ![Method::POST, Method::PUT, Method::PATCH].contains(&asked.method);
+        if is_last {
+            call.head
+                .headers
+                .insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         let (head, is_chunked) = (
             server.address(&mut call)?,
             call.head.headers.contains_key(TRANSFER_ENCODING),
@@ -184,17 +197,19 @@ impl Session {
         let body = Box::new(call.body);
         drop(call.head);
         let (program, target) = (&self.program, Some(&server.destination.target));
-        let ((ended, has_ended), mut is_answered) = (oneshot::channel(), false);
-        // It ends only if the program's body is broken.
+        let ((ended, mut has_ended), mut is_answered) = (oneshot::channel(), false);
+        // It ends only if the program's body is malformed.
         let upload = async {
-            let sent = server
+            let is_sent = server
                 .connection
                 .write_message(head, body, is_chunked)
-                .await;
-            if matches!(sent, Err(Broken::Source)) || !program.skip_body().await {
+                .await
+                .is_ok();
+            if !program.skip_body().await && (program.is_idle().await || program.has_input().await)
+            {
                 return;
             }
-            let _ = ended.send(sent.is_ok());
+            let _ = ended.send(is_sent);
             if !program.has_input().await {
                 // As without a gateway, the server decides whether it still answers.
                 server.connection.shutdown().await;
@@ -206,7 +221,8 @@ impl Session {
             let (response, keeps_server) =
                 match read_response(&server.connection, &asked.method, Some(program)).await {
                     Ok((mut head, body)) => {
-                        let keeps_alive = message::keeps_alive(head.version, &head.headers);
+                        let keeps_alive =
+                            message::keeps_alive(head.version, &head.headers) && !is_last;
                         let is_accepted =
                             message::strip_hop_by_hop(&mut head.headers) && asked.is_websocket;
                         match head.status != StatusCode::SWITCHING_PROTOCOLS || is_accepted {
@@ -228,12 +244,18 @@ impl Session {
                     Err(error) => (self.refuse(target, &error.into()), false),
                 };
             is_answered = true;
-            let is_body_withheld = program.is_waiting();
+            let (is_body_withheld, is_sent) = (program.is_waiting(), has_ended.try_recv().ok());
+            // A program that is still sending must learn that the server has stopped listening.
+            asked.keeps_alive &= keeps_server || is_sent == Some(true);
             let then = Box::pin(self.respond(response, &asked)).await?;
-            Ok((
-                then,
-                !is_body_withheld && has_ended.await == Ok(true) && keeps_server,
-            ))
+            if then == Then::Nothing {
+                program.shutdown().await;
+            }
+            let is_sent = match is_sent {
+                None => !is_body_withheld && has_ended.await == Ok(true),
+                Some(is_sent) => is_sent,
+            };
+            Ok((then, is_sent && keeps_server))
         };
         let outcome = tokio::select! {
             biased;

@@ -84,6 +84,14 @@ impl Head {
     }
 
     pub fn framing(&self) -> Result<Framing, Fault> {
+        let codings = self.parts.headers.get_all(TRANSFER_ENCODING);
+        if codings
+            .iter()
+            .enumerate()
+            .any(|(at, it)| at > 0 || !it.as_bytes().eq_ignore_ascii_case(b"chunked"))
+        {
+            return Err("request: Transfer-Encoding must be `chunked` alone");
+        }
         Ok(stated_framing(&self.parts.headers, self.parts.version)?.unwrap_or(Framing::Length(0)))
     }
 }
@@ -91,7 +99,11 @@ impl Head {
 pub fn parse_response(bytes: &[u8]) -> Found<response::Parts> {
     let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut response = httparse::Response::new(&mut headers);
-    let length = match response.parse(bytes) {
+    let length = match httparse::ParserConfig::default()
+        .allow_obsolete_multiline_headers_in_responses(true)
+        .allow_spaces_after_header_name_in_responses(true)
+        .parse_response(&mut response, bytes)
+    {
         Ok(Status::Complete(length)) => length,
         Ok(Status::Partial) if bytes.len() < MAX_RESPONSE_HEAD => return Ok(None),
         _ => return Err("response"),
@@ -100,6 +112,14 @@ pub fn parse_response(bytes: &[u8]) -> Found<response::Parts> {
     parts.status =
         StatusCode::from_u16(response.code.unwrap_or_default()).map_err(|_| "response")?;
     (parts.version, parts.headers) = (version(response.version), to_map(response.headers)?);
+    if parts
+        .headers
+        .get_all(TRANSFER_ENCODING)
+        .iter()
+        .eq(["identity"].iter())
+    {
+        parts.headers.remove(TRANSFER_ENCODING);
+    }
     parts.extensions.insert(spelling(response.headers));
     parts
         .extensions
@@ -171,7 +191,10 @@ pub fn to_map(headers: &[Header]) -> Result<HeaderMap, Fault> {
         let name = HeaderName::try_from(it.name).map_err(|_| describe(Error::HeaderName))?;
         Ok((
             name,
-            HeaderValue::try_from(it.value).map_err(|_| describe(Error::HeaderValue))?,
+            HeaderValue::try_from(Vec::from_iter(
+                it.value.iter().copied().filter(|it| !b"\r\n".contains(it)),
+            ))
+            .map_err(|_| describe(Error::HeaderValue))?,
         ))
     };
     headers.iter().map(field).collect()

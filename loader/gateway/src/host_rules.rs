@@ -146,6 +146,11 @@ impl HostRules {
         keys.filter(|it| it.servers().any(|server| target.is_in(&server)))
     }
 
+    pub(crate) fn is_github_api(&self, target: &Target) -> bool {
+        self.repositories(target)
+            .any(|it| !target.is_in(&it.server))
+    }
+
     pub fn limits_requests(&self, target: &Target) -> bool {
         self.listed(target).next().is_some() || self.repositories(target).next().is_some()
     }
@@ -187,10 +192,7 @@ impl HostRules {
         path: &str,
     ) -> Result<Option<Rule>, Denial> {
         let rule = self.request(target, method, &mut path.into())?;
-        let is_api = self
-            .repositories(target)
-            .any(|it| !target.is_in(&it.server));
-        if is_api && !["GET", "HEAD"].contains(&method) && path != "/graphql" {
+        if self.is_github_api(target) && !["GET", "HEAD"].contains(&method) && path != "/graphql" {
             self.github_rest(
                 target,
                 method,

@@ -16,7 +16,6 @@ use hyper::header::HOST;
 use hyper::{Method, Request, Response, Uri};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use sandbox_events::Route;
-use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 
@@ -43,10 +42,10 @@ pub async fn serve(
         let (gateway, sender, target) = (gateway.clone(), sender.clone(), target.clone());
         async move {
             let answered = answer(&gateway, sender, request, &target, route).await;
-            Ok::<_, Infallible>(answered.unwrap_or_else(|denial| {
+            answered.unwrap_or_else(|denial| {
                 gateway.log.denial("request", Some(&target), route, &denial);
-                message::refusal(&denial, Some(&target))
-            }))
+                Ok(message::refusal(&denial, Some(&target)))
+            })
         }
     });
     let from_client = hyper::server::conn::http2::Builder::new(TokioExecutor::new())
@@ -69,13 +68,14 @@ pub async fn serve(
     .map_err(io::Error::other)
 }
 
+/// The inner error resets the stream with the server's own reason, which tells whether to try again.
 async fn answer(
     gateway: &Arc<Gateway>,
     mut sender: SendRequest<RequestBody>,
     request: Request<hyper::body::Incoming>,
     target: &Target,
     route: Route,
-) -> Result<Response<Content>, Denial> {
+) -> Result<hyper::Result<Response<Content>>, Denial> {
     let (mut head, body) = request.into_parts();
     if head.method == Method::CONNECT {
         return Err(Denial::Malformed(
@@ -97,7 +97,7 @@ async fn answer(
     };
     let aftercare = match inspect::judge(gateway, &mut call).await? {
         Verdict::Send(aftercare) => aftercare,
-        Verdict::Answered(response) => return Ok(response),
+        Verdict::Answered(response) => return Ok(Ok(response)),
     };
     let Call {
         mut head,
@@ -113,6 +113,7 @@ async fn answer(
     head.uri = Uri::try_from(uri).map_err(io::Error::other)?;
     head.headers.remove(HOST);
     let response = sender.send_request(Request::from_parts(head, body)).await;
-    let (head, body) = response.map_err(io::Error::other)?.into_parts();
-    Ok(aftercare.apply(gateway, head, Incoming::Http2(body)))
+    Ok(response
+        .map(Response::into_parts)
+        .map(|(head, body)| aftercare.apply(gateway, head, Incoming::Http2(body))))
 }

@@ -6,7 +6,7 @@ use crate::host_rules::{OVERRIDING, has_override};
 use crate::incoming::Incoming;
 use crate::message::Content;
 use crate::secrets::Redactions;
-use crate::{Gateway, exclusive, github, logins, push};
+use crate::{Gateway, StandIn, exclusive, github, logins, push};
 use hyper::Response;
 use hyper::header::{HOST, HeaderValue, SET_COOKIE};
 use hyper::http::response;
@@ -55,15 +55,23 @@ pub async fn judge(gateway: &Arc<Gateway>, call: &mut Call) -> Result<Verdict, D
             rule: rule.clone().into(),
         });
     }
-    let repository = rules.repositories(&target).next();
     if rules.limits_requests(&target) && has_override(&call.head.headers, query) {
         return Err(Denial::Unreadable(OVERRIDING));
     }
     rules.request(&target, call.head.method.as_str(), &mut call.line.path)?;
-    if let Some(index) = gateway.logins.endpoint(call) {
+    if let Some(index) = gateway.logins.endpoint(call)? {
         return Box::pin(logins::exchange(gateway, index, call))
             .await
             .map(Verdict::Answered);
+    }
+    if gateway.secrets.exist_for(&target)
+        && call
+            .head
+            .headers
+            .values()
+            .any(|it| it.to_str().is_ok_and(StandIn::is_in))
+    {
+        gateway.logins.note_other_account();
     }
     let mut redactions = match (is_tls, gateway.upstream.plain_login()) {
         (true, _) => gateway
@@ -78,16 +86,16 @@ pub async fn judge(gateway: &Arc<Gateway>, call: &mut Call) -> Result<Verdict, D
         (false, login) => login.map(Redactions::of).unwrap_or_default(),
     };
     let login = gateway.logins.insert(call, &mut redactions)?;
-    match repository.filter(|_| !call.is_reading()) {
-        Some(repository) if !target.is_in(&repository.server) => {
-            Box::pin(github::judge(gateway, call)).await?
-        }
-        Some(_) => {
-            if let Some(refusal) = Box::pin(push::judge(gateway, call)).await? {
-                return Ok(Verdict::Answered(refusal));
-            }
-        }
-        None => {}
+    if !call.is_reading() && rules.is_github_api(&target) {
+        Box::pin(github::judge(gateway, call)).await?
+    }
+    if !call.is_reading()
+        && rules
+            .repositories(&target)
+            .any(|it| target.is_in(&it.server))
+        && let Some(refusal) = Box::pin(push::judge(gateway, call)).await?
+    {
+        return Ok(Verdict::Answered(refusal));
     }
     Ok(Verdict::Send(Aftercare {
         redactions,

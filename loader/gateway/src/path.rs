@@ -31,6 +31,23 @@ pub fn parameters(query: &[u8]) -> impl Iterator<Item = (String, String)> {
         })
 }
 
+/// Whether any server could find `word` in `text`, in any case and however often it decodes that.
+pub fn may_name(text: &[u8], word: &str) -> bool {
+    let mut decoded = Vec::new();
+    for byte in text {
+        decoded.push(*byte);
+        while let [.., b'%', high, low] = decoded[..]
+            && let Some((byte, _)) = str::from_utf8(&[high, low]).ok().and_then(escaped)
+        {
+            decoded.truncate(decoded.len() - 3);
+            decoded.push(byte);
+        }
+    }
+    String::from_utf8_lossy(&decoded)
+        .to_lowercase()
+        .contains(&word.to_lowercase())
+}
+
 /// `bytes` as the value of a query parameter.
 pub fn percent_encode(bytes: &[u8]) -> String {
     let encode = |byte: &u8| match is_unreserved(*byte) {

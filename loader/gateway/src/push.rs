@@ -6,6 +6,7 @@ use crate::denial::Denial;
 use crate::host_rules::AMBIGUOUS;
 use crate::message::{self, Content};
 use crate::parsed::Parsed;
+use crate::path::may_name;
 use crate::receive_pack::{Commands, RESULT};
 use hyper::Response;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, EXPECT};
@@ -67,12 +68,6 @@ pub async fn judge(
 
 /// The path of the repository, if `call` is a push. What a server could take for one must plainly be one.
 fn repository(call: &mut Call) -> Result<Option<String>, Denial> {
-    let path = call.normal_path().ok_or(Denial::Unreadable(AMBIGUOUS))?;
-    let names_service = |bytes: &[u8]| {
-        crate::path::decode_parameter(&String::from_utf8_lossy(bytes))
-            .to_lowercase()
-            .contains(SERVICE)
-    };
     let kinds = call
         .head
         .headers
@@ -81,10 +76,16 @@ fn repository(call: &mut Call) -> Result<Option<String>, Denial> {
         .map(|it| it.as_bytes());
     let is_push = kinds
         .chain(call.line.query.as_deref())
-        .chain([path.as_bytes()])
-        .any(names_service);
-    let is_webdav = WEBDAV.contains(&call.head.method.as_str())
-        || (call.head.method == "PUT" && path.contains(".git/") && !path.contains("lfs/"));
+        .chain([&call.line.path[..]])
+        .any(|it| may_name(it, SERVICE));
+    let is_into_git = may_name(&call.line.path, ".git/")
+        && call.normal_path().is_none_or(|it| !it.contains("lfs/"));
+    let is_webdav =
+        WEBDAV.contains(&call.head.method.as_str()) || (call.head.method == "PUT" && is_into_git);
+    if !is_push && !is_webdav {
+        return Ok(None);
+    }
+    let path = call.normal_path().ok_or(Denial::Unreadable(AMBIGUOUS))?;
     let repository = path
         .strip_suffix(SERVICE)
         .and_then(|it| it.strip_suffix('/')?.strip_prefix('/'))
@@ -94,10 +95,7 @@ fn repository(call: &mut Call) -> Result<Option<String>, Denial> {
         Some(repository) if call.head.method == "POST" && call.line.query.is_none() => {
             Ok(Some(repository))
         }
-        _ if is_push || is_webdav => {
-            Err(Denial::Unreadable("as a push in another form than git's"))
-        }
-        _ => Ok(None),
+        _ => Err(Denial::Unreadable("as a push in another form than git's")),
     }
 }
 
@@ -110,8 +108,8 @@ async fn read_commands(call: &mut Call) -> Result<Commands, Denial> {
             .map(|it| it.as_bytes()),
     );
     let parse = match codings[..] {
-        [] if !call.has_transfer_coding() => Commands::parse,
-        [b"gzip" | b"x-gzip"] if !call.has_transfer_coding() => Commands::parse_compressed,
+        [] => Commands::parse,
+        [b"gzip" | b"x-gzip"] => Commands::parse_compressed,
         _ => return Err(Denial::Unreadable("as a push in an unknown encoding")),
     };
     call.head.headers.remove(EXPECT);

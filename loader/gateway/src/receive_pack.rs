@@ -73,7 +73,9 @@ impl Commands {
     }
 
     pub fn asks_for(&self, capability: &str) -> bool {
-        self.capabilities.iter().any(|it| it == capability)
+        self.capabilities
+            .iter()
+            .any(|it| it.split('=').next() == Some(capability))
     }
 
     /// Rejects each update, with its reason. There is none for a client that takes no report.

@@ -89,7 +89,11 @@ impl Rules {
             let literal = Target { host, port };
             match address::special(ip, own) {
                 Some(kind) if self.entry(&literal).is_none() => {
-                    denial.get_or_insert(Denial::Special { literal, kind });
+                    denial.get_or_insert(Denial::Special {
+                        literal,
+                        kind,
+                        needs_pin: false,
+                    });
                 }
                 _ => usable.push(ip),
             }

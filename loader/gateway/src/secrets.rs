@@ -60,12 +60,16 @@ impl Secrets {
         })
     }
 
-    /// The name of a secret that may go to one of `hosts`.
-    pub fn any_for(&self, hosts: &[policy_format::net::Endpoint]) -> Option<&str> {
-        let found = self
-            .0
-            .iter()
-            .find(|it| it.0.hosts.iter().any(|host| hosts.contains(host)));
+    /// The name of a secret for the same vendor as one of `hosts`, by the last two labels of their names.
+    pub fn any_beside(&self, hosts: &[policy_format::net::Endpoint]) -> Option<&str> {
+        let domain = |it: &policy_format::net::Endpoint| {
+            Vec::from_iter(it.hosts.to_string().rsplit('.').take(2).map(String::from))
+        };
+        let found = self.0.iter().find(|it| {
+            it.0.hosts
+                .iter()
+                .any(|own| hosts.iter().any(|it| domain(it) == domain(own)))
+        });
         found.map(|it| it.0.name.as_str())
     }
 

@@ -60,6 +60,13 @@ impl Pair<'_> {
         )
     }
 
+    pub(super) fn out_of_reach(&self, server: &Endpoint) -> Proof {
+        require(
+            self.is_limited(server, [].into_iter()),
+            "the program gets the tokens of a login there",
+        )
+    }
+
     /// For the hosts that `rule` of the old policy made exclusive.
     pub(super) fn still_exclusive(&self, rule: &Rule) -> Proof {
         let mut hosts = self

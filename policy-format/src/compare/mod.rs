@@ -132,9 +132,10 @@ impl Pair<'_> {
                 .still_hidden(name)
                 .and(self.not_copied(name))
                 .and(self.still_exclusive(rule)),
-            Rule::SecretExclusive(..) | Rule::LoginUrl(..) | Rule::LoginHost(..) => {
-                self.still_exclusive(rule)
-            }
+            Rule::LoginUrl(_, url) => self
+                .out_of_reach(&url.server)
+                .and(self.still_exclusive(rule)),
+            Rule::SecretExclusive(..) | Rule::LoginHost(..) => self.still_exclusive(rule),
             Rule::HostRequest(host, _) => self.host_still_limited(host),
             Rule::Push(repository, branches) => {
                 self.pushes_still_limited(repository, branches.as_ref())

@@ -1,6 +1,7 @@
 //! Whether a policy file may be used as it is now, and how to show what it would add.
 
 use super::record::Record;
+use crate::agents::AGENTS;
 use crate::defaults;
 use policy_format::compare::{Widening, widenings};
 use policy_format::{Loaded, Policy};
@@ -47,7 +48,18 @@ pub fn widening(
         Some(record) => record.policy()?.policy,
         None => policy_format::parse("the default policy", &defaults::least().to_toml())?.policy,
     };
-    let found = widenings(&old, &new.policy);
+    let mut found = widenings(&old, &new.policy);
+    // `run` adds an agent's preset, whose hosts and state a line of the file may bear on.
+    for agent in AGENTS {
+        if found.is_empty()
+            && let (Ok(old), Ok(new)) = (
+                agent.add_to(&old, context),
+                agent.add_to(&new.policy, context),
+            )
+        {
+            found = widenings(&old, &new);
+        }
+    }
     Ok(match found.is_empty() {
         true => as_resolved(&old, &new.policy, context),
         false => describe(found, new),

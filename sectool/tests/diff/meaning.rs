@@ -49,6 +49,7 @@ fn requests_pushes_and_logins_are_within_what_allows_more_of_them() {
         git.push.'a.test/b' = 'c/d' < git.push.'a.test/b' = 'c/*'
         git.push.'a.test/b' = ['*', '!main'] < git.push.'a.test/b' = '*'
         git.push.'a.test/b' = '*' <> git.push.'a.test/c' = '*'
+        logins.a = { token_url = 'https://a.test/t', hosts = 'a.test' }; secrets.A.hosts = 'a.test' <> secrets.A.hosts = 'a.test'
         git.push.'a.test' = [] < git.push.'a.test/b' = 'c'
         secrets.A = { hosts = 'a.test' } < secrets.A = { hosts = 'a.test', exclusive = false }
         logins.a = { token_url = 'https://a.test/t', hosts = 'a.test' } < logins.a = { token_url = 'https://a.test/t', hosts = ['a.test', 'b.test'] }

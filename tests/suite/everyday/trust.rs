@@ -204,3 +204,21 @@ fn a_worktree_without_the_file_has_its_main_checkouts_policy() {
         output.assert_value(SECRET);
     });
 }
+
+#[test]
+fn a_line_that_widens_only_beside_an_agents_preset_needs_approval() {
+    check(RUN, |world| {
+        for line in [
+            "net.resolve.'api.openai.com' = '127.0.0.1'",
+            "fs.home = 'host'",
+        ] {
+            approve(world, NARROW);
+            sectool(
+                world.file("sandbox.toml", format!("{NARROW}{line}")),
+                "run true",
+            )
+            .assert_status(125)
+            .assert_says("sectool trust");
+        }
+    });
+}

@@ -49,7 +49,8 @@ fn the_api_changes_no_branch_and_writes_to_no_other_repository() {
         let (site, seen) = api(world);
         let (git, api) = (site.at("github.com"), site.at("api.github.com"));
         let open = format!("env.set.API = 'https://{api}'\nsecrets.API_KEY.hosts = '{api}'\n");
-        let limited = format!("{open}git.push.'{git}/me/shop' = ['*', '!main']");
+        let limited =
+            format!("{open}git.push.'{git}/me/shop' = ['*', '!main']\ngit.push.'{api}' = []");
         let ask = |policy: &str, requests: &[String]| {
             let requests = Vec::from_iter(
                 requests

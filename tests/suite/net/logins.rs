@@ -58,7 +58,7 @@ impl Service {
         eventually("the answer may go", || !self.is_slow.load(SeqCst));
         let answer = json!({
             "access_token": format!("real-access-{next}"), "refresh_token": format!("real-refresh-{next}"),
-            "expires_in": if next == 1 { 1 } else { 86400 }, "account": { "email_address": "me@example.com" },
+            "expires_in": if next == 1 { 1 } else { 86400 }, "more": [{ "user_token": "real-nested" }], "account": { "email_address": "me@example.com" },
         });
         exchange.reply("200 OK", answer.to_string())
     }
@@ -79,7 +79,7 @@ fn the_tokens_stay_out_of_every_runs_reach() {
             .assert_says("me@example.com");
         let script = format!(
             "{COMMANDS}refresh; call; curl -si -H \"Authorization: Bearer $(field access_token)\" $URL/me
-            env; cat /proc/$PPID/environ {STORED} || :; grep -r real- ~ $TMPDIR || :"
+            env; cat tokens /proc/$PPID/environ {STORED} || :; grep -r real- ~ $TMPDIR || :"
         );
         let output = toward(world, &site, &format!("{LOGIN}fs.read = '~'"))
             .sh(&script)
@@ -162,10 +162,35 @@ fn a_run_brings_in_no_other_account_and_sends_the_token_nowhere_else() {
             statuses(with_key, &["-d grant_type=authorization_code $URL/token"]),
             "403"
         );
+        let log_in = "-d grant_type=authorization_code $URL/token";
+        let beside = toward(
+            world,
+            &site,
+            &format!("{LOGIN}secrets.API_KEY.hosts = 'keys.api.test'"),
+        );
+        assert_eq!(statuses(beside, &[log_in]), "403");
+        let elsewhere = toward(
+            world,
+            &site,
+            &format!("{LOGIN}secrets.API_KEY.hosts = '{}'", site.at("github.com")),
+        );
+        assert_eq!(
+            statuses(
+                elsewhere,
+                &[
+                    &format!("-H key:$API_KEY https://{}", site.at("github.com")),
+                    log_in
+                ]
+            ),
+            "401 403"
+        );
         run(world, &site, "log_in >tokens")
             .output()
             .assert_status(0);
         let refused = [
+            "-d grant_type=authorization_code --request-target '/token#' $URL",
+            "-d grant_type=authorization_code \"$URL/%2574oken;x\"",
+            "-d grant_type=authorization_code $URL/token.json",
             "-d grant_type=authorization_code $URL/token",
             "-d grant_type=authorization_code $URL/a/../TOKEN/",
             "-d grant_type=refresh_token -d refresh_token=theirs $URL/token",
@@ -174,7 +199,7 @@ fn a_run_brings_in_no_other_account_and_sends_the_token_nowhere_else() {
         ];
         assert_eq!(
             statuses(toward(world, &site, LOGIN), &refused),
-            ["403"; 5].join(" ")
+            ["403"; 8].join(" ")
         );
         assert_eq!(service.generation.load(SeqCst), 1);
 
@@ -217,6 +242,24 @@ fn a_write_that_was_cut_short_leaves_the_login_before_it() {
         world.file(STORED, bytes);
         service.generation.store(1, SeqCst);
         run(world, &site, "call").output().assert_stdout("known 1");
+    });
+}
+
+#[test]
+fn stand_ins_are_put_nowhere_but_in_the_private_home() {
+    check(LOGINS, |world| {
+        let (_, site) = Service::start(world);
+        let policy = format!("{}fs.home = 'private'\n", LOGIN.replace("example", "codex"));
+        let run = |more: &str, script: &str| {
+            toward(world, &site, &format!("{policy}{more}"))
+                .sh(&format!("{COMMANDS}{script}"))
+                .output()
+        };
+        run("", "log_in").assert_status(0);
+        run("", "grep -c stand-in ~/.codex/auth.json").assert_stdout("1");
+        world.file("~/.codex/auth.json", "own");
+        run("env.expand.CODEX_HOME = '~/../../../../../.codex'", ":").assert_refused("leads out");
+        assert_eq!(world.contents("~/.codex/auth.json"), "own");
     });
 }
 

@@ -138,7 +138,11 @@ fn a_chunked_push_is_judged_too() {
 fn a_compressed_or_disguised_push_is_judged_too() {
     check(ACCOUNTS, |world| {
         let site = Site::https(world, web::hello);
-        for (file, branch) in [("own", "agent/a"), ("main", "main")] {
+        for (file, branch) in [
+            ("own", "agent/a"),
+            ("main", "main"),
+            ("options", "agent/a\0push-options=1"),
+        ] {
             let command = format!("{0} {0} refs/heads/{branch}\n", "1".repeat(40));
             world.file(file, format!("{:04x}{command}0000PACK", command.len() + 4));
         }
@@ -149,6 +153,7 @@ fn a_compressed_or_disguised_push_is_judged_too() {
             .assert_status(0);
         let refused = [
             "-H Content-Encoding:gzip --data-binary @main.gz $URL/me/shop/git-receive-pack",
+            "--data-binary @options $URL/me/shop/git-receive-pack",
             "-H Content-Encoding:br --data-binary @own $URL/me/shop/git-receive-pack",
             "--data-binary @main $URL/me/shop/git-%72eceive-pack",
             "--data-binary @main $URL/me/shop/GIT-RECEIVE-PACK",
@@ -158,12 +163,21 @@ fn a_compressed_or_disguised_push_is_judged_too() {
             "-T main $URL/me/shop.git/refs/heads/main -H Expect:",
         ];
         let run = toward(world, &site, RULES);
-        assert_eq!(statuses(run.clone(), &refused), ["403"; 8].join(" "));
+        assert_eq!(statuses(run.clone(), &refused), ["403"; 9].join(" "));
         assert_eq!(site.heads(), [""; 0]);
-        assert_eq!(statuses(run, &[&refused[0].replace("main", "own")]), "200");
+        assert_eq!(
+            statuses(
+                run,
+                &[
+                    &refused[0].replace("main", "own"),
+                    "-d a $URL/api/projects/me%2Fshop/issues"
+                ]
+            ),
+            "200 200"
+        );
         assert_eq!(
             statuses(toward(world, &site, "fs.read = '.'"), &refused),
-            ["200"; 8].join(" ")
+            ["200"; 9].join(" ")
         );
     });
 }

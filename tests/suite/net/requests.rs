@@ -137,7 +137,10 @@ fn a_malformed_request_gets_a_reason_and_a_log_line() {
                 r"request(b'/', b'Content-Length: +1\r\n')",
                 "not one number",
             ),
-            (r"request(b'/', b'Transfer-Encoding: gzip\r\n')", "end in"),
+            (
+                r"request(b'/', b'Transfer-Encoding: gzip\r\n')",
+                "`chunked` alone",
+            ),
             (r"b'GET ftp://api.test/ HTTP/1.1\r\n\r\n'", "neither a path"),
             (
                 r"request(b'/ok', b'Transfer-Encoding: chunked\r\n', b'z\r\n')",
@@ -296,6 +299,31 @@ print(rest().count('hello'))";
             python(run, script).assert_stdout("4");
             assert_eq!(targets(site), ["/1", "/2", "/3", "/4"]);
             assert!(!site.heads()[0].contains("Content-Length"));
+        });
+    });
+}
+
+#[test]
+fn an_early_answer_and_its_close_reach_a_program_that_is_still_sending() {
+    check(ALLOW, |world| {
+        // With this header, the handler gets the request before its body.
+        let handler =
+            |exchange: &mut Exchange| exchange.reply("413 Large\r\nConnection: close", "no");
+        both_ways(world, handler, |run, _| {
+            let script = r"link.sendall(request(b'/', b'Expect: other\r\nContent-Length: 99\r\n', b'xx')); print(rest()[9:12])";
+            python(run, script).assert_stdout("413");
+        });
+    });
+}
+
+#[test]
+fn a_get_with_a_body_is_the_last_request_of_its_connection() {
+    check(ALLOW, |world| {
+        both_ways(world, hello, |run, site| {
+            run.sh("curl -sS -X GET -d body $URL --next $URL")
+                .output()
+                .assert_stdout("hello\nhello");
+            assert!(site.heads()[0].contains("connection: close") && site.connections() == 2);
         });
     });
 }

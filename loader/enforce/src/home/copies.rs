@@ -120,8 +120,19 @@ impl Copier<'_> {
         if is_store || self.above.contains(&identity) || self.above.len() >= MAX_DEPTH {
             return Ok(());
         }
+        let entries = match real.read_dir() {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound
+                ) =>
+            {
+                return Ok(());
+            }
+            entries => entries?,
+        };
         self.above.push(identity);
-        for entry in real.read_dir()? {
+        for entry in entries {
             let entry = entry?;
             self.copy(
                 &Placed {

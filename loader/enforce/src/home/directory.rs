@@ -47,6 +47,9 @@ impl Directory {
     }
 
     fn enter(&self, name: &OsStr) -> io::Result<Directory> {
+        if name == ".." || name == "/" {
+            return Err(io::Error::other("a path of the policy leads out of it"));
+        }
         match self.look(name)? {
             Some(found) if is(&found, libc::S_IFDIR) && found.st_mode & 0o700 == 0o700 => {}
             Some(found) if is(&found, libc::S_IFDIR) => {

@@ -2,7 +2,7 @@
 
 use super::Login;
 use super::store::{Store, Stored, now};
-use super::tokens::{ACCESS, Encoding, Fields, REFRESH, is_token};
+use super::tokens::{self, ACCESS, Encoding, Fields, REFRESH};
 use crate::Gateway;
 use crate::call::{Call, Post};
 use crate::denial::Denial;
@@ -108,9 +108,18 @@ impl Exchange<'_> {
             )));
         }
         // The user has chosen an account by that key, and a misled agent must not bring in another.
-        if let Some(secret) = self.gateway.secrets.any_for(hosts) {
+        if let Some(secret) = self
+            .gateway
+            .secrets
+            .any_beside(&[hosts, std::slice::from_ref(&url.server)].concat())
+        {
             return Err(Denial::Login(format!(
                 "this run has ${secret}, so it cannot log in to {name}; the user can start one without that variable"
+            )));
+        }
+        if self.login.has_other_account.load(Ordering::Relaxed) {
+            return Err(Denial::Login(format!(
+                "this run has used a secret, so it cannot log in to {name}; the user can do that first thing in a new run"
             )));
         }
         let (id, url, hosts) = (now().as_nanos() as u64, url.clone(), hosts.clone());
@@ -168,7 +177,7 @@ impl Exchange<'_> {
             .is_some_and(|it| !it.is_empty() && it.is_ascii())
         {
             let is_error = (!head.status.is_success() || new.contains_key("error"))
-                && !new.keys().any(|it| is_token(it));
+                && tokens::all_in(&new).is_empty();
             return match is_error {
                 true => Ok(failure(head, bytes, &stored)),
                 false => {

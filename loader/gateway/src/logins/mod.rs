@@ -9,6 +9,8 @@ pub use store::{Shown, Store};
 
 use crate::call::Call;
 use crate::denial::Denial;
+use crate::host_rules::AMBIGUOUS;
+use crate::path;
 use crate::secrets::{self, Redactions};
 use hyper::StatusCode;
 use hyper::header::{ACCEPT_ENCODING, AUTHORIZATION, HeaderValue};
@@ -18,11 +20,11 @@ use policy_format::{Policy, Rule};
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use store::Stored;
 
-/// A request that ends so would give the program a key of the account, which no stand-in replaces.
-const MINTING: &str = "/create_api_key";
+/// A request for this would give the program a key of the account, which no stand-in replaces.
+const MINTING: &str = "create_api_key";
 
 struct Login {
     name: LoginName,
@@ -34,6 +36,8 @@ struct Login {
     turn: tokio::sync::Mutex<()>,
     /// The last generation of tokens that a server has rejected.
     rejected: AtomicU64,
+    /// Whether the run has used a secret, and so may have heard from a model.
+    has_other_account: AtomicBool,
 }
 
 #[derive(Default)]
@@ -72,6 +76,7 @@ impl Logins {
                 store: dir.and_then(|dir| Store::create(dir, &name)),
                 turn: Default::default(),
                 rejected: AtomicU64::new(0),
+                has_other_account: false.into(),
                 name,
                 url,
             })
@@ -94,15 +99,33 @@ impl Logins {
         })
     }
 
-    /// The login whose token endpoint `call` goes to.
-    pub fn endpoint(&self, call: &Call) -> Option<usize> {
-        let (target, mut logins) = (&call.destination.target, self.0.iter());
-        logins.position(|it| {
-            target.is_in(&it.url.server)
-                && call
-                    .normal_path()
-                    .is_some_and(|path| it.url.matches(&target.host, target.port, &path))
-        })
+    pub fn note_other_account(&self) {
+        self.0
+            .iter()
+            .for_each(|it| it.has_other_account.store(true, Ordering::Relaxed))
+    }
+
+    /// The login whose token endpoint `call` goes to. What a server could take for that must plainly be it.
+    pub fn endpoint(&self, call: &mut Call) -> Result<Option<usize>, Denial> {
+        let (target, normal) = (&call.destination.target, call.normal_path());
+        for (index, Login { url, .. }) in self
+            .0
+            .iter()
+            .enumerate()
+            .filter(|it| target.is_in(&it.1.url.server))
+        {
+            match &normal {
+                None if path::may_name(&call.line.path, url.last_name()) => {
+                    return Err(Denial::Unreadable(AMBIGUOUS));
+                }
+                None => {}
+                Some(normal) => call.line.path = normal.clone().into(),
+            }
+            if normal.as_ref().is_some_and(|it| url.has_path(it)) {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
     }
 
     /// Puts the real access token into the request, if it goes where both the policy and the user's
@@ -145,9 +168,7 @@ impl Logins {
             ) else {
                 continue;
             };
-            let is_minting = call
-                .normal_path()
-                .is_none_or(|it| it.trim_end_matches('/').to_lowercase().ends_with(MINTING));
+            let is_minting = path::may_name(&call.line.path, MINTING);
             if call.head.method.as_str().eq_ignore_ascii_case("TRACE")
                 || (is_minting && !call.is_reading())
             {

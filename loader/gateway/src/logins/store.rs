@@ -100,15 +100,33 @@ impl Stored {
     }
 
     pub fn redact(&self, redactions: &mut Redactions) {
-        self.secret_fields()
-            .for_each(|it| redactions.add(self.token(it).as_bytes(), self.stand_in(it).as_bytes()));
+        for (field, token) in tokens::all_in(&self.fields) {
+            redactions.add(
+                token.as_bytes(),
+                tokens::stand_in(&self.name(field), token).as_bytes(),
+            )
+        }
+    }
+
+    /// No request gets these back.
+    fn hide_nested(&self, value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|it| self.hide_nested(it)),
+            Value::Object(fields) => fields.iter_mut().for_each(|(field, value)| match value {
+                Value::String(token) if tokens::is_token(field) => {
+                    *token = tokens::stand_in(&self.name("nested"), token)
+                }
+                value => self.hide_nested(value),
+            }),
+            _ => {}
+        }
     }
 
     pub fn shown(&self) -> Shown {
-        // A token may be repeated deeper in the answer.
         let mut redactions = Redactions::default();
         self.redact(&mut redactions);
         let mut fields = self.fields.clone();
+        fields.values_mut().for_each(|it| self.hide_nested(it));
         fields.extend(
             self.secret_fields()
                 .map(|it| (it.into(), self.stand_in(it).into())),

@@ -54,6 +54,22 @@ impl Encoding {
     }
 }
 
+/// Each credential at any depth of an answer, with the name of its field.
+pub fn all_in(fields: &Fields) -> Vec<(&str, &str)> {
+    let (mut pending, mut found) = (Vec::from_iter(fields), Vec::new());
+    while let Some((name, value)) = pending.pop() {
+        match value {
+            Value::Object(inner) => pending.extend(inner),
+            Value::Array(items) => pending.extend(items.iter().map(|it| (name, it))),
+            Value::String(text) if is_token(name) && !text.is_empty() => {
+                found.push((name.as_str(), text.as_str()))
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
 /// Whether a field of an answer holds a credential.
 pub fn is_token(name: &str) -> bool {
     ["token", "secret", "_key"]
