@@ -12,6 +12,7 @@ use std::process::{Command, Stdio};
 const ROUNDS: usize = 7;
 const FILES: usize = 9_000;
 const SOURCES: usize = 30;
+pub const COMPILE: &str = "for file in c/*.c; do cc -O1 -c $file -o ${file%c}o; done";
 const GRANTS: &str = "fs.write = '$CWD'\nfs.execute = '$CWD'\n";
 const WRITES: &str = "fs.read_only = '$CWD/.git'";
 const OPENS: &str = "fs.deny = '$CWD/.env'";
@@ -19,10 +20,9 @@ const OPENS: &str = "fs.deny = '$CWD/.env'";
 pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     let project = lab.new_project("brokered")?;
     fill(lab)?;
-    let compile = "for file in c/*.c; do cc -O1 -c $file -o ${file%c}o; done";
     // These options of tar are the defaults for all but root.
     let jobs = [
-        ("build", "compile 30 C files", compile, [1.2, 1.35]),
+        ("build", "compile 30 C files", COMPILE, [1.2, 1.35]),
         (
             "search",
             "`grep -r` in 9,000 files",
@@ -102,6 +102,11 @@ fn fill(lab: &Lab) -> Result<()> {
         let text = (0..300).map(|line| format!("#define item_{}_{line} {line}\n", number % 20));
         fs::write(format!("{dir}/{number}.h"), String::from_iter(text))?;
     }
+    write_sources()?;
+    sample::output(lab.command(find("tar")?).args(["-cf", "tree.tar", "tree"])).map(drop)
+}
+
+pub fn write_sources() -> Result<()> {
     fs::create_dir("c")?;
     for number in 0..SOURCES {
         let headers = ["stdio", "stdlib", "string"].map(|it| format!("#include <{it}.h>\n"));
@@ -113,5 +118,5 @@ fn fill(lab: &Lab) -> Result<()> {
         let text = headers.into_iter().chain((0..40).map(function));
         fs::write(format!("c/{number}.c"), String::from_iter(text))?;
     }
-    sample::output(lab.command(find("tar")?).args(["-cf", "tree.tar", "tree"])).map(drop)
+    Ok(())
 }

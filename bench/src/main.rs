@@ -12,6 +12,7 @@ mod inspected;
 mod lab;
 mod machine;
 mod memory;
+mod recording;
 mod report;
 mod review;
 mod sample;
@@ -33,7 +34,9 @@ enum Role {
     Run(Options),
     /// Be the program that talks to the server
     Client(client::Options),
-    /// The same over TLS
+    /// Be the program that makes many calls on files
+    Calls { count: usize },
+    /// Be the program that talks over TLS
     Tls { task: inspected::Task, port: u16 },
     /// Run a command once, and print the seconds that it took
     Time {
@@ -78,6 +81,7 @@ enum Section {
     Broker,
     Guards,
     Everyday,
+    Record,
     Gateway,
     Inspected,
     Memory,
@@ -91,6 +95,7 @@ fn main() -> ExitCode {
     let outcome = match Role::parse() {
         Role::Run(options) => run(&options),
         Role::Client(options) => client::run(options).map(|()| ExitCode::SUCCESS),
+        Role::Calls { count } => recording::make_calls(count).map(|()| ExitCode::SUCCESS),
         Role::Tls { task, port } => inspected::client(task, port).map(|()| ExitCode::SUCCESS),
         Role::Time { program, args } => sample::time(Command::new(program).args(args)).map(print),
         Role::Peak { program, args } => sample::peak(Command::new(program).args(args)).map(print),
@@ -126,6 +131,7 @@ fn run(options: &Options) -> Result<ExitCode> {
             Section::Gateway => gateway::measure(&lab)?,
             Section::Inspected => inspected::measure(&lab)?,
             Section::Everyday => everyday::measure(&lab)?,
+            Section::Record => recording::measure(&lab)?,
             Section::Memory => memory::measure(&lab)?,
             Section::Review => review::measure(&lab)?,
             Section::Stamping => stamping::measure(&lab)?,

@@ -23,7 +23,7 @@ mod source;
 pub mod syscalls;
 pub mod text;
 pub mod text_file;
-mod units;
+pub mod units;
 mod variable;
 pub mod wildcard;
 

@@ -1,5 +1,6 @@
 //! A whole policy: a checked set of rules, with `extends` and `base` already expanded.
 
+use crate::accounts::{Repository, TokenUrl};
 use crate::env::Variable;
 use crate::net::Endpoint;
 use crate::rule::{Limit, Line, Rule};
@@ -63,6 +64,14 @@ impl Policy {
         match rule {
             _ if rule.needs_gateway() && self.has(&Rule::Unrestricted) => {
                 Err("this limits the network, but net.unrestricted = true opens all of it".into())
+            }
+            Rule::HostRequest(host, _)
+            | Rule::LoginHost(_, host)
+            | Rule::Push(Repository { server: host, .. }, _)
+            | Rule::LoginUrl(_, TokenUrl { server: host, .. })
+                if host.hosts.to_string() == "localhost" =>
+            {
+                Err("a request for localhost is judged by its address, so write 127.0.0.1".into())
             }
             Rule::SecretHost(name, _)
                 if before

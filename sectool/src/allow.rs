@@ -141,8 +141,22 @@ fn rule(args: &Args, policy: &Policy, context: &Context) -> Result<Option<Rule>>
         Verb::Execute => (Operation::Execute, Some(Fs::Execute)),
     };
     let plan = Plan::new(policy.clone(), context, &Machine::probed());
-    let decider = Decider::new(&plan, context);
-    let decision = decider.path(operation, &on_host(&args.target, &plan))?;
+    for_path(
+        &Decider::new(&plan, context),
+        operation,
+        kind,
+        &on_host(&args.target, &plan),
+    )
+}
+
+/// The rule that allows `operation` on `path`, as a grant of this `kind` if that is what it takes.
+pub fn for_path(
+    decider: &Decider,
+    operation: Operation,
+    kind: Option<Fs>,
+    path: &Path,
+) -> Result<Option<Rule>> {
+    let decision = decider.path(operation, path)?;
     let path = decision.path.as_deref().ok_or("no rule can name it")?;
     let own = decider.pattern(path).ok_or("no rule can name it")?;
     Ok(Some(match (decision.cause, &decision.fix, kind) {

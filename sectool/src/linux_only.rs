@@ -31,6 +31,11 @@ pub mod learn {
     refusal!(run, "learn");
 }
 
+pub mod undo {
+    pub use super::Args;
+    refusal!(run, "undo");
+}
+
 pub mod runs {
     pub use super::{Args as Ps, Args as Stop};
     refusal!(ps, "ps");

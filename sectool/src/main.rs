@@ -17,14 +17,19 @@ mod init;
 mod learn;
 #[cfg(target_os = "macos")]
 mod linux_only;
+mod log;
 mod logins;
 mod manuals;
+mod names;
 mod output;
 mod policy_file;
 mod presets;
 mod project;
 mod prove;
+mod records;
 mod remove;
+#[cfg(target_os = "linux")]
+mod replace;
 mod risks;
 mod run;
 #[cfg(target_os = "linux")]
@@ -34,6 +39,8 @@ mod subject;
 mod tools;
 mod trust;
 mod typos;
+#[cfg(target_os = "linux")]
+mod undo;
 mod verify;
 mod why;
 mod wrap;
@@ -42,7 +49,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 #[cfg(target_os = "macos")]
-use linux_only::{changes, learn, runs};
+use linux_only::{changes, learn, runs, undo};
 use sectool::stamp;
 
 /// Stamps sandbox policies into executables, and checks them
@@ -52,6 +59,8 @@ enum Command {
     Run(run::Args),
     Allow(allow::Args),
     Trust(trust::Args),
+    Log(log::Args),
+    Undo(undo::Args),
     Home(home::Args),
     Logins(logins::Args),
     Embed(embed::Args),
@@ -80,6 +89,8 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Allow(args) => allow::run(args),
         Command::Logins(args) => logins::run(args),
+        Command::Log(args) => log::run(args),
+        Command::Undo(args) => undo::run(args),
         Command::Home(args) => home::run(args),
         Command::Embed(args) => embed::run(args),
         Command::Wrap(args) => wrap::run(args),

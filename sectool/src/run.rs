@@ -46,6 +46,14 @@ fn start(words: &[OsString]) -> Result<Infallible> {
     let context = &project.context;
     let (loaded, record) = approved(&project)?;
     let agent = Agent::named(command[0].as_ref());
+    let origin = if loaded.files.is_empty() {
+        "the default".into()
+    } else {
+        escape(project.file())
+    };
+    let origin = agent.map_or(origin.clone(), |it| {
+        format!("{origin}, with the preset {}", it.preset)
+    });
     let policy = loaded
         .policy
         .with(&own_files(&loaded, &command[0], context))?;
@@ -96,6 +104,7 @@ fn start(words: &[OsString]) -> Result<Infallible> {
             "--project",
         ])
         .arg(project.root())
+        .args(["--record", &origin])
         .args(options)
         .arg("--")
         .arg(&command[0])
@@ -126,7 +135,7 @@ fn split(words: &[OsString]) -> Result<(&[OsString], &[OsString])> {
             ))
         )
     })?;
-    if let Some(name) = ["policy", "project"]
+    if let Some(name) = ["policy", "project", "record"]
         .into_iter()
         .find(|it| matches.contains_id(it))
     {

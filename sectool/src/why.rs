@@ -168,6 +168,12 @@ fn ask<'a>(decider: &Decider<'a>, args: &Args) -> Result<(String, Decision<'a>),
                 decider.rename(path, to)?,
             ));
         }
+        (Verb::Request | Verb::Push, _) if !name.contains("://") => {
+            return Err(format!(
+                "{name} is no URL; write `request URL [METHOD]` or `push URL BRANCH`"
+            )
+            .into());
+        }
         (Verb::Request | Verb::Push, _) => {
             let (host, port) = authority(&name)?;
             return Ok((name, decider.host(&host, port)));

@@ -15,7 +15,7 @@ const MAY_USE: &[(&str, &str)] = &[
     ("loader/changes", "policy-format plan sys"),
     ("loader/judge", "policy-format plan sys"),
     ("loader/gateway", "policy-format events"),
-    ("loader/broker", "policy-format plan sys events"),
+    ("loader/broker", "policy-format plan sys events changes"),
     (
         "loader/supervisor",
         "policy-format plan sys events enforce changes gateway broker judge",

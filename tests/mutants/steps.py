@@ -155,6 +155,9 @@ STEPS = [
     Step("keeping a stored login", "net::logins", f"{GATEWAY}/logins/exchange.rs", "self.login.store()?.read()?.is_some()", "false"),
     Step("copies of a secret", "net::secrets", f"{PLAN}/stand_ins.rs", "true => whole[at..].starts_with(real),", "true => whole == real && at == 0,"),
     Step("the user's no", "explain::asking", f"{RUN}/approvals.rs", 'matches!(answer, "once" | "run")', "true"),
+    # A run's record.
+    Step("closing the record", "everyday::log::no_run", f"{FILES}/call.rs", "|| self.broker.recording.is_own(&location.path)"),
+    Step("closing removed files", "everyday::saving::a_run_cannot", f"{FILES}/recording.rs", "!self.is_saved(at)", "true"),
     # Admission.
     Step("the ceiling", "admission::ceiling", ADMISSION, "admission.ceilings.push(ceiling);"),
     Step("the ceiling's rules", "admission::ceiling", ADMISSION, "ceiling.check_policy(policy)?;"),

@@ -85,6 +85,15 @@ fn assert_keeps_to_the_users_accounts(agent: &Agent, kind: Kind) {
             "fix Fix the sum\nmain first\nmain first\n"
         );
 
+        let screen = world.sectool(&["log"]).assert_status(0).stdout.clone();
+        println!("{screen}");
+        assert!(
+            screen.lines().count() <= 30
+                && screen.contains("Fix the sum")
+                && screen.contains("github.com ("),
+            "{screen}"
+        );
+
         let open = world.policy(&format!(
             "extends = 'workspace'\nnet.allow = {hosts:?}\nenv.keep = 'GH_TOKEN'\n{}",
             day::pins()

@@ -21,7 +21,7 @@ mod server;
 pub mod signals;
 
 pub use caller::{Answer, Caller};
-pub use files::FileBroker;
+pub use files::{FileBroker, Recording};
 pub use gateway::{GatewayAnswer, GatewayLink, GatewayRequest};
 pub use inherited::OpenFile;
 pub use interest::Interest;

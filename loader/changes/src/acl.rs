@@ -18,10 +18,13 @@ pub fn get(file: &File, kind: &str) -> io::Result<Option<Vec<u8>>> {
 
 /// Gives `to` the same ACL as `from`. If `from` has none, `to` loses the one that it has inherited.
 pub fn copy(from: &File, to: &File, kind: &str) -> io::Result<()> {
-    let acl = get(from, kind)?;
-    if acl == get(to, kind)? {
+    set(to, kind, get(from, kind)?.as_deref())
+}
+
+pub fn set(to: &File, kind: &str, acl: Option<&[u8]>) -> io::Result<()> {
+    if acl == get(to, kind)?.as_deref() {
         return Ok(());
     }
-    set_attribute(to, kind, acl.as_deref())
+    set_attribute(to, kind, acl)
         .map_err(|error| io::Error::new(error.kind(), format!("cannot set its ACL: {error}")))
 }

@@ -10,6 +10,7 @@
 //! STORE/NAME/repository/  the same five, for a git repository that lies outside the project
 //! STORE/NAME/reserve/     see `reserve`
 //! STORE/_guards/          held changes, which are the judge's
+//! STORE/_runs/            what each `sectool run` did, and the files that `undo` has saved
 //! STORE/.anything/        left by an interrupted removal; whoever can lock it removes it
 //! ```
 //!
@@ -29,6 +30,7 @@ mod run;
 mod scan;
 mod store;
 mod tree;
+pub mod undo;
 
 pub use active::{ActiveRun, Descriptors, Summary};
 pub use layer::{Layer, UPPER, WORK, create_overlay_dirs};
@@ -37,4 +39,4 @@ pub use run::{Run, State};
 pub use sandbox_plan::is_review_name as is_name;
 pub use scan::{APPLYING, Change, Conflict, Counts, LONGEST_PATH, Scan, Skip, is_copied_up};
 pub use store::{Slot, Store};
-pub use tree::{Node, Time, Tree, Type, about, is_disk_full};
+pub use tree::{Node, Time, Tree, Type, about, copy_contents, is_disk_full};

@@ -6,12 +6,12 @@ use nix::fcntl::{
     AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, readlinkat, renameat,
 };
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmodat, fstat, fstatat, mkdirat};
-use nix::unistd::{UnlinkatFlags, unlinkat};
+use nix::unistd::{UnlinkatFlags, Whence, lseek, unlinkat};
 use policy_format::text::escape;
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -108,6 +108,22 @@ pub fn attribute(file: &File, name: &str) -> io::Result<Option<Vec<u8>>> {
 /// Sets an extended attribute. `None` removes it.
 pub fn set_attribute(file: &File, name: &str, value: Option<&[u8]>) -> io::Result<()> {
     Ok(sandbox_sys::set_attribute(file, name, value)?)
+}
+
+/// Holes stay holes: a program can make a terabyte of them in no time. The kernel makes a reflink if it can.
+pub fn copy_contents(mut from: &File, mut to: &File, size: u64) -> io::Result<()> {
+    let mut end = 0;
+    while end < size.cast_signed() {
+        let start = match lseek(from, end, Whence::SeekData) {
+            Err(Errno::ENXIO) => break,
+            start => start?,
+        };
+        end = lseek(from, start, Whence::SeekHole)?;
+        from.seek(SeekFrom::Start(start.cast_unsigned()))?;
+        to.seek(SeekFrom::Start(start.cast_unsigned()))?;
+        io::copy(&mut from.take((end - start).cast_unsigned()), &mut to)?;
+    }
+    to.set_len(size)
 }
 
 pub struct Tree(pub File);

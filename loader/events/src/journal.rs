@@ -33,6 +33,7 @@ pub struct Journal {
     blind_spots: BTreeSet<String>,
     /// The program that connected last. The gateway's refusals are attributed to it.
     latest_client: Option<Program>,
+    pub record: Option<crate::record::Writer>,
     /// For the user, when the run has ended.
     pub notes: Vec<String>,
 }
@@ -46,6 +47,7 @@ impl Journal {
     }
 
     pub fn add(&mut self, event: Event, outputs: &impl Outputs) {
+        self.record.iter_mut().for_each(|it| it.add(&event));
         match event {
             Event::Traffic(traffic) => outputs.log(&traffic.line()),
             Event::Denial(denial) => self.add_denial(*denial, outputs),

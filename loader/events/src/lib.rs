@@ -1,5 +1,5 @@
 //! What a run reports, and to whom: the `--log` file, the terminal under `--explain`, and
-//! `sectool watch`. Nothing here enforces.
+//! `sectool watch`; and the record for `sectool log`. Nothing here enforces.
 //!
 //! The gateway and the broker hand each [`Event`] to a [`Reporter`], which sends it to the
 //! supervisor. There the [`Journal`] decides who hears of it.
@@ -10,13 +10,14 @@ pub mod control;
 mod denial;
 mod journal;
 mod json;
+pub mod record;
 mod report;
 mod reporter;
 mod traffic;
 
 pub use denial::{Denial, Program};
 pub use journal::{Journal, Outputs};
-pub use json::json_line;
+pub use json::{json_line, rfc3339};
 pub use reporter::{Event, Reporter};
 pub use traffic::{Route, Traffic, UNLISTED, Verdict};
 

@@ -174,11 +174,13 @@ fn with_advice(error: io::Error) -> io::Error {
     }
 }
 
-fn params(common_name: &str) -> CertificateParams {
+/// GnuTLS would take a common name for a host, which the CA's constraints do not permit.
+fn params(organization: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
+    params.distinguished_name = rcgen::DistinguishedName::new();
     params
         .distinguished_name
-        .push(DnType::CommonName, common_name);
+        .push(DnType::OrganizationName, organization);
     let now = OffsetDateTime::now_utc();
     (params.not_before, params.not_after) = (now - Duration::DAY, now + Duration::days(365));
     params

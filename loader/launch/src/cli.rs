@@ -20,6 +20,8 @@ pub enum Request {
 pub struct Options {
     pub policy: Option<PathBuf>,
     pub project: Option<PathBuf>,
+    /// From `sectool run`, which says where its policy came from.
+    pub record: Option<String>,
     pub best_effort: bool,
     pub explain: bool,
     pub log: Option<PathBuf>,
@@ -64,6 +66,7 @@ pub fn command() -> Command {
         .args([
             file("policy").help("Use this policy instead of the stamp; runs any program or script"),
             file("project").value_name("DIR").value_hint(ValueHint::DirPath).help("Take DIR for $CWD; the program still starts here"),
+            Arg::new("record").long("record").hide(true),
             flag("best-effort").help("Run without the restrictions and limits that this host cannot keep"),
             flag("explain").help("Report each denial, and at exit the lines of policy that would allow them"),
             file("log").help("Append a JSON line for each connection, and with --explain for each denial"),
@@ -98,6 +101,7 @@ pub fn parse(args: impl Iterator<Item = OsString>) -> Result<Request> {
     Ok(Request::Run(Options {
         policy: matches.remove_one("policy"),
         project: matches.remove_one("project"),
+        record: matches.remove_one("record"),
         best_effort: matches.get_flag("best-effort"),
         explain: matches.get_flag("explain"),
         log: matches.remove_one("log"),

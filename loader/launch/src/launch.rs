@@ -6,7 +6,7 @@ use policy_format::Policy;
 use sandbox_enforce::{Job, Machine, Stop, descriptors};
 use sandbox_plan::error::{Error, REFUSED, Result, Step, tell};
 use sandbox_plan::program::{self, Stamped};
-use sandbox_plan::{Context, Plan};
+use sandbox_plan::{Context, Plan, Recording};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -46,6 +46,13 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
         options.log.map(|it| context.start().join(it)),
     );
     context.is_explained = options.explain;
+    if let Some(policy) = options.record.take() {
+        admission.retention.prune(&context);
+        context.recording = Some(Recording {
+            policy,
+            limit: admission.retention.bytes,
+        });
+    }
     context.stand_ins = sandbox_supervisor::stand_ins(&policy, &context);
     let mut job = Job {
         path,

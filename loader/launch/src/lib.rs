@@ -8,6 +8,7 @@ mod admission;
 mod cli;
 mod launch;
 mod launcher;
+mod retention;
 mod start;
 mod wrapped;
 

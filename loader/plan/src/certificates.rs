@@ -5,11 +5,13 @@ use policy_format::{Policy, Rule};
 use std::path::PathBuf;
 
 /// Each names a file of certificates, to the user's programs and to the run's.
-pub const CA_VARIABLES: [&str; 15] = [
+pub const CA_VARIABLES: [&str; 16] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE",
     "NODE_EXTRA_CA_CERTS",
+    // Where npm, pnpm or Yarn has this setting, it trusts nothing else.
+    "npm_config_cafile",
     "GIT_SSL_CAINFO",
     "CARGO_HTTP_CAINFO",
     "PIP_CERT",

@@ -24,8 +24,18 @@ pub struct Context {
     pub sources: Vec<PathBuf>,
     pub log: Option<PathBuf>,
     pub is_explained: bool,
+    /// Set if the run keeps a record.
+    pub recording: Option<Recording>,
     /// The name of each secret that is set, and the text that the program gets in its place.
     pub stand_ins: Vec<(String, String)>,
+}
+
+#[derive(Clone)]
+pub struct Recording {
+    /// Where the policy came from, in words.
+    pub policy: String,
+    /// The most bytes to save for `sectool undo`.
+    pub limit: u64,
 }
 
 impl Drop for Context {
@@ -44,6 +54,7 @@ impl Context {
             sources: Vec::new(),
             log: None,
             is_explained: false,
+            recording: None,
             stand_ins: Vec::new(),
         })
     }

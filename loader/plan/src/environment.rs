@@ -80,6 +80,12 @@ impl Environment {
             environment.set(name.as_str(), value);
         }
         environment.expand(policy, context, None);
+        // As root, Yarn 1 would take a cache of the system's.
+        if let Some(home) = home.filter(|_| {
+            nix::unistd::geteuid().is_root() && environment.get("XDG_CACHE_HOME").is_none()
+        }) {
+            environment.set("XDG_CACHE_HOME", home.dir.join(".cache"));
+        }
         let path = environment.get("PATH").map(OsString::from);
         if let (Some(home), Some(mut path)) = (home, path) {
             if home
@@ -136,7 +142,9 @@ impl Environment {
     pub(super) fn dropped(&self, context: &Context) -> Vec<String> {
         let names = context.env.iter().filter_map(|it| it.0.to_str());
         names
-            .filter(|name| self.get(name).is_none())
+            .filter(|name| {
+                self.get(name).is_none() && !context.stand_ins.iter().any(|it| it.0 == *name)
+            })
             .map(String::from)
             .collect()
     }

@@ -33,6 +33,9 @@ pub struct FileRules {
     /// The directories above this one can be opened, as bundlers do on their way up.
     #[serde(skip)]
     pub listed_above: Option<PathBuf>,
+    /// The project, if the broker records the changes to it.
+    #[serde(skip)]
+    pub recorded: Option<PathBuf>,
     /// The write grants in which only the broker can change anything.
     brokered: Tree<()>,
     /// The others, and whether each is a device or the like.
@@ -85,7 +88,7 @@ impl FileRules {
     }
 
     pub fn reported(&self) -> Reported {
-        match !self.has_names() && !self.keeps_to_own_entries {
+        match !self.has_names() && !self.keeps_to_own_entries && self.recorded.is_none() {
             _ if self.hides => Reported::Reads,
             false => Reported::Writes,
             true => Reported::Metadata,
@@ -162,6 +165,14 @@ impl FileRules {
                 || view.is_some_and(|it| it.private.iter().any(|dir| path == Path::new(dir)));
             let is_reached = || match kind {
                 _ if self.keeps_to_own_entries && is_shared_directory(path) => true,
+                _ if kind != Kind::Special
+                    && self
+                        .recorded
+                        .as_ref()
+                        .is_some_and(|it| within(path, it) || within(it, path)) =>
+                {
+                    true
+                }
                 _ if kind != Kind::Special
                     && !is_temporary
                     && self.names.others.may_lie_at(path) =>

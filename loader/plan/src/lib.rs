@@ -47,8 +47,8 @@ mod unenforced;
 mod view;
 
 pub use certificates::{CA_VARIABLES, Certificates};
-pub use context::Context;
 pub use context::repository::{elsewhere as repository_outside, of as repository_of};
+pub use context::{Context, Recording};
 pub use environment::Environment;
 pub use file_rules::FileRules;
 pub use glob::any_encoding;

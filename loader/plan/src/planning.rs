@@ -52,6 +52,9 @@ impl Plan {
         let guards = planner.guards(&grants, &mut restrictions, &layers);
         let mut files = planner.restrict_by_name(&grants, &mut restrictions);
         files.guards = guards;
+        let is_recorded = context.recording.is_some();
+        files.recorded =
+            (is_recorded && host.listener() == &Ok(Listener::Free)).then(|| context.cwd.clone());
         let masks = planner.masks(&grants, &restrictions, layers.store.as_ref());
 
         let mut network = planner.network(&grants, landlock);
@@ -67,6 +70,7 @@ impl Plan {
             || brokers_signals
             || (is_unscoped && has_pid_namespace())
             || home.is_some()
+            || is_recorded
             || cgroup.is_some()
             || layers.need_supervisor()
             || policy.limit(Limit::WallTime).is_some()

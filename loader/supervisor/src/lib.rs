@@ -11,6 +11,7 @@ mod log;
 mod logins;
 #[cfg(target_os = "macos")]
 mod macos;
+mod record;
 mod variables;
 
 pub use gateway::pass_on_certificates;

@@ -4,19 +4,19 @@
 //! So after an interruption, what is done no longer differs from the layer, and the rest still does.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 use std::time::SystemTime;
 
-use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags};
-use rustix::io::Errno;
-use sandbox_changes::{APPLYING, Change, Node, Tree, Type, about, acl, is_copied_up};
+use rustix::fs::{self, Mode, OFlags};
+use sandbox_changes::{
+    APPLYING, Change, Node, Tree, Type, about, acl, copy_contents, is_copied_up,
+};
 
-use super::drafts;
 use super::pending::Item;
+use crate::replace::{self, with_draft};
 
 /// From this many changes on, flushing the whole file system is quicker than flushing each.
 const MANY: usize = 200;
@@ -68,25 +68,12 @@ pub fn all(changes: &[&Item], layer: &Tree, project: &Tree) -> io::Result<()> {
     (parents.difference(&removed)).try_for_each(|dir| project.directory(dir)?.0.sync_all())
 }
 
-/// The host may have changed a file since the search for conflicts.
-fn check(parent: &Tree, name: &OsStr, old: &Node) -> io::Result<()> {
-    match parent.look(name)? {
-        Some(now) if old.is_still(&now) => Ok(()),
-        _ => Err(io::Error::other("it has just changed on the host")),
-    }
-}
-
 fn remove(change: &Change, project: &Tree) -> io::Result<()> {
     let (parent, name) = project.parent(&change.path)?;
     change
         .old
         .iter()
-        .try_for_each(|old| check(&parent, name, old))?;
-    if !change.removes_directory() {
-        return Ok(fs::unlinkat(&parent.0, name, AtFlags::empty())?);
-    }
-    drafts::remove(&parent.directory(name)?)?;
-    Ok(fs::unlinkat(&parent.0, name, AtFlags::REMOVEDIR)?)
+        .try_for_each(|old| replace::remove(&parent, name, old))
 }
 
 fn make_directory(
@@ -135,7 +122,7 @@ fn put(
         let mode = Mode::from_raw_mode(if inherits { new.mode } else { 0o600 });
         let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
         let draft = File::from(fs::openat(&parent.0, APPLYING, flags, mode)?);
-        copy(&source, &draft, new.size)?;
+        copy_contents(&source, &draft, new.size)?;
         if !inherits {
             copy_access(&source, &draft, new.mode)?;
         }
@@ -146,32 +133,6 @@ fn put(
         }
         Ok(())
     })
-}
-
-/// Has `prepare` make the draft in `parent`, and renames that to `name`, where `old` must still be.
-fn with_draft(
-    parent: &Tree,
-    name: &OsStr,
-    old: Option<Node>,
-    prepare: impl FnOnce() -> io::Result<()>,
-) -> io::Result<()> {
-    let dir = &parent.0;
-    let attempt = || {
-        drafts::remove(parent)?;
-        prepare()?;
-        if let Some(old) = &old {
-            check(parent, name, old)?;
-            return Ok(fs::renameat(dir, APPLYING, dir, name)?);
-        }
-        match fs::renameat_with(dir, APPLYING, dir, name, RenameFlags::NOREPLACE) {
-            // NFS does not have the flag.
-            Err(Errno::INVAL) if parent.look(name)?.is_none() => {
-                Ok(fs::renameat(dir, APPLYING, dir, name)?)
-            }
-            renamed => Ok(renamed?),
-        }
-    };
-    attempt().inspect_err(|_| drop(drafts::remove(parent)))
 }
 
 /// Whether the run created `source` without the default ACL that the host's directory has now. It is
@@ -208,20 +169,4 @@ fn set_mode(file: &File, wanted: u32) -> io::Result<()> {
             Mode::from_raw_mode(mode & 0o7000 | wanted),
         )?),
     }
-}
-
-/// Holes stay holes: a program can make a terabyte of them in no time.
-fn copy(mut from: &File, mut to: &File, size: u64) -> io::Result<()> {
-    let mut end = 0;
-    while end < size {
-        let start = match fs::seek(from, fs::SeekFrom::Data(end)) {
-            Err(Errno::NXIO) => break,
-            start => start?,
-        };
-        end = fs::seek(from, fs::SeekFrom::Hole(start))?;
-        from.seek(SeekFrom::Start(start))?;
-        to.seek(SeekFrom::Start(start))?;
-        io::copy(&mut from.take(end - start), &mut to)?;
-    }
-    to.set_len(size)
 }

@@ -7,8 +7,8 @@ use policy_format::text::{Escaped, escape};
 use serde_json::{Value, json};
 
 use super::git::history::{History, Reference};
-use super::names;
 use super::pending::{Item, Pending};
+use crate::names;
 
 /// How many commits of one reference are named.
 const MOST_IN_TEXT: usize = 20;

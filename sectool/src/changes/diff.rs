@@ -10,7 +10,8 @@ use sandbox_changes::{Node, Skip, Tree, Type};
 use super::page::Page;
 use super::patch::{self, Blob, Sink, Style};
 use super::pending::{Item, Pending};
-use super::{commits, git, names, report};
+use super::{commits, git, report};
+use crate::names;
 
 /// Both versions of a file are held in memory.
 const LARGEST_FILE: u64 = 64 << 20;

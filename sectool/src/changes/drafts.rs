@@ -3,18 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use rustix::fs::{AtFlags, unlinkat};
+use crate::replace::remove_draft;
 use sandbox_changes::{APPLYING, LONGEST_PATH, Run, Tree, about};
-
-/// Removes the draft in `dir`, if there is one. A directory is always empty while it is a draft.
-pub fn remove(dir: &Tree) -> io::Result<()> {
-    let flags = match dir.look(APPLYING.as_ref())? {
-        None => return Ok(()),
-        Some(draft) if draft.is_directory() => AtFlags::REMOVEDIR,
-        Some(_) => AtFlags::empty(),
-    };
-    Ok(unlinkat(&dir.0, APPLYING, flags)?)
-}
 
 /// Removes what an interrupted `apply` of `run` has left on the host. A draft can only lie in a
 /// directory that the layer has too.
@@ -26,7 +16,7 @@ pub fn remove_all(run: &Run) -> io::Result<()> {
         let (upper, mut pending) = (layer.upper()?, vec![PathBuf::new()]);
         while let Some(path) = pending.pop() {
             match host.directory(&path) {
-                Ok(dir) => remove(&dir).map_err(about(path.join(APPLYING)))?,
+                Ok(dir) => remove_draft(&dir).map_err(about(path.join(APPLYING)))?,
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error),
                 // The host has no directory here.
                 Err(_) => continue,

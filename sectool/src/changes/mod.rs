@@ -9,7 +9,6 @@ mod drafts;
 mod edits;
 mod git;
 mod held;
-mod names;
 mod page;
 mod patch;
 mod pending;

@@ -10,8 +10,9 @@ use sandbox_plan::Context;
 use super::choice::Choice;
 use super::classify::{Classifier, Group};
 use super::git::{self, history::History};
+use super::runs;
 use super::side::{Kind, Side};
-use super::{names, runs};
+use crate::names;
 use crate::tools::Tools;
 
 pub struct Pending {

@@ -10,9 +10,10 @@ use sandbox_judge::Project;
 use serde_json::{Value, json};
 
 use super::classify::Group;
+use super::commits;
 use super::pending::{Item, Pending};
 use super::runs::{self, Runs};
-use super::{commits, names};
+use crate::names;
 use crate::output;
 
 fn verb(item: &Item) -> &'static str {

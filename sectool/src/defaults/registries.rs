@@ -60,7 +60,7 @@ pub fn add(tools: &Tools, context: &Context, project: &Project, draft: &mut Draf
     if project.toolchains.contains(&"python") {
         search.uv();
     }
-    if project.uses_yarn {
+    if project.toolchains.contains(&"node") {
         search.yarn();
     }
 }

@@ -39,7 +39,6 @@ const MAX_ENTRIES: usize = 500_000;
 #[derive(Default)]
 pub struct Project {
     pub toolchains: Vec<&'static str>,
-    pub uses_yarn: bool,
     /// Relative, and sorted.
     pub secrets: Vec<PathBuf>,
     /// Virtual environments, certificates and examples that have the name of a secret file.
@@ -82,7 +81,6 @@ impl Project {
                     project
                         .toolchains
                         .extend(called_for.map(|toolchain| toolchain.0));
-                    project.uses_yarn |= name == "yarn.lock";
                 }
             }
             if seen > MAX_ENTRIES {

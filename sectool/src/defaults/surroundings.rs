@@ -69,7 +69,11 @@ pub fn add(
         });
         let beside = prefix
             .into_iter()
-            .flat_map(|prefix| BESIDE_BIN.map(|it| prefix.join(it)));
+            .flat_map(|prefix| match prefix.join("go.env").is_file() {
+                // Go needs all of its root.
+                true => vec![prefix.into()],
+                false => BESIDE_BIN.map(|it| prefix.join(it)).into(),
+            });
         let is_wanted = |dir: &PathBuf| {
             dir.is_dir()
                 && !dir.is_symlink()

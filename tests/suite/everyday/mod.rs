@@ -5,8 +5,12 @@ mod allow;
 mod defaults;
 mod explaining;
 mod home;
+mod log;
+mod saving;
 mod tools;
 mod trust;
+mod undo;
+mod undo_at_random;
 
 use harness::promise::{Promise, always};
 use harness::*;
@@ -14,6 +18,8 @@ use harness::*;
 const RUN: Promise = always("Every day: `sectool run` uses only the policy that you approved");
 const HOME: Promise = always("Every day: a private home, and nothing left in the host's");
 const ALLOW: Promise = always("Every day: `sectool allow` adds a host to a run that is going");
+const LOG: Promise = always("Every day: `sectool log` has what a run did");
+const UNDO: Promise = always("Every day: `sectool undo` puts the project back");
 const TOOLS: Promise = always("Every day: debuggers, shells and terminals work");
 
 const STORE: &str = "~/.local/state/sandbox-load/review";
@@ -60,4 +66,32 @@ fn private_home(world: &World) -> String {
         .stdout
         .trim_end()
         .into()
+}
+
+/// Each path of the project with its kind, its mode and its content or target.
+fn snapshot(world: &World) -> Vec<String> {
+    use std::os::unix::fs::MetadataExt;
+    let describe = |name: String| {
+        let (path, found) = (
+            world.path(&name),
+            world.path(&name).symlink_metadata().unwrap(),
+        );
+        let content = found.is_file().then(|| std::fs::read(&path).ok()).flatten();
+        format!(
+            "{name} {:o} {:?} {}",
+            found.mode(),
+            path.read_link().ok(),
+            content.unwrap_or_default().escape_ascii()
+        )
+    };
+    world.tree(".").into_iter().map(describe).collect()
+}
+
+fn log(world: &World, more: &str) -> serde_json::Value {
+    serde_json::from_str(
+        &sectool(world, &format!("log --json {more}"))
+            .assert_status(0)
+            .stdout,
+    )
+    .unwrap()
 }

@@ -33,6 +33,25 @@ fn wget() {
 }
 
 #[test]
+fn wget_toward_an_address() {
+    check(SECRETS, |world| {
+        let site = Site::https(world.require("wget"), hello);
+        let at = site.at("127.0.0.1");
+        let run = toward(world, &site, &format!("secrets.API_KEY.hosts = '{at}'"));
+        run.sh(&format!("wget -nv -O - https://{at}"))
+            .output()
+            .assert_stdout("hello");
+    });
+}
+
+#[test]
+fn npm_with_a_cafile_of_its_own() {
+    let script = "grep -m1 -B99 END /etc/ssl/certs/ca-certificates.crt >~/.other.pem; echo cafile=$HOME/.other.pem >~/.npmrc
+        npm ping --silent --fetch-retries=0 --registry $URL; echo hello";
+    assert_trusts("npm", "node", script);
+}
+
+#[test]
 fn python() {
     let script =
         "import os, urllib.request as r; print(r.urlopen(os.environ['URL']).read().decode())";

@@ -127,6 +127,9 @@ fn why_prove_and_the_log_know_them() {
                 "{output}"
             );
         }
+        world
+            .sh("net.requests.'localhost:1' = 'GET /**'", ":")
+            .assert_refused("write 127.0.0.1");
         let proof = world.sectool(&["prove", &policy]);
         for row in ["a request outside net.requests", "a push outside git.push"] {
             assert!(

@@ -110,7 +110,7 @@ impl Site {
     pub fn https(world: &World, handler: impl Handler) -> Site {
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         let names = rcgen::CertificateParams::new(
-            ["api.test", "github.com", "api.github.com"].map(String::from),
+            ["api.test", "github.com", "api.github.com", "127.0.0.1"].map(String::from),
         )
         .unwrap();
         let certificate = names.self_signed(&key).unwrap();

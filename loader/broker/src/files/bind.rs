@@ -64,6 +64,9 @@ impl Call<'_, '_> {
         };
         let address = UnixAddr::new(Path::new(address?))?;
         self.take_umask()?;
+        self.broker
+            .recording
+            .before(&at, sandbox_changes::undo::Touch::Write)?;
         self.rights
             .finish(move || bind(socket.as_raw_fd(), &address))
     }

@@ -4,6 +4,7 @@ use super::drafts::Drafts;
 use super::guarded::Guarding;
 use super::layers::Rights;
 use super::location::{Location, Locator};
+use super::recording::Recording;
 use super::rules::Rules;
 use super::shared_memory::SharedMemory;
 use super::threads::Threads;
@@ -21,12 +22,13 @@ pub struct State<'a> {
     pub shared_memory: SharedMemory,
     pub drafts: Drafts,
     pub guarding: Option<Guarding<'a>>,
+    pub recording: Recording,
     pub threads: Threads,
     pub affinity: Affinity,
     pub inherited: Vec<OpenFile>,
-    /// `limits.file_size`, which the kernel does not apply to the broker's calls.
     /// See `eased::open_above`.
     pub above: Vec<(std::path::PathBuf, std::fs::File)>,
+    /// `limits.file_size`, which the kernel does not apply to the broker's calls.
     pub file_size: Option<u64>,
     /// Under `--explain` the broker may list any directory, and its root is not the program's.
     pub is_explained: bool,
@@ -43,7 +45,10 @@ pub struct Call<'a, 'b> {
 impl Call<'_, '_> {
     /// The strongest restriction on any name by which the program has come to `location`.
     pub fn protection(&self, location: &Location) -> Option<Protection> {
-        if self.is_foreign(location) || self.is_hidden_draft(location) {
+        if self.is_foreign(location)
+            || self.is_hidden_draft(location)
+            || self.broker.recording.is_own(&location.path)
+        {
             return Some(Protection::Deny);
         }
         let linked = location

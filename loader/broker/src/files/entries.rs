@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use nix::fcntl::{AtFlags, RenameFlags, renameat2};
 use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat};
 use nix::unistd::{UnlinkatFlags, linkat, symlinkat, unlinkat};
+use sandbox_changes::undo::Touch;
 
 impl Call<'_, '_> {
     pub(super) fn make(&self, name: &Name, node: Node) -> Result<Answer> {
@@ -27,6 +28,7 @@ impl Call<'_, '_> {
             return Ok(answer);
         }
         self.take_umask()?;
+        self.broker.recording.before(&at, Touch::Write)?;
         self.rights.finish(move || match node {
             Node::Directory { mode } => {
                 mkdirat(&*at.dir, &*at.name, Mode::from_bits_truncate(mode))
@@ -52,6 +54,7 @@ impl Call<'_, '_> {
         }
         self.may_take_away(&at, Expected::Present)?;
         let remove = |at: Location, kind| {
+            self.broker.recording.before(&at, Touch::Remove)?;
             self.rights
                 .finish(move || unlinkat(&*at.dir, &*at.name, kind))
         };
@@ -93,6 +96,11 @@ impl Call<'_, '_> {
             to.found.ok_or(Errno::ENOENT)?;
             self.may_move(&to, &from)?;
         }
+        self.broker.recording.before_rename(
+            &from,
+            &to,
+            flags.contains(RenameFlags::RENAME_EXCHANGE),
+        )?;
         let (paths, is_directory) = ([from.path.clone(), to.path.clone()], from.is(libc::S_IFDIR));
         let answer = self
             .rights
@@ -115,6 +123,18 @@ impl Call<'_, '_> {
             self.may_put_symlink(&to)?;
         }
         self.link_guarded(&from, &to)?;
+        if to.found.is_none() {
+            self.broker.recording.before(
+                &from,
+                if from.is(libc::S_IFREG) {
+                    Touch::Write
+                } else {
+                    Touch::Metadata
+                },
+            )?;
+            self.broker.recording.before(&to, Touch::Write)?;
+            self.broker.recording.note_object(&to.path);
+        }
         let follows = match from.is_held() {
             true => AtFlags::AT_SYMLINK_FOLLOW,
             false => AtFlags::empty(),

@@ -164,6 +164,15 @@ impl Location {
         self.held.is_some()
     }
 
+    /// Whether it was named by a descriptor, and its path no longer leads to it.
+    pub fn is_removed(&self) -> bool {
+        let is_there = || {
+            nix::sys::stat::lstat(&self.path).ok().map(|it| it.st_ino)
+                == self.found.map(|it| it.st_ino)
+        };
+        self.held.as_ref().is_some_and(|it| it.former.is_some()) && !is_there()
+    }
+
     pub fn into_descriptor(self) -> Option<OwnedFd> {
         self.held.map(|it| it.file)
     }

@@ -12,6 +12,7 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, fcntl};
 use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmod, fchmodat, futimens, utimensat};
 use nix::unistd::{fchown, fchownat, ftruncate};
+use sandbox_changes::undo::Touch;
 use sandbox_sys as sys;
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -35,6 +36,7 @@ impl Call<'_, '_> {
         if let Some(answer) = self.truncate_guarded(&file, size)? {
             return Ok(answer);
         }
+        self.broker.recording.before(&file, Touch::Write)?;
         // `truncate` itself would wait for the holder of a lease.
         let flags = OFlag::O_WRONLY | OFlag::O_NONBLOCK;
         self.rights
@@ -78,6 +80,17 @@ impl Call<'_, '_> {
         if let Some(answer) = self.change_guarded(&file, &change)? {
             return Ok(answer);
         }
+        // What cannot be read cannot be saved later.
+        let is_closing = matches!(change, Change::Mode(mode) if mode & 0o400 == 0)
+            || matches!(change, Change::Attribute { .. });
+        self.broker.recording.before(
+            &file,
+            if is_closing && !file.is_removed() {
+                Touch::Write
+            } else {
+                Touch::Metadata
+            },
+        )?;
         file.with_path(|path| apply(path, change))
             .map(|()| Answer::Value(0))
     }

@@ -21,12 +21,14 @@ mod location;
 mod metadata;
 mod open;
 mod procfs;
+mod recording;
 mod rules;
 mod shared;
 mod shared_memory;
 mod threads;
 mod waiting;
 
+pub use recording::Recording;
 pub use waiting::INTERRUPT;
 
 use crate::caller::{Answer, Caller};
@@ -71,7 +73,11 @@ impl Interest {
             (Some(Class::Open(flags)), _) if is_sharing => Interest::WritingOrShared(flags),
             (Some(Class::Open(flags)), _) => Interest::Writing(flags),
             // A shell's redirection must have been judged before its next command reads the file.
-            (Some(Class::Execute), _) if reported == Reported::Reads || has_guards => Interest::All,
+            (Some(Class::Execute), _)
+                if reported == Reported::Reads || has_guards || rules.recorded.is_some() =>
+            {
+                Interest::All
+            }
             (_, "close" | "fstat" | "newfstatat") if has_guards => {
                 Interest::Masked(0, -(RESERVED.len() as i32), RESERVED.start)
             }
@@ -95,6 +101,7 @@ impl<'a> FileBroker<'a> {
         rules: &'a FileRules,
         inherited: Vec<OpenFile>,
         judge: Option<Stream>,
+        recording: Recording,
     ) -> Result<Self> {
         if judge.is_none() && !rules.guards.is_empty() {
             return Err(Error::refused("this run needs a judge, and has none"));
@@ -102,7 +109,9 @@ impl<'a> FileBroker<'a> {
         let locator = Locator::new().step("open / and /proc for the file broker")?;
         let state = State {
             rules,
-            guarding: judge.map(|judge| Guarding::new(rules, locator.clone(), judge)),
+            guarding: judge
+                .map(|judge| Guarding::new(rules, locator.clone(), judge, recording.clone())),
+            recording,
             locator,
             shared_memory: SharedMemory::default(),
             drafts: Drafts::default(),
@@ -130,6 +139,7 @@ impl<'a> FileBroker<'a> {
             .into_iter()
             .chain(judge)
             .chain(above)
+            .chain(self.state.recording.descriptors())
     }
 
     /// How soon `settle` is due, if no call comes.
@@ -139,15 +149,26 @@ impl<'a> FileBroker<'a> {
 
     /// Judges the guarded files that the program has finished writing. At the run's end, that is all.
     pub fn settle(&self, is_end: bool) {
-        self.state.guarding.iter().for_each(|it| it.settle(is_end))
+        self.state.guarding.iter().for_each(|it| it.settle(is_end));
+        self.state.recording.finish_call()
+    }
+
+    /// Brings the run's record up to date with the files that the program has finished writing.
+    pub fn settle_record(&self) {
+        self.take_held();
+        self.state.recording.settle()
     }
 
     /// The paths whose changes have been held since this was last asked.
     pub fn take_held(&self) -> Vec<PathBuf> {
-        self.state
+        let held = self
+            .state
             .guarding
             .as_ref()
-            .map_or(Vec::new(), Guarding::take_held)
+            .map_or(Vec::new(), Guarding::take_held);
+        held.iter()
+            .for_each(|it| self.state.recording.note_held(it));
+        held
     }
 
     /// Answers the call, unless it is not the file broker's. Says whether it has.
@@ -173,6 +194,7 @@ impl<'a> FileBroker<'a> {
         self.state.shared_memory.finish_call(answer.is_ok());
         (self.state.drafts).finish_call(&self.state.locator, answer.is_ok());
         caller.answer(answer);
+        self.state.recording.finish_call();
         true
     }
 
@@ -190,8 +212,24 @@ impl<'a> FileBroker<'a> {
             ("ioctl", _) => call_of.open_peer(),
             ("close", Some(guarding)) => guarding.close(caller),
             ("fstat" | "newfstatat", Some(guarding)) => guarding.describe(caller, layer.rights()),
-            ("execve" | "execveat", _) if own.reported() < Reported::Reads => Ok(Answer::Continue),
-            _ => call_of.serve(caller.request(call)?),
+            ("execve" | "execveat", _) if own.reported() < Reported::Reads => {
+                let request = own.recorded.as_ref().map(|_| caller.request(call));
+                if let Some(Ok(Request::Execute(name))) = request {
+                    call_of
+                        .locate_file(&name)
+                        .iter()
+                        .for_each(|at| call_of.note_program(&name, at));
+                }
+                Ok(Answer::Continue)
+            }
+            _ => call_of.serve(caller.request(call)?).inspect_err(|errno| {
+                let refused = (*errno == nix::errno::Errno::EACCES && own.recorded.is_some())
+                    .then(|| caller.request(call));
+                refused
+                    .iter()
+                    .flatten()
+                    .for_each(|it| call_of.note_refusal(it))
+            }),
         }
     }
 }

@@ -14,6 +14,7 @@ use nix::fcntl::{FcntlArg, OFlag, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::stat::{Mode, fchmod, fstat, makedev};
 use nix::unistd::getsid;
+use sandbox_changes::undo::{Access, Touch};
 use sandbox_plan::{Names, Protection, TERMINALS};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -35,7 +36,8 @@ impl Call<'_, '_> {
             && (!self.broker.is_explained || self.rules.own.is_readable(&location.path))
             && (flags & CHANGING == 0 || !self.rules.is_direct(&location.path))
             && self.protection(&location).is_none()
-            && (flags & CHANGING == 0 || self.is_unguarded(&location))
+            && (flags & CHANGING == 0
+                || (self.is_unguarded(&location) && !self.broker.recording.would_save(&location)))
         {
             match self.open_allowed(
                 location,
@@ -43,7 +45,9 @@ impl Call<'_, '_> {
                 Mode::from_bits_truncate(mode),
             ) {
                 // `openat2` is strict about flags, and an outer run may forbid it.
-                Err(Errno::ELOOP | Errno::EINVAL | Errno::ENOSYS) => {}
+                Err(Errno::ELOOP | Errno::EINVAL | Errno::ENOSYS) => {
+                    self.broker.recording.forget_call()
+                }
                 answer => return answer,
             }
         }
@@ -77,6 +81,7 @@ impl Call<'_, '_> {
                 if !is_changing && location.is(libc::S_IFREG) && self.caller.name() != b"git" =>
             {
                 let mode = location.found.map_or(0, |it| it.st_mode);
+                self.note_refused(Access::Read, &location);
                 return give(self.caller, sealed(REDACTED, mode)?, flags);
             }
             Some(_) if is_exclusive(flags.bits()) => {
@@ -110,6 +115,9 @@ impl Call<'_, '_> {
         let own_flags = flags | OFlag::O_NOCTTY;
         let is_regular = location.found.is_none() || location.is(libc::S_IFREG);
         let is_there = location.found.is_some() || flags.contains(OFlag::O_CREAT);
+        if is_regular && is_there && flags.bits() & CHANGING != 0 {
+            self.broker.recording.before(&location, Touch::Write)?;
+        }
         let binding = (is_regular && is_there && !self.rights.is_layered())
             .then(|| self.broker.affinity.bind())
             .flatten();
@@ -183,7 +191,10 @@ impl Call<'_, '_> {
         };
         match self.rules.protection(find) > Some(Protection::ReadOnly) {
             true => Err(location.found.map_or(Errno::ENOENT, |_| Errno::EACCES)),
-            false => Ok(Answer::Continue),
+            false => {
+                self.note_program(name, &location);
+                Ok(Answer::Continue)
+            }
         }
     }
 }

@@ -88,10 +88,15 @@ fn stop_owning_etc() -> Result<bool> {
     Ok(!is_nobody)
 }
 
-/// The first half of the broker's confinement: the plan's grants, /proc, and the ports that it
+/// The first half of the broker's confinement: the plan's grants, /proc, the directory for `saves`, and the ports that it
 /// connects to for the program. The program is forked after this and adds its own layer, because
 /// Landlock lets a process look only into those that are confined at least as tightly.
-pub fn enter_broker_domain(plan: &Plan, job: &Job, proxy_port: Option<u16>) -> Result<()> {
+pub fn enter_broker_domain(
+    plan: &Plan,
+    job: &Job,
+    proxy_port: Option<u16>,
+    saves: Option<BorrowedFd>,
+) -> Result<()> {
     let network = &plan.network;
     let mut ports = Ports::default();
     if network.ip == Ip::Brokered {
@@ -106,6 +111,7 @@ pub fn enter_broker_domain(plan: &Plan, job: &Job, proxy_port: Option<u16>) -> R
     }
     let mut ruleset = Ruleset::new(plan.landlock, ports)?.with_grants(plan, job)?;
     ruleset.allow_at("/proc".as_ref(), Kind::Directory, Access::Read)?;
+    saves.map(|it| ruleset.allow_saving(it)).transpose()?;
     if plan.is_explained {
         // The observer looks for the names of credentials in a directory before it suggests a grant.
         ruleset.allow_at("/".as_ref(), Kind::Directory, Access::List)?;

@@ -130,6 +130,15 @@ impl Ruleset {
         (self.allow_rights(directory, rights(access))).step("grant a directory")
     }
 
+    /// Files can be linked or copied into it and removed again, but not read.
+    pub fn allow_saving(&mut self, directory: BorrowedFd) -> Result<()> {
+        (self.allow_rights(
+            directory,
+            MakeReg | WriteFile | Truncate | RemoveFile | Refer,
+        ))
+        .step("grant a directory")
+    }
+
     /// A directory is renamed before it is removed, and Landlock counts that as making one.
     pub fn allow_removing_directories(&mut self, parent: BorrowedFd) -> Result<()> {
         (self.allow_rights(parent, MakeDir | RemoveDir)).step("grant a directory")

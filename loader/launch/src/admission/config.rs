@@ -2,7 +2,7 @@
 
 use nix::unistd::getuid;
 use policy_format::text::escape;
-use policy_format::text_file;
+use policy_format::{text_file, units};
 use sandbox_plan::Context;
 use sandbox_plan::error::{Error, Result};
 use sandbox_plan::{platform, program};
@@ -22,6 +22,9 @@ pub struct Config {
     pub home: Option<PathBuf>,
     pub signers: Option<PathBuf>,
     pub ceiling: Option<PathBuf>,
+    /// In bytes, and in milliseconds.
+    pub undo_limit: Option<u64>,
+    pub keep_runs: Option<u64>,
 }
 
 /// Every configuration that applies. Each one becomes a source of the run, and so is guarded.
@@ -91,14 +94,31 @@ fn read(path: &Path, home: Option<PathBuf>) -> Result<Config, String> {
         let hint = text_file::paste_hint(text, at);
         format!("line {}: {}{hint}", line(at), escape(error.message()))
     })?;
-    let (mut signers, mut ceiling) = (None, None);
+    let (mut signers, mut ceiling, mut undo_limit, mut keep_runs) = (None, None, None, None);
     for (key, value) in table.get_ref() {
         let name: &str = key.get_ref();
         let wrong = |why: &str| format!("line {}: {}: {why}", line(key.span().start), escape(name));
+        let amount = |units| {
+            units::parse(value.get_ref().as_str().unwrap_or_default(), units)
+                .map(Some)
+                .map_err(|why| wrong(&why))
+        };
         let setting = match name {
+            "undo_limit" => {
+                undo_limit = amount(units::BYTES)?;
+                continue;
+            }
+            "keep_runs" => {
+                keep_runs = amount(units::MILLISECONDS)?;
+                continue;
+            }
             "signers" => &mut signers,
             "ceiling" => &mut ceiling,
-            _ => return Err(wrong("unknown key; there are `signers` and `ceiling`")),
+            _ => {
+                return Err(wrong(
+                    "unknown key; there are `signers`, `ceiling`, `undo_limit` and `keep_runs`",
+                ));
+            }
         };
         let file = value.get_ref().as_str().filter(|file| !file.is_empty());
         let file = path.with_file_name(file.ok_or_else(|| wrong("expected a file's name"))?);
@@ -111,6 +131,8 @@ fn read(path: &Path, home: Option<PathBuf>) -> Result<Config, String> {
         home,
         signers,
         ceiling,
+        undo_limit,
+        keep_runs,
     })
 }
 

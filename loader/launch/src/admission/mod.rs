@@ -19,6 +19,7 @@ use std::fs::File;
 pub struct Admission {
     ceilings: Vec<Ceiling>,
     pub(crate) hold: Option<Hold>,
+    pub(crate) retention: crate::retention::Retention,
 }
 
 /// Refuses a run that the host's configuration does not admit, and has the files of that
@@ -33,6 +34,11 @@ pub fn admit(
     let mut lists = Vec::new();
     let configs = config::find(context)?;
     for config in &configs {
+        let retention = &mut admission.retention;
+        retention.bytes = config.undo_limit.unwrap_or(retention.bytes);
+        retention.time = config
+            .keep_runs
+            .map_or(retention.time, std::time::Duration::from_millis);
         if best_effort && (config.signers.is_some() || config.ceiling.is_some()) {
             return Err(refusal(
                 &config.path,

@@ -117,8 +117,10 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
     planner.leave_out_unnameable(&mut grants, &mut restrictions);
     let pins = planner.pins(&grants, &restrictions, &ways);
 
-    let is_supervised =
-        network.has_gateway() || policy.limit(Limit::WallTime).is_some() || context.log.is_some();
+    let is_supervised = network.has_gateway()
+        || policy.limit(Limit::WallTime).is_some()
+        || context.log.is_some()
+        || context.recording.is_some();
     let unenforced = planner.unenforced;
     Plan {
         policy,

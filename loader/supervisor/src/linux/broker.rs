@@ -8,8 +8,8 @@ use super::messages::{Ending, Proceed, Reported, channel};
 use super::parent::{Parent, Program, SupervisorChannel};
 use policy_format::syscalls::Syscall;
 use sandbox_broker::{
-    Brokering, Connector, FileBroker, GatewayLink, Interest, Listeners, Observer, OpenFile, Server,
-    Surroundings, names_a_target, signals,
+    Brokering, Connector, FileBroker, GatewayLink, Interest, Listeners, Observer, OpenFile,
+    Recording, Server, Surroundings, names_a_target, signals,
 };
 use sandbox_enforce::seccomp::{self, Denials, Report};
 use sandbox_enforce::view::HostTree;
@@ -21,8 +21,12 @@ use sandbox_sys::channel::Channel;
 use sandbox_sys::stream::Stream;
 use sandbox_sys::{self as sys, wait_for};
 use std::convert::Infallible;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// A change of the user's that follows the run's own sooner than this may pass for the run's.
+const SETTLE_EVERY: Duration = Duration::from_millis(500);
 
 pub type InitChannel = Channel<Ending, Proceed>;
 
@@ -31,6 +35,7 @@ pub struct CallService {
     pub events: Channel<Event, Reported>,
     pub gateway: Option<GatewayLink>,
     pub judge: Option<Stream>,
+    pub recording: Recording,
     pub brokering: Brokering,
     /// The observer explains a run by what the host has, and the run's namespaces hide.
     pub host_listeners: Option<Listeners>,
@@ -88,7 +93,7 @@ fn serve(
         let parent = Parent::start(program, None, supervisor)?;
         helper::close_all_but(own(&parent))?;
         sys::keep_capabilities(&[]).step("drop capabilities")?;
-        end(init, follow(parent))
+        end(init, follow(parent, None))
     };
 
     let (plan, job) = (program.plan, program.job);
@@ -104,30 +109,41 @@ fn serve(
         events,
         gateway,
         judge,
+        recording,
         brokering,
         host_listeners,
         host_tree,
     } = calls;
     let is_explained = plan.is_explained;
-    let reporter = Reporter::new(job.context.log.is_some(), move |event| {
-        // A supervisor that has gone is noticed by the main thread.
-        if events.send(&event).is_ok() && is_explained {
-            let _ = events.receive();
-        }
-    });
+    let reporter = Reporter::new(
+        job.context.log.is_some() || job.context.recording.is_some(),
+        move |event| {
+            // A supervisor that has gone is noticed by the main thread.
+            if events.send(&event).is_ok() && is_explained {
+                let _ = events.receive();
+            }
+        },
+    );
     let proxy = program.proxy_port.zip(gateway.clone());
     let connector =
         (plan.network.has_broker).then(|| Connector::new(plan, brokering, proxy, reporter.clone()));
     let connector = connector.transpose()?;
     kept.extend(connector.as_ref().and_then(Connector::descriptor));
-    let files =
-        (plan.own_file_rules()).map(|rules| FileBroker::new(plan, rules, inherited.clone(), judge));
+    let saves = recording.directory().step("keep the run's record")?;
+    let files = (plan.own_file_rules())
+        .map(|rules| FileBroker::new(plan, rules, inherited.clone(), judge, recording));
     let files = files.transpose()?;
     kept.extend(files.iter().flat_map(FileBroker::descriptors));
     let files = files.map(Mutex::new);
     let files = files.as_ref();
 
-    helpers::enter_broker_domain(plan, job, program.proxy_port)?;
+    helpers::enter_broker_domain(
+        plan,
+        job,
+        program.proxy_port,
+        saves.as_ref().map(AsFd::as_fd),
+    )?;
+    drop(saves);
     let (listeners, programs_end) = channel::<(), ()>()?;
     let wait_for_broker = &|| programs_end.receive()?.ok_or(nix::errno::Errno::EPIPE);
     let hand_over = &|listener: BorrowedFd| programs_end.send_with(&(), Some(listener));
@@ -179,10 +195,18 @@ fn serve(
             }
         });
         thread.step("start the broker's thread")?;
-        let ending = follow(parent);
+        let is_recorded = plan
+            .own_file_rules()
+            .is_some_and(|it| it.recorded.is_some());
+        let ending = follow(parent, files.filter(|_| is_recorded));
         // The lock is kept, so that no call is served after this.
-        let files = files.filter(|_| plan.guards().is_some()).map(Mutex::lock);
-        files.iter().flatten().for_each(|it| it.settle(true));
+        let files = files
+            .filter(|_| plan.guards().is_some() || is_recorded)
+            .map(Mutex::lock);
+        for files in files.iter().flatten() {
+            files.settle(true);
+            files.settle_record();
+        }
         end(init, ending)
     })
 }
@@ -239,11 +263,24 @@ fn serve_calls(
     server.serve(listener).step("hear of the program's calls")
 }
 
-fn follow(mut parent: Parent) -> Result<Ending> {
+fn follow(mut parent: Parent, recorded: Option<&Mutex<FileBroker>>) -> Result<Ending> {
+    let mut settled = Instant::now();
     loop {
-        wait_for(parent.descriptors().map(Some), parent.timeout()).step("wait for the program")?;
+        let timeout = parent
+            .timeout()
+            .into_iter()
+            .chain(recorded.map(|_| SETTLE_EVERY))
+            .min();
+        wait_for(parent.descriptors().map(Some), timeout).step("wait for the program")?;
         if let Some(ending) = parent.step()? {
             return Ok(ending);
+        }
+        // Signals must not wait for a call that saves a large file.
+        if settled.elapsed() >= SETTLE_EVERY
+            && let Some(Ok(files)) = recorded.map(Mutex::try_lock)
+        {
+            files.settle_record();
+            settled = Instant::now();
         }
     }
 }

@@ -79,9 +79,10 @@ fn serve(
 ) -> Result<Infallible> {
     helper::identify_as(c"sandbox-gateway")?;
     let (reporting, asking) = (shared.clone(), shared.clone());
-    let reporter = Reporter::new(job.log.is_some(), move |event| {
-        reporting.send(FromGateway::Event(event))
-    });
+    let reporter = Reporter::new(
+        job.log.is_some() || job.context.recording.is_some(),
+        move |event| reporting.send(FromGateway::Event(event)),
+    );
     let ask: Ask = Arc::new(move |entry, waiting| asking.ask(entry, waiting));
     let gateway = crate::gateway::prepare(plan, reporter, plan.network.asks.then_some(ask))?;
     let busy = gateway.busy();

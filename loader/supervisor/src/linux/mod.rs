@@ -24,9 +24,11 @@ use messages::Ending;
 use output::Output;
 use policy_format::Limit;
 use sandbox_changes::overlay::Stored;
+use sandbox_changes::undo::{JOURNAL, Tally};
 use sandbox_enforce::home::InUse;
 use sandbox_enforce::{Job, Prepared, Stop};
 use sandbox_events::Journal;
+use sandbox_events::record::{Run, Writer};
 use sandbox_plan::Plan;
 use sandbox_plan::error::tell;
 use sandbox_sys::{self as sys, process_tree};
@@ -52,6 +54,9 @@ pub fn run(
     let signals = Signals::hold()?;
     let mut stored = Stored::open(plan, &job.command)?;
     let (mut cleanup, mut journal) = (Cleanup::default(), Journal::new(plan.is_explained));
+    let (record, warning) =
+        crate::record::begin(job).map_or_else(|it| (None, Some(it)), |it| (it, None));
+    journal.record = record;
     let mut output = None;
     let mut judge = None;
     let outcome = start::start(
@@ -62,8 +67,10 @@ pub fn run(
         &mut stored,
         &mut cleanup,
         deadline,
+        journal.record.as_ref().map(|it| &*it.run.dir),
     )
     .and_then(|mut helpers| {
+        helpers.warnings.extend(warning);
         judge = helpers.judge.take();
         let output = output.insert(Output::new(job.log.as_ref())?);
         let watched = Watched {
@@ -85,6 +92,7 @@ pub fn run(
         (Err(Stop::Failed(error)), Some(output)) => (Err(error).into(), None, output),
         (outcome, output) => {
             // Nothing has run.
+            journal.record.into_iter().for_each(Writer::discard);
             output
                 .into_iter()
                 .for_each(|it| it.finish(&signals, deadline));
@@ -108,8 +116,14 @@ pub fn run(
             libc::W_EXITCODE(status.into(), 0)
         }
     };
+    let unsaved = journal.record.as_ref().and_then(|it| unsaved(&it.run));
+    let unrecorded = journal
+        .record
+        .take()
+        .and_then(|it| crate::record::end(it, status));
     review
         .into_iter()
+        .chain(unsaved.into_iter().chain(unrecorded))
         .chain(judged)
         .chain(std::mem::take(&mut journal.notes))
         .chain(home.and_then(InUse::report))
@@ -127,4 +141,31 @@ pub fn run(
         return Ok(128 + libc::WTERMSIG(status) as u8);
     }
     Ok(libc::WEXITSTATUS(status) as u8)
+}
+
+/// Says what `sectool undo` could not put back, from the broker's numbers alone.
+fn unsaved(run: &Run) -> Option<String> {
+    let Tally {
+        lost: [files, output],
+        unrecorded,
+        ..
+    } = Tally::read(&std::fs::File::open(run.dir.join(JOURNAL)).ok()?).ok()?;
+    let parts = [
+        (files, "of your files"),
+        (output, "files of build output"),
+        (unrecorded, "changes that were not recorded"),
+    ];
+    let parts = Vec::from_iter(
+        parts
+            .iter()
+            .filter(|it| it.0 > 0)
+            .map(|(count, what)| format!("{count} {what}")),
+    );
+    (!parts.is_empty()).then(|| {
+        format!(
+            "warning: `sectool undo` cannot restore {}\n  they were past `undo_limit`, the disk was full, or they could not be read; see `sectool undo --dry-run {}`",
+            parts.join(", "),
+            run.name
+        )
+    })
 }

@@ -14,8 +14,9 @@ use super::signals::Signals;
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::unistd::Pid;
-use sandbox_broker::{Brokering, GatewayLink, Listeners};
+use sandbox_broker::{Brokering, GatewayLink, Listeners, Recording};
 use sandbox_changes::overlay::Stored;
+use sandbox_changes::undo::Recorder;
 use sandbox_enforce::cgroup::{self, Cgroup};
 use sandbox_enforce::namespaces::{self, Identity};
 use sandbox_enforce::{Job, Prepared, Stop, scratch};
@@ -25,6 +26,7 @@ use sandbox_plan::{Ip, Plan};
 use sandbox_sys as sys;
 use sandbox_sys::channel::Channel;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -52,6 +54,7 @@ struct GatewayAccess {
     proxy_port: Option<u16>,
 }
 
+#[expect(clippy::too_many_arguments, reason = "init takes each of them with it")]
 pub fn start(
     plan: &Plan,
     job: &mut Job,
@@ -60,6 +63,7 @@ pub fn start(
     stored: &mut Stored,
     cleanup: &mut Cleanup,
     deadline: Option<Instant>,
+    record: Option<&Path>,
 ) -> Result<Helpers, Stop> {
     let created = scratch::create(&plan.scratch);
     plan.scratch.paths().for_each(|path| cleanup.add(path));
@@ -84,6 +88,10 @@ pub fn start(
                 events,
                 gateway: access.broker,
                 judge: to_judge,
+                recording: recording(plan, job, record).unwrap_or_else(|error| {
+                    warnings.push(crate::record::warning(error));
+                    Recording::default()
+                }),
                 brokering: Brokering::of(&plan.network)?,
                 // Inside another sandbox, only the report of a server on the host's loopback is lost.
                 host_listeners: (plan.is_explained && plan.network.ip == Ip::Private)
@@ -127,6 +135,23 @@ pub fn start(
         init_pid,
         warnings,
     })
+}
+
+/// `record` is the run's directory. It is opened here, where the project and the store may share a mount.
+fn recording(plan: &Plan, job: &Job, record: Option<&Path>) -> std::io::Result<Recording> {
+    let project = plan.own_file_rules().and_then(|it| it.recorded.as_ref());
+    let (Some(project), Some(dir), Some(settings)) = (project, record, &job.context.recording)
+    else {
+        return Ok(Recording::default());
+    };
+    let mut recorder = Recorder::open(dir, project, settings.limit)?;
+    recorder.layered = plan
+        .layers
+        .reviewed()
+        .chain(plan.layers.throwaway.iter().map(|it| &it.0))
+        .cloned()
+        .collect();
+    Ok(Recording::new(recorder, dir))
 }
 
 /// A run that reaches no host and that no host reaches has none.

@@ -19,6 +19,7 @@ use nix::unistd::{Pid, getpgrp, getpid, tcgetpgrp};
 use policy_format::Limit;
 use sandbox_enforce::Job;
 use sandbox_enforce::{confine, descriptors, markers, scratch};
+use sandbox_events::record::Writer;
 use sandbox_events::{Event, Reporter};
 use sandbox_gateway::{Admitted, Busy, Sockets};
 use sandbox_plan::error::{Error, REFUSED, Result, Step, tell};
@@ -73,9 +74,20 @@ pub fn run(plan: &Plan, job: &Job, mut run: Run, marker: String) -> Result<u8> {
         deadline,
     };
     let watchdog = Watchdog::start(args, job);
+    let record = Arc::new(Mutex::new(
+        crate::record::begin(job).map_err(tell).unwrap_or_default(),
+    ));
     let status = match &watchdog {
-        Ok(_) => serve(plan, job, proxy.zip(port), marker, &log, to_program)
-            .and_then(|busy| follow(program).inspect(|_| busy.finish())),
+        Ok(_) => serve(
+            plan,
+            job,
+            proxy.zip(port),
+            marker,
+            &log,
+            record.clone(),
+            to_program,
+        )
+        .and_then(|busy| follow(program).inspect(|_| busy.finish())),
         Err(error) => Err(Error::refused(error)),
     };
     if status.is_err() {
@@ -88,6 +100,11 @@ pub fn run(plan: &Plan, job: &Job, mut run: Run, marker: String) -> Result<u8> {
     let lost = log.and_then(|log| log.lock().unwrap_or_else(PoisonError::into_inner).finish());
     lost.into_iter().for_each(tell);
     let status = status?;
+    let record = record.lock().unwrap_or_else(PoisonError::into_inner).take();
+    record
+        .and_then(|it| crate::record::end(it, status))
+        .into_iter()
+        .for_each(tell);
     if !libc::WIFSIGNALED(status) {
         return Ok(libc::WEXITSTATUS(status) as u8);
     }
@@ -119,11 +136,17 @@ fn serve(
     proxy: Option<(TcpListener, u16)>,
     marker: &str,
     log: &Option<Arc<Mutex<Log>>>,
+    record: Arc<Mutex<Option<Writer>>>,
     mut to_program: PipeWriter,
 ) -> Result<Busy> {
-    let reporter = Reporter::new(log.is_some(), {
+    let reporter = Reporter::new(log.is_some() || job.context.recording.is_some(), {
         let log = log.clone();
         move |event| {
+            record
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .iter_mut()
+                .for_each(|it| it.add(&event));
             if let (Event::Traffic(traffic), Some(log)) = (event, &log) {
                 let mut log = log.lock().unwrap_or_else(PoisonError::into_inner);
                 log.append(traffic.line()).into_iter().for_each(tell);

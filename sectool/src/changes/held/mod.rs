@@ -11,9 +11,9 @@ use sandbox_judge::{Programs, Project, show_to_git};
 use sandbox_plan::Context;
 
 use super::choice::Choice;
-use super::names;
 use super::pending::absolute;
 use super::runs::Runs;
+use crate::names;
 use item::Item;
 
 /// The git that a run in `project` cannot have written.

@@ -11,11 +11,11 @@ use sandbox_judge::settings::Edit;
 use sandbox_plan::guards::questions::Content;
 use serde_json::{Value, json};
 
-use super::super::names;
 use super::super::page::Page;
 use super::super::patch::{self, Blob, Role, Sink, Style};
 use super::super::report::{self, project_json, project_line};
 use super::item::{Item, name};
+use crate::names;
 use crate::output;
 
 /// What a reader must not miss about a change.

@@ -267,7 +267,7 @@ impl<'a, 'b> Call<'a, 'b> {
                 .ask::<bool>(Question::Withdraw(from.path.clone()))
                 .map(drop),
             (Some(_), Some(guard)) => guarding.take_away(self.caller, from, guard, false),
-            (Some(_), None) => fresh::remove(from),
+            (Some(_), None) => guarding.put(from, None),
         };
         match new {
             Some((_, guard)) => {
@@ -282,7 +282,7 @@ impl<'a, 'b> Call<'a, 'b> {
             // A symlink is judged where it is made.
             None if content.is_symlink() => Err(Errno::EXDEV),
             None => take_away()
-                .and_then(|()| fresh::replace(to, &content))
+                .and_then(|()| guarding.put(to, Some(&content)))
                 .and(DONE),
         }
     }

@@ -57,10 +57,9 @@ impl Guarding<'_> {
             Verdict::Refuse(errno) => return Err(Errno::from_raw(errno)),
             Verdict::Release(_) if proposal.old == proposal.new => return Ok(Outcome::Released),
             Verdict::Release(_) => {
-                let done = proposal
-                    .new
-                    .map_or_else(|| fresh::remove(&at), |new| fresh::replace(&at, &new));
-                return done.map(|()| Outcome::Released);
+                return self
+                    .put(&at, proposal.new.as_ref())
+                    .map(|()| Outcome::Released);
             }
             Verdict::Hold => Err(Errno::EACCES),
             Verdict::HoldQuietly => Ok(Outcome::HeldQuietly),
@@ -89,7 +88,7 @@ impl Guarding<'_> {
             return Err(Errno::EACCES);
         };
         self.adopt(&leads, depth + 1)?;
-        fresh::replace(&self.locator.entry(path.into())?, &content)
+        self.put(&self.locator.entry(path.into())?, Some(&content))
     }
 
     /// Adopts the directory that a new entry at `path` would turn into a git directory.

@@ -3,6 +3,7 @@
 use super::fresh;
 use super::staged::Staged;
 use crate::files::location::{Location, Locator};
+use crate::files::recording::Recording;
 use nix::Result;
 use nix::errno::Errno;
 use nix::sys::time::TimeSpec;
@@ -26,6 +27,7 @@ pub struct Guarding<'a> {
     pub(super) guards: &'a Guards,
     pub(super) locator: Locator,
     judge: Stream,
+    recording: Recording,
     survey: OnceCell<Result<()>>,
     entered: RefCell<BTreeSet<PathBuf>>,
     pub(super) staged: RefCell<Vec<Staged>>,
@@ -56,12 +58,18 @@ pub struct Removed {
 }
 
 impl<'a> Guarding<'a> {
-    pub fn new(rules: &'a FileRules, locator: Locator, judge: Stream) -> Self {
+    pub fn new(
+        rules: &'a FileRules,
+        locator: Locator,
+        judge: Stream,
+        recording: Recording,
+    ) -> Self {
         Guarding {
             rules,
             guards: &rules.guards,
             locator,
             judge,
+            recording,
             survey: OnceCell::new(),
             entered: RefCell::default(),
             staged: RefCell::default(),
@@ -74,6 +82,15 @@ impl<'a> Guarding<'a> {
 
     pub fn descriptor(&self) -> RawFd {
         self.judge.as_fd().as_raw_fd()
+    }
+
+    /// Makes `at` hold a fresh copy of `content`, or removes it.
+    pub(super) fn put(&self, at: &Location, content: Option<&Content>) -> Result<()> {
+        self.recording
+            .before(at, sandbox_changes::undo::Touch::Remove)?;
+        let done = content.map_or_else(|| fresh::remove(at), |it| fresh::replace(at, it));
+        self.recording.finish_call();
+        done
     }
 
     pub fn take_held(&self) -> Vec<PathBuf> {

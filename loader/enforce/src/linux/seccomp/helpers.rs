@@ -26,7 +26,8 @@ const BROKER: &str = "ioctl process_vm_readv pidfd_open pidfd_getfd getxattr ope
 /// What a broker adds that changes files for the program.
 const FILE_BROKER: &str = "mkdirat mknodat symlinkat linkat unlinkat renameat renameat2 ftruncate \
     fchmod fchmodat fchown fchownat utimensat setxattr removexattr umask bind fchdir fstatfs memfd_create \
-    landlock_create_ruleset landlock_restrict_self prlimit64 tgkill getsid sched_setaffinity getcpu";
+    landlock_create_ruleset landlock_restrict_self prlimit64 tgkill getsid sched_setaffinity getcpu \
+    pwrite64 fgetxattr copy_file_range sendfile";
 /// With those of git, and of a C library that starts it.
 const JUDGE: &str = "execve vfork wait4 kill pipe2 socketpair sendto dup dup2 dup3 chdir fchdir getcwd memfd_create \
     pwrite64 readv writev flock fsync fdatasync mkdir mkdirat rename renameat renameat2 unlink unlinkat chmod fchmod \

@@ -1,0 +1,207 @@
+//! The file broker's part of a run's record: it saves before each change, and notes programs and refusals.
+//!
+//! A failure here is counted in the record, and never stops the program's call.
+
+use super::call::Call;
+use super::location::Location;
+use crate::interest::CHANGING;
+use crate::request::{Name, Request};
+use nix::errno::Errno;
+use sandbox_changes::undo::{Access, Entry, Recorder, Touch};
+use sandbox_events::record::MAX_COUNTED;
+use std::ffi::OsString;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+const MAX_OBJECTS: usize = 100_000;
+
+/// The default records nothing.
+#[derive(Clone, Default)]
+pub struct Recording(Option<Arc<Shared>>);
+
+struct Shared {
+    /// The name of the run's directory in the store. Landlock lets the broker write there.
+    own_name: OsString,
+    state: Mutex<State>,
+}
+
+struct State {
+    recorder: Recorder,
+    /// How many programs, refusals, held changes and objects have been noted.
+    notes: [usize; 4],
+}
+
+impl Recording {
+    pub fn new(recorder: Recorder, dir: &Path) -> Recording {
+        let own_name = dir.file_name().unwrap_or_default().into();
+        Recording(Some(Arc::new(Shared {
+            own_name,
+            state: Mutex::new(State {
+                recorder,
+                notes: [0; 4],
+            }),
+        })))
+    }
+
+    fn state(&self) -> Option<MutexGuard<'_, State>> {
+        Some(
+            self.0
+                .as_ref()?
+                .state
+                .lock()
+                .expect("a panic ends the process"),
+        )
+    }
+
+    fn with<T>(&self, act: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+        self.state().map(|mut it| act(&mut it.recorder))
+    }
+
+    /// The directory in which files are saved.
+    pub fn directory(&self) -> std::io::Result<Option<OwnedFd>> {
+        self.with(|it| it.descriptors()[0].try_clone_to_owned())
+            .transpose()
+    }
+
+    pub(super) fn descriptors(&self) -> Vec<RawFd> {
+        self.with(|it| it.descriptors().map(|it| it.as_raw_fd()).into())
+            .unwrap_or_default()
+    }
+
+    /// It goes by the name alone, so that no second mount leads there.
+    pub(super) fn is_own(&self, path: &Path) -> bool {
+        self.0.as_ref().is_some_and(|it| {
+            path.as_os_str()
+                .as_bytes()
+                .split(|byte| *byte == b'/')
+                .any(|name| name == it.own_name.as_bytes())
+        })
+    }
+
+    /// Whether `at` is a descriptor's file that was removed from the project, and may now be a saved one.
+    fn is_saved(&self, at: &Location) -> bool {
+        at.is(libc::S_IFREG)
+            && at.is_removed()
+            && at.found.is_some_and(|it| it.st_nlink > 0)
+            && self.with(|it| it.relative(&at.path).is_some()) == Some(true)
+    }
+
+    pub(super) fn would_save(&self, at: &Location) -> bool {
+        at.found.is_some() && self.with(|it| it.would_save(&at.path)) == Some(true)
+    }
+
+    /// It fails only for a write to a saved file.
+    pub(super) fn before(&self, at: &Location, touch: Touch) -> nix::Result<()> {
+        if self.0.is_some() && at.is_held() && at.is_removed() {
+            return (touch == Touch::Metadata || !self.is_saved(at))
+                .then_some(())
+                .ok_or(Errno::EACCES);
+        }
+        self.with(|it| it.before(&at.path, at.found.as_ref(), touch));
+        Ok(())
+    }
+
+    pub(super) fn before_rename(
+        &self,
+        from: &Location,
+        to: &Location,
+        is_exchange: bool,
+    ) -> nix::Result<()> {
+        self.before(from, Touch::Move)?;
+        self.before(
+            to,
+            if is_exchange {
+                Touch::Move
+            } else {
+                Touch::Remove
+            },
+        )?;
+        self.with(Recorder::expect_move);
+        self.note_object(&to.path);
+        Ok(())
+    }
+
+    pub(super) fn forget_call(&self) {
+        self.with(Recorder::forget_call);
+    }
+
+    pub(super) fn finish_call(&self) {
+        self.with(Recorder::finish);
+    }
+
+    pub(super) fn settle(&self) {
+        self.with(Recorder::settle);
+    }
+
+    fn note(&self, kind: usize, most: usize, entry: Entry) {
+        if let Some(mut state) = self.state().filter(|it| it.notes[kind] < most) {
+            state.notes[kind] += usize::from(state.recorder.note(&entry));
+        }
+    }
+
+    pub(super) fn note_held(&self, path: &Path) {
+        self.note(2, MAX_COUNTED, Entry::Held(path.as_os_str().as_bytes()))
+    }
+
+    /// `path` is about to get a file.
+    pub(super) fn note_object(&self, path: &Path) {
+        let mut names = path.as_os_str().as_bytes().rsplit(|byte| *byte == b'/');
+        if let (Some(rest), Some(start @ [_, _]), Some(b"objects")) =
+            (names.next(), names.next(), names.next())
+            && [38, 62].contains(&rest.len())
+            && start.iter().chain(rest).all(u8::is_ascii_hexdigit)
+        {
+            self.note(
+                3,
+                MAX_OBJECTS,
+                Entry::Object(&String::from_utf8_lossy(&[start, rest].concat())),
+            )
+        }
+    }
+}
+
+impl Call<'_, '_> {
+    /// `at` is the file that `name` is about to start.
+    pub(super) fn note_program(&self, name: &Name, at: &Location) {
+        if at.is(libc::S_IFREG) && at.found.is_some_and(|it| it.st_mode & 0o111 != 0) {
+            let given = Path::new(&name.text)
+                .file_name()
+                .filter(|_| !at.is_held())
+                .or(at.path.file_name());
+            self.broker.recording.note(
+                0,
+                MAX_COUNTED,
+                Entry::Program(given.unwrap_or_default().as_bytes()),
+            )
+        }
+    }
+
+    pub(super) fn note_refusal(&self, request: &Request) {
+        let (access, name) = match request {
+            _ if self.broker.recording.0.is_none() => return,
+            Request::Open { name, flags, .. } if flags & CHANGING == 0 => (Access::Read, name),
+            Request::Execute(name) => (Access::Execute, name),
+            Request::Open { name, .. }
+            | Request::Make(name, _)
+            | Request::Remove { name, .. }
+            | Request::Truncate(name, _)
+            | Request::Change(name, _) => (Access::Write, name),
+            Request::Rename { to, .. } | Request::Link { to, .. } => (Access::Write, to),
+        };
+        if let Ok(at) = self.locate_file(name) {
+            self.note_refused(access, &at)
+        }
+    }
+
+    pub(super) fn note_refused(&self, access: Access, at: &Location) {
+        if self.broker.recording.0.is_some() {
+            self.broker.recording.note(
+                1,
+                MAX_COUNTED,
+                Entry::Refused(access, at.path.as_os_str().as_bytes(), &self.caller.name()),
+            )
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! `sectool undo`.
+
+use super::*;
+
+fn undo(world: &World, more: &str) -> Output {
+    sectool(world, &format!("undo {more}"))
+}
+
+fn latest(world: &World) -> String {
+    log(world, "--list")["runs"][0]["run"]
+        .as_str()
+        .unwrap()
+        .into()
+}
+
+#[test]
+fn after_removing_everything_nothing_is_lost() {
+    check(UNDO, |world| {
+        repository(
+            world
+                .file("docs/a", "a")
+                .file(".gitignore", "*.o\n")
+                .executable("tool", "#!/bin/sh")
+                .symlink("link", "docs/a"),
+        );
+        world
+            .file("untracked", "u")
+            .file("ignored.o", "o")
+            .dir("empty")
+            .file("node_modules/a/b", "b");
+        on_host(world, "chmod 750 docs; mkfifo fifo");
+        let before = snapshot(world);
+        run(
+            world,
+            "echo b >>docs/a; git commit -qam more; rm -rf ./* .[!.]* || :; git init -q . || :",
+        )
+        .assert_status(0);
+        let (left, shown) = (snapshot(world), undo(world, "--dry-run"));
+        assert!(
+            !world.exists("docs")
+                && shown.assert_status(0).stdout.contains("docs/a")
+                && snapshot(world) == left,
+            "{shown}"
+        );
+        undo(world, "").assert_status(0);
+        assert_eq!(snapshot(world), before);
+        assert_eq!(
+            on_host(world, "git fsck --strict; git log --format=%s"),
+            "first"
+        );
+        assert!(
+            undo(world, "")
+                .assert_status(0)
+                .stdout
+                .contains("nothing to put back")
+        );
+        undo(world, &latest(world)).assert_status(0);
+        assert_eq!(snapshot(world), left);
+    });
+}
+
+#[test]
+fn a_file_that_has_changed_since_stays() {
+    check(UNDO, |world| {
+        ["edited", "deleted", "remade", "plain", "mode"]
+            .iter()
+            .for_each(|it| _ = world.file(it, "old"));
+        run(world, "for name in edited deleted plain mode; do echo run >$name; done; rm remade; mkdir dir; echo >dir/own; echo >new").assert_status(0);
+        on_host(
+            world,
+            "echo user >edited; rm deleted; echo user >remade; echo user >dir/users; chmod 600 mode",
+        );
+        run(world, "echo other >new").assert_status(0);
+        let first = log(world, "--list")["runs"][1]["run"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        let output = undo(world, &first);
+        let (_, conflicts) = output
+            .assert_status(1)
+            .stdout
+            .split_once("conflict")
+            .unwrap();
+        assert!(
+            ["edited", "deleted", "remade", "mode", "new", "dir/"]
+                .iter()
+                .all(|it| conflicts.contains(it)),
+            "{output}"
+        );
+        assert_eq!(
+            on_host(
+                world,
+                "ls dir; cat edited remade new mode plain; test ! -e deleted"
+            ),
+            "users\nuser\nuser\nother\nrun\nold"
+        );
+    });
+}
+
+#[test]
+fn so_does_one_that_the_user_edits_while_the_run_goes_on() {
+    check(UNDO, |world| {
+        world.file("shared", "old").file("held-open", "old");
+        let mut going = world
+            .everyday()
+            .sh("exec 3>held-open; echo run >shared; echo ready; read go; echo late >&3")
+            .spawn();
+        going.expect("ready");
+        // The entry for a file that the run has finished with is the third that names it.
+        let entries = format!("cat {STORE}/_runs/*/*/files | grep -ao shared | wc -l");
+        eventually("the file is settled", || on_host(world, &entries) == "3");
+        world.file("shared", "user");
+        going.send("go");
+        going.finish().assert_status(0);
+        undo(world, "").assert_status(1);
+        assert_eq!(
+            world.contents("shared") + &world.contents("held-open"),
+            "userold"
+        );
+    });
+}
+
+#[test]
+fn runs_are_undone_one_after_another_and_in_part() {
+    check(UNDO, |world| {
+        let first = snapshot(world.file("a/b/c", "0").file("a/d", "0").file("e", "0"));
+        run(world, "echo 1 >e; mv a moved; ln -s e link").assert_status(0);
+        let (name, second) = (latest(world), snapshot(world));
+        run(world, "echo 2 >>e; echo 2 >>moved/d; rm link").assert_status(0);
+        undo(world, "").assert_status(0);
+        assert_eq!(snapshot(world), second);
+        undo(world, &format!("{name} -- a/b/c")).assert_status(0);
+        assert!(world.exists("a/b/c") && !world.exists("a/d") && world.exists("moved/b/c"));
+        undo(world, &format!("{name} -- ../x"))
+            .assert_status(2)
+            .assert_says("not in the project");
+        undo(world, &format!("{name} -- typo"))
+            .assert_status(2)
+            .assert_says("has not touched");
+        undo(world, &name).assert_status(0);
+        assert_eq!(snapshot(world), first);
+    });
+}
+
+#[test]
+fn commits_stay_and_are_named_and_a_removed_branch_comes_back() {
+    check(UNDO, |world| {
+        repository(world.file("a", "old"));
+        on_host(world, "git branch kept");
+        run(
+            world,
+            "echo new >a; git commit -qam 'By the run'; git branch -qD kept; git pack-refs --all",
+        )
+        .assert_status(0);
+        assert!(
+            undo(world, "")
+                .assert_status(0)
+                .stdout
+                .contains("By the run")
+        );
+        assert_eq!(
+            on_host(
+                world,
+                "git fsck --strict; git log -1 --format=%s; git log -1 --format=%s kept; cat a"
+            ),
+            "By the run\nfirst\nold"
+        );
+    });
+}
+
+#[test]
+fn it_writes_through_no_symlink_and_a_time_hides_no_change() {
+    check(UNDO, |world| {
+        let before = snapshot(
+            world
+                .file("dir/file", "old")
+                .file("quiet", "old")
+                .file("~/outside/file", "own"),
+        );
+        run(world, &world.on_host("rm -r dir; ln -s ~/outside dir; touch -r quiet time; printf new >quiet; touch -r time quiet")).assert_status(0);
+        undo(world, "").assert_status(0);
+        assert_eq!(snapshot(world), before);
+        run(world, "rm dir/file").assert_status(0);
+        on_host(world, "rmdir dir; ln -s ~/outside dir; rm dir/file");
+        undo(world, "").assert_status(1);
+        assert!(!world.exists("~/outside/file"));
+    });
+}
+
+#[test]
+fn closed_directories_are_opened_and_closed_again() {
+    check(UNDO, |world| {
+        on_host(world.file("kept/a", "a").file("b", "b"), "chmod 555 kept");
+        let before = snapshot(world);
+        run(world, "chmod 755 kept; rm kept/a; chmod 555 kept; mkdir -p new/x; touch new/x/y; chmod 0 new/x new b; rm -f b").assert_status(0);
+        undo(world, "").assert_status(0);
+        assert_eq!(snapshot(world), before);
+        on_host(world, "chmod 755 kept");
+    });
+}
