@@ -8,7 +8,7 @@ use crate::{Result, brokered, memory};
 use std::process::Stdio;
 use std::{fs, io};
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 5;
 const PACKAGES: usize = 60;
 const FILES_OF_A_PACKAGE: usize = 40;
 

@@ -236,13 +236,13 @@ impl Writer {
                 if ["connect", "look up"].contains(&&*it.operation) && !it.is_harmless =>
             {
                 Counted::Refusal {
-                    target: format!("{:.300}", it.target),
-                    reason: format!("{:.300}", it.reason),
+                    target: format!("{:.300}", without_tokens(&it.target)),
+                    reason: format!("{:.300}", without_tokens(&it.reason)),
                     add: it
                         .add
                         .as_ref()
                         .map(Rule::to_string)
-                        .filter(|it| it.len() < 400),
+                        .filter(|it| it.len() < 400 && without_tokens(it) == *it),
                     host: if let Some(Rule::Allow(entry)) = &it.add {
                         Some(entry.to_string())
                     } else {
@@ -295,4 +295,17 @@ impl Writer {
             }
         }
     }
+}
+
+/// A webhook or a bot has its token in a request's path.
+fn without_tokens(text: &str) -> String {
+    let is_part = |it: char| it.is_ascii_alphanumeric() || "-_:%".contains(it);
+    let names = text.split('/').enumerate().map(|(at, name)| {
+        let rest = name.trim_start_matches(is_part);
+        match at > 0 && name.len() - rest.len() >= 20 {
+            true => format!("…{rest}"),
+            false => name.into(),
+        }
+    });
+    Vec::from_iter(names).join("/")
 }

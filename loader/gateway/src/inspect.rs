@@ -6,7 +6,7 @@ use crate::host_rules::{OVERRIDING, has_override};
 use crate::incoming::Incoming;
 use crate::message::Content;
 use crate::secrets::Redactions;
-use crate::{Gateway, StandIn, exclusive, github, logins, push};
+use crate::{Gateway, exclusive, github, logins, push};
 use hyper::Response;
 use hyper::header::{HOST, HeaderValue, SET_COOKIE};
 use hyper::http::response;
@@ -64,19 +64,12 @@ pub async fn judge(gateway: &Arc<Gateway>, call: &mut Call) -> Result<Verdict, D
             .await
             .map(Verdict::Answered);
     }
-    if gateway.secrets.exist_for(&target)
-        && call
-            .head
-            .headers
-            .values()
-            .any(|it| it.to_str().is_ok_and(StandIn::is_in))
-    {
-        gateway.logins.note_other_account();
-    }
     let mut redactions = match (is_tls, gateway.upstream.plain_login()) {
         (true, _) => gateway
             .secrets
-            .insert(&target, &mut call.head, &mut call.line)?,
+            .insert(&target, &mut call.head, &mut call.line, || {
+                gateway.logins.note_other_account()
+            })?,
         // A company proxy may quote the request, with the login that was added to it.
         (false, Some(_)) if call.head.method.as_str().eq_ignore_ascii_case("TRACE") => {
             return Err(Denial::Malformed(

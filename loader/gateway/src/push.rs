@@ -66,6 +66,12 @@ pub async fn judge(
     Ok(Some(message::own(RESULT, report)))
 }
 
+/// Whether `path` is one to which the common servers take uploads for Git LFS.
+fn is_lfs(path: &str) -> bool {
+    let rest = path.split_once(".git/").map_or("", |it| it.1);
+    rest.starts_with("info/lfs/") || rest.starts_with("gitlab-lfs/")
+}
+
 /// The path of the repository, if `call` is a push. What a server could take for one must plainly be one.
 fn repository(call: &mut Call) -> Result<Option<String>, Denial> {
     let kinds = call
@@ -78,8 +84,8 @@ fn repository(call: &mut Call) -> Result<Option<String>, Denial> {
         .chain(call.line.query.as_deref())
         .chain([&call.line.path[..]])
         .any(|it| may_name(it, SERVICE));
-    let is_into_git = may_name(&call.line.path, ".git/")
-        && call.normal_path().is_none_or(|it| !it.contains("lfs/"));
+    let is_into_git =
+        may_name(&call.line.path, ".git/") && call.normal_path().is_none_or(|it| !is_lfs(&it));
     let is_webdav =
         WEBDAV.contains(&call.head.method.as_str()) || (call.head.method == "PUT" && is_into_git);
     if !is_push && !is_webdav {

@@ -83,6 +83,7 @@ impl Secrets {
         target: &Target,
         head: &mut request::Parts,
         request: &mut RequestTarget,
+        on_use: impl Fn(),
     ) -> Result<Redactions, Denial> {
         let mut redactions = Redactions::default();
         for (secret, stand_in) in self.toward(target) {
@@ -90,6 +91,7 @@ impl Secrets {
             let in_query = insert_in_query(secret, stand_in, request, &mut redactions);
             if in_headers || in_query {
                 permit(secret, head, request)?;
+                on_use();
                 // The value could not be found in a compressed response.
                 if let Some(encodings) = head.headers.get_mut(ACCEPT_ENCODING) {
                     *encodings = HeaderValue::from_static("identity");

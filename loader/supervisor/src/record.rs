@@ -51,7 +51,8 @@ fn command(job: &Job) -> Vec<String> {
         word.len() <= 32
             && word
                 .bytes()
-                .all(|it| it.is_ascii_alphanumeric() || b"-_./".contains(&it))
+                .all(|it| it.is_ascii_alphanumeric() || b"-_./~^@".contains(&it))
+            && !(word.len() > 2 && (word.starts_with("-p") || word.starts_with("-u")))
             && word.bytes().filter(u8::is_ascii_digit).count() < 4
             && (word.len() < 8
                 || !job.context.env.iter().any(|it| {

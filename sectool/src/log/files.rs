@@ -1,11 +1,14 @@
 //! The file broker's part of a run's log: programs, changes, commits, held changes and refusals.
 
+use super::references::{self, Moved};
 use super::screen::{for_shell, inline};
 use super::{Files, Refusal, commits, groups};
 use crate::project::Project;
 use crate::{allow, names, records};
+use policy_format::text::escape;
 use policy_format::{Fs, Rule};
 use sandbox_broker::is_harmless_path;
+use sandbox_changes::Tree;
 use sandbox_changes::undo::{
     Access, Content, Entry, History, Item, JOURNAL, Left, Tally, in_git_directory,
 };
@@ -72,13 +75,18 @@ pub(super) fn read(project: &Project, run: &Run, is_json: bool) -> io::Result<Fi
             _ => {}
         }
     }
-    refused.retain(|it| it.0 != Access::Write || !held.contains(&it.1));
+    refused.retain(|it| ![Access::Write, Access::Create].contains(&it.0) || !held.contains(&it.1));
     files.refusals = refusals(project, &refused);
     let held = Vec::from_iter(
         held.iter()
             .map(|it| it.strip_prefix(project.root()).unwrap_or(it)),
     );
     let commits = commits::of(&history, run, &project.context);
+    let moved = references::moved(
+        &history,
+        &Tree(File::open(&run.dir)?),
+        &Tree::at(project.root())?,
+    );
     let Tally {
         lost, unrecorded, ..
     } = Tally::read(&File::open(run.dir.join(JOURNAL))?).unwrap_or_default();
@@ -104,6 +112,13 @@ pub(super) fn read(project: &Project, run: &Run, is_json: bool) -> io::Result<Fi
                 .collect(),
         );
         add(
+            "references",
+            moved
+                .iter()
+                .map(|it| json!({ "name": escape(&it.name), "was": it.old.as_ref().map(escape) }))
+                .collect(),
+        );
+        add(
             "unsaved",
             json!({ "files": lost[0], "build_output": lost[1], "unrecorded": unrecorded }),
         );
@@ -113,8 +128,13 @@ pub(super) fn read(project: &Project, run: &Run, is_json: bool) -> io::Result<Fi
         .screen
         .row("programs", inline(programs.iter().map(names::show)));
     for (at, (label, mut entries)) in KINDS.into_iter().zip(changes).enumerate() {
-        // The commits tell what git has written.
-        entries.retain(|it| at == 2 || in_git_directory(it.0).is_none());
+        // The commits and the branches tell what git has done, unless a repository is gone.
+        let is_vital = |rest| [&b"HEAD"[..], b"objects", b"refs"].contains(&rest);
+        let is_wiped = at == 2
+            && entries
+                .iter()
+                .any(|it| in_git_directory(it.0).is_some_and(|it| is_vital(it.1)));
+        entries.retain(|it| is_wiped || in_git_directory(it.0).is_none());
         files
             .screen
             .row(label, groups::lines(entries, LINES_OF_A_KIND));
@@ -126,6 +146,9 @@ pub(super) fn read(project: &Project, run: &Run, is_json: bool) -> io::Result<Fi
             .then(|| format!("{unsaved} files; see `sectool undo --dry-run {}`", run.name)),
     );
     files.screen.row("commits", commits::lines(&commits));
+    files
+        .screen
+        .row("git", inline(moved.iter().map(Moved::to_string)));
     files.screen.row(
         "held",
         inline(held.iter().map(names::show)).map(|it| format!("{it}; see `sectool changes list`")),
@@ -146,13 +169,20 @@ fn refusals(project: &Project, refused: &[(Access, &Path, &Path)]) -> Vec<Refusa
     let refusal = |&(access, file, program): &(Access, &Path, &Path)| {
         let (verb, operation, kind) = match access {
             Access::Read => ("read", Operation::Read, Fs::Read),
-            Access::Write => ("write", Operation::Write, Fs::Write),
+            Access::Write | Access::Create => ("write", Operation::Write, Fs::Write),
             Access::Execute => ("execute", Operation::Execute, Fs::Execute),
         };
-        let answer = decider
-            .as_ref()
-            .map(|it| allow::for_path(it, operation, Some(kind), file));
+        // The record has real paths, and a run may have put a symlink there since.
+        let answer = decider.as_ref().map(|it| {
+            match it.path(operation, file)?.path.as_deref() == Some(file) {
+                true => allow::for_path(it, operation, Some(kind), file),
+                false => Err("the path now leads elsewhere".into()),
+            }
+        });
         let (rule, reason): (Option<Rule>, _) = match answer {
+            Some(Ok(Some(Rule::Fs(Fs::Exempt, _)))) if access != Access::Read => {
+                (None, "the policy withholds this file".into())
+            }
             Some(Ok(Some(rule))) => (Some(rule), "the policy does not allow it".into()),
             Some(Ok(None)) => (
                 None,
@@ -171,11 +201,15 @@ fn refusals(project: &Project, refused: &[(Access, &Path, &Path)]) -> Vec<Refusa
             target: names::show(file.strip_prefix(project.root()).unwrap_or(file)),
             reason,
             count: 1,
-            allow: rule.as_ref().map(|_| {
-                format!(
-                    "sectool allow {verb} {}",
-                    for_shell(file.as_os_str().as_bytes())
-                )
+            allow: rule.as_ref().map(|rule| {
+                let word = for_shell(file.as_os_str().as_bytes());
+                match (access, rule) {
+                    // What does not exist would be granted as a directory.
+                    (Access::Create, Rule::Fs(Fs::Create, _)) => {
+                        format!("touch {word} && sectool allow write {word}")
+                    }
+                    _ => format!("sectool allow {verb} {word}"),
+                }
             }),
             is_credential: exposed.is_some() || matches!(rule, Some(Rule::Fs(Fs::Exempt, _))),
             add: rule.map(|it| it.to_string()),

@@ -25,6 +25,11 @@ impl<'a> Group<'a> {
                 .iter()
                 .position(|it| *it == b'/')
                 .map_or(entry.0.len(), |at| start + at)];
+            // Hidden names are the first to be left over.
+            let path = (
+                path.get(start) == Some(&b'.') && !path.ends_with(b".git"),
+                path,
+            );
             if parts.len() == most && parts.last_key_value().is_some_and(|it| *it.0 < path) {
                 others += 1;
                 continue;
@@ -38,7 +43,7 @@ impl<'a> Group<'a> {
             Vec::from_iter(
                 parts
                     .into_iter()
-                    .map(|(path, entries)| Group { path, entries }),
+                    .map(|((_, path), entries)| Group { path, entries }),
             ),
             others,
         )
@@ -47,8 +52,9 @@ impl<'a> Group<'a> {
     /// Whether nobody wants to see its files one by one.
     fn is_whole(&self) -> bool {
         self.entries.iter().all(|it| it.0 == self.path)
-            || self.path.ends_with(b".git")
-            || (self.entries.len() > 2 && build_directory(&[self.path, b"/"].concat()).is_some())
+            || (self.entries.len() > 2
+                && (self.path.ends_with(b".git")
+                    || build_directory(&[self.path, b"/"].concat()).is_some()))
     }
 
     fn line(&self) -> String {

@@ -6,6 +6,8 @@ pub mod commits;
 mod files;
 #[cfg(target_os = "linux")]
 pub mod groups;
+#[cfg(target_os = "linux")]
+pub mod references;
 pub mod screen;
 
 use crate::output;

@@ -52,12 +52,10 @@ pub fn widening(
     // `run` adds an agent's preset, whose hosts and state a line of the file may bear on.
     for agent in AGENTS {
         if found.is_empty()
-            && let (Ok(old), Ok(new)) = (
-                agent.add_to(&old, context),
-                agent.add_to(&new.policy, context),
-            )
+            && let Ok(new) = agent.add_to(&new.policy, context)
         {
-            found = widenings(&old, &new);
+            // If that agent could not start before, all that its preset adds is new.
+            found = widenings(&agent.add_to(&old, context).unwrap_or(old.clone()), &new);
         }
     }
     Ok(match found.is_empty() {

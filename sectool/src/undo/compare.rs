@@ -4,7 +4,7 @@ use crate::records;
 use nix::fcntl::AtFlags;
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmodat, fstatat};
 use sandbox_changes::undo::{Content, History, Left, Old, Save, State};
-use sandbox_changes::{Time, Tree};
+use sandbox_changes::{Time, Tree, acl};
 use sandbox_events::record::Run;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind};
@@ -20,6 +20,8 @@ pub struct Comparer {
     pub end: Duration,
     /// The project's later runs and undos.
     pub later: Vec<Run>,
+    /// Whether the project's policy guards an absolute path.
+    pub is_guarded: Box<dyn Fn(&Path) -> bool>,
 }
 
 /// A saved file keeps its mode, which may close it.
@@ -79,8 +81,21 @@ impl Comparer {
     pub fn is_as_before(&self, path: &Path, now: Option<State>, old: Option<&Old>) -> bool {
         now.zip(old)
             .map_or(now.is_none() && old.is_none(), |(now, old)| {
-                now.mode == old.state.mode && self.has_content(path, now, old, &self.saves)
+                (now.mode, now.owner.1) == (old.state.mode, old.state.owner.1)
+                    && self.has_content(path, now, old, &self.saves)
+                    && self
+                        .open(path, now)
+                        .and_then(|it| acl::get(&it, acl::ACCESS).ok())
+                        .is_none_or(|it| it.as_deref() == old.acl)
             })
+    }
+
+    /// A file or a directory that can be read.
+    pub fn open(&self, path: &Path, now: State) -> Option<File> {
+        match now.is_directory() {
+            true => self.project.directory(path).ok().map(|it| it.0),
+            false => now.is_file().then(|| self.project.file(path).ok())?,
+        }
     }
 
     fn has_content(&self, path: &Path, now: State, old: &Old, saves: &Tree) -> bool {

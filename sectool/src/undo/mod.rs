@@ -4,12 +4,16 @@
 //! It only reads the record of the run that it undoes.
 
 mod compare;
+mod git;
+mod leads;
+mod leftovers;
 mod plan;
 mod steps;
 
 use crate::log::screen::Screen;
 use crate::log::{commits, groups, minute};
 use crate::output;
+use crate::project::Project;
 use crate::records::{self, Records};
 use compare::Comparer;
 use plan::{Plan, Verdict};
@@ -17,6 +21,7 @@ use policy_format::text::escape;
 use sandbox_changes::Tree;
 use sandbox_changes::undo::{History, JOURNAL, Recorder, Tally};
 use sandbox_events::record::{Exit, Run, Start, Writer};
+use sandbox_plan::IdealHost;
 use std::error::Error;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -88,6 +93,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             .filter(|it| *it > run)
             .cloned()
             .collect(),
+        is_guarded: guards(&records.project),
     };
     let plan_with = |own: Option<&Run>| -> Result<Plan, Box<dyn Error>> {
         let own = own
@@ -154,13 +160,15 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         (unrecorded > 0).then(|| format!("{unrecorded} changes were not recorded, and stay")),
     );
     let commits = commits::of(&history, run, &records.project.context);
-    let advice = commits.last().map(|it| {
-        format!(
-            "these stay; `git reset {:.7}~` takes them off the branch",
-            it.0
-        )
-    });
-    screen.row("commits", commits::lines(&commits).chain(advice));
+    screen.row("commits", commits::lines(&commits));
+    let is_whole = selected.is_empty();
+    if is_whole {
+        screen.row("git", leftovers::references(&comparer, &history, &plan));
+        screen.row(
+            "held",
+            leftovers::held(&records.project, &history, !args.dry_run)?,
+        );
+    }
     output::text(&screen.0)?;
     match undo {
         Some((writer, mut steps)) => {
@@ -172,13 +180,32 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             output::text(&format!("done; `sectool undo {own}` takes it back\n"))?
         }
         None if plan.rows.values().all(|it| it.verdict != Verdict::Change) => {
-            output::text("there is nothing to put back\n")?
+            let others = args.run.is_none() && is_whole && records.runs.len() > 1;
+            let others = if others {
+                "; `sectool log --list` has the earlier runs"
+            } else {
+                ""
+            };
+            output::text(&format!("there is nothing to put back{others}\n"))?
         }
         None => output::text("nothing was changed\n")?,
     }
     Ok(output::verdict(
-        unrecorded == 0 && plan.rows.values().all(|it| it.verdict == Verdict::Change),
+        unrecorded == 0
+            && plan
+                .rows
+                .values()
+                .all(|it| it.verdict == Verdict::Change && !it.is_altered && !it.is_shared),
     ))
+}
+
+/// If the policy cannot be read, every path counts as guarded.
+fn guards(project: &Project) -> Box<dyn Fn(&Path) -> bool> {
+    let Ok(loaded) = project.policy() else {
+        return Box::new(|_| true);
+    };
+    let plan = sandbox_plan::Plan::new(loaded.policy, &project.context, &IdealHost::default());
+    Box::new(move |path| plan.guards().is_some_and(|it| it.on(path, true).is_some()))
 }
 
 fn stopped(error: std::io::Error, name: &str) -> String {
@@ -240,6 +267,11 @@ fn describe(plan: &Plan, screen: &mut Screen) {
         "altered",
         "restored, but written through another name since it was saved",
         &|it| it.verdict == Verdict::Change && it.is_altered,
+    );
+    row(
+        "yours",
+        "you wrote it during the run; it goes back to your version",
+        &|it| it.verdict == Verdict::Change && it.is_shared,
     );
     row(
         "conflict",

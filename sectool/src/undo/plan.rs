@@ -1,26 +1,17 @@
 //! What an undo will do to each path. It changes nothing.
 
 use super::compare::Comparer;
+use super::git::GitDirectories;
+use super::leads;
 use sandbox_changes::APPLYING;
 use sandbox_changes::undo::{Content, History, Item, Left, Old, State, in_git_directory};
 use sandbox_plan::guards::walk;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-/// Git removes these when it has finished something. Back again, they would say that it has not.
-const IN_PROGRESS: [&str; 7] = [
-    "MERGE_",
-    "AUTO_MERGE",
-    "CHERRY_PICK_HEAD",
-    "REVERT_HEAD",
-    "REBASE_HEAD",
-    "rebase-",
-    "sequencer",
-];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
@@ -35,6 +26,8 @@ pub struct Row<'a> {
     pub verdict: Verdict,
     /// Whether its saved file is no longer as it was saved.
     pub is_altered: bool,
+    /// Whether `old` is what the user wrote during the run.
+    pub is_shared: bool,
     left: Left,
 }
 
@@ -72,11 +65,7 @@ impl<'a> Plan<'a> {
             rows: BTreeMap::new(),
             opened: own.items().filter_map(was_directory).collect(),
         };
-        let mut git = GitDirectories {
-            comparer,
-            history,
-            packed: HashMap::new(),
-        };
+        let mut git = GitDirectories::new(comparer, history);
         let items = history.items().filter(|it| {
             (it.old.is_some() || it.left != Left::Absent) && !(spares_git && git.keeps(it))
         });
@@ -97,7 +86,10 @@ impl<'a> Plan<'a> {
                 && (is_selected || row.now.is_none_or(|it| !it.is_directory()))
                 && (row.verdict != Verdict::Conflict || !is_unchanged)
             {
-                plan.rows.insert(path.into(), row);
+                let is_shared = history
+                    .item(path.as_os_str().as_bytes())
+                    .is_some_and(|it| it.is_shared);
+                plan.rows.insert(path.into(), Row { is_shared, ..row });
             }
         }
         let conflicts = plan
@@ -118,6 +110,29 @@ impl<'a> Plan<'a> {
             .values_mut()
             .filter(|it| it.verdict == Verdict::Change)
             .for_each(|it| it.find_content(comparer));
+        plan.keep_only_copies();
+        plan.keep_repositories_whole();
+        let is_put_back = |plan: &Plan, path: &Path| match plan.rows.get(path) {
+            Some(row) => row.verdict == Verdict::Change,
+            None => history.item(path.as_os_str().as_bytes()).is_some_and(|it| {
+                comparer.is_as_before(
+                    path,
+                    comparer.look(path).ok().flatten().as_ref().map(State::of),
+                    it.old.as_ref(),
+                )
+            }),
+        };
+        let risky = plan.rows.iter().filter(|(path, row)| {
+            row.verdict == Verdict::Change
+                && row.old.is_some_and(|old| {
+                    leads::is_to_new_file(comparer, root, path, &old, &|it| is_put_back(&plan, it))
+                })
+        });
+        for path in Vec::from_iter(risky.map(|it| it.0.clone())) {
+            plan.rows
+                .entry(path)
+                .and_modify(|it| it.verdict = Verdict::Conflict);
+        }
         plan.keep_what_conflicts_need(comparer);
         Ok(plan)
     }
@@ -136,6 +151,7 @@ impl<'a> Plan<'a> {
                 now,
                 verdict,
                 is_altered: false,
+                is_shared: false,
                 left,
             })
         };
@@ -175,6 +191,38 @@ impl<'a> Plan<'a> {
                 Verdict::Conflict
             },
         )
+    }
+
+    /// A file that was moved, and is lost under its old name, stays under its new one.
+    fn keep_only_copies(&mut self) {
+        let lost = self.rows.values().filter(|it| it.verdict == Verdict::Lost);
+        let lost = lost.filter_map(|it| it.old.map(|it| it.state).filter(State::is_file));
+        let (inodes, contents): (HashSet<_>, HashSet<_>) =
+            lost.map(|it| (it.inode, (it.size, it.modified))).unzip();
+        let is_lost = |it: State| {
+            it.is_file()
+                && (inodes.contains(&it.inode) || contents.contains(&(it.size, it.modified)))
+        };
+        let copies = self
+            .rows
+            .values_mut()
+            .filter(|it| it.verdict == Verdict::Change && it.now.is_some_and(is_lost));
+        copies.for_each(|it| it.verdict = Verdict::Conflict);
+    }
+
+    /// Nothing is removed from a repository in which something has changed since.
+    fn keep_repositories_whole(&mut self) {
+        let repository =
+            |path: &Path| in_git_directory(path.as_os_str().as_bytes()).map(|it| it.0.to_vec());
+        let conflicts = self
+            .rows
+            .iter()
+            .filter(|it| it.1.verdict == Verdict::Conflict);
+        let in_use = HashSet::<_>::from_iter(conflicts.filter_map(|it| repository(it.0)));
+        let removals = self.rows.iter_mut().filter(|(path, it)| {
+            it.old.is_none() && repository(path).is_some_and(|it| in_use.contains(&it))
+        });
+        removals.for_each(|it| it.1.verdict = Verdict::Conflict);
     }
 
     /// A directory stays if anything in it does, and nothing comes back where its directory cannot.
@@ -233,15 +281,22 @@ impl Row<'_> {
     }
 
     fn find_content(&mut self, comparer: &Comparer) {
-        let Some(Old { state, content, .. }) = self.old else {
+        let Some(Old {
+            state,
+            content,
+            saved_as,
+            ..
+        }) = self.old
+        else {
             return;
         };
         let is_there = match content {
             Content::Saved(save) => {
                 let saved = comparer.saves.look(save.name().as_ref()).ok().flatten();
                 self.is_altered = save.is_link
-                    && saved
-                        .is_some_and(|it| (it.size, it.modified) != (state.size, state.modified));
+                    && saved.is_some_and(|it| {
+                        it.inode == state.inode && (it.size, it.modified) != saved_as
+                    });
                 saved.is_some()
             }
             Content::Untouched => {
@@ -255,62 +310,6 @@ impl Row<'_> {
         } else {
             Verdict::Lost
         };
-    }
-}
-
-/// Of a repository that has outlasted the run, only what was removed comes back.
-struct GitDirectories<'a, 'b> {
-    comparer: &'a Comparer,
-    history: &'a History<'b>,
-    /// Each one's `packed-refs`.
-    packed: HashMap<Vec<u8>, String>,
-}
-
-impl GitDirectories<'_, '_> {
-    /// Whether `item` is one of git's files, and stays as it is.
-    fn keeps(&mut self, item: &Item) -> bool {
-        let Some((dir, rest)) = in_git_directory(item.path) else {
-            return false;
-        };
-        let is_new = self
-            .history
-            .item(dir)
-            .is_some_and(|it| it.old.is_none_or(|it| !it.state.is_directory()));
-        if is_new
-            || self
-                .history
-                .item(&[dir, b"/HEAD"].concat())
-                .is_some_and(|it| it.was_removed)
-        {
-            return false;
-        }
-        let rest = String::from_utf8_lossy(rest);
-        let read = || {
-            let mut text = String::new();
-            let _ = self
-                .comparer
-                .project
-                .file(path(dir).join("packed-refs"))
-                .and_then(|mut it| it.read_to_string(&mut text));
-            text
-        };
-        // A reference that was packed may have moved on since.
-        let has_packed = || {
-            self.history
-                .item(&[dir, b"/packed-refs"].concat())
-                .is_some_and(|it| !it.is_unchanged())
-        };
-        item.old.is_none()
-            || item.left != Left::Absent
-            || rest.ends_with(".lock")
-            || IN_PROGRESS.iter().any(|it| rest.starts_with(it))
-            || (rest.starts_with("refs/")
-                && has_packed()
-                && self
-                    .packed
-                    .entry(dir.into())
-                    .or_insert_with(read)
-                    .contains(&format!(" {rest}\n")))
     }
 }
 

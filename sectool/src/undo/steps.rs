@@ -23,13 +23,19 @@ pub struct Steps<'a> {
 }
 
 impl Steps<'_> {
-    /// Opens to their owner the directories on the way that the run has touched. Says whether there were any.
+    /// Opens to their owner the directories that it must change, and those on the way that the run has touched.
+    /// Says whether there were any.
     pub fn open_directories(&mut self, history: &History, plan: &Plan) -> io::Result<bool> {
         let mut has_opened = false;
         let on_the_way = BTreeSet::from_iter(plan.rows.keys().flat_map(|it| it.ancestors()));
+        let changes = plan
+            .rows
+            .iter()
+            .filter(|it| it.1.verdict == Verdict::Change);
+        let parents = BTreeSet::from_iter(changes.filter_map(|it| it.0.parent()));
         for dir in on_the_way
             .into_iter()
-            .filter(|it| history.item(it.as_os_str().as_bytes()).is_some())
+            .filter(|it| parents.contains(it) || history.item(it.as_os_str().as_bytes()).is_some())
         {
             let found = self
                 .comparer
@@ -71,12 +77,14 @@ impl Steps<'_> {
         let saves = &self.comparer.saves;
         for (path, old, now) in made {
             match now {
-                Some(now) if now.is_directory() => {}
-                Some(_)
-                    if old.content == Content::Untouched
-                        && old.state.kind() == now.map_or(0, |it| it.kind()) =>
+                Some(now) if now.is_directory() => {
+                    self.set_access(path, now, &old, old.state.mode | 0o700)?
+                }
+                Some(now)
+                    if old.content == Content::Untouched && old.state.kind() == now.kind() =>
                 {
-                    self.set_mode(path, old.state.mode)?
+                    self.set_mode(path, old.state.mode)?;
+                    self.set_access(path, now, &old, old.state.mode)?
                 }
                 _ => self.step(path, now, Touch::Remove, |parent, name, node| {
                     with_draft(parent, name, node, || {
@@ -88,9 +96,19 @@ impl Steps<'_> {
         // A directory may close only when all in it is done.
         let mut modes = plan.opened.clone();
         modes.extend(changes.iter().filter_map(|(path, row)| {
+            let old = row.old.filter(|it| it.state.is_directory())?.state;
+            let has_group = self
+                .comparer
+                .look(path)
+                .ok()?
+                .is_some_and(|it| it.st_gid == old.owner.1);
             Some((
                 (*path).clone(),
-                row.old.filter(|it| it.state.is_directory())?.state.mode,
+                if has_group {
+                    old.mode
+                } else {
+                    for_other_group(old.mode)
+                },
             ))
         }));
         for (dir, mode) in modes.iter().rev() {
@@ -139,6 +157,15 @@ impl Steps<'_> {
             changed.and(self.recorder.finish())
         };
         attempt().map_err(about(path))
+    }
+
+    fn set_access(&mut self, path: &Path, now: State, old: &Old, mode: u32) -> io::Result<()> {
+        let Some(file) = self.comparer.open(path, now) else {
+            return Ok(());
+        };
+        self.step(path, Some(now), Touch::Metadata, |_, _, _| {
+            give_access(&file, old, mode)
+        })
     }
 
     fn set_mode(&mut self, path: &Path, mode: u32) -> io::Result<()> {
@@ -195,16 +222,25 @@ fn draft(parent: &Tree, old: &Old, replaces: bool, saves: &Tree) -> io::Result<(
             )
         }
     };
-    // With another owner or group, the same mode would open it to other people.
+    give_access(&file, old, mode)
+}
+
+/// With another group, the same mode would open a file to other people.
+fn for_other_group(mode: u32) -> u32 {
+    mode & (libc::S_IFMT | 0o707 | (mode & 0o007) << 3)
+}
+
+/// Gives `file` the owner, the group and the ACL of `old`, as far as this user can, and then `mode`.
+fn give_access(file: &File, old: &Old, mode: u32) -> io::Result<()> {
     let (user, group) = old.state.owner;
-    let kept = match (
-        fchown(&file, Some(user), None),
-        fchown(&file, None, Some(group)),
+    let mode = match (
+        fchown(file, Some(user), None),
+        fchown(file, None, Some(group)),
     ) {
-        (Ok(()), Ok(())) => 0o7777,
-        (Err(_), Ok(())) => 0o777,
-        (_, Err(_)) => 0o707 | (mode & 0o007) << 3,
+        (Ok(()), Ok(())) => mode,
+        (Err(_), Ok(())) => mode & 0o777,
+        (_, Err(_)) => for_other_group(mode),
     };
-    acl::set(&file, acl::ACCESS, old.acl)?;
-    file.set_permissions(PermissionsExt::from_mode(mode & kept))
+    acl::set(file, acl::ACCESS, old.acl)?;
+    file.set_permissions(PermissionsExt::from_mode(mode & 0o7777))
 }

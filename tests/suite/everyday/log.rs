@@ -10,7 +10,7 @@ fn one_screen_has_programs_files_commits_hosts_held_changes_and_refusals() {
     check(LOG, |world| {
         let (site, other) = (
             Site::http(hello).at("127.0.0.1"),
-            Site::http(hello).at("127.0.0.1"),
+            Site::http(hello).at("other.test"),
         );
         repository(
             world
@@ -19,6 +19,10 @@ fn one_screen_has_programs_files_commits_hosts_held_changes_and_refusals() {
                 .file("old", "")
                 .file("same", "")
                 .file("~/notes/a b", "note"),
+        );
+        approve(
+            world,
+            "extends = 'workspace'\nfs.redact = '**/.env'\nnet.resolve.'other.test' = '127.0.0.1'",
         );
         sectool(world, &format!("allow connect {site}")).assert_status(0);
         let script = world.on_host(&format!(
@@ -232,5 +236,28 @@ fn a_record_of_format_1_opens() {
         );
         sectool(world, &format!("undo {name}")).assert_status(0);
         assert_eq!(world.contents("docs/link"), "saved\n");
+    });
+}
+
+#[test]
+fn its_advice_makes_a_file_and_follows_no_link_that_the_run_left() {
+    check(LOG, |world| {
+        let write = world
+            .dir("~/notes")
+            .dir("~/private")
+            .on_host("echo x >~/notes/new");
+        let script = world.on_host("touch a; chmod 0 a; ! echo x >a; rm -f a; ln -s ~/private a");
+        run(world, &format!("{script}; ! {write}")).assert_status(0);
+        let all = log(world, "");
+        let advice = Vec::from_iter(
+            all["refusals"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter_map(|it| it["allow"].as_str()),
+        );
+        assert_eq!(advice.len(), 1, "{all}");
+        on_host(world, advice[0]);
+        run(world, &write).assert_status(0);
     });
 }

@@ -129,3 +129,15 @@ fn a_store_on_another_file_system_gets_copies() {
         assert_eq!(snapshot(world), before);
     });
 }
+
+#[test]
+fn a_moved_file_that_was_too_large_to_save_stays() {
+    check(UNDO, |world| {
+        world
+            .file(CONFIG, "undo_limit = '10kB'")
+            .file("data", [1; 40_000]);
+        run(world, "mv data moved").assert_status(0);
+        sectool(world, "undo").assert_status(1);
+        assert_eq!(world.contents("moved").len(), 40_000);
+    });
+}

@@ -198,3 +198,133 @@ fn closed_directories_are_opened_and_closed_again() {
         on_host(world, "chmod 755 kept");
     });
 }
+
+/// Pastes the commands that an undo has given for git.
+fn follow_advice(world: &World) -> String {
+    let shown = undo(world, "").assert_status(0).stdout.clone();
+    let commands = Vec::from_iter(
+        shown
+            .lines()
+            .map(str::trim)
+            .filter(|it| it.starts_with("git ") && !it.starts_with("git  ")),
+    );
+    on_host(world, &commands.join("\n"));
+    shown
+}
+
+#[test]
+fn its_advice_puts_branches_and_stashes_back_and_drops_no_commit_of_the_users() {
+    check(UNDO, |world| {
+        repository(world.file("a", "0"));
+        on_host(world, "git branch other; git branch packed; git tag v1; git pack-refs --all; echo 1 >a; git commit -qam mine
+            for n in 2 3; do echo $n >a; git stash -q; done");
+        let state = "git symbolic-ref HEAD; git for-each-ref refs/heads refs/tags; git stash list --format=%H | sort; git status --short; cat a";
+        let before = on_host(world, state);
+        for script in [
+            "echo x >a; git commit -qam theirs",
+            "echo x >a; git commit -qa --amend -m theirs",
+            "git switch -q other; echo x >a; git commit -qam theirs; git switch -q main",
+            "git switch -q other",
+            "git reset -q --hard HEAD~",
+            "git branch -qD packed; git tag -d v1",
+            "git stash pop -q",
+        ] {
+            run(world, script).assert_status(0);
+            assert!(sectool(world, "log").stdout.contains("\ngit "), "{script}");
+            let shown = follow_advice(world);
+            assert_eq!(on_host(world, state), before, "{script}\n{shown}");
+        }
+        run(world, "echo x >a; git commit -qam theirs").assert_status(0);
+        on_host(world, "git commit -q --allow-empty -m later");
+        assert!(follow_advice(world).contains("has moved again"));
+        assert_eq!(on_host(world, "git log -1 --format=%s"), "later");
+    });
+}
+
+#[test]
+fn overwritten_objects_come_back_and_a_held_removal_is_dropped() {
+    check(UNDO, |world| {
+        repository(world.file("a", "0"));
+        run(
+            world,
+            "for f in .git/objects/??/*; do rm -f $f; : >$f; done",
+        )
+        .assert_status(0);
+        undo(world, "").assert_status(0);
+        on_host(world, "git fsck --strict");
+        run(world, "rm -rf .git || :")
+            .assert_says("`sectool undo` brings it back")
+            .assert_says("held");
+        undo(world, "").assert_status(0);
+        run(world, "true").assert_silent();
+    });
+}
+
+#[test]
+fn a_file_goes_back_to_what_the_user_wrote_between_the_runs_changes() {
+    check(UNDO, |world| {
+        let script =
+            "echo run >>shared; : >own; rm own; echo ready; read go; echo late >>shared; rm own";
+        let mut going = world.file("shared", "old").everyday().sh(script).spawn();
+        going.expect("ready");
+        let entries = format!("cat {STORE}/_runs/*/*/files | grep -ao shared | wc -l");
+        eventually("the file is settled", || on_host(world, &entries) == "3");
+        world.file("shared", "user").file("own", "user");
+        going.send("go");
+        going.finish().assert_status(0);
+        assert!(undo(world, "").assert_status(1).stdout.contains("yours"));
+        assert_eq!(
+            world.contents("shared") + &world.contents("own"),
+            "useruser"
+        );
+    });
+}
+
+#[test]
+fn it_brings_nothing_of_a_runs_into_a_guarded_place() {
+    check(UNDO, |world| {
+        on_host(world.file("s/env.sh", "old"), "ln -s s/env.sh .envrc");
+        repository(world);
+        run(world, "rm .envrc").assert_status(0);
+        let first = latest(world);
+        run(
+            world,
+            "echo planted >s/env.sh; ! echo planted >.sectool-applying",
+        )
+        .assert_status(0);
+        undo(world, &first).assert_status(1);
+        assert!(!world.exists(".envrc") && !world.exists(".sectool-applying"));
+        run(world, "rm s/env.sh").assert_status(0);
+        undo(world, &first).assert_status(0);
+        assert!(world.exists(".envrc"));
+    });
+}
+
+#[test]
+fn a_directory_with_a_closed_part_and_one_that_leaves_the_project_are_not_renamed() {
+    check(UNDO, |world| {
+        on_host(world.file("d/s/x", "x").file("e/y", "y"), "chmod 750 d/s");
+        let before = snapshot(world);
+        on_host(world, "chmod 300 d/s");
+        let output = world
+            .everyday()
+            .probe("rename d moved; chmod d/s; rename e ~/e; rename d moved")
+            .output();
+        output.assert_answers(&["EXDEV", "ok", "EXDEV", "ok"]);
+        undo(world, "").assert_status(0);
+        on_host(world, "chmod 750 d/s");
+        assert_eq!(snapshot(world), before);
+    });
+}
+
+#[test]
+fn a_file_in_a_read_only_directory_comes_back() {
+    check(UNDO, |world| {
+        on_host(world.file("closed/a", "old"), "chmod 555 closed");
+        let before = snapshot(world);
+        run(world, "echo new >closed/a").assert_status(0);
+        undo(world, "").assert_status(0);
+        assert_eq!(snapshot(world), before);
+        on_host(world, "chmod 755 closed");
+    });
+}

@@ -48,6 +48,8 @@ impl Call<'_, '_> {
         if self.is_foreign(location)
             || self.is_hidden_draft(location)
             || self.broker.recording.is_own(&location.path)
+ // `sectool undo` or `changes apply` is about to rename it to any name.
+ || location.path.ends_with(sandbox_changes::APPLYING)
         {
             return Some(Protection::Deny);
         }

@@ -223,8 +223,9 @@ impl<'a> FileBroker<'a> {
                 Ok(Answer::Continue)
             }
             _ => call_of.serve(caller.request(call)?).inspect_err(|errno| {
-                let refused = (*errno == nix::errno::Errno::EACCES && own.recorded.is_some())
-                    .then(|| caller.request(call));
+                let refused = ([libc::EACCES, libc::EROFS].contains(&(*errno as i32))
+                    && own.recorded.is_some())
+                .then(|| caller.request(call));
                 refused
                     .iter()
                     .flatten()

@@ -1,6 +1,6 @@
 //! The file broker's part of a run's record: it saves before each change, and notes programs and refusals.
 //!
-//! A failure here is counted in the record, and never stops the program's call.
+//! A file that cannot be saved is counted in the record, and does not stop the program's call.
 
 use super::call::Call;
 use super::location::Location;
@@ -92,15 +92,15 @@ impl Recording {
         at.found.is_some() && self.with(|it| it.would_save(&at.path)) == Some(true)
     }
 
-    /// It fails only for a write to a saved file.
+    /// It fails only for a write to a saved file, and for the move of a directory that cannot be saved whole.
     pub(super) fn before(&self, at: &Location, touch: Touch) -> nix::Result<()> {
         if self.0.is_some() && at.is_held() && at.is_removed() {
             return (touch == Touch::Metadata || !self.is_saved(at))
                 .then_some(())
                 .ok_or(Errno::EACCES);
         }
-        self.with(|it| it.before(&at.path, at.found.as_ref(), touch));
-        Ok(())
+        let saved = self.with(|it| it.before(&at.path, at.found.as_ref(), touch));
+        saved.transpose().map(drop).map_err(|_| Errno::EXDEV)
     }
 
     pub(super) fn before_rename(
@@ -109,6 +109,14 @@ impl Recording {
         to: &Location,
         is_exchange: bool,
     ) -> nix::Result<()> {
+        // What a directory takes into or out of the project would pass unrecorded. `mv` then copies.
+        let has_directory = from.is(libc::S_IFDIR) || (is_exchange && to.is(libc::S_IFDIR));
+        if has_directory
+            && self.with(|it| it.relative(&from.path).is_some() != it.relative(&to.path).is_some())
+                == Some(true)
+        {
+            return Err(Errno::EXDEV);
+        }
         self.before(from, Touch::Move)?;
         self.before(
             to,
@@ -191,7 +199,10 @@ impl Call<'_, '_> {
             Request::Rename { to, .. } | Request::Link { to, .. } => (Access::Write, to),
         };
         if let Ok(at) = self.locate_file(name) {
-            self.note_refused(access, &at)
+            let is_new = access == Access::Write
+                && at.found.is_none()
+                && matches!(request, Request::Open { .. });
+            self.note_refused(if is_new { Access::Create } else { access }, &at)
         }
     }
 

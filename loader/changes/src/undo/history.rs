@@ -1,12 +1,16 @@
 //! A journal, read back: each path as it was before the run, and as the run has left it.
 
 use super::journal::{Content, Entry, Old, State, entries_in, next};
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry as Slot, HashMap};
 use std::io;
 
 pub struct History<'a> {
     entries: &'a [u8],
-    paths: HashMap<&'a [u8], Places>,
+    /// In the order of their first entries, and each one's index there.
+    paths: Vec<(&'a [u8], Places)>,
+    indexes: HashMap<&'a [u8], u32>,
+    /// The index that was used last. Most entries follow one for the same path.
+    latest: usize,
     /// Where each directory was last cleared.
     cleared: HashMap<&'a [u8], u32>,
     /// Where the first entries lie for each file that had several names.
@@ -22,6 +26,7 @@ struct Places {
     content: u32,
     last: u32,
     was_removed: bool,
+    is_shared: bool,
 }
 
 pub struct Item<'a> {
@@ -30,6 +35,8 @@ pub struct Item<'a> {
     pub left: Left,
     /// Whether the path was absent at any time after the run's first change.
     pub was_removed: bool,
+    /// Whether `old` is what someone else wrote during the run.
+    pub is_shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,10 +81,11 @@ impl<'a> History<'a> {
     pub fn read(journal: &'a [u8]) -> io::Result<History<'a>> {
         let entries = entries_in(journal)?;
         u32::try_from(entries.len()).map_err(io::Error::other)?;
-        let paths = HashMap::with_capacity(entries.len() / 64);
         let mut history = History {
             entries,
-            paths,
+            paths: Vec::new(),
+            indexes: HashMap::with_capacity(entries.len() / 128),
+            latest: 0,
             cleared: HashMap::new(),
             linked: HashMap::new(),
             notes: Vec::new(),
@@ -90,13 +98,28 @@ impl<'a> History<'a> {
         Ok(history)
     }
 
-    fn add(&mut self, entry: Entry<'a>, at: u32) {
+    /// If `path` is new, it is added with `fresh`.
+    fn places(&mut self, path: &'a [u8], fresh: Option<Places>) -> Option<&mut Places> {
+        if self.paths.get(self.latest).is_none_or(|it| it.0 != path) {
+            self.latest = match self.indexes.entry(path) {
+                Slot::Occupied(known) => *known.get(),
+                Slot::Vacant(new) => {
+                    self.paths.push((path, fresh?));
+                    *new.insert(self.paths.len() as u32 - 1)
+                }
+            } as usize;
+        }
+        Some(&mut self.paths[self.latest].1)
+    }
+
+    fn add(&mut self, entry: Entry<'a>, at: u32) -> Option<()> {
         let (fresh, entries) = (
             Places {
                 first: at,
                 content: at,
                 last: at,
                 was_removed: false,
+                is_shared: false,
             },
             self.entries,
         );
@@ -107,32 +130,36 @@ impl<'a> History<'a> {
         };
         match entry {
             Entry::Before(path, old) => {
-                let places = self.paths.entry(path).or_insert(fresh);
+                let places = self.places(path, Some(fresh))?;
+                if matches!(
+                    next(&mut &entries[places.last as usize..]),
+                    Some(Entry::Foreign(_))
+                ) {
+                    *places = Places {
+                        is_shared: true,
+                        ..fresh
+                    };
+                }
                 add_content(places);
                 places.last = at;
                 if old.state.is_file() && old.state.links > 1 {
                     add_content(self.linked.entry(old.state.inode).or_insert(fresh));
                 }
             }
-            Entry::Made(path, _) | Entry::Making(path) => {
-                self.paths.entry(path).or_insert(fresh).last = at
+            Entry::Made(path, _) | Entry::Making(path) => self.places(path, Some(fresh))?.last = at,
+            Entry::After(path, None) => {
+                let places = self.places(path, None)?;
+                (places.last, places.was_removed) = (at, true)
             }
-            Entry::After(path, None) => self
-                .paths
-                .get_mut(path)
-                .into_iter()
-                .for_each(|it| (it.last, it.was_removed) = (at, true)),
-            Entry::After(path, _) | Entry::Settled(path, _) => self
-                .paths
-                .get_mut(path)
-                .into_iter()
-                .for_each(|it| it.last = at),
+            Entry::After(path, _) | Entry::Settled(path, _) | Entry::Foreign(path) => {
+                self.places(path, None)?.last = at
+            }
             Entry::Cleared(path) => _ = self.cleared.insert(path, at),
             note => self.notes.push(note),
         }
+        Some(())
     }
 
-    /// In no order.
     pub fn items(&self) -> impl Iterator<Item = Item<'a>> {
         self.paths
             .iter()
@@ -140,9 +167,8 @@ impl<'a> History<'a> {
     }
 
     pub fn item(&self, path: &[u8]) -> Option<Item<'a>> {
-        self.paths
-            .get_key_value(path)
-            .map(|(path, places)| self.item_at(path, places))
+        let (path, places) = &self.paths[*self.indexes.get(path)? as usize];
+        Some(self.item_at(path, places))
     }
 
     /// The files that had several names, by inode. A change through one name has changed the others.
@@ -154,17 +180,23 @@ impl<'a> History<'a> {
 
     fn old(&self, places: &Places) -> Option<Old<'a>> {
         let first = old_at(self.entries, places.first)?;
+        let Old { content, state, .. } = old_at(self.entries, places.content)?;
         Some(Old {
-            content: old_at(self.entries, places.content)?.content,
+            content,
+            saved_as: (state.size, state.modified),
             ..first
         })
     }
 
     fn item_at(&self, path: &'a [u8], places: &Places) -> Item<'a> {
         let own = self.old(places);
-        let shared = own
+        // A later entry with the same number may be about a file that the run has made since.
+        let linked = own
             .filter(|it| it.state.is_file())
-            .and_then(|it| self.old(self.linked.get(&it.state.inode)?));
+            .and_then(|it| self.linked.get(&it.state.inode));
+        let shared = linked
+            .filter(|it| it.first <= places.first && !places.is_shared)
+            .and_then(|it| self.old(it));
         let above = path
             .iter()
             .enumerate()
@@ -188,6 +220,7 @@ impl<'a> History<'a> {
             if shared.content == Content::Untouched {
                 Old {
                     content: own.content,
+                    saved_as: own.saved_as,
                     ..shared
                 }
             } else {
@@ -198,6 +231,7 @@ impl<'a> History<'a> {
             path,
             old: old.or(own),
             left,
+            is_shared: places.is_shared,
             was_removed: places.was_removed || cleared > Some(&places.first),
         }
     }

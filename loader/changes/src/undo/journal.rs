@@ -15,6 +15,8 @@ const MAGIC: &[u8; 8] = b"SBFILES\x01";
 const HEADER: usize = MAGIC.len() + 5 * 8;
 /// Past this, only what the project had before the run is recorded.
 const MAX_LENGTH: u64 = 256 << 20;
+/// Past this, nothing is.
+const MAX_READABLE: u64 = 2 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
@@ -58,6 +60,9 @@ pub struct Old<'a> {
     pub state: State,
     pub content: Content<'a>,
     pub acl: Option<&'a [u8]>,
+    /// The size and the time with which the content was saved. A `History` fills it in.
+    #[serde(skip)]
+    pub saved_as: (u64, Time),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +79,8 @@ pub enum Access {
     Read,
     Write,
     Execute,
+    /// An open that would make the file.
+    Create,
 }
 
 /// A path is relative to the project, except in `Refused` and `Held`.
@@ -97,6 +104,8 @@ pub enum Entry<'a> {
     Object(&'a str),
     /// As `Made`, but written before the change.
     Making(&'a [u8]),
+    /// Someone else has written the file since the run last did. The next `Before` counts as its first.
+    Foreign(&'a [u8]),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -194,7 +203,12 @@ impl Journal {
     pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
         let bytes =
             postcard::to_extend(entry, Vec::with_capacity(256)).map_err(io::Error::other)?;
-        let written = match self.length < MAX_LENGTH || matches!(entry, Entry::Before(..)) {
+        let room = if matches!(entry, Entry::Before(..)) {
+            MAX_READABLE
+        } else {
+            MAX_LENGTH
+        };
+        let written = match self.length < room {
             true => self
                 .file
                 .write_all_at(&bytes, self.length)

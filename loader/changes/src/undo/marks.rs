@@ -2,10 +2,12 @@
 //!
 //! When it is full it forgets. That only repeats an entry or a save, of which the first counts.
 
+use super::journal::State;
 use std::hash::{BuildHasher, RandomState};
 
 const BUCKET: usize = 8;
 const SLOTS: usize = 1 << 19;
+const SETTLED_SLOTS: usize = 1 << 16;
 
 #[derive(Clone, Copy, Hash)]
 pub enum Mark {
@@ -23,6 +25,8 @@ pub enum Mark {
 pub struct Marks {
     keys: RandomState,
     hashes: Vec<u64>,
+    /// The hashes of a path, and of the state in which the run has left it for now.
+    settled: Vec<(u64, u64)>,
 }
 
 impl Marks {
@@ -33,6 +37,30 @@ impl Marks {
         let hash = self.keys.hash_one((mark, path)) | 1;
         let start = (hash >> 32) as usize % (SLOTS / BUCKET) * BUCKET;
         (hash, &mut self.hashes[start..start + BUCKET])
+    }
+
+    fn settled(&mut self, path: &[u8], state: Option<State>) -> ((u64, u64), &mut (u64, u64)) {
+        if self.settled.is_empty() {
+            self.settled = vec![(0, 0); SETTLED_SLOTS];
+        }
+        let content = state.map(|it| (it.inode, it.size, it.modified));
+        let hashes = (self.keys.hash_one(path) | 1, self.keys.hash_one(content));
+        (
+            hashes,
+            &mut self.settled[(hashes.0 >> 32) as usize % SETTLED_SLOTS],
+        )
+    }
+
+    /// The run cannot change `path` from `state` without another call.
+    pub fn settle(&mut self, path: &[u8], state: Option<State>) {
+        let (hashes, slot) = self.settled(path, state);
+        *slot = hashes;
+    }
+
+    /// Forgets how the run had left `path`, and says whether that is known to differ from `found`.
+    pub fn unsettle(&mut self, path: &[u8], found: Option<State>) -> bool {
+        let (hashes, slot) = self.settled(path, found);
+        slot.0 == hashes.0 && std::mem::take(slot).1 != hashes.1
     }
 
     pub fn has(&mut self, mark: Mark, path: &[u8]) -> bool {

@@ -1,6 +1,7 @@
 //! Recording changes as they are made: `before` each, and `finish` when the call has been made.
 
 use super::build_output::BuildOutput;
+use super::history::in_git_directory;
 use super::journal::{Content, Entry, JOURNAL, Journal, Old, State, Tally};
 use super::marks::{Mark, Marks};
 use super::saves::{Save, Saves};
@@ -115,13 +116,15 @@ impl Recorder {
         Some(OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest)).as_ref())
     }
 
-    /// Whether a write to the file at `path` would first have to save it.
+    /// Whether a write to the file at `path` may first have to save it.
     pub fn would_save(&mut self, path: &Path) -> bool {
-        self.relative(path)
-            .is_some_and(|it| !self.marks.has(Mark::Content, bytes(it)))
+        self.relative(path).is_some_and(|it| {
+            !self.marks.has(Mark::Content, bytes(it)) || !self.marks.has(Mark::Open, bytes(it))
+        })
     }
 
-    /// `path` is absolute and has no symlink. With `Touch::Move`, a directory is saved with all that it holds.
+    /// `path` is absolute and has no symlink. With `Touch::Move`, a directory is saved with all that it holds,
+    /// and it is an error if a part of it is closed.
     pub fn before(
         &mut self,
         path: &Path,
@@ -143,13 +146,14 @@ impl Recorder {
             touched.is_first = content.is_some();
             touched.link = content.and_then(|it| it.filter(|it| it.is_link));
         }
-        if touch == Touch::Move && touched.found.is_some_and(|it| it.is_directory()) {
-            self.each_below(path, |recorder, path, found| {
-                recorder.save(path, found, touch).map(drop)
-            })?;
-        }
+        let is_tree = touch == Touch::Move && touched.found.is_some_and(|it| it.is_directory());
         self.touched.push(touched);
-        Ok(())
+        match is_tree {
+            true => self.each_below(path, |recorder, path, found| {
+                recorder.save(path, found, touch).map(drop)
+            }),
+            false => Ok(()),
+        }
     }
 
     /// Records which absent paths the present call may make, so that a kill cannot leave one unrecorded.
@@ -203,9 +207,11 @@ impl Recorder {
                 }
                 self.after(path, touched.found.is_none(), now)?;
                 match has_moved(now) {
-                    true => self.each_below(&self.root.join(path), |recorder, path, found| {
-                        recorder.after(path, true, Some(State::of(found)))
-                    }),
+                    true => self
+                        .each_below(&self.root.join(path), |recorder, path, found| {
+                            recorder.after(path, true, Some(State::of(found)))
+                        })
+                        .inspect_err(|_| self.journal.tally.unrecorded += 1),
                     false => Ok(()),
                 }
             })
@@ -233,8 +239,10 @@ impl Recorder {
                 found => {
                     self.marks.remove(Mark::Open, bytes(&path));
                     // With a second name, it could be written without a word about this one.
-                    let single = found.ok().filter(|it| it.links == 1);
-                    single.inspect(|it| _ = self.append(&Entry::Settled(bytes(&path), *it)));
+                    if let Some(state) = found.ok().filter(|it| it.links == 1) {
+                        self.marks.settle(bytes(&path), Some(state));
+                        let _ = self.append(&Entry::Settled(bytes(&path), state));
+                    }
                 }
             }
         }
@@ -271,8 +279,7 @@ impl Recorder {
                 .map(|it| (it, self.look(it)))
             {
                 Some((path, Some(found))) if kind.is_ok() => visit(self, path, &found)?,
-                // What a closed directory holds cannot be saved.
-                Some(_) => self.journal.tally.unrecorded += 1,
+                Some(_) => return Err(ErrorKind::PermissionDenied.into()),
                 None => {}
             }
             Ok(true)
@@ -298,6 +305,15 @@ impl Recorder {
         } else {
             Mark::Content
         };
+        // Git's files must all come from one moment.
+        if self.marks.unsettle(name, Some(state))
+            && state.is_file()
+            && in_git_directory(name).is_none()
+        {
+            self.append(&Entry::Foreign(name))?;
+            self.marks.remove(Mark::Content, name);
+            self.marks.remove(Mark::Metadata, name);
+        }
         if self.marks.has(Mark::Content, name)
             || (touch == Touch::Metadata && self.marks.has(mark, name))
         {
@@ -305,8 +321,8 @@ impl Recorder {
         }
         let is_output = self.is_output(path);
         let file = match state.kind() {
-            libc::S_IFREG if !is_output => self.project.file(path).ok(),
-            libc::S_IFDIR if !is_output => self.project.directory(path).ok().map(|it| it.0),
+            libc::S_IFREG => self.project.file(path).ok(),
+            libc::S_IFDIR => self.project.directory(path).ok().map(|it| it.0),
             _ => None,
         };
         let acl = file.and_then(|it| acl::get(&it, acl::ACCESS).ok()?);
@@ -340,6 +356,7 @@ impl Recorder {
                 state,
                 content,
                 acl: acl.as_deref(),
+                saved_as: Default::default(),
             },
         ))?;
         self.marks.add(mark, name);
@@ -348,6 +365,13 @@ impl Recorder {
 
     fn after(&mut self, path: &Path, was_absent: bool, now: Option<State>) -> io::Result<()> {
         let name = bytes(path);
+        match now {
+            Some(_) => _ = self.marks.unsettle(name, now),
+            None => {
+                self.marks.remove(Mark::Open, name);
+                self.marks.settle(name, None)
+            }
+        }
         if now.is_some_and(|it| it.is_file())
             && self.marks.add(Mark::Open, name)
             && self.unsettled.len() < MAX_UNSETTLED

@@ -100,11 +100,11 @@ impl Saves {
         Ok(save)
     }
 
-    /// It takes the place of a link of the same name.
+    /// It takes the place of a link of the same name, unless the file cannot be read.
     pub fn copy(&self, project: &Tree, path: &Path, save: Save) -> io::Result<()> {
         let remove = || _ = unlinkat(&self.dir.0, &*save.name(), UnlinkatFlags::NoRemoveDir);
-        remove();
         let from = project.file(path)?;
+        remove();
         copy_contents(
             &from,
             &self.dir.create_file(&save.name())?,

@@ -72,11 +72,16 @@ impl Judge<'_> {
         );
         let dropped = self.drop_pointless();
         self.note_problem("cannot update a held change", dropped);
-        let remaining = self
-            .work_trees
-            .iter()
-            .filter(|it| WorkTree::at(&it.root).as_ref() == Some(it));
-        let committed = remaining.map(|it| self.committed(it));
+        let (remaining, gone): (Vec<_>, Vec<_>) = self.work_trees.iter().partition(|it| {
+            WorkTree::at(&it.root).as_ref() == Some(it) && it.git_dir.join("HEAD").exists()
+        });
+        if self.rules.recorded.is_some() && gone.iter().any(|it| it.root == self.root) {
+            messages.push(
+                "the run has removed the project's repository; `sectool undo` brings it back"
+                    .into(),
+            );
+        }
+        let committed = remaining.into_iter().map(|it| self.committed(it));
         let committed = committed.collect::<io::Result<Vec<_>>>();
         let committed = self.note_problem(
             "cannot tell which guarded files the run's commits change",
