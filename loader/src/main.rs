@@ -5,6 +5,8 @@
 sandbox_sys::entry_point!(run);
 
 fn run() -> u8 {
-    // `sectool wrap` changes these bytes in a copy of the file, which the compiler must allow for.
+    #[cfg(target_os = "linux")]
+    sandbox_sys::stub::keep_stub();
+    // `sectool` changes these bytes in a copy of the file, which the compiler must allow for.
     sandbox_launch::main(std::hint::black_box(sandbox_launch::LOADER.as_bytes()))
 }

@@ -29,4 +29,4 @@ pub mod wildcard;
 
 pub use policy::Policy;
 pub use rule::{Fs, Limit, Line, Rule};
-pub use source::{Error, Loaded, load, load_text, parse};
+pub use source::{Error, Loaded, MAX_TEXT, Text, compose, load, load_text, parse};

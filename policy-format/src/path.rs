@@ -10,7 +10,7 @@ use std::str::FromStr;
 pub const TEMP_DIR: &str = "$TMPDIR";
 
 /// The variables that never come from the environment.
-const BUILT_IN: [&str; 4] = ["CWD", "EXE_DIR", "GIT_REPO_DIR", "TMPDIR"];
+const BUILT_IN: [&str; 5] = ["CWD", "EXE_DIR", "GIT_REPO_DIR", "SANDBOX_LOADER", "TMPDIR"];
 
 /// Quotation marks, which end up inside a path when it is pasted from a document or a shell.
 pub const QUOTES: [char; 11] = ['"', '\'', '`', '“', '”', '„', '‘', '’', '‚', '«', '»'];

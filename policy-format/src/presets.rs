@@ -32,6 +32,6 @@ const FILES: &[(&str, &str)] = presets! {
     "base" "workspace" "git-read-only" "user-tools"
     "c" "rust" "node" "python" "go" "java"
     "claude-code" "codex" "gemini-cli" "copilot-cli" "opencode" "aider"
-    "github" "ssh-agent" "chromium"
+    "github" "ssh-agent" "chromium" "nesting"
     "keychain" "open"
 };

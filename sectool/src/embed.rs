@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use policy_format::Policy;
+use policy_format::executable::stub::Parameters;
 use policy_format::text::escape;
 use sandbox_plan::program::read_policy;
 use serde_json::json;
 
-use crate::check;
 use crate::stamp::{self, Replacement, Signer, Source, State, Vendor};
 use crate::subject::Subject;
+use crate::{check, loader_copy};
 
 /// Stamp a policy into executables, in place by default
 #[derive(clap::Args)]
@@ -22,6 +23,12 @@ pub struct Args {
     /// The executables; none is changed unless all can be stamped
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Make each ELF file confine itself when it is started directly; it then carries the loader
+    #[arg(long = "self")]
+    confines_itself: bool,
+    /// The sandbox-load to carry, instead of the installed one; repeat it for each architecture
+    #[arg(long, value_name = "LOADER")]
+    loader: Vec<PathBuf>,
     /// Write a stamped copy here, and leave FILE alone
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
@@ -53,12 +60,30 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     // Every file is checked before any is written, and written before any is replaced.
     let (vendor, mut changes) = (Vendor::from_flag(args.replace_signature), Vec::new());
     for (path, source) in &sources {
-        let sealed = stamp::seal(&with_command_of(source, &policy), signer.as_ref());
-        changes.push(stamp::add(&source.file, &sealed, vendor).map_err(cannot_stamp(path))?);
+        let policy = with_command_of(source, &policy);
+        let (sealed, is_launcher) = (
+            stamp::seal(&policy, signer.as_ref()),
+            !policy.command().is_empty(),
+        );
+        // A new policy never takes a file's own confinement away.
+        let has_stub = Parameters::in_file(&source.file).is_ok_and(|it| it.is_some());
+        let gets_loader = !is_launcher && (args.confines_itself || has_stub);
+        let change = if gets_loader {
+            let machine = stamp::machine_of(source).map_err(cannot_stamp(path))?;
+            let loader = loader_copy::to_embed(machine, &args.loader)
+                .map_err(|why| format!("cannot stamp {}: {why}", escape(path)))?;
+            stamp::add_with_loader(&source.file, &sealed, &loader, machine)
+        } else {
+            stamp::add(&source.file, &sealed, vendor)
+        };
+        changes.push((
+            change.map_err(cannot_stamp(path))?,
+            gets_loader || is_launcher,
+        ));
     }
     let mut written = Vec::new();
-    for ((path, source), change) in sources.iter().zip(changes) {
-        let state = change.before;
+    for ((path, source), (change, confines_itself)) in sources.iter().zip(changes) {
+        let state = (change.before, confines_itself);
         let output = args.output.as_deref().unwrap_or(path);
         let replacement = Replacement::write(source, change, output, signer.as_ref())
             .map_err(cannot_stamp(path))?;
@@ -66,7 +91,9 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     }
 
     let mut report = Vec::new();
-    for (done, (path, output, state, replacement)) in written.into_iter().enumerate() {
+    for (done, (path, output, (state, confines_itself), replacement)) in
+        written.into_iter().enumerate()
+    {
         let notes = replacement.commit().map_err(|error| match done {
             0 => cannot_stamp(path)(error),
             _ => cannot_stamp(path)(error) + "\n  the files named before it are stamped",
@@ -76,23 +103,31 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
                 .iter()
                 .for_each(|note| eprintln!("sectool: note: {}: {note}", escape(output)));
         }
-        report.push((output, state != State::Unstamped, notes));
+        report.push((output, state != State::Unstamped, confines_itself, notes));
     }
 
     if args.json {
-        let files = report.iter().map(|(file, replaced, notes)| {
-            json!({ "file": escape(file), "replaced": replaced, "notes": notes })
+        let files = report.iter().map(|(file, replaced, confines_itself, notes)| {
+            json!({ "file": escape(file), "replaced": replaced, "self": confines_itself, "notes": notes })
         });
         println!(
             "{}",
             json!({ "stamp_size": sealed.len(), "files": files.collect::<Vec<_>>() })
         );
     } else {
-        for (file, replaced, _) in report {
+        for (file, replaced, ..) in &report {
             println!(
                 "{} {}",
-                if replaced { "restamped" } else { "stamped" },
+                if *replaced { "restamped" } else { "stamped" },
                 escape(file)
+            );
+        }
+        if report
+            .iter()
+            .any(|(_, _, confines_itself, _)| !confines_itself)
+        {
+            println!(
+                "a direct start is not confined: start it with sandbox-load, or stamp it with --self"
             );
         }
     }

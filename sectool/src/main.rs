@@ -17,6 +17,7 @@ mod init;
 mod learn;
 #[cfg(target_os = "macos")]
 mod linux_only;
+mod loader_copy;
 mod log;
 mod logins;
 mod manuals;

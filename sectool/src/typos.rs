@@ -10,7 +10,14 @@ use std::path::PathBuf;
 
 /// Characters that word processors and input methods put in place of `~ * / . -` and a space.
 const LOOKALIKES: &str = "～∼˜＊∗／⁄∕．。…–—‑\u{a0}\u{202f}\u{3000}＄？";
-const VARIABLES: [&str; 5] = ["CWD", "HOME", "EXE_DIR", "GIT_REPO_DIR", "TMPDIR"];
+const VARIABLES: [&str; 6] = [
+    "CWD",
+    "HOME",
+    "EXE_DIR",
+    "GIT_REPO_DIR",
+    "SANDBOX_LOADER",
+    "TMPDIR",
+];
 /// Directories in `/` that only one of Linux and macOS has. A policy may be meant for the other.
 const SYSTEM_DIRECTORIES: [&str; 12] = [
     "Applications",

@@ -2,9 +2,8 @@
 
 use crate::stamp::{self, Replacement, Signer, Source, Vendor};
 use crate::{embed, output};
-use policy_format::executable::macho::Universal;
 use policy_format::text::escape;
-use sandbox_launch::{LOADER, find_command};
+use sandbox_launch::{Role, find_command};
 use sandbox_plan::program::read_policy;
 use serde_json::json;
 use std::error::Error;
@@ -122,18 +121,7 @@ fn check_output(output: &Path, program: &Path) -> Result<(), String> {
 fn blank_launcher() -> Result<NamedTempFile, Box<dyn Error>> {
     let loader = crate::tools::find_loader()?;
     let name = escape(&loader);
-    let mut bytes = fs::read(&loader).map_err(|error| format!("cannot read {name}: {error}"))?;
-    let markers: Vec<_> = (0..bytes.len())
-        .filter(|at| bytes[*at] == b's' && bytes[*at..].starts_with(LOADER.as_bytes()))
-        .collect();
-    // Each slice of a universal file has its own marker.
-    let slices = Universal::slices(&File::open(&loader)?).map_or(1, |slices| slices.len());
-    if markers.len() != slices {
-        return Err(format!("{name} is not the loader of this release of sectool").into());
-    }
-    for at in markers {
-        bytes[at + LOADER.len() - 1] = b'1';
-    }
+    let bytes = crate::loader_copy::with_role(&loader, Role::Launcher)?;
     let copy = NamedTempFile::new().and_then(|mut copy| {
         copy.write_all(&bytes)?;
         copy.as_file()

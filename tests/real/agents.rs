@@ -44,6 +44,22 @@ impl Agent {
         format!("sandbox-load ~/bin/{name} {}", self.args)
     }
 
+    /// Makes a copy that confines itself, alone in its directory, and does the work with nothing of ours on the PATH.
+    fn assert_works_alone(&self, kind: Kind) {
+        self.assert_works(kind, |world| {
+            let (policy, name) = (day::policy(world, self.policy), self.download);
+            offline(
+                world,
+                &format!(
+                    "mkdir -p ~/bin; sectool embed --self {policy} '{}' -o ~/bin/{name}",
+                    real(name)
+                ),
+            )
+            .assert_status(0);
+            format!("env PATH=/usr/bin:/bin ~/bin/{name} {}", self.args)
+        });
+    }
+
     /// The same through `sectool run`, with the download on the PATH under its usual name.
     pub fn through_run(&self, world: &World) -> String {
         let (path, node) = (real(self.download), real("node"));
@@ -106,6 +122,23 @@ fn claude_code_through_run_without_namespaces() {
 }
 
 #[test]
+fn claude_code_confines_itself_without_namespaces() {
+    CLAUDE_CODE.assert_works_alone(Kind::NoNamespaces);
+}
+
+#[test]
+fn codex_confines_itself() {
+    CODEX.assert_works_alone(Kind::Namespaces);
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_agents_confine_themselves_on_the_other_host() {
+    CLAUDE_CODE.assert_works_alone(Kind::Namespaces);
+    CODEX.assert_works_alone(Kind::NoNamespaces);
+}
+
+#[test]
 fn codex_stamped() {
     CODEX.assert_works_stamped();
 }
@@ -152,6 +185,9 @@ fn opencode() {
         ..CLAUDE_CODE
     };
     agent.assert_works_through_run_on_both_hosts();
+    Kind::BOTH
+        .into_iter()
+        .for_each(|kind| agent.assert_works_alone(kind));
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod learning;
 mod node;
 mod outside;
 mod review;
+mod self_confining;
 mod stamping;
 mod systems;
 mod toolchains;

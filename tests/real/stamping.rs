@@ -1,4 +1,4 @@
-//! Each executable prints the same before and after stamping, and `remove` gives its bytes back.
+//! Each executable prints the same before and after stamping, also with `--self`, and `remove` gives its bytes back.
 
 use harness::{World, check, promise};
 
@@ -28,6 +28,12 @@ fn assert_survives(world: &World, args: &str, expected: &str) {
             .stdout
             .contains(" .sandbox ")
     );
+    assert_eq!(run().assert_status(0).stdout, before.stdout);
+
+    let reading = world.policy("fs.read = '$CWD'\nfs.home = 'private'");
+    world
+        .sectool(&["embed", "--self", &reading, "app"])
+        .assert_status(0);
     assert_eq!(run().assert_status(0).stdout, before.stdout);
 
     world.sectool(&["remove", "app"]).assert_status(0);

@@ -26,6 +26,7 @@ mod own_files;
 mod paths;
 mod policies;
 mod presets;
+mod programs;
 mod read_only;
 mod review;
 mod stamps;

@@ -1,11 +1,50 @@
 //! The descriptors that the loader inherits.
 
 use nix::fcntl::{FcntlArg, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use sandbox_plan::error::{Error, Result, Step};
 use sandbox_plan::platform::open_exact;
 use sandbox_sys as sys;
 use sandbox_sys::close_range;
-use std::os::fd::{IntoRawFd, RawFd};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, IntoRawFd, RawFd};
+
+/// An inherited descriptor that waits, although its owner may have set `O_NONBLOCK`.
+pub struct Blocking(pub File);
+
+impl Blocking {
+    fn retry(
+        &self,
+        event: PollFlags,
+        mut call: impl FnMut(&File) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        loop {
+            match call(&self.0) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    poll(&mut [PollFd::new(self.0.as_fd(), event)], PollTimeout::NONE)?
+                }
+                done => return done,
+            };
+        }
+    }
+}
+
+impl Read for Blocking {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.retry(PollFlags::POLLIN, |mut file| file.read(buffer))
+    }
+}
+
+impl Write for &Blocking {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.retry(PollFlags::POLLOUT, |mut file| file.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 /// The descriptors that the program gets: the standard ones that are open, and `keep`.
 pub fn inherited(keep: &[RawFd]) -> Result<Vec<RawFd>> {
@@ -24,6 +63,10 @@ pub fn inherited(keep: &[RawFd]) -> Result<Vec<RawFd>> {
     inherited.sort_unstable();
     inherited.dedup();
     Ok(inherited)
+}
+
+pub fn is_for_writing(fd: std::os::fd::BorrowedFd) -> bool {
+    fcntl(fd, FcntlArg::F_GETFL).is_ok_and(|flags| flags & libc::O_ACCMODE != libc::O_RDONLY)
 }
 
 /// Until exec, keeps the loader's own files from being taken for a standard stream that is closed.

@@ -42,7 +42,7 @@ impl Display for Denial {
 }
 
 impl Denial {
-    pub(crate) fn line(&self) -> String {
+    pub fn line(&self) -> String {
         let rule = |rule: &Option<Rule>| rule.as_ref().map(|rule| quote(&rule.to_string()));
         let also = Vec::from_iter(self.also.iter().map(|rule| quote(&rule.to_string())));
         let fields = [

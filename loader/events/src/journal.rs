@@ -19,12 +19,15 @@ pub trait Outputs {
     fn broadcast(&self, line: &str);
     /// Takes a message for standard error.
     fn tell(&self, message: &str);
+    /// Takes a JSON line for `--report-fd`.
+    fn report(&self, line: &str);
 }
 
 #[derive(Default)]
 pub struct Journal {
-    /// Without `--explain`, only watchers hear of denials.
+    /// Without `--explain`, only watchers and a report hear of denials.
     is_explained: bool,
+    is_reported: bool,
     /// Each different denial, in the order of first occurrence.
     denials: Vec<Denial>,
     /// Who was denied what, for each of them.
@@ -39,9 +42,10 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(is_explained: bool) -> Journal {
+    pub fn new(is_explained: bool, is_reported: bool) -> Journal {
         Journal {
             is_explained,
+            is_reported,
             ..Journal::default()
         }
     }
@@ -67,27 +71,37 @@ impl Journal {
 
     fn add_denial(&mut self, mut denial: Denial, outputs: &impl Outputs) {
         denial.program = denial.program.or_else(|| self.latest_client.clone());
-        if !self.is_explained {
-            return outputs.broadcast(&denial.line());
-        }
         let program = denial.program.as_ref().map(|it| it.name.clone());
         let key = (program, denial.operation.clone(), denial.target.clone());
-        if self.seen.contains(&key) {
+        let is_new = !self.seen.contains(&key);
+        if self.is_explained && !is_new {
             return;
         }
         let line = denial.line();
-        outputs.log(&line);
         outputs.broadcast(&line);
+        if self.is_explained {
+            outputs.log(&line);
+        } else if !self.is_reported || !is_new {
+            return;
+        }
         if self.denials.len() == MAX_KEPT {
             let spot = format!("denials after the first {MAX_KEPT}, which only --log keeps");
             self.blind_spots.insert(spot);
             return;
         }
-        if !denial.is_harmless && !is_screen_taken() {
+        if !denial.is_harmless && self.is_reported {
+            outputs.report(&line);
+        } else if !denial.is_harmless && !is_screen_taken() {
             outputs.tell(&format!("denied {denial}: {}", denial.reason));
         }
         self.seen.insert(key);
         self.denials.push(denial);
+    }
+
+    pub fn blind_spots(&self) -> impl Iterator<Item = String> {
+        self.blind_spots
+            .iter()
+            .map(|what| format!("cannot see {what}"))
     }
 
     /// The summary for a run whose program ended with this wait status.

@@ -2,7 +2,7 @@
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, Command, ValueHint, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 use policy_format::text::escape;
 use sandbox_plan::error::{Error, Result};
 use sandbox_plan::{Review, is_review_name};
@@ -13,12 +13,14 @@ use std::path::PathBuf;
 pub enum Request {
     /// The help or the version.
     Print(String),
-    Run(Options),
+    Run(Box<Options>),
 }
 
 #[derive(Default)]
 pub struct Options {
     pub policy: Option<PathBuf>,
+    pub additions: Additions,
+    pub report: Option<RawFd>,
     pub project: Option<PathBuf>,
     /// From `sectool run`, which says where its policy came from.
     pub record: Option<String>,
@@ -29,6 +31,16 @@ pub struct Options {
     pub keep: Vec<RawFd>,
     /// The program's name and its arguments.
     pub command: Vec<OsString>,
+}
+
+/// What the command line adds to `--policy`, or to an empty policy.
+#[derive(Default, PartialEq)]
+pub struct Additions {
+    pub presets: Vec<String>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub execute: Vec<PathBuf>,
+    pub connect: Vec<String>,
 }
 
 pub fn command() -> Command {
@@ -47,6 +59,18 @@ pub fn command() -> Command {
             .value_parser(value_parser!(PathBuf))
             .value_hint(ValueHint::FilePath)
     };
+    let grant = |name| {
+        file(name)
+            .value_name("PATH")
+            .value_hint(ValueHint::AnyPath)
+            .action(ArgAction::Append)
+    };
+    let words = |name, what| {
+        Arg::new(name)
+            .long(name)
+            .value_name(what)
+            .action(ArgAction::Append)
+    };
     let review_name = OsStringValueParser::new().try_map(|name| {
         let rule =
             "--review=NAME takes up to 64 letters, digits and `._-`, the first a letter or digit";
@@ -64,7 +88,15 @@ pub fn command() -> Command {
              126 cannot execute, 127 not found.",
         )
         .args([
-            file("policy").help("Use this policy instead of the stamp; runs any program or script"),
+            file("policy").help("Use this policy, in TOML or JSON, instead of the stamp; - is standard input"),
+            words("preset", "NAME").help("Add this preset to --policy, or to an empty policy; may be repeated, as may the next four"),
+            grant("read").help("Allow reading PATH, which is taken literally"),
+            grant("write").help("Allow reading and changing PATH"),
+            grant("execute").help("Allow reading and running PATH"),
+            words("connect", "HOST[:PORT]").help("Allow connections to HOST; no port means 80 and 443"),
+            (Arg::new("report-fd").long("report-fd").value_name("N"))
+                .help("Say everything as JSON lines on descriptor N, and nothing on standard error")
+                .value_parser(value_parser!(RawFd).range(0..)),
             file("project").value_name("DIR").value_hint(ValueHint::DirPath).help("Take DIR for $CWD; the program still starts here"),
             Arg::new("record").long("record").hide(true),
             flag("best-effort").help("Run without the restrictions and limits that this host cannot keep"),
@@ -98,25 +130,38 @@ pub fn parse(args: impl Iterator<Item = OsString>) -> Result<Request> {
     let review = matches.contains_id("review").then(|| Review {
         name: matches.remove_one("review"),
     });
-    Ok(Request::Run(Options {
+    Ok(Request::Run(Box::new(Options {
         policy: matches.remove_one("policy"),
+        additions: Additions {
+            presets: all(&mut matches, "preset"),
+            read: all(&mut matches, "read"),
+            write: all(&mut matches, "write"),
+            execute: all(&mut matches, "execute"),
+            connect: all(&mut matches, "connect"),
+        },
+        report: matches.remove_one("report-fd"),
         project: matches.remove_one("project"),
         record: matches.remove_one("record"),
         best_effort: matches.get_flag("best-effort"),
         explain: matches.get_flag("explain"),
         log: matches.remove_one("log"),
         review,
-        keep: matches
-            .remove_many("keep-fd")
-            .into_iter()
-            .flatten()
-            .collect(),
-        command: matches
-            .remove_many("PROGRAM")
-            .into_iter()
-            .flatten()
-            .collect(),
-    }))
+        keep: all(&mut matches, "keep-fd"),
+        command: all(&mut matches, "PROGRAM"),
+    })))
+}
+
+fn all<T: Clone + Send + Sync + 'static>(matches: &mut ArgMatches, name: &str) -> Vec<T> {
+    matches.remove_many(name).into_iter().flatten().collect()
+}
+
+/// The value of `--report-fd`, if it comes before the mistake in a wrong command line.
+pub fn report_despite_errors(args: impl Iterator<Item = OsString>) -> Option<RawFd> {
+    let matches = command()
+        .ignore_errors(true)
+        .try_get_matches_from(args)
+        .ok()?;
+    matches.try_get_one("report-fd").ok()?.copied()
 }
 
 /// The first lines of clap's message, in the loader's form and safe on a terminal.

@@ -1,12 +1,13 @@
 //! The steps of a launch: read the policy, admit it, plan it, and start the run.
 
 use crate::cli::Options;
-use crate::{admission, start, wrapped};
+use crate::{admission, policy_source, start, wrapped};
 use policy_format::Policy;
 use sandbox_enforce::{Job, Machine, Stop, descriptors};
 use sandbox_plan::error::{Error, REFUSED, Result, Step, tell};
 use sandbox_plan::program::{self, Stamped};
-use sandbox_plan::{Context, Plan, Recording};
+use sandbox_plan::{Context, Host, Listener, Plan, Recording};
+use sandbox_supervisor::report;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -39,13 +40,25 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
         sandbox_supervisor::open_log(&context.start().join(path)).step_at("open the log", path)
     };
     let log = options.log.as_ref().map(open_log).transpose()?;
-    let own = stamped.iter().chain(&log).map(File::as_raw_fd);
+    let own = stamped
+        .iter()
+        .chain(&log)
+        .map(File::as_raw_fd)
+        .chain(report::descriptor());
     descriptors::close_all_but(own.chain(inherited.iter().copied()).collect())?;
     (context.program, context.log) = (
         Some(context.start().join(&path)),
         options.log.map(|it| context.start().join(it)),
     );
-    context.is_explained = options.explain;
+    (context.is_explained, context.is_reported) = (options.explain, options.report.is_some());
+    // A program that asks for denials cannot know whether it runs in a sandbox itself.
+    if context.is_explained
+        && context.is_reported
+        && Machine::probed().listener() != &Ok(Listener::Free)
+    {
+        context.is_explained = false;
+        tell("warning: --explain sees no denial here, for want of a seccomp listener");
+    }
     if let Some(policy) = options.record.take() {
         admission.retention.prune(&context);
         context.recording = Some(Recording {
@@ -76,7 +89,7 @@ pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> 
         for (_, unenforced) in
             sandbox_plan::UnenforcedRule::grouped(plan.refusals(options.best_effort))
         {
-            tell(format_args!("cannot enforce {unenforced}"));
+            Error::refused(format_args!("cannot enforce {unenforced}")).tell();
             is_refused = true;
         }
         if is_refused {
@@ -110,11 +123,8 @@ fn source(
     stamped: Option<Stamped>,
     context: &mut Context,
 ) -> Result<(Policy, Option<File>, Option<[u8; 32]>)> {
-    if let Some(file) = &options.policy {
-        let loaded = policy_format::load(file).map_err(Error::refused)?;
-        let start = context.start().to_owned();
-        context.sources = loaded.files.iter().map(|it| start.join(it)).collect();
-        return Ok((loaded.policy, None, None));
+    if let Some(policy) = policy_source::load(options, context)? {
+        return Ok((policy, None, None));
     }
     let stamped = stamped.map_or_else(|| program::open_stamped(program), Ok)?;
     context.sources.push(context.start().join(program));

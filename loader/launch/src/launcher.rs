@@ -1,31 +1,48 @@
-//! Executables that confine themselves: a `sectool wrap` launcher, and a caller of `confine_self`.
+//! Executables that confine themselves: a `sectool wrap` launcher, a file from `embed --self`, and a caller of `confine_self`.
 
 use crate::cli::Options;
 use crate::{launch, wrapped};
+use nix::unistd::{getegid, geteuid, getgid, getuid};
 use policy_format::text::escape;
 use sandbox_enforce::{self as enforce, descriptors};
 use sandbox_plan::error::{Error, Result, Step, tell};
 use sandbox_plan::program::{self, Stamped};
 use sandbox_sys::exit;
 use std::env;
+use std::path::Path;
 
-/// The loader's executable holds these bytes once. A launcher is a copy in which `sectool wrap` has
-/// changed the last one, so a launcher that loses its stamp does not turn back into a loader.
+/// The loader's executable holds these bytes once. The last is its [`Role`], which `sectool` changes in
+/// a copy. So a copy that loses its stamp does not turn back into a loader.
 pub const LOADER: &str = concat!(
     "sandbox-load ",
     env!("CARGO_PKG_VERSION"),
     " is a launcher: 0"
 );
 
-pub fn is_loader(role: &[u8]) -> bool {
-    role.ends_with(b"0")
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Role {
+    Loader = b'0',
+    Launcher = b'1',
+    /// It lies in another executable, whose entry stub has mapped it.
+    Embedded = b'2',
+}
+
+impl Role {
+    pub fn of(text: &[u8]) -> Role {
+        match text.last() {
+            Some(b'0') => Role::Loader,
+            Some(b'2') => Role::Embedded,
+            _ => Role::Launcher,
+        }
+    }
 }
 
 /// See `sandbox_load::confine_self`.
 pub fn confine_self() {
     let status = own_stamp().and_then(|own| match enforce::has_confinement_marker(&own.digest) {
         true => Ok(None),
-        false => enter(own).map(Some),
+        false => enter(own, enforce::apparmor_loader_path()).map(Some),
     });
     match status {
         Ok(None) => {}
@@ -51,10 +68,29 @@ pub fn run() -> Result<u8> {
         let (path, command) = wrapped::command(&own.policy, &args)?;
         return Err(program::exec(&path, &command));
     }
-    enter(own)
+    enter(own, enforce::apparmor_loader_path())
 }
 
-fn enter(own: Stamped) -> Result<u8> {
+/// The `main` of an embedded loader. An installed one may be too old for this file, and is not used.
+pub fn run_embedded() -> Result<u8> {
+    #[cfg(target_os = "linux")]
+    sandbox_sys::stub::reveal_linker_variables();
+    if (getuid(), getgid()) != (geteuid(), getegid()) {
+        return Err(Error::refused(
+            "an executable that confines itself cannot be set-user-ID or set-group-ID",
+        ));
+    }
+    let own = own_stamp()?;
+    if enforce::has_confinement_marker(&own.digest) {
+        return Err(Error::refused(
+            "this executable's entry stub is damaged; stamp the original again",
+        ));
+    }
+    enter(own, None)
+}
+
+/// With an `installed` loader, that one does the work.
+fn enter(own: Stamped, installed: Option<&Path>) -> Result<u8> {
     let path = env::current_exe().step("find this executable")?;
     if !enforce::has_one_thread() {
         return Err(Error::refused(
@@ -65,7 +101,7 @@ fn enter(own: Stamped) -> Result<u8> {
     if command.is_empty() {
         command.push(path.clone().into());
     }
-    if let Some(loader) = enforce::apparmor_loader_path() {
+    if let Some(loader) = installed {
         let line = [&[loader.into(), "--".into(), path.into()], &command[1..]].concat();
         return Err(program::exec(loader, &line));
     }

@@ -8,38 +8,47 @@ mod admission;
 mod cli;
 mod launch;
 mod launcher;
+mod policy_source;
 mod retention;
 mod start;
 mod wrapped;
 
 pub use admission::{admit, beyond, check_configuration};
 pub use cli::command;
-pub use launcher::{LOADER, confine_self};
+pub use launcher::{LOADER, Role, confine_self};
 pub use wrapped::find as find_command;
 
 use cli::Request;
-use sandbox_plan::error::{Result, Step, tell};
+use sandbox_plan::error::{Result, Step};
 use std::io::{self, Write};
 
 /// Returns only if the program did not take this process's place. `role` is [`LOADER`], unless
-/// `sectool wrap` has made this executable a launcher.
+/// `sectool` has given this copy another [`Role`].
 pub fn main(role: &[u8]) -> u8 {
-    let status = match launcher::is_loader(role) {
-        true => run_command_line(),
-        false => launcher::run(),
+    let status = match Role::of(role) {
+        Role::Loader => run_command_line(),
+        Role::Launcher => launcher::run(),
+        Role::Embedded => launcher::run_embedded(),
     };
     status.unwrap_or_else(|error| {
-        tell(&error);
+        error.tell();
         error.status
     })
 }
 
 fn run_command_line() -> Result<u8> {
-    match cli::parse(std::env::args_os())? {
+    let request = cli::parse(std::env::args_os());
+    let report = match &request {
+        Ok(Request::Run(options)) => options.report,
+        Ok(Request::Print(_)) => None,
+        Err(_) => cli::report_despite_errors(std::env::args_os()),
+    };
+    report.map_or(Ok(()), sandbox_supervisor::report::open)?;
+    match request? {
         Request::Print(text) => io::stdout()
             .write_all(text.as_bytes())
             .map(|()| 0)
             .step("write"),
-        Request::Run(options) => launch::run(options, None),
+        Request::Run(options) => launch::run(*options, None),
     }
 }

@@ -24,6 +24,8 @@ pub struct Context {
     pub sources: Vec<PathBuf>,
     pub log: Option<PathBuf>,
     pub is_explained: bool,
+    /// Under `--report-fd`, a supervisor stays to report the exit.
+    pub is_reported: bool,
     /// Set if the run keeps a record.
     pub recording: Option<Recording>,
     /// The name of each secret that is set, and the text that the program gets in its place.
@@ -54,6 +56,7 @@ impl Context {
             sources: Vec::new(),
             log: None,
             is_explained: false,
+            is_reported: false,
             recording: None,
             stand_ins: Vec::new(),
         })
@@ -183,6 +186,9 @@ impl Context {
         let value = match name {
             "CWD" => Some(self.cwd.clone()),
             "EXE_DIR" => self.program_directory(),
+            "SANDBOX_LOADER" => std::env::current_exe()
+                .ok()
+                .map(|it| it.with_file_name("sandbox-load")),
             "GIT_REPO_DIR" => Some(repository::of(&self.cwd)),
             _ => self.variable(name).map(PathBuf::from),
         };

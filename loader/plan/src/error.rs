@@ -4,6 +4,7 @@ use policy_format::text::escape;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::OnceLock;
 
 pub const REFUSED: u8 = 125;
 pub const CANNOT_EXECUTE: u8 = 126;
@@ -24,6 +25,11 @@ impl Error {
             status: REFUSED,
             message: message.to_string(),
         }
+    }
+
+    /// Tells the user that the program does not start.
+    pub fn tell(&self) {
+        send(&self.message, Some(self.status))
     }
 
     /// With the status that a shell gives for the same failure.
@@ -61,7 +67,20 @@ impl<T, E: Display> Step<T> for Result<T, E> {
     }
 }
 
-/// Writes to standard error. Where that is closed, there is nobody to tell.
+/// Takes a message, and the exit status if that is why the program does not start.
+pub type Recipient = fn(&str, Option<u8>);
+
+/// If it is set, it gets every message in the place of standard error.
+pub static RECIPIENT: OnceLock<Recipient> = OnceLock::new();
+
+/// Tells the user. Where standard error is closed, there is nobody to tell.
 pub fn tell(message: impl Display) {
-    let _ = io::stderr().write_all(format!("sandbox-load: {message}\n").as_bytes());
+    send(&message.to_string(), None)
+}
+
+fn send(message: &str, status: Option<u8>) {
+    match RECIPIENT.get() {
+        Some(recipient) => recipient(message, status),
+        None => _ = io::stderr().write_all(format!("sandbox-load: {message}\n").as_bytes()),
+    }
 }

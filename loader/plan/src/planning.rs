@@ -74,7 +74,7 @@ impl Plan {
             || cgroup.is_some()
             || layers.need_supervisor()
             || policy.limit(Limit::WallTime).is_some()
-            || (context.log.is_some() && !context.is_explained);
+            || ((context.log.is_some() || context.is_reported) && !context.is_explained);
 
         let wants_view = is_supervised
             || !policy.has(&Rule::OpenMetadata)

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 pub struct Stamped {
     pub file: File,
     pub policy: Policy,
+    /// The confinement marker: the stamp's digest, or that of the entry stub.
     pub digest: [u8; 32],
 }
 
@@ -72,7 +73,11 @@ fn read_stamp(file: &File) -> Result<Option<(Policy, [u8; 32])>> {
         return Ok(None);
     };
     let policy = sealed::open(&bytes).map_err(Error::refused)?;
-    Ok(Some((policy, sealed::digest_in(&bytes))))
+    let stub = executable::stub::Parameters::in_file(file).map_err(Error::refused)?;
+    Ok(Some((
+        policy,
+        stub.map_or_else(|| sealed::digest_in(&bytes), |it| it.marker),
+    )))
 }
 
 /// The file at `path`, if it is stamped. Messages call it `name`.

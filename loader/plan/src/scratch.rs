@@ -5,7 +5,8 @@ use super::planner::Planner;
 use super::resolve::{Kind, Place};
 use super::view::{self, TMP};
 use super::{Certificates, Environment, Home, Ip, Network};
-use nix::unistd::geteuid;
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, access, geteuid};
 use policy_format::path::TEMP_DIR;
 use policy_format::{Fs, Rule};
 use std::hash::{BuildHasher, RandomState};
@@ -102,7 +103,11 @@ impl Planner<'_> {
         let uid = geteuid().as_raw();
         let random = RandomState::new().hash_one(()) >> 24;
         let name = format!("{}-{random:x}", std::process::id());
-        let parent = base.join(format!("sandbox-load-{uid}"));
+        let mut parent = base.join(format!("sandbox-load-{uid}"));
+        // The view of an outer run shows that run's certificates there.
+        if access(&parent, AccessFlags::W_OK) == Err(Errno::EROFS) {
+            parent.set_extension("inner");
+        }
         match parent.symlink_metadata() {
             // Another user has taken that name.
             Ok(found) if !found.is_dir() || found.uid() != uid => {

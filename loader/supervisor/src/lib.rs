@@ -12,6 +12,7 @@ mod logins;
 #[cfg(target_os = "macos")]
 mod macos;
 mod record;
+pub mod report;
 mod variables;
 
 pub use gateway::pass_on_certificates;

@@ -26,7 +26,7 @@ pub fn erase_variables(is_kept: impl Fn(&[u8]) -> bool) {
 }
 
 #[cfg(target_os = "linux")]
-fn variables() -> *const *mut c_char {
+pub(crate) fn variables() -> *const *mut c_char {
     unsafe extern "C" {
         static mut environ: *const *mut c_char;
     }

@@ -9,7 +9,15 @@ use crate::{Policy, Rule};
 const SEARCH_PATHS: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 
 /// Every program knows where it runs, and gets `HOME` and `PATH`.
-const KNOWN: [&str; 6] = ["CWD", "EXE_DIR", "GIT_REPO_DIR", "TMPDIR", "HOME", "PATH"];
+const KNOWN: [&str; 7] = [
+    "CWD",
+    "EXE_DIR",
+    "GIT_REPO_DIR",
+    "SANDBOX_LOADER",
+    "TMPDIR",
+    "HOME",
+    "PATH",
+];
 
 /// Setting a variable is harmless, because the program could set it itself, unless the loader uses it.
 pub(super) fn assigned(name: &Variable) -> Proof {

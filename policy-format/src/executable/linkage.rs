@@ -11,6 +11,7 @@ use goblin::elf::program_header::{PT_DYNAMIC, PT_INTERP};
 
 use super::Error;
 use super::elf::{Elf, ProgramHeader};
+use super::stub::PT_LATER_INTERP;
 
 /// Room for 4,096 entries of a dynamic segment, or for one search path.
 const MAX_PART_SIZE: u64 = 64 << 10;
@@ -41,7 +42,10 @@ pub fn linkage(file: &File) -> Result<Linkage, Error> {
         ..Linkage::default()
     };
     // The kernel takes the first interpreter.
-    if let Some(segment) = segments.iter().find(|it| it.p_type == PT_INTERP) {
+    if let Some(segment) = segments
+        .iter()
+        .find(|it| [PT_INTERP, PT_LATER_INTERP].contains(&it.p_type))
+    {
         const PART: &str = "interpreter's name";
         let name = terminated(&contents(&elf, PART, segment)?).ok_or(Error::Malformed(PART))?;
         linkage.interpreter = Some(name.into());

@@ -12,6 +12,7 @@ pub mod macho;
 mod part;
 mod script;
 mod stamp;
+pub mod stub;
 
 use std::fs::File;
 use std::io;

@@ -35,6 +35,9 @@ impl Source {
     }
 
     pub fn error(&self, span: Range<usize>, message: &str) -> Error {
+        if self.text.is_empty() {
+            return Error::about(&self.name, escape(message));
+        }
         let start = self.text.floor_char_boundary(span.start);
         let (before, after) = self.text.split_at(start);
         let before = before.rsplit('\n').next().unwrap_or_default();

@@ -1,6 +1,7 @@
 //! From TOML to a policy: reading the files, following `extends` and merging.
 
 mod error;
+mod json;
 mod lower;
 mod schema;
 
@@ -21,7 +22,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 /// The limit on the bytes of a policy and all the files that it extends, together.
-const MAX_TEXT: usize = 1 << 20;
+pub const MAX_TEXT: usize = 1 << 20;
 const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 256;
 
@@ -45,13 +46,48 @@ impl Loaded {
     }
 }
 
+/// Where a policy's own text comes from.
+pub enum Text<'a> {
+    None,
+    File(&'a Path),
+    /// These bytes, under this name. What they extend is found from the current directory.
+    Given(&'a Path, &'a [u8]),
+}
+
 /// Reads the policy file at `path`, which may be a pipe.
 pub fn load(path: &Path) -> Result<Loaded, Error> {
+    compose(&[], Text::File(path), Vec::new())
+}
+
+/// The policy of `text`, as if that also extended `presets` and stated `rules`.
+pub fn compose(presets: &[String], text: Text, rules: Vec<Rule>) -> Result<Loaded, Error> {
     let mut merge = Merge::default();
-    let source = merge
-        .read(path)
-        .map_err(|why| Error::about(&escape(path), why))?;
-    merge.add(source, Some(path))?;
+    for name in presets {
+        let source = merge
+            .preset(name)
+            .map_err(|why| Error::about("--preset", escape(why)))?;
+        merge.add(source, None)?;
+    }
+    let (name, source, path) = match text {
+        Text::None => ("".as_ref(), Ok(None), None),
+        Text::File(path) => (path, merge.read(path).map(Some), Some(path)),
+        Text::Given(name, bytes) => (name, merge.take(name, bytes).map(Some), None),
+    };
+    if let Some(source) = source.map_err(|why| Error::about(&escape(name), why))? {
+        merge.add(source, path)?;
+    }
+    let options = Rc::new(Source {
+        name: "the command line".into(),
+        text: String::new(),
+    });
+    let stated = rules.into_iter().map(|rule| Statement {
+        rule,
+        is_enabled: true,
+        span: 0..0,
+    });
+    merge
+        .statements
+        .extend(stated.map(|it| (it, options.clone())));
     merge.finish()
 }
 
@@ -107,8 +143,18 @@ impl Merge {
         if self.bytes > MAX_TEXT {
             return Err("a policy, with the files that it extends, is at most 1 MiB".into());
         }
-        let (name, text) = (escape(path), text_file::decode(bytes)?.into());
-        Ok(Source { name, text })
+        let (name, text) = (escape(path), text_file::decode(bytes)?);
+        // No TOML starts so.
+        Ok(match text.trim_start().starts_with('{') {
+            true => Source {
+                name: format!("{name} (as TOML)"),
+                text: json::to_toml(text, 2 * MAX_TEXT)?,
+            },
+            false => Source {
+                name,
+                text: text.into(),
+            },
+        })
     }
 
     fn add(&mut self, source: Source, path: Option<&Path>) -> Result<(), Error> {
@@ -168,7 +214,10 @@ impl Merge {
         let Some((_, text)) = presets::ALL.iter().find(|preset| preset.0 == name) else {
             let names: Vec<_> = presets::ALL.iter().map(|preset| preset.0).collect();
             let unknown = error::unknown("preset", name, &names);
-            return Err(format!("{unknown} (a file is written \"./{name}.toml\")"));
+            return Err(match self.chain.is_empty() {
+                true => unknown,
+                false => format!("{unknown} (a file is written \"./{name}.toml\")"),
+            });
         };
         if self.statements.len() > MAX_TEXT / 4 {
             return Err("presets are extended too many times".into());

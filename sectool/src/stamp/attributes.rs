@@ -89,3 +89,9 @@ fn filled(call: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, E
     buffer.truncate(size);
     Ok(buffer)
 }
+
+/// Whether starting `source` gives rights that its caller lacks.
+pub fn is_privileged(source: &Source) -> bool {
+    source.metadata.mode() & 0o6000 != 0
+        || rustix::fs::fgetxattr(&source.file, "security.capability", &mut [0; 64][..]).is_ok()
+}

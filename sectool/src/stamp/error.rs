@@ -28,6 +28,8 @@ pub enum Error {
     NoRoom,
     /// Another tool has rewritten the file since it was stamped.
     Rewritten,
+    /// Why the file cannot be made to confine itself.
+    NoStub(&'static str),
     NewerLayout(u32),
     ChangedMeanwhile,
 }
@@ -74,6 +76,7 @@ impl fmt::Display for Error {
                 "it has been rewritten since it was stamped, as strip and patchelf do, so the original bytes are lost\n  \
                  reinstall it; `objcopy --remove-section .sandbox` also works, unless it carries a payload",
             ),
+            Self::NoStub(why) => write!(f, "{why}, so it cannot confine itself\n  make a launcher for it: sectool wrap POLICY -o LAUNCHER -- PROGRAM"),
             Self::NewerLayout(version) => write!(
                 f,
                 "it was stamped in layout version {version}, which this release does not know\n  use a newer sectool"

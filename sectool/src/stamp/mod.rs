@@ -31,11 +31,40 @@ pub use source::Source;
 /// `file` with `sealed` as its only stamp.
 pub fn add<'a>(file: &'a File, sealed: &[u8], vendor: Vendor) -> Result<Change<'a>, Error> {
     match executable::kind(file)? {
-        Kind::Elf => elf::add(file, sealed),
+        Kind::Elf => elf::add(file, sealed, None),
         Kind::MachO => macho::rewrite(file, Some(sealed), vendor),
         Kind::Script => Err(Error::Script),
         Kind::Other => Err(Error::NotExecutable),
     }
+}
+
+/// The ELF machine for which `source` needs a loader, if it can be made to confine itself.
+pub fn machine_of(source: &Source) -> Result<u16, Error> {
+    match executable::kind(&source.file)? {
+        Kind::Elf if attributes::is_privileged(source) => Err(Error::NoStub(
+            "it is set-user-ID or set-group-ID, or has capabilities",
+        )),
+        Kind::Elf => elf::machine(&source.file),
+        Kind::MachO => Err(Error::NoStub("it is a Mach-O file")),
+        Kind::Script => Err(Error::Script),
+        Kind::Other => Err(Error::NotExecutable),
+    }
+}
+
+/// As [`add`], for an ELF file that then confines itself with `loader`, which is for its `machine`.
+pub fn add_with_loader<'a>(
+    file: &'a File,
+    sealed: &[u8],
+    loader: &[u8],
+    machine: u16,
+) -> Result<Change<'a>, Error> {
+    const DYNAMIC: &str = "this loader is linked dynamically, so the file needs a C library as new as this machine's; \
+                           the loader of a package or of `cargo static` needs none";
+    let mut change = elf::add(file, sealed, Some(loader))?;
+    change
+        .notes
+        .extend(elf::is_dynamic(loader, machine).then(|| DYNAMIC.into()));
+    Ok(change)
 }
 
 /// `file` without its stamp, or `None` if it has none.

@@ -55,7 +55,10 @@ fn several_files_are_all_stamped_or_none_is() {
         .ok();
     scratch.assert_refused("embed small.toml app script", "script");
     let run = scratch.sectool("embed small.toml app link other").ok();
-    assert_eq!(run.stdout, "stamped app\nstamped other\n");
+    assert_eq!(
+        run.stdout,
+        "stamped app\nstamped other\na direct start is not confined: start it with sandbox-load, or stamp it with --self\n"
+    );
     assert!(scratch.stamp("app").is_some() && scratch.read("app") == scratch.read("other"));
 }
 

@@ -58,7 +58,7 @@ pub fn admit(
     }
     // Last, because it reads the whole file.
     if let Some((first, _)) = lists.first() {
-        let why = "only signed executables run here, and --policy would replace the stamp";
+        let why = "only signed executables run here, and --policy, --preset or a grant would replace the stamp";
         let file = stamped.ok_or_else(|| refusal(&first.path, why))?;
         admission.hold = Some(check_signature(file, policy, &lists)?);
     }

@@ -118,6 +118,7 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
     let pins = planner.pins(&grants, &restrictions, &ways);
 
     let is_supervised = network.has_gateway()
+        || context.is_reported
         || policy.limit(Limit::WallTime).is_some()
         || context.log.is_some()
         || context.recording.is_some();

@@ -10,6 +10,7 @@ use super::network::{self, GatewayChannel};
 use super::parent::{Parent, Program, SupervisorChannel};
 use super::signals::Signals;
 use super::{helper, scanner};
+use crate::report::ExecNotice;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
@@ -51,13 +52,14 @@ enum Child<'a> {
 }
 
 impl Init<'_> {
-    /// This process has just been forked into `namespaces`. It hands `parent` and `calls` on.
+    /// This process has just been forked into `namespaces`. It hands the last three on.
     pub fn run(
         mut self,
         identity: Identity,
         namespaces: CloneFlags,
         parent: SupervisorChannel,
         calls: Option<CallService>,
+        notice: Option<ExecNotice>,
     ) -> ! {
         let set_up = self
             .plan
@@ -73,7 +75,7 @@ impl Init<'_> {
             Ok(_) => {
                 let ending = self
                     .prepare()
-                    .and_then(|()| self.start_and_watch(parent, calls));
+                    .and_then(|()| self.start_and_watch(parent, calls, notice));
                 self.end(ending.into())
             }
         };
@@ -104,6 +106,7 @@ impl Init<'_> {
         &self,
         parent: SupervisorChannel,
         mut calls: Option<CallService>,
+        notice: Option<ExecNotice>,
     ) -> Result<Ending> {
         let plan = self.plan;
         if let Some(view) = &plan.view {
@@ -130,8 +133,10 @@ impl Init<'_> {
             cgroup: self.cgroup.as_ref(),
             environment,
             proxy_port,
+            notice,
         };
         let child = self.start_child(&program, parent, calls)?;
+        drop(program);
         descriptors::release(self.job.inherited.iter().copied())?;
         sys::keep_capabilities(&self.needed_capabilities()).step("drop capabilities")?;
         self.watch(child)

@@ -19,6 +19,7 @@ mod signals;
 mod start;
 mod supervise;
 
+use crate::report;
 use cleanup::Cleanup;
 use messages::Ending;
 use output::Output;
@@ -53,12 +54,15 @@ pub fn run(
         (plan.policy.limit(Limit::WallTime)).map(|ms| started + Duration::from_millis(ms));
     let signals = Signals::hold()?;
     let mut stored = Stored::open(plan, &job.command)?;
-    let (mut cleanup, mut journal) = (Cleanup::default(), Journal::new(plan.is_explained));
+    let (mut cleanup, mut journal) = (
+        Cleanup::default(),
+        Journal::new(plan.is_explained, job.context.is_reported),
+    );
     let (record, warning) =
         crate::record::begin(job).map_or_else(|it| (None, Some(it)), |it| (it, None));
     journal.record = record;
     let mut output = None;
-    let mut judge = None;
+    let (mut judge, mut start) = (None, supervise::Start::default());
     let outcome = start::start(
         plan,
         job,
@@ -71,11 +75,12 @@ pub fn run(
     )
     .and_then(|mut helpers| {
         helpers.warnings.extend(warning);
-        judge = helpers.judge.take();
+        (judge, start.watch) = (helpers.judge.take(), helpers.exec.take());
         let output = output.insert(Output::new(job.log.as_ref())?);
         let watched = Watched {
             signals: &signals,
             judge: judge.as_mut(),
+            start: &mut start,
         };
         supervise::supervise(plan, job, helpers, watched, output, &mut journal, started)
     });
@@ -105,17 +110,23 @@ pub fn run(
         }
     };
     signals::reclaim_terminal();
-    let status = match ending {
-        Ending::Program(status) => status,
-        Ending::OutOfTime => {
-            output.tell("limits.wall_time ran out, so the run was ended");
-            libc::W_EXITCODE(OUT_OF_TIME.into(), 0)
-        }
-        Ending::Failed(status, message) => {
-            output.tell(message);
-            libc::W_EXITCODE(status.into(), 0)
-        }
+    let has_started = start.finish(&output);
+    let (status, error) = match ending {
+        Ending::Program(status) => (status, None),
+        Ending::OutOfTime => (
+            libc::W_EXITCODE(OUT_OF_TIME.into(), 0),
+            Some("limits.wall_time ran out, so the run was ended".into()),
+        ),
+        Ending::Failed(status, message) => (libc::W_EXITCODE(status.into(), 0), Some(message)),
     };
+    match &error {
+        Some(error) if !job.context.is_reported => output.tell(error),
+        Some(error) if !has_started => output.report(report::message_line(
+            error,
+            Some(libc::WEXITSTATUS(status) as u8),
+        )),
+        _ => {}
+    }
     let unsaved = journal.record.as_ref().and_then(|it| unsaved(&it.run));
     let unrecorded = journal
         .record
@@ -128,7 +139,10 @@ pub fn run(
         .chain(std::mem::take(&mut journal.notes))
         .chain(home.and_then(InUse::report))
         .for_each(|message| output.tell(message));
-    if plan.is_explained {
+    if job.context.is_reported {
+        journal.blind_spots().for_each(|it| output.tell(it));
+        has_started.then(|| output.report(report::exit_line(status, error.as_deref())));
+    } else if plan.is_explained {
         output.tell(journal.report(status, job.confinement_marker.is_some()));
     }
     // Whoever has ended the program by a signal does not want to wait.

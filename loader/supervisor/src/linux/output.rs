@@ -3,6 +3,7 @@
 
 use super::signals::Signals;
 use crate::log::Log;
+use crate::report;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use sandbox_plan::error::{Result, Step, tell};
 use sandbox_sys as sys;
@@ -20,12 +21,19 @@ const GRACE: Duration = Duration::from_millis(400);
 const INTERRUPTS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
 pub struct Output {
-    messages: Queue<String>,
+    messages: Queue<Message>,
     /// `None` is the end of the log.
     records: Option<Queue<Option<String>>>,
     /// It becomes readable when a writer has emptied its queue.
     progress: Arc<EventFd>,
     threads: Vec<JoinHandle<()>>,
+}
+
+#[derive(Clone)]
+enum Message {
+    Text(String),
+    /// For `--report-fd`.
+    Line(String),
 }
 
 #[derive(Clone)]
@@ -73,7 +81,10 @@ impl Output {
         let progress = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let progress = Arc::new(progress.step("make an eventfd")?);
         let log = log.map(File::try_clone).transpose().step("open the log")?;
-        let (messages, thread) = Queue::start(&progress, |message: String| tell(message))?;
+        let (messages, thread) = Queue::start(&progress, |message| match message {
+            Message::Text(text) => tell(text),
+            Message::Line(line) => report::send(&line),
+        })?;
         let records = log.map(|file| {
             let (mut log, warnings) = (Log::new(file), messages.clone());
             Queue::start(&progress, move |line: Option<String>| {
@@ -81,7 +92,9 @@ impl Output {
                     Some(line) => log.append(line),
                     None => log.finish(),
                 };
-                warning.into_iter().for_each(|it| warnings.push(it));
+                warning
+                    .into_iter()
+                    .for_each(|it| warnings.push(Message::Text(it)));
             })
         });
         let (records, second) = records.transpose()?.unzip();
@@ -95,7 +108,11 @@ impl Output {
     }
 
     pub fn tell(&self, message: impl ToString) {
-        self.messages.push(message.to_string())
+        self.messages.push(Message::Text(message.to_string()))
+    }
+
+    pub fn report(&self, line: String) {
+        self.messages.push(Message::Line(line))
     }
 
     pub fn log(&self, line: &str) {

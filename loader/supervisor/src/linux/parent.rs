@@ -6,11 +6,12 @@
 use super::helper;
 use super::messages::{Ending, FromParent, ToParent};
 use super::signals::Signals;
+use crate::report::{ExecNotice, exec_or_exit};
 use nix::sched::CloneFlags;
 use nix::unistd::{Pid, getpgid};
 use sandbox_enforce::cgroup::Cgroup;
 use sandbox_enforce::{Job, Prepared, Supervision, confine};
-use sandbox_plan::error::{Result, Step, tell};
+use sandbox_plan::error::{Result, Step};
 use sandbox_plan::{Environment, Plan};
 use sandbox_sys::channel::Channel;
 use sandbox_sys::{self as sys, is_readable};
@@ -36,6 +37,7 @@ pub struct Program<'a> {
     pub cgroup: Option<&'a Cgroup>,
     pub environment: Environment,
     pub proxy_port: Option<u16>,
+    pub notice: Option<ExecNotice>,
 }
 
 impl Program<'_> {
@@ -75,12 +77,12 @@ impl<'a> Parent<'a> {
         while program.signals.next()?.is_some() {}
         let Some(pid) = sys::fork(CloneFlags::empty()).step("start the program")? else {
             let proxy_port = program.proxy_port;
-            let Err(error) = program.exec(Supervision {
-                proxy_port,
-                listener,
-            });
-            tell(&error);
-            sys::exit(error.status)
+            exec_or_exit(program.notice.as_ref(), || {
+                program.exec(Supervision {
+                    proxy_port,
+                    listener,
+                })
+            })
         };
         Ok(Parent {
             program: pid,

@@ -11,6 +11,7 @@ use super::messages::{
 };
 use super::network::{self, GatewayChannel};
 use super::signals::Signals;
+use crate::report::{self, ExecWatch};
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::unistd::Pid;
@@ -39,6 +40,7 @@ pub struct Helpers {
     pub judge: Option<Judge>,
     pub init_pid: Pid,
     pub warnings: Vec<String>,
+    pub exec: Option<ExecWatch>,
 }
 
 pub struct Gateway {
@@ -104,13 +106,14 @@ pub fn start(
         false => (None, None),
     };
 
+    let (exec, notice) = report::watch_exec()?;
     let (identity, namespaces) = (Identity::current(), namespaces_for(plan));
     let Some(init_pid) = namespaces::fork_into(namespaces)? else {
         // The gateway and the judge are not this process's to end.
         let judge = judge.map(Judge::disown);
         let gateway =
             gateway.map(|Gateway { process, channel }| (std::mem::forget(process), channel));
-        drop((init, parent, broker, gateway, judge));
+        drop((init, parent, broker, gateway, judge, exec));
         let init = Init {
             plan,
             job,
@@ -124,7 +127,7 @@ pub fn start(
             proxy_port: access.proxy_port,
             deadline,
         };
-        init.run(identity, namespaces, parents_end, calls)
+        init.run(identity, namespaces, parents_end, calls, notice)
     };
     Ok(Helpers {
         init,
@@ -134,6 +137,7 @@ pub fn start(
         judge,
         init_pid,
         warnings,
+        exec,
     })
 }
 

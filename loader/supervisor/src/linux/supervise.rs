@@ -10,6 +10,7 @@ use super::messages::{
 use super::output::Output;
 use super::signals::{self, Signals};
 use super::start::{Gateway, Helpers};
+use crate::report::{self, ExecWatch};
 use nix::sys::wait::waitpid;
 use sandbox_enforce::{Job, Stop, descriptors};
 use sandbox_events::control::ControlSocket;
@@ -33,6 +34,31 @@ struct Supervisor<'a> {
 pub struct Watched<'a> {
     pub signals: &'a Signals,
     pub judge: Option<&'a mut Judge>,
+    pub start: &'a mut Start,
+}
+
+/// Whether the program has started, for `--report-fd`.
+#[derive(Default)]
+pub struct Start {
+    pub watch: Option<ExecWatch>,
+    is_reported: bool,
+}
+
+impl Start {
+    fn step(&mut self, output: &Output) {
+        if let Some(has_started) = self.watch.as_mut().and_then(ExecWatch::step) {
+            (self.watch, self.is_reported) = (None, has_started);
+            has_started.then(|| output.report(report::start_line()));
+        }
+    }
+
+    /// No process of the run is left. Says whether a start has been reported.
+    pub fn finish(mut self, output: &Output) -> bool {
+        while self.watch.is_some() {
+            self.step(output)
+        }
+        self.is_reported
+    }
 }
 
 struct Audience<'a> {
@@ -52,6 +78,10 @@ impl Outputs for Audience<'_> {
     fn tell(&self, message: &str) {
         self.output.tell(message)
     }
+
+    fn report(&self, line: &str) {
+        self.output.report(line.into())
+    }
 }
 
 /// Returns how the run has ended, and the scanner's message.
@@ -59,7 +89,11 @@ pub fn supervise(
     plan: &Plan,
     job: &mut Job,
     helpers: Helpers,
-    Watched { signals, mut judge }: Watched,
+    Watched {
+        signals,
+        mut judge,
+        start,
+    }: Watched,
     output: &Output,
     journal: &mut Journal,
     started: Instant,
@@ -130,6 +164,7 @@ pub fn supervise(
             judge.as_ref().and_then(|it| it.descriptor()),
             Some(signals.as_fd()),
             control.as_ref().map(AsFd::as_fd),
+            start.watch.as_ref().map(AsFd::as_fd),
             backlog,
         ];
         let [
@@ -140,12 +175,16 @@ pub fn supervise(
             from_judge,
             has_signal,
             has_caller,
+            from_exec,
             _,
         ] = wait_for(fds, None).step("wait for the run")?;
         while has_signal && let Some(signal) = signals.next()? {
             parent
                 .notify(&ToParent::Signal(signal))
                 .step("pass on a signal")?;
+        }
+        if from_exec {
+            start.step(output);
         }
         if from_broker {
             run.hear_broker()?;

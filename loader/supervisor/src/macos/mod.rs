@@ -12,6 +12,7 @@
 mod watchdog;
 
 use crate::log::Log;
+use crate::report;
 use crate::{gateway, variables};
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
@@ -53,19 +54,19 @@ pub fn run(plan: &Plan, job: &Job, mut run: Run, marker: String) -> Result<u8> {
     // While SIGCHLD is ignored, no status can be collected.
     let ignored_children = ignore_children(false).step("watch children")?;
     let (from_supervisor, to_program) = pipe().step("make a pipe")?;
-    let supervisor = getpid();
+    let (supervisor, (exec, notice)) = (getpid(), report::watch_exec()?);
     let Some(program) = sys::fork().step("start the program")? else {
         drop((to_program, proxy));
-        let Err(error) = receive_environment(from_supervisor).and_then(|environment| {
+        report::exec_or_exit(notice.as_ref(), || {
+            let environment = receive_environment(from_supervisor)?;
             ignore_children(ignored_children)
                 .and_then(|_| mask.thread_set_mask())
                 .step("restore signals")?;
             confine(plan, job, &environment, &run, Some(supervisor))
-        });
-        tell(&error);
-        exit(error.status)
+        })
     };
-    drop(from_supervisor);
+    drop((from_supervisor, notice));
+    let mut has_started = false;
     let (marker, port) = (&marker, run.gateway);
     let args = WatchdogArgs {
         plan,
@@ -87,7 +88,13 @@ pub fn run(plan: &Plan, job: &Job, mut run: Run, marker: String) -> Result<u8> {
             record.clone(),
             to_program,
         )
-        .and_then(|busy| follow(program).inspect(|_| busy.finish())),
+        .and_then(|busy| {
+            has_started = exec
+                .and_then(|mut it| std::iter::repeat_with(|| it.step()).flatten().next())
+                == Some(true);
+            has_started.then(|| report::send(&report::start_line()));
+            follow(program).inspect(|_| busy.finish())
+        }),
         Err(error) => Err(Error::refused(error)),
     };
     if status.is_err() {
@@ -105,12 +112,20 @@ pub fn run(plan: &Plan, job: &Job, mut run: Run, marker: String) -> Result<u8> {
         .and_then(|it| crate::record::end(it, status))
         .into_iter()
         .for_each(tell);
+    let is_late = libc::WIFSIGNALED(status) && deadline.is_some_and(|at| Instant::now() >= at);
+    let (status, error) = match is_late {
+        true => (
+            i32::from(TIMED_OUT) << 8,
+            Some("limits.wall_time ran out, so the run was ended"),
+        ),
+        false => (status, None),
+    };
+    match has_started {
+        true => report::send(&report::exit_line(status, error)),
+        false => error.into_iter().for_each(tell),
+    }
     if !libc::WIFSIGNALED(status) {
         return Ok(libc::WEXITSTATUS(status) as u8);
-    }
-    if deadline.is_some_and(|at| Instant::now() >= at) {
-        tell("limits.wall_time ran out, so the run was ended");
-        return Ok(TIMED_OUT);
     }
     reraise_signal(libc::WTERMSIG(status));
     Ok(128 + libc::WTERMSIG(status) as u8)
@@ -147,6 +162,9 @@ fn serve(
                 .unwrap_or_else(PoisonError::into_inner)
                 .iter_mut()
                 .for_each(|it| it.add(&event));
+            if let Event::Denial(denial) = &event {
+                report::send(&denial.line());
+            }
             if let (Event::Traffic(traffic), Some(log)) = (event, &log) {
                 let mut log = log.lock().unwrap_or_else(PoisonError::into_inner);
                 log.append(traffic.line()).into_iter().for_each(tell);

@@ -14,6 +14,7 @@ pub mod process_tree;
 mod result;
 mod seccomp;
 pub mod stream;
+pub mod stub;
 
 pub use {
     brokering::*, descriptors::*, mounts::*, network::*, poll::*, privileges::*, process::*,

@@ -1,4 +1,4 @@
-//! What stamping appends to an ELF file: layout version 1.
+//! What stamping appends to an ELF file: layout version 1, and with a loader version 2.
 //!
 //! `undo` recognises a stamped file by stamping its original again and comparing. So any change to
 //! these bytes needs a new layout version.
@@ -10,7 +10,8 @@ use policy_format::executable::MAX_TABLE_SIZE;
 use policy_format::executable::elf::{Elf, STAMP_NAME, SectionHeader, Sections, Start};
 
 use super::damage::unless_damaged;
-use super::{Error, Image, Piece, encode, record, trailer};
+use super::{Error, Image, Piece, encode, entry, record, trailer};
+use policy_format::sealed::sha256;
 
 pub struct Stamped<'a> {
     pub image: Image<'a>,
@@ -19,11 +20,30 @@ pub struct Stamped<'a> {
     pub appended: Vec<u8>,
 }
 
-/// `original`, which is a view of `file`, stamped with `sealed`.
-pub fn append<'a>(file: &'a File, original: &Elf, sealed: &[u8]) -> Result<Stamped<'a>, Error> {
+/// `original`, which is a view of `file`, stamped with `sealed`. With a `loader`, it confines itself.
+pub fn append<'a>(
+    file: &'a File,
+    original: &Elf,
+    sealed: &[u8],
+    loader: Option<&[u8]>,
+) -> Result<Stamped<'a>, Error> {
     let trailer = trailer::find(file, original)?;
     let mut sections = intact_sections(original)?.unwrap_or_else(no_sections);
-    let mut bytes = record::of(original);
+    let record = record::of(
+        original,
+        if loader.is_some() {
+            record::WITH_LOADER
+        } else {
+            record::PLAIN
+        },
+    );
+    let (mut start, mut bytes) = (original.start, Vec::new());
+    if let Some(loader) = loader {
+        // A stamp starts with its digest.
+        let marker = sha256(&[&sealed[..sealed.len().min(48)], &record].concat());
+        bytes = entry::append(original, loader, marker, &mut start)?;
+    }
+    bytes.extend(record);
     let offset = |bytes: &Vec<u8>| original.len + bytes.len() as u64;
 
     let index = stamp_entry(&mut sections)?;
@@ -62,6 +82,7 @@ pub fn append<'a>(file: &'a File, original: &Elf, sealed: &[u8]) -> Result<Stamp
     }
     let start = encode::start(
         original,
+        start,
         table_offset,
         small_count.unwrap_or(0),
         small_index.unwrap_or(SHN_XINDEX.0),

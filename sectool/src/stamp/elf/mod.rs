@@ -3,6 +3,7 @@
 mod appendix;
 mod damage;
 mod encode;
+mod entry;
 mod record;
 mod trailer;
 mod undo;
@@ -13,12 +14,20 @@ use policy_format::executable::{self, elf::Elf};
 
 use super::{Change, Error, Image, Piece, State};
 
-pub fn add<'a>(file: &'a File, sealed: &[u8]) -> Result<Change<'a>, Error> {
+pub use entry::is_dynamic;
+
+/// The machine of `file`, if there is an entry stub for it.
+pub fn machine(file: &File) -> Result<u16, Error> {
+    let elf = Elf::open(file)?;
+    entry::page_size(&elf).map(|_| elf.header.e_machine)
+}
+
+pub fn add<'a>(file: &'a File, sealed: &[u8], loader: Option<&[u8]>) -> Result<Change<'a>, Error> {
     const NOTE: &str =
         "another tool rewrote it after an earlier stamp, so `sectool remove` cannot restore it";
     let (original, before) = original(file)?;
     Ok(Change {
-        image: appendix::append(file, &original, sealed)?.image,
+        image: appendix::append(file, &original, sealed, loader)?.image,
         before,
         notes: Vec::from_iter((before == State::Rewritten).then(|| NOTE.into())),
     })

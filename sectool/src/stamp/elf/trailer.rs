@@ -122,7 +122,13 @@ fn ends_in_lost_table(file: &File, elf: &Elf, size: u64) -> Result<bool, Error> 
     if count == 0 {
         return Ok(false);
     }
-    let start = encode::start(elf, elf.len - count * entry_size, count as u16, 0);
+    let start = encode::start(
+        elf,
+        elf.start,
+        elf.len - count * entry_size,
+        count as u16,
+        0,
+    );
     let entries = Elf::view(file, elf.len, start)?.section_table()?;
     let Some(null) = entries
         .iter()
