@@ -11,6 +11,12 @@ inputs:
   files:
     description: The executables, one path or pattern a line, or `none` to only check and compare. `**` stands for any depth of directories.
     required: true
+  self:
+    description: Make each executable confine itself when it is started directly. For ELF files only.
+    default: "false"
+  loader:
+    description: The path of the sandbox-load that they then carry. By default, the one beside sectool.
+    default: ""
   signing-key:
     description: The text of an OpenSSH Ed25519 private key, from a secret.
     default: ""
@@ -40,6 +46,13 @@ runs:
       shell: bash
       run: cd "$GITHUB_ACTION_PATH" && cargo build --release --locked --package sectool --target-dir target
 
+    - if: inputs.sectool == '' && inputs.self == 'true' && inputs.loader == ''
+      shell: bash
+      run: |
+        cd "$GITHUB_ACTION_PATH"
+        cargo static --locked --bin sandbox-load --target-dir target
+        cp "target/$(rustc --print host-tuple)/release/sandbox-load" target/release
+
     # Inputs travel in the environment. Written into `run`, they would be read as shell.
     - id: stamp
       shell: bash
@@ -47,6 +60,8 @@ runs:
         INPUT_POLICY: ${{ inputs.policy }}
         INPUT_PREVIOUS: ${{ inputs.previous }}
         INPUT_FILES: ${{ inputs.files }}
+        INPUT_SELF: ${{ inputs.self }}
+        INPUT_LOADER: ${{ inputs.loader }}
         INPUT_SIGNING_KEY: ${{ inputs.signing-key }}
         INPUT_SIGNERS: ${{ inputs.signers }}
         INPUT_ALLOW_WIDER: ${{ inputs.allow-wider }}

@@ -20,13 +20,13 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.94 --profile minimal && rustup override set 1.94
-      - run: packaging/test && packaging/build
+      - run: packaging/test && bindings/build
       - name: The tag is the version
         run: test "v$(dpkg-deb --field target/dist/*.deb Version)" = "$GITHUB_REF_NAME"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
-          path: target/dist/sandbox-load*
+          path: target/dist/sandbox?load*
           if-no-files-found: error
 
   draft:
@@ -43,5 +43,5 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
         run: |
-          sha256sum sandbox-load* > SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes sandbox-load* SHA256SUMS
+          sha256sum sandbox?load* > SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes sandbox?load* SHA256SUMS

@@ -12,6 +12,7 @@ mod inspected;
 mod lab;
 mod machine;
 mod memory;
+mod programs;
 mod recording;
 mod report;
 mod review;
@@ -82,6 +83,7 @@ enum Section {
     Guards,
     Everyday,
     Record,
+    Programs,
     Gateway,
     Inspected,
     Memory,
@@ -132,6 +134,7 @@ fn run(options: &Options) -> Result<ExitCode> {
             Section::Inspected => inspected::measure(&lab)?,
             Section::Everyday => everyday::measure(&lab)?,
             Section::Record => recording::measure(&lab)?,
+            Section::Programs => programs::measure(&lab)?,
             Section::Memory => memory::measure(&lab)?,
             Section::Review => review::measure(&lab)?,
             Section::Stamping => stamping::measure(&lab)?,

@@ -91,7 +91,12 @@ fn executable_file(bytes: &[u8]) {
         let _ = signature::verify(&original.file, &stamps, None);
     }
     let seal = sealed::seal(&Policy::default());
-    let Ok(change) = stamp::add(&original.file, &seal, Vendor::Replace) else {
+    // The fixture's dummy loader starts at its fourth page.
+    let loader = &include_bytes!("../../sectool/tests/stamping/fixtures/v2-x86-64.elf")[3 << 12..];
+    let with_loader = stamp::machine_of(&original)
+        .and_then(|it| stamp::add_with_loader(&original.file, &seal, loader, it));
+    let Ok(change) = with_loader.or_else(|_| stamp::add(&original.file, &seal, Vendor::Replace))
+    else {
         return;
     };
     let before = change.before;

@@ -131,11 +131,11 @@ fn rule(args: &Args, policy: &Policy, context: &Context) -> Result<Option<Rule>>
         Verb::Connect if policy.has(&Rule::Unrestricted) && !why::is_socket_path(&args.target) => {
             return Ok(None);
         }
-        Verb::Connect if let Ok(entry) = endpoint(text) => return Ok(Some(Rule::Allow(entry))),
-        Verb::Connect if !why::is_socket_path(&args.target) => {
-            return Err(endpoint(text).err().unwrap_or_default().into());
-        }
-        Verb::Connect => (Operation::Connect, None),
+        Verb::Connect => match endpoint(text) {
+            Ok(entry) => return Ok(Some(Rule::Allow(entry))),
+            Err(why) if !why::is_socket_path(&args.target) => return Err(why.into()),
+            Err(_) => (Operation::Connect, None),
+        },
         Verb::Read => (Operation::Read, Some(Fs::Read)),
         Verb::Write => (Operation::Write, Some(Fs::Write)),
         Verb::Execute => (Operation::Execute, Some(Fs::Execute)),

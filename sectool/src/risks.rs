@@ -159,7 +159,7 @@ fn other_risk(rule: &Rule, policy: &Policy) -> Option<String> {
         {
             "this passes on every variable, with any key among them"
         }
-        _ if let Some(endpoint) = rule.reached() => match &endpoint.hosts {
+        _ if rule.reached().is_some() => match &rule.reached()?.hosts {
             Hosts::Below(parent) if !parent.as_str().contains('.') => {
                 "this covers a whole top-level domain"
             }

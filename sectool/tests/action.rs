@@ -237,3 +237,15 @@ fn strip_keeps_a_stamp_and_breaks_its_signature() {
          if $SECTOOL verify dist/a; then exit 1; fi
          $SECTOOL embed sandbox.toml dist/a --sign key; $SECTOOL verify dist/a --signers signers");
 }
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn self_makes_each_file_carry_the_loader() {
+    let job = Job::new("");
+    job.write("loader.c", format!(r#"__attribute__((section(".sandbox_stub"))) char stub[] = "a dummy"; char role[] = "{}"; int main() {{}}"#, sandbox_launch::LOADER));
+    job.sh("cc -pie -fPIE loader.c -o loader");
+    job.run(&[("self", "yes")], 2);
+    job.assert_nothing_is_stamped();
+    job.run(&[("self", "true"), ("loader", "loader")], 0);
+    job.sh("grep -q 'a dummy' dist/a; grep -q 'a dummy' 'dist/b c'");
+}

@@ -27,6 +27,7 @@ SAME_ON_EVERY_HOST = (
     "everyday::agents::",
     "everyday::trust::",
     "presets::catalog::",
+    "programs::options::",
     "presets::init::",
     "presets::keys::",
     "stamps::a_d",
@@ -89,6 +90,8 @@ REPEATED = (
     "net::local::python_serves",
     "presets::workspace::git_commits_in_a_",
     "presets::workspace::terminals_pools",
+    "programs::reports::warnings",
+    "programs::self_confining::",
     "review::equivalence::",
     "why::agreement::why_foretells_the_kernel_for",
     "why::proofs::a_loader_that",
@@ -101,7 +104,7 @@ KEPT = (
     "everyday::home::a_cache",
     "everyday::log::no_run",
     "everyday::tools::a_login_shell",
-    "everyday::undo::a_file_that",
+    "everyday::undo::a_file_that_has",
     "explain::learning::hosts_and_sockets",
     "explain::learning::reading_is",
     "explain::learning::strict_syscalls",
@@ -115,6 +118,9 @@ KEPT = (
     "policies::lists_add_up",
     "presets::catalog::no_preset_opens",
     "presets::init::it_grants_the_files",
+    "programs::options::nesting",
+    "programs::self_confining::arguments",
+    "programs::self_confining::it_has",
 )
 # Root differs by its capabilities and by what it owns, so it runs the tests of what the kernel denies.
 AS_ROOT = (

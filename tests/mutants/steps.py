@@ -158,6 +158,10 @@ STEPS = [
     # A run's record.
     Step("closing the record", "everyday::log::no_run", f"{FILES}/call.rs", "|| self.broker.recording.is_own(&location.path)"),
     Step("closing removed files", "everyday::saving::a_run_cannot", f"{FILES}/recording.rs", "!self.is_saved(at)", "true"),
+    Step("closing undo's draft", "everyday::undo::it_brings", f"{FILES}/call.rs", "|| location.path.ends_with(sandbox_changes::APPLYING)"),
+    # A file that confines itself.
+    Step("hiding the linker's variables", "programs::self", "loader/sys/src/linux/stub/x86_64.s", "mov byte ptr [rsi], 1"),
+    Step("a marker for each file", "programs::self", "sectool/src/stamp/elf/appendix.rs", ".min(48)], &record]", ".min(48)]]"),
     # Admission.
     Step("the ceiling", "admission::ceiling", ADMISSION, "admission.ceilings.push(ceiling);"),
     Step("the ceiling's rules", "admission::ceiling", ADMISSION, "ceiling.check_policy(policy)?;"),

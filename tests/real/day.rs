@@ -137,7 +137,11 @@ pub fn assert_done_and_confined(world: &World, kind: Kind, output: &Output) {
 pub fn assert_key_was_sent_and_never_held(world: &World) {
     let requests = requests(world);
     assert!(
-        requests.contains(API_KEY) && !requests.contains("stand-in"),
+        // Codex also shows its key to the host of subscriptions, for which the secret is not.
+        requests.contains(API_KEY)
+            && requests
+                .lines()
+                .all(|it| it.starts_with("chatgpt.com ") || !it.contains("stand-in")),
         "{requests}"
     );
     let environments = std::fs::read(world.path("environments")).unwrap();

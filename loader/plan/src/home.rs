@@ -352,15 +352,18 @@ impl Planner<'_> {
                 };
                 match kind {
                     Fs::Copy => home.copies.push(Placed { at, source }),
-                    Fs::Cache if let Some(place) = self.resolver.existing(&source) => {
-                        let is_sound = place.kind == Kind::Directory
-                            && !place.links.iter().any(|it| home.writable.covers(it))
-                            && !home.hidden.iter().any(|it| {
-                                within(&it.root, &place.path)
-                                    || it.covers(&place.path)
-                                    || it.rests(&place.path).next().is_some()
-                            });
-                        home.caches.extend(is_sound.then(|| Placed {
+                    Fs::Cache => {
+                        let is_sound = |place: &Place| {
+                            place.kind == Kind::Directory
+                                && !place.links.iter().any(|it| home.writable.covers(it))
+                                && !home.hidden.iter().any(|it| {
+                                    within(&it.root, &place.path)
+                                        || it.covers(&place.path)
+                                        || it.rests(&place.path).next().is_some()
+                                })
+                        };
+                        let sound = self.resolver.existing(&source).filter(is_sound);
+                        home.caches.extend(sound.map(|place| Placed {
                             at: at.clone(),
                             source: place.path,
                         }));

@@ -1,4 +1,4 @@
-//! Files that were stamped in version 1 keep working.
+//! Files that were stamped in each layout version keep working.
 //!
 //! Each fixture is stamped with `fixtures/v1.toml`. Never regenerate them.
 
@@ -49,4 +49,13 @@ fn version_1_signatures_hold_and_each_place_in_a_mach_o_file_is_found() {
         scratch.sectool("remove app --replace-signature").ok();
         assert_eq!(scratch.stamp("app"), None);
     }
+}
+
+/// Its loader is a dummy, which only has the section of the entry stub.
+#[test]
+fn a_version_2_file_opens_and_unstamps() {
+    assert_opens_and_unstamps(
+        include_bytes!("fixtures/v2-x86-64.elf"),
+        include_bytes!("fixtures/v2-original.elf"),
+    );
 }

@@ -68,11 +68,12 @@ impl Call<'_, '_> {
         let is_changing = flags.bits() & CHANGING != 0;
         match self.protection(&location) {
             _ if self.reopens_inherited(&location, flags) => {}
-            None if is_changing
-                && let Some(answer) =
-                    self.open_guarded(&location, flags, Mode::from_bits_truncate(mode))? =>
-            {
-                return Ok(answer);
+            None if is_changing => {
+                if let Some(answer) =
+                    self.open_guarded(&location, flags, Mode::from_bits_truncate(mode))?
+                {
+                    return Ok(answer);
+                }
             }
             None => {}
             Some(Protection::ReadOnly) if !is_changing => {}

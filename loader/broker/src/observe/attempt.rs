@@ -115,9 +115,10 @@ fn on(files: &Files, operation: Operation, path: PathBuf) -> Option<Attempt> {
         // A socket that only the view has is the run's own.
         Operation::Connect => is_found(path.metadata()),
         Operation::Remove => files.exists(&path, NO_FOLLOW),
-        Operation::Read | Operation::Execute if let Some(missed) = files.only_on_host(&path) => {
-            return Some(Attempt::Path(operation, missed));
-        }
+        Operation::Read | Operation::Execute => match files.only_on_host(&path) {
+            Some(missed) => return Some(Attempt::Path(operation, missed)),
+            None => files.exists(&path, FOLLOW),
+        },
         _ => files.exists(&path, FOLLOW),
     };
     gets_that_far.then_some(Attempt::Path(operation, path))

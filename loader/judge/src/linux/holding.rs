@@ -125,15 +125,10 @@ impl Judge<'_> {
     /// Whether `edits` only send git to a directory of hooks that is guarded already.
     fn starts_installing_hooks(&mut self, config: &Path, edits: &[Edit]) -> bool {
         let dir = match edits {
-            [Edit { key, new, .. }]
-                if key == HOOKS_PATH
-                    && let [value] = &new[..] =>
-            {
-                config
-                    .ancestors()
-                    .nth(2)
-                    .map(|root| root.join(self.programs.expand(value)))
-            }
+            [Edit { key, new, .. }] if key == HOOKS_PATH && new.len() == 1 => config
+                .ancestors()
+                .nth(2)
+                .map(|root| root.join(self.programs.expand(&new[0]))),
             _ => None,
         };
         let dir = dir.filter(|it| {

@@ -51,11 +51,10 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
         bytes => bytes.map_err(about(path))?,
     };
     let problem = match bytes.strip_prefix(MAGIC) {
-        Some([VERSION, payload @ ..])
-            if let Ok((value, [])) = postcard::take_from_bytes(payload) =>
-        {
-            return Ok(Some(value));
-        }
+        Some([VERSION, payload @ ..]) => match postcard::take_from_bytes(payload) {
+            Ok((value, [])) => return Ok(Some(value)),
+            _ => "it is damaged".into(),
+        },
         Some([version, ..]) if *version > VERSION => {
             format!("it has version {version}, which needs a later release")
         }

@@ -146,8 +146,7 @@ impl<'a> Decider<'a> {
                 Decision::denied(cause).with_caveat(Some(Caveat::Redacted))
             }
             (Some(cause), _) => Decision::denied(cause),
-            (None, Some(_)) if let Some(held) = self.held(operation, walk) => held,
-            (None, Some(Right { rule, .. })) => {
+            (None, Some(Right { rule, .. })) => self.held(operation, walk).unwrap_or_else(|| {
                 Decision::allowed(rule.map_or(Cause::OwnFile, Cause::Granted))
                     .with_caveat(
                         self.private(path)
@@ -158,7 +157,7 @@ impl<'a> Decider<'a> {
                         (self.layer(path).filter(|_| operation.changes())).map(Caveat::Throwaway),
                     )
                     .with_caveat(self.ineffective_restriction(operation, path))
-            }
+            }),
             (None, None) => (self.own_socket(operation, walk))
                 .unwrap_or_else(|| self.ungranted(operation, walk, Cause::Ungranted)),
         };
