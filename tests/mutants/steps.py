@@ -94,7 +94,7 @@ STEPS = [
     Step("planting a symlink", "by_name::names::a_read_only", f"{FILES}/entries.rs", "self.may_put_symlink(&at)", "Ok::<(), Errno>(())"),
     Step("binding a socket", "by_name::routes::it_cannot", f"{FILES}/bind.rs", "self.may_change(&at, Expected::Absent)?;"),
     Step("metadata without a view", "read_only::metadata", f"{FILES}/metadata.rs", "it.protects_metadata &&", "false &&", "no-userns"),
-    Step("others' shared memory", "by_name::routes::only_the_runs", f"{FILES}/call.rs", "self.is_foreign(location) ||", "", "no-userns"),
+    Step("others' shared memory", "by_name::routes::only_the_runs", f"{FILES}/call.rs", "if self.is_foreign(location)", "if false", "no-userns"),
     Step("the caller's Landlock layer", "by_name::nested::a_layer", f"{FILES}/layers.rs", "sys::enter_ruleset(&ruleset)", "Ok::<_, Errno>(())"),
     Step("handed-over rules", "by_name::nested::an_inner_restriction_holds", f"{FILES}/layers.rs", "layer.rules.push(rules.into());"),
     Step("signals before Linux 6.12", "other_processes::another_process_cannot", "loader/broker/src/server.rs", "if self.guards_signals", "if false", "6.1"),
@@ -158,7 +158,7 @@ STEPS = [
     # A run's record.
     Step("closing the record", "everyday::log::no_run", f"{FILES}/call.rs", "|| self.broker.recording.is_own(&location.path)"),
     Step("closing removed files", "everyday::saving::a_run_cannot", f"{FILES}/recording.rs", "!self.is_saved(at)", "true"),
-    Step("closing undo's draft", "everyday::undo::it_brings", f"{FILES}/call.rs", "|| location.path.ends_with(sandbox_changes::APPLYING)"),
+    Step("closing undo's draft", "everyday::undo::it_brings", f"{FILES}/call.rs", "|| is_being_applied"),
     # A file that confines itself.
     Step("hiding the linker's variables", "programs::self", "loader/sys/src/linux/stub/x86_64.s", "mov byte ptr [rsi], 1"),
     Step("a marker for each file", "programs::self", "sectool/src/stamp/elf/appendix.rs", ".min(48)], &record]", ".min(48)]]"),

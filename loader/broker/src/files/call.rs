@@ -45,11 +45,12 @@ pub struct Call<'a, 'b> {
 impl Call<'_, '_> {
     /// The strongest restriction on any name by which the program has come to `location`.
     pub fn protection(&self, location: &Location) -> Option<Protection> {
+        // `sectool undo` or `changes apply` is about to rename such a file to any name.
+        let is_being_applied = location.path.ends_with(sandbox_changes::APPLYING);
         if self.is_foreign(location)
             || self.is_hidden_draft(location)
             || self.broker.recording.is_own(&location.path)
- // `sectool undo` or `changes apply` is about to rename it to any name.
- || location.path.ends_with(sandbox_changes::APPLYING)
+            || is_being_applied
         {
             return Some(Protection::Deny);
         }
