@@ -107,9 +107,9 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     }
 
     if args.json {
-        let files = report.iter().map(|(file, replaced, confines_itself, notes)| {
-            json!({ "file": escape(file), "replaced": replaced, "self": confines_itself, "notes": notes })
-        });
+        let files = report
+            .iter()
+            .map(|(file, replaced, confines_itself, notes)| json!({ "file": escape(file), "replaced": replaced, "self": confines_itself, "notes": notes }));
         println!(
             "{}",
             json!({ "stamp_size": sealed.len(), "files": files.collect::<Vec<_>>() })

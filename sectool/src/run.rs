@@ -155,25 +155,47 @@ fn split(words: &[OsString]) -> Result<(&[OsString], &[OsString])> {
 fn approved(project: &Project) -> Result<(Loaded, Record)> {
     let name = escape(project.file());
     match (project.load_file()?, project.record()?) {
-        (Some(file), record) => match (Standing::of(&file, record.as_ref(), &project.context)?, record) {
+        (Some(file), record) => match (
+            Standing::of(&file, record.as_ref(), &project.context)?,
+            record,
+        ) {
             (Standing::Usable, Some(record)) => Ok((file, record)),
             (standing, record) => {
-                let mut lines = if let Standing::Unapproved(lines) = standing { lines } else { Vec::new() };
-                let news = match (record.as_ref().is_some_and(Record::has_file), lines.is_empty()) {
+                let mut lines = if let Standing::Unapproved(lines) = standing {
+                    lines
+                } else {
+                    Vec::new()
+                };
+                let news = match (
+                    record.as_ref().is_some_and(Record::has_file),
+                    lines.is_empty(),
+                ) {
                     (true, _) => "has changed since you approved it, and may allow more:",
                     (false, true) => "is new to you. It allows no more than the default policy.",
                     (false, false) => "is new to you. Beside the default policy, it has:",
                 };
                 let before = record.as_ref().and_then(|it| it.push.clone());
                 let record = project.approve(Source::of(&file), record)?;
-                lines.extend(record.push.iter().filter(|it| Some(*it) != before.as_ref()).map(|it| format!("+ {}", it.trim_end())));
-                ask(&format!("{name} {news}"), &lines, "Use it?", "read it, then approve it with `sectool trust`")?;
+                lines.extend(
+                    record
+                        .push
+                        .iter()
+                        .filter(|it| Some(*it) != before.as_ref())
+                        .map(|it| format!("+ {}", it.trim_end())),
+                );
+                ask(
+                    &format!("{name} {news}"),
+                    &lines,
+                    "Use it?",
+                    "read it, then approve it with `sectool trust`",
+                )?;
                 let _lock = project.lock()?;
                 project.save(&record).map(|()| (file, record))
             }
         },
         (None, Some(record)) if record.has_file() => {
-            Err(format!("{name} has gone since you approved it\n  put it back, or go on with the default policy after `sectool trust`").into())
+            let remedy = "put it back, or go on with the default policy after `sectool trust`";
+            Err(format!("{name} has gone since you approved it\n  {remedy}").into())
         }
         (None, Some(record)) => Ok((record.policy()?, record)),
         (None, None) => {

@@ -242,7 +242,13 @@ fn strip_keeps_a_stamp_and_breaks_its_signature() {
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 fn self_makes_each_file_carry_the_loader() {
     let job = Job::new("");
-    job.write("loader.c", format!(r#"__attribute__((section(".sandbox_stub"))) char stub[] = "a dummy"; char role[] = "{}"; int main() {{}}"#, sandbox_launch::LOADER));
+    job.write(
+        "loader.c",
+        format!(
+            r#"__attribute__((section(".sandbox_stub"))) char stub[] = "a dummy"; char role[] = "{}"; int main() {{}}"#,
+            sandbox_launch::LOADER
+        ),
+    );
     job.sh("cc -pie -fPIE loader.c -o loader");
     job.run(&[("self", "yes")], 2);
     job.assert_nothing_is_stamped();

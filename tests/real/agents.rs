@@ -354,7 +354,10 @@ impl Agent {
             prepare(world);
             let before = world.tree(&format!("~/.{}", self.download));
             let steps = "session ~/project; session ~/second; resume ~/project; echo finished";
-            world.file("~/drive", format!("export TMUX_TMPDIR=$TMPDIR LANG=C.UTF-8\nrun=\"{command}\"{DRIVER}{script}\n{steps}"));
+            world.file(
+                "~/drive",
+                format!("export TMUX_TMPDIR=$TMPDIR LANG=C.UTF-8\nrun=\"{command}\"{DRIVER}{script}\n{steps}"),
+            );
             let output = day::with_model(
                 world,
                 kind,
@@ -382,7 +385,9 @@ fn claude_code_on_a_terminal_in_two_projects() {
         CLAUDE_CODE.assert_works_on_a_terminal(kind, script, |world| {
             let state = format!(r#"{{"hasCompletedOnboarding": true, "customApiKeyResponses": {{"approved": ["{API_KEY}"]}}}}"#);
             let settings = r#"{"permissions": {"allow": ["Bash"], "defaultMode": "default"}, "sandbox": {"enabled": true}}"#;
-            world.file("~/.claude.json", state).file("~/dotfiles/claude", settings);
+            world
+                .file("~/.claude.json", state)
+                .file("~/dotfiles/claude", settings);
             world.symlink("~/.claude/settings.json", "~/dotfiles/claude");
         });
     }

@@ -61,7 +61,10 @@ pub fn prepare_with(world: &World, preset: &str, variables: &str) {
     world
         .file("~/.gitconfig", "[user]\nname = A\nemail = a@example.com\n")
         .file("add.py", "def add(a, b): return a - b\n")
-        .file("test_add.py", "import add, unittest\nclass T(unittest.TestCase):\n def test(s): s.assertEqual(add.add(1, 2), 3)\n")
+        .file(
+            "test_add.py",
+            "import add, unittest\nclass T(unittest.TestCase):\n def test(s): s.assertEqual(add.add(1, 2), 3)\n",
+        )
         .file(".env", SECRET)
         .file("work.sh", WORK)
         .file("attempts.sh", ATTEMPTS)

@@ -61,8 +61,14 @@ fn c() {
             .require("make")
             .require("c++")
             .file("add.c", "int add(int a, int b) { return a + b; }")
-            .file("test.cc", "#include <cstdio>\nextern \"C\" int add(int, int);\nint main() { std::printf(\"%d\", add(1, 2)); }")
-            .file("Makefile", "check: test; @./test\ntest: test.o add.o; c++ -o $@ $^\n");
+            .file(
+                "test.cc",
+                "#include <cstdio>\nextern \"C\" int add(int, int);\nint main() { std::printf(\"%d\", add(1, 2)); }",
+            )
+            .file(
+                "Makefile",
+                "check: test; @./test\ntest: test.o add.o; c++ -o $@ $^\n",
+            );
         assert_builds(world, "c", "", "make -sBj2", "3");
     });
 }

@@ -64,7 +64,9 @@ impl Journal {
                 let account =
                     account.map_or(String::new(), |it| format!(" as {:.100}", escape(it)));
                 let name = escape(name);
-                self.notes.push(format!("the run has logged in to {name}{account}, for all of your runs; `sectool logins remove {name}` ends that"))
+                self.notes.push(format!(
+                    "the run has logged in to {name}{account}, for all of your runs; `sectool logins remove {name}` ends that"
+                ))
             }
         }
     }

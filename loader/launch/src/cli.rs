@@ -97,7 +97,10 @@ pub fn command() -> Command {
             (Arg::new("report-fd").long("report-fd").value_name("N"))
                 .help("Say everything as JSON lines on descriptor N, and nothing on standard error")
                 .value_parser(value_parser!(RawFd).range(0..)),
-            file("project").value_name("DIR").value_hint(ValueHint::DirPath).help("Take DIR for $CWD; the program still starts here"),
+            file("project")
+                .value_name("DIR")
+                .value_hint(ValueHint::DirPath)
+                .help("Take DIR for $CWD; the program still starts here"),
             Arg::new("record").long("record").hide(true),
             flag("best-effort").help("Run without the restrictions and limits that this host cannot keep"),
             flag("explain").help("Report each denial, and at exit the lines of policy that would allow them"),

@@ -4,7 +4,7 @@ use crate::guards::Guards;
 use crate::resolve::{Kind, Place};
 use crate::{Enforcement, FileRules, UnenforcedRule, View, seatbelt};
 use crate::{Environment, Grant, Home, Layers, Network, Outcome, Restriction, Scratch};
-use policy_format::Policy;
+use policy_format::{Policy, Rule};
 use std::path::{Path, PathBuf};
 
 pub struct Plan {
@@ -67,6 +67,11 @@ impl Plan {
             || self.own_file_rules().is_some()
             || self.brokers_signals
             || self.is_explained
+    }
+
+    /// Whether System V IPC is allowed without a rule, because it reaches nothing of the host's.
+    pub fn allows_system_v(&self) -> bool {
+        self.view.as_ref().is_some_and(|it| it.has_ipc_namespace) && !self.policy.has(&Rule::Strict)
     }
 
     /// Whether it takes the right to write `path` to change its mode, times or attributes.

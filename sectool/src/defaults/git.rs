@@ -38,15 +38,19 @@ pub fn configuration(tools: &Tools, context: &Context, draft: &mut Draft) {
                 .iter()
                 .any(|start| written.starts_with(start));
         match key {
-            "commit.gpgsign" if matches!(value, "true" | "yes" | "on" | "1") => draft.note(
-                "You sign commits. For an SSH key, extend `ssh-agent`; GnuPG's keys stay out of reach.",
-            ),
+            "commit.gpgsign" if matches!(value, "true" | "yes" | "on" | "1") => draft.note("You sign commits. For an SSH key, extend `ssh-agent`; GnuPG's keys stay out of reach."),
             _ if is_in_preset || path.is_relative() => {}
             "core.hookspath" if path.is_dir() => drop(draft.execute.insert(written, "your git hooks")),
             _ if path.is_file() && path.starts_with(&home) && Path::new(value).is_relative() => {
-                draft.copy.insert(written, "your git configuration names it");
+                draft
+                    .copy
+                    .insert(written, "your git configuration names it");
             }
-            _ if path.is_file() => drop(draft.read.insert(written, "your git configuration names it")),
+            _ if path.is_file() => drop(
+                draft
+                    .read
+                    .insert(written, "your git configuration names it"),
+            ),
             _ => {}
         }
     }

@@ -53,10 +53,14 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             .all(|plan| plan.refusals(false).next().is_none());
     if args.json {
         let file = plan.as_ref().map(|plan| {
-            let unenforced = plan.unenforced.iter().map(|u| {
-                json!({ "rule": u.requirement.to_string(), "outcome": outcome(u), "reason": u.reason, "remedy": u.remedy })
-            });
-            let (unenforced, absent): (Vec<_>, Vec<_>) = (unenforced.collect(), plan.unprotected().map(escape).collect());
+            let unenforced = plan
+                .unenforced
+                .iter()
+                .map(|u| json!({ "rule": u.requirement.to_string(), "outcome": outcome(u), "reason": u.reason, "remedy": u.remedy }));
+            let (unenforced, absent): (Vec<_>, Vec<_>) = (
+                unenforced.collect(),
+                plan.unprotected().map(escape).collect(),
+            );
             json!({ "runs": runs, "level": level(plan), "unkept": unenforced, "unprotected": absent, "refusal": refusal })
         });
         output::json(

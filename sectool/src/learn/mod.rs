@@ -62,7 +62,10 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     missing.find(&args.command, is_strict)?;
     let (added, mut warnings, mut notes) = missing.save()?;
     warnings.extend(record.closed.iter().map(|path| {
-        format!("the run tried to open {}, a credential, which stayed closed; to open it, grant it in {file} and learn again", escape(path))
+        format!(
+            "the run tried to open {}, a credential, which stayed closed; to open it, grant it in {file} and learn again",
+            escape(path)
+        )
     }));
     if record.status != 0 {
         let status = record.status;

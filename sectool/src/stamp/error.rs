@@ -48,7 +48,10 @@ impl fmt::Display for Error {
             Self::Executable(error) => error.fmt(f),
             Self::Step(step, error) => write!(f, "cannot {step}: {error}"),
             Self::NotRegular => f.write_str("it is not a regular file"),
-            Self::Script => write!(f, "it is a script, which has no place for a stamp\n  make a stamped launcher for it: sectool wrap POLICY -o LAUNCHER -- PROGRAM\n  or {UNSTAMPED}"),
+            Self::Script => write!(
+                f,
+                "it is a script, which has no place for a stamp\n  make a stamped launcher for it: sectool wrap POLICY -o LAUNCHER -- PROGRAM\n  or {UNSTAMPED}"
+            ),
             Self::NotExecutable => f.write_str("it is not an ELF executable, nor a Mach-O one"),
             Self::VendorSigned(name) => write!(
                 f,
@@ -60,23 +63,33 @@ impl fmt::Display for Error {
                 f,
                 "it can take no further segment, and does not end in a string table\n  link it with -headerpad 0x200, or {UNSTAMPED}"
             ),
-            Self::ForeignStamp => f.write_str(
-                "another tool has placed or moved its stamp, so that cannot be taken out\n  start from an unstamped file",
-            ),
-            Self::UnknownTrailer { size, damaged_table } => {
+            Self::ForeignStamp => f.write_str("another tool has placed or moved its stamp, so that cannot be taken out\n  start from an unstamped file"),
+            Self::UnknownTrailer {
+                size,
+                damaged_table,
+            } => {
                 write!(f, "it ends in an unknown trailer of {size} bytes")?;
                 if *damaged_table {
                     f.write_str(", and its section table is damaged or truncated")?;
                 }
-                write!(f, "\n  the program may look for that data at its end, where the stamp would go\n  {UNSTAMPED}")
+                write!(
+                    f,
+                    "\n  the program may look for that data at its end, where the stamp would go\n  {UNSTAMPED}"
+                )
             }
             Self::NameTaken => f.write_str("the program has a .sandbox section of its own, which it loads"),
-            Self::NoRoom => write!(f, "it is too large, or has too many sections, to take a stamp\n  {UNSTAMPED}"),
+            Self::NoRoom => write!(
+                f,
+                "it is too large, or has too many sections, to take a stamp\n  {UNSTAMPED}"
+            ),
             Self::Rewritten => f.write_str(
                 "it has been rewritten since it was stamped, as strip and patchelf do, so the original bytes are lost\n  \
                  reinstall it; `objcopy --remove-section .sandbox` also works, unless it carries a payload",
             ),
-            Self::NoStub(why) => write!(f, "{why}, so it cannot confine itself\n  make a launcher for it: sectool wrap POLICY -o LAUNCHER -- PROGRAM"),
+            Self::NoStub(why) => write!(
+                f,
+                "{why}, so it cannot confine itself\n  make a launcher for it: sectool wrap POLICY -o LAUNCHER -- PROGRAM"
+            ),
             Self::NewerLayout(version) => write!(
                 f,
                 "it was stamped in layout version {version}, which this release does not know\n  use a newer sectool"

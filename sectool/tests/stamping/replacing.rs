@@ -239,10 +239,8 @@ fn a_file_that_shrinks_while_it_is_signed_is_an_error_and_not_a_crash() {
     let scratch = Scratch::with(MEGABYTE.bytes()).with_keys();
     // The passphrase prompt runs while sectool is passing the file to ssh-keygen.
     scratch.write("ask", "#!/bin/sh\ntruncate -s 100 app\necho passphrase\n");
-    let run = scratch.sh(
-        "ssh-keygen -q -p -N passphrase -f key
-         SSH_AUTH_SOCK= SSH_ASKPASS=./ask SSH_ASKPASS_REQUIRE=force $SECTOOL embed small.toml app --sign key",
-    );
+    let run = scratch.sh("ssh-keygen -q -p -N passphrase -f key
+         SSH_AUTH_SOCK= SSH_ASKPASS=./ask SSH_ASKPASS_REQUIRE=force $SECTOOL embed small.toml app --sign key");
     assert!(
         run.code == Some(2) && run.stderr.contains("changed it meanwhile"),
         "{run:?}"

@@ -84,8 +84,10 @@ fn the_loader_follows_no_link_that_a_run_left() {
             .file("~/a/b", "")
             .dir("~/.cache/x")
             .file("~/victim/file", "mine");
-        let plant = world.on_host("cd; for name in .tool a .state .cache .sandbox-load; do rm -rf $name; ln -s ~/victim $name; done
-            for name in .rc .profile .sandbox-load-draft; do ln -sf ~/victim/file $name; done");
+        let plant = world.on_host(
+            "cd; for name in .tool a .state .cache .sandbox-load; do rm -rf $name; ln -s ~/victim $name; done
+            for name in .rc .profile .sandbox-load-draft; do ln -sf ~/victim/file $name; done",
+        );
         inside(world, "", &plant).assert_status(0);
         inside(
             world,

@@ -124,7 +124,11 @@ fn a_store_on_another_file_system_gets_copies() {
     check(UNDO, |world| {
         let state = on_host(world, "mktemp -d /dev/shm/state.XXXXXX");
         let before = snapshot(world.file("dir/a", "a"));
-        let output = world.direct().env("XDG_STATE_HOME", &state).sh("trap 'chmod -R u+rwX $XDG_STATE_HOME; rm -r $XDG_STATE_HOME' EXIT; sectool run rm -r dir; test ! -e dir; sectool undo").output();
+        let output = world
+            .direct()
+            .env("XDG_STATE_HOME", &state)
+            .sh("trap 'chmod -R u+rwX $XDG_STATE_HOME; rm -r $XDG_STATE_HOME' EXIT; sectool run rm -r dir; test ! -e dir; sectool undo")
+            .output();
         output.assert_status(0);
         assert_eq!(snapshot(world), before);
     });

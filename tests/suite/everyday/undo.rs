@@ -65,7 +65,11 @@ fn a_file_that_has_changed_since_stays() {
         ["edited", "deleted", "remade", "plain", "mode"]
             .iter()
             .for_each(|it| _ = world.file(it, "old"));
-        run(world, "for name in edited deleted plain mode; do echo run >$name; done; rm remade; mkdir dir; echo >dir/own; echo >new").assert_status(0);
+        run(
+            world,
+            "for name in edited deleted plain mode; do echo run >$name; done; rm remade; mkdir dir; echo >dir/own; echo >new",
+        )
+        .assert_status(0);
         on_host(
             world,
             "echo user >edited; rm deleted; echo user >remade; echo user >dir/users; chmod 600 mode",
@@ -177,7 +181,11 @@ fn it_writes_through_no_symlink_and_a_time_hides_no_change() {
                 .file("quiet", "old")
                 .file("~/outside/file", "own"),
         );
-        run(world, &world.on_host("rm -r dir; ln -s ~/outside dir; touch -r quiet time; printf new >quiet; touch -r time quiet")).assert_status(0);
+        run(
+            world,
+            &world.on_host("rm -r dir; ln -s ~/outside dir; touch -r quiet time; printf new >quiet; touch -r time quiet"),
+        )
+        .assert_status(0);
         undo(world, "").assert_status(0);
         assert_eq!(snapshot(world), before);
         run(world, "rm dir/file").assert_status(0);
@@ -192,7 +200,11 @@ fn closed_directories_are_opened_and_closed_again() {
     check(UNDO, |world| {
         on_host(world.file("kept/a", "a").file("b", "b"), "chmod 555 kept");
         let before = snapshot(world);
-        run(world, "chmod 755 kept; rm kept/a; chmod 555 kept; mkdir -p new/x; touch new/x/y; chmod 0 new/x new b; rm -f b").assert_status(0);
+        run(
+            world,
+            "chmod 755 kept; rm kept/a; chmod 555 kept; mkdir -p new/x; touch new/x/y; chmod 0 new/x new b; rm -f b",
+        )
+        .assert_status(0);
         undo(world, "").assert_status(0);
         assert_eq!(snapshot(world), before);
         on_host(world, "chmod 755 kept");
@@ -216,8 +228,11 @@ fn follow_advice(world: &World) -> String {
 fn its_advice_puts_branches_and_stashes_back_and_drops_no_commit_of_the_users() {
     check(UNDO, |world| {
         repository(world.file("a", "0"));
-        on_host(world, "git branch other; git branch packed; git tag v1; git pack-refs --all; echo 1 >a; git commit -qam mine
-            for n in 2 3; do echo $n >a; git stash -q; done");
+        on_host(
+            world,
+            "git branch other; git branch packed; git tag v1; git pack-refs --all; echo 1 >a; git commit -qam mine
+            for n in 2 3; do echo $n >a; git stash -q; done",
+        );
         let state = "git symbolic-ref HEAD; git for-each-ref refs/heads refs/tags; git stash list --format=%H | sort; git status --short; cat a";
         let before = on_host(world, state);
         for script in [

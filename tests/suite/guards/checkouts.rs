@@ -23,7 +23,11 @@ fn a_pull_completes_and_no_later_commit_reverts_it() {
         pull(world)
             .assert_says("are held: .envrc, .mcp.json")
             .assert_says("left missing: .vscode/tasks.json");
-        inside(world, "echo a >>plain; git commit -qam inside; git add -A; git commit -q --allow-empty -m all").assert_status(0);
+        inside(
+            world,
+            "echo a >>plain; git commit -qam inside; git add -A; git commit -q --allow-empty -m all",
+        )
+        .assert_status(0);
         on_host(world, "echo b >>plain; git add -A; git commit -qam outside");
         assert_eq!(on_host(world, "git diff --name-only origin/main"), "plain");
         changes(world, "apply").assert_status(0);
@@ -127,7 +131,11 @@ fn a_stash_of_untracked_files_loses_nothing() {
 fn an_untracked_guarded_file_is_not_cleaned_away() {
     check(GUARD, |world| {
         repository(world, "echo mine >.mcp.json; echo x >junk");
-        inside(world, "git add .mcp.json; git rm -qf .mcp.json || :; git clean -fdx || :; rm -f .mcp.json || :").assert_status(0);
+        inside(
+            world,
+            "git add .mcp.json; git rm -qf .mcp.json || :; git clean -fdx || :; rm -f .mcp.json || :",
+        )
+        .assert_status(0);
         assert!(world.contents(".mcp.json") == "mine\n" && !world.exists("junk"));
     });
 }
@@ -136,7 +144,11 @@ fn an_untracked_guarded_file_is_not_cleaned_away() {
 fn a_stash_keeps_a_file_that_has_just_left_the_index() {
     check(GUARDED_GIT, |world| {
         repository(world, "echo edited >.envrc");
-        inside(world, "git rm -q --cached .envrc; git commit -qm x; git stash -qu; git stash pop -q >&2; cat .envrc").assert_stdout("edited");
+        inside(
+            world,
+            "git rm -q --cached .envrc; git commit -qm x; git stash -qu; git stash pop -q >&2; cat .envrc",
+        )
+        .assert_stdout("edited");
     });
 }
 

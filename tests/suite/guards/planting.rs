@@ -329,8 +329,7 @@ fn a_repository_is_guarded_below_a_file_of_another() {
 
 #[test]
 fn what_a_run_wrote_before_it_was_guarded_is_no_version_of_the_users() {
-    let launder =
-        "mkdir -p d/.git p; hook d/pre-commit; echo 'gitdir: ../d' >p/.git; rm -f d/pre-commit
+    let launder = "mkdir -p d/.git p; hook d/pre-commit; echo 'gitdir: ../d' >p/.git; rm -f d/pre-commit
         mkdir .git/hooks/.git; hook x/pre-commit; cp x/pre-commit .git/hooks; rmdir .git/hooks/.git";
     let lapse = "git init -q --bare x; git -C x config user.name a; rm x/HEAD x/config; hook x/hooks/pre-receive; : >x/config
         cp x/hooks/pre-receive keep; cp keep x/hooks/pre-receive; git init -q --bare x";

@@ -261,8 +261,12 @@ fn each_framing_of_a_response_arrives_whole_and_leaves_the_connection_usable() {
             "/chunks" => exchange.send("HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 Fine\r\nETag: a\r\nTransfer-Encoding: chunked\r\n\r\n1;a\r\nx\r\n2\r\nyz\r\n0\r\nsum: 3\r\n\r\n"),
             "/head" => exchange.send("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"),
             "/same" => exchange.send("HTTP/1.1 304 Same\r\nContent-Length: 9\r\n\r\n"),
-            "/close" => exchange.send("HTTP/1.0 200 OK\r\n\r\nall").and(Err(io::ErrorKind::Other.into())),
-            _ => exchange.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n9\r\ncut").and(Err(io::ErrorKind::Other.into())),
+            "/close" => exchange
+                .send("HTTP/1.0 200 OK\r\n\r\nall")
+                .and(Err(io::ErrorKind::Other.into())),
+            _ => exchange
+                .send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n9\r\ncut")
+                .and(Err(io::ErrorKind::Other.into())),
         }
         };
         both_ways(world, handler, |run, site| {

@@ -87,7 +87,9 @@ fn it_denies_secret_files_but_not_examples_or_tracked_ones() {
             !hidden.assert_status(0).stdout.contains("PRIVATE"),
             "{hidden}"
         );
-        run.probe("read .env.example; read .env.test; read node_modules/.env; read a/ca.pem; read b/.env/pyvenv.cfg").output().assert_ok();
+        run.probe("read .env.example; read .env.test; read node_modules/.env; read a/ca.pem; read b/.env/pyvenv.cfg")
+            .output()
+            .assert_ok();
     });
 }
 

@@ -84,7 +84,9 @@ fn options_repeat_and_add_to_the_policy() {
 fn connect_allows_one_host() {
     check(OPTIONS, |world| {
         let site = Site::http(hello);
-        let run = world.require("curl").under("net.resolve = { 'a.test' = '127.0.0.1', 'b.test' = '127.0.0.1' }\nnet.allow = 'c.test'");
+        let run = world
+            .require("curl")
+            .under("net.resolve = { 'a.test' = '127.0.0.1', 'b.test' = '127.0.0.1' }\nnet.allow = 'c.test'");
         let script = format!(
             "curl -fsS {}; ! curl -fsS {}",
             site.at("a.test"),

@@ -96,6 +96,15 @@ fn a_supervised_run_closes_what_the_host_lets_it() {
 }
 
 #[test]
+fn system_v_ipc_is_granted_only_where_it_is_the_runs_own() {
+    check(PROVE, |world| {
+        let state = if host().namespaces { "granted" } else { "held" };
+        Proof::of_policy(world, "net.local = true").assert(state, &["shmctl"]);
+        Proof::of_policy(world, SUPERVISED).assert("held", &["shmctl"]);
+    });
+}
+
+#[test]
 fn a_stamp_is_tried_with_its_own_directory_secrets_limits_and_profile() {
     check(PROVE, |world| {
         let policy = "fs.read = '$EXE_DIR'\nlimits = { file_size = '0B', open_files = 32 }\n\

@@ -189,7 +189,9 @@ impl Copier<'_> {
                 escape(&copy.source),
                 escape(self.home.dir.join(copy.at.with_file_name(kept))),
             );
-            self.messages.push(format!("{source} has changed, and replaces the version that a run had saved; that is now {kept}"));
+            self.messages.push(format!(
+                "{source} has changed, and replaces the version that a run had saved; that is now {kept}"
+            ));
         }
         let mode = source.map_or(0, |it| u64::from(it.1.st_mode) as u32);
         let written = match file {

@@ -110,13 +110,19 @@ impl Host for Machine {
     fn landlock(&self) -> Result<u32, MissingFeature> {
         sys::landlock_version().map_err(|errno| {
             let (why, remedy) = match errno {
-                Errno::EOPNOTSUPP => ("is turned off in this kernel", "add `landlock` to the `lsm=` boot parameter"),
+                Errno::EOPNOTSUPP => (
+                    "is turned off in this kernel",
+                    "add `landlock` to the `lsm=` boot parameter",
+                ),
                 _ => (
                     "this kernel lacks or a seccomp filter blocks",
                     "use Linux 6.1 or later with CONFIG_SECURITY_LANDLOCK, and allow the landlock_* calls",
                 ),
             };
-            MissingFeature { what: format!("Landlock, which {why}"), remedy }
+            MissingFeature {
+                what: format!("Landlock, which {why}"),
+                remedy,
+            }
         })
     }
 

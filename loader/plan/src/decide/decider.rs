@@ -64,6 +64,9 @@ impl<'a> Decider<'a> {
                 ),
                 None => Decision::allowed(Cause::Profile),
             },
+            (None, Class::Danger) if call.is_system_v() && self.plan.allows_system_v() => {
+                Decision::allowed(Cause::OwnIpc)
+            }
             (None, _) => Decision::denied_without(Cause::Ungranted, Some(Rule::AllowCall(call))),
         }
     }

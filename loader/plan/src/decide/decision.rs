@@ -41,6 +41,8 @@ pub enum Cause<'a> {
     Descriptor,
     /// The system call profile allows it without being told.
     Profile,
+    /// The run has System V IPC of its own.
+    OwnIpc,
     Ungranted,
     Restricted(Restrictor<'a>),
     /// A change is not made, but kept for the user to apply.

@@ -19,11 +19,12 @@ impl Display for Cause<'_> {
             Cause::Granted(rule) => write!(f, "by {rule}"),
             Cause::Restricted(by) => write!(f, "by {by}"),
             Cause::Held(by) => write!(f, "a change is held for `sectool changes`, by {by}"),
-Cause::OwnFile => f.write_str("the program needs it to start, so it takes no grant"),
+            Cause::OwnFile => f.write_str("the program needs it to start, so it takes no grant"),
             Cause::Descriptor => {
                 f.write_str("it opens a descriptor of the program again, as far as that allows")
             }
             Cause::Profile => f.write_str("the system call profile allows it"),
+            Cause::OwnIpc => f.write_str("the run has System V IPC of its own, not the host's"),
             Cause::Ungranted => f.write_str("no rule grants it"),
             Cause::Pinned(by) => write!(f, "it stays in place, because it leads to {by}"),
             Cause::Split(by) => write!(
@@ -64,7 +65,7 @@ impl Display for Caveat<'_> {
             Caveat::Unenforced(by) => write!(f, "unprotected: this host cannot enforce {by} here"),
             Caveat::NamesShow(by) => write!(f, "only the names show: {by} closes the files"),
             Caveat::Released => f.write_str("a version that you had, and harmless settings of git, pass at once"),
-Caveat::Redacted => f.write_str("reading it gives a comment line in place of its contents"),
+            Caveat::Redacted => f.write_str("reading it gives a comment line in place of its contents"),
             Caveat::Missing(rule) => write!(f, "{rule} grants only what exists at launch"),
             Caveat::Private(dir) => write!(f, "this is the run's own {dir}, not the host's"),
             Caveat::ThroughHiddenPath => f.write_str("the way there is hidden, so use the real path"),

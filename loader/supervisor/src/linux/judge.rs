@@ -150,7 +150,8 @@ impl Judge {
                 }
                 Ok(_) if !left.is_zero() => {}
                 _ => {
-                    self.messages.push("warning: git took too long to say what the run has changed; see `sectool changes list` and `git status`".into());
+                    self.messages
+                        .push("warning: git took too long to say what the run has changed; see `sectool changes list` and `git status`".into());
                     break;
                 }
             }

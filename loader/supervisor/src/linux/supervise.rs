@@ -271,9 +271,7 @@ impl Supervisor<'_> {
         let approvals = &self.audience.approvals;
         match channel.receive().step("hear from the gateway")? {
             Some(FromGateway::Event(event)) => self.journal.add(event, &self.audience),
-            Some(FromGateway::Question(number, entry)) => {
-                approvals.ask(entry, Waiting::new(channel.clone(), number))
-            }
+            Some(FromGateway::Question(number, entry)) => approvals.ask(entry, Waiting::new(channel.clone(), number)),
             Some(FromGateway::Withdrawn(number)) => approvals.withdraw(number),
             Some(FromGateway::Allowed(entry)) => approvals.confirm(&entry),
             Some(FromGateway::PortTaken(port)) => self.audience.tell(&format!(

@@ -127,7 +127,8 @@ impl Identity {
         self.blobs.insert(macho::CSSLOT_REQUIREMENTS.0, empty);
 
         if self.blobs.extract_if(CONSTRAINTS, |_, _| true).count() > 0 {
-            self.notes.push("its launch and library constraints are dropped, because they can ask for its vendor's Team ID".into());
+            self.notes
+                .push("its launch and library constraints are dropped, because they can ask for its vendor's Team ID".into());
         }
 
         let xml = self.contents(macho::CSSLOT_ENTITLEMENTS);
@@ -147,7 +148,8 @@ impl Identity {
             self.flags & CS_RUNTIME.0 != 0 && entitlements.disable_library_validation();
         if was_implied || self.flags & CS_REQUIRE_LV.0 != 0 {
             self.flags &= !CS_REQUIRE_LV.0;
-            self.notes.push("library validation is turned off: with no Team ID, the program could load only Apple's libraries".into());
+            self.notes
+                .push("library validation is turned off: with no Team ID, the program could load only Apple's libraries".into());
         }
         self.blobs.remove(&macho::CSSLOT_ENTITLEMENTS.0);
         self.blobs.remove(&macho::CSSLOT_DER_ENTITLEMENTS.0);

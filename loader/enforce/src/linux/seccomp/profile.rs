@@ -11,7 +11,7 @@ use sandbox_plan::{Network, Plan};
 pub struct Filter<'a> {
     conditions: Conditions<'a>,
     is_strict: bool,
-    has_ipc_namespace: bool,
+    allows_system_v: bool,
     allowed: Vec<Syscall>,
     denied: Vec<Syscall>,
 }
@@ -21,7 +21,7 @@ impl<'a> Filter<'a> {
         let mut filter = Filter::new(&plan.policy, &plan.network, plan.landlock);
         filter.conditions.has_pid_namespace =
             plan.view.as_ref().is_some_and(|it| it.has_pid_namespace);
-        filter.has_ipc_namespace = plan.view.as_ref().is_some_and(|it| it.has_ipc_namespace);
+        filter.allows_system_v = plan.allows_system_v();
         filter.conditions.has_listener = plan.has_listener();
         filter.conditions.files = plan.files.as_ref();
         filter.conditions.brokers_signals = plan.brokers_signals;
@@ -54,7 +54,7 @@ impl<'a> Filter<'a> {
         Filter {
             conditions,
             is_strict: policy.has(&Rule::Strict),
-            has_ipc_namespace: false,
+            allows_system_v: false,
             allowed,
             denied,
         }
@@ -78,9 +78,7 @@ impl<'a> Filter<'a> {
             _ if self.allowed.contains(&call) => self.conditions.of(call),
             Class::Start => self.conditions.of(call),
             Class::Usual if !self.is_strict => self.conditions.of(call),
-            Class::Danger if self.has_ipc_namespace && !self.is_strict && call.is_system_v() => {
-                self.conditions.of(call)
-            }
+            Class::Danger if self.allows_system_v && call.is_system_v() => self.conditions.of(call),
             Class::Usual | Class::Danger => self.conditions.violation.clone(),
             Class::Absent => NOT_THERE,
         }
