@@ -2,10 +2,11 @@
 //! to anyone's repository. A request may read, and work on the named repositories' pull requests and issues.
 
 use crate::Gateway;
-use crate::call::{Call, Post};
+use crate::call::Call;
 use crate::denial::Denial;
 use crate::graphql::{self, Document};
 use crate::host_rules::{AMBIGUOUS, api_refusal as refusal};
+use crate::post::Post;
 use serde_json::{Value, json};
 
 const JSON: &str = "application/json";

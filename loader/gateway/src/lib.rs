@@ -37,6 +37,7 @@ mod parsed;
 #[doc(hidden)]
 pub mod parsers;
 mod path;
+mod post;
 mod proxy;
 mod push;
 mod receive_pack;

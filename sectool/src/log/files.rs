@@ -1,8 +1,9 @@
 //! The file broker's part of a run's log: programs, changes, commits, held changes and refusals.
 
+use super::parts::{Files, Refusal};
 use super::references::{self, Moved};
 use super::screen::{for_shell, inline};
-use super::{Files, Refusal, commits, groups};
+use super::{commits, groups};
 use crate::project::Project;
 use crate::{allow, names, records};
 use policy_format::text::escape;

@@ -6,12 +6,14 @@ pub mod commits;
 mod files;
 #[cfg(target_os = "linux")]
 pub mod groups;
+mod parts;
 #[cfg(target_os = "linux")]
 pub mod references;
 pub mod screen;
 
 use crate::output;
 use crate::records::Records;
+use parts::Refusal;
 use sandbox_events::record::{self, Counted, Events, Exit, Run};
 use sandbox_events::rfc3339;
 use screen::{Screen, inline};
@@ -36,29 +38,6 @@ pub struct Args {
     json: bool,
 }
 
-/// Its text is safe on a terminal.
-pub struct Refusal {
-    program: Option<String>,
-    operation: &'static str,
-    target: String,
-    reason: String,
-    count: u64,
-    /// The command that lifts it, or else the line of policy.
-    allow: Option<String>,
-    add: Option<String>,
-    is_credential: bool,
-    is_harmless: bool,
-}
-
-/// What the file broker has recorded, as JSON and as lines.
-#[derive(Default)]
-struct Files {
-    json: serde_json::Map<String, Value>,
-    screen: Screen,
-    refusals: Vec<Refusal>,
-    is_seen: bool,
-}
-
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let records = Records::here("log")?;
     if args.list {
@@ -68,7 +47,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     #[cfg(target_os = "linux")]
     let files = files::read(&records.project, run, args.json)?;
     #[cfg(target_os = "macos")]
-    let files = Files::default();
+    let files = parts::Files::default();
     let (mut hosts, mut refusals) = (Vec::new(), Vec::new());
     for (what, count) in events.counts.clone() {
         match what {
@@ -161,41 +140,6 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         unseen.split_inclusive("; ").map(|it| it.trim_end().into()),
     );
     Ok(output::text(&screen.0).map(|()| ExitCode::SUCCESS)?)
-}
-
-impl Refusal {
-    fn json(&self) -> Value {
-        json!({
-            "program": self.program, "operation": self.operation, "target": self.target, "reason": self.reason, "count": self.count,
-            "allow": self.allow, "add": self.add, "credential": self.is_credential, "harmless": self.is_harmless,
-        })
-    }
-
-    fn lines(&self) -> [String; 2] {
-        let program = self
-            .program
-            .as_ref()
-            .map_or(String::new(), |it| format!("{it}: "));
-        let times = if self.count > 1 {
-            format!(" ({} times)", self.count)
-        } else {
-            String::new()
-        };
-        let mark = if self.is_credential {
-            "  # EXPOSES A CREDENTIAL"
-        } else {
-            ""
-        };
-        let remedy = match (&self.allow, &self.add) {
-            (Some(command), _) => format!("  {command}{mark}"),
-            (None, Some(line)) => format!("  it takes {line}"),
-            (None, None) => format!("  {}", self.reason),
-        };
-        [
-            format!("{program}{} {:.100}{times}", self.operation, self.target),
-            remedy,
-        ]
-    }
 }
 
 fn list(records: &Records, is_json: bool) -> Result<ExitCode, Box<dyn Error>> {

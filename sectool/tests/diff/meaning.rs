@@ -203,10 +203,12 @@ fn a_pin_matters_if_its_name_is_allowed() {
 fn a_secret_is_wider_when_it_goes_further_or_comes_into_view() {
     let key = "secrets.K.hosts = 'x'";
     let only = format!("{key}; secrets.K.requests");
+    let open = "secrets.K.exclusive = false";
     assert_relations(&format!(
         "
-        net.allow = 'x' < {key}
-        {key}; net.allow = 'y' < secrets.K.hosts = ['x', 'y']
+        net.allow = 'x' < {key}; {open}
+        net.allow = 'x' <> {key}
+        {key}; {open}; net.allow = 'y' < secrets.K.hosts = ['x', 'y']; {open}
         {key} <> secrets.L.hosts = 'x'
         {key} < env.keep = 'K'; net.allow = 'x'
         {key}; env.keep = 'K*' < env.keep = 'K*'; net.allow = 'x'

@@ -8,8 +8,8 @@ use std::str::Chars;
 /// Each occurs in Apple's own profiles, Chromium's or WebKit's, or in that of a sandbox in wide use.
 const OPERATIONS: &str = "default file-clone file-ioctl file-link file-map-executable file-read* \
     file-read-metadata file-write* file-write-create file-write-data file-write-unlink \
-    iokit-get-properties ipc-posix-sem ipc-posix-shm lsopen mach-lookup network-bind \
-    network-inbound network-outbound nvram* process-exec process-fork process-info* pseudo-tty \
+    iokit-get-properties ipc-posix-sem ipc-posix-shm ipc-posix-shm-read* lsopen mach-lookup \
+    network-bind network-inbound network-outbound nvram* process-exec process-fork process-info* pseudo-tty \
     signal sysctl-read system-fcntl system-socket";
 /// What `(deny default)` is reported to leave open.
 const OPEN_BY_DEFAULT: &str =
@@ -104,7 +104,11 @@ fn filter(form: &Form) -> Filter {
             let regex = Regex::new(&first).unwrap();
             about("path", move |path| regex.is_match(path))
         }
-        ("sysctl-name-prefix", [Text(_)]) => about("sysctl-name", move |it| it.starts_with(&first)),
+        ("sysctl-name-prefix" | "ipc-posix-name-prefix", [Text(_)]) => {
+            about(name.trim_end_matches("-prefix"), move |it| {
+                it.starts_with(&first)
+            })
+        }
         ("remote" | "local", [Word(_)] | [Word(_), Text(_)]) => {
             let address = values.get(1).map_or("*:*", String::as_str).split_once(':');
             let (host, port) = address.map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();

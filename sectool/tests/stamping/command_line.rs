@@ -112,7 +112,7 @@ fn both_commands_report_in_json() {
     let report = |args| serde_json::from_str::<Value>(&scratch.sectool(args).stdout).unwrap();
     let size = scratch.sealed("small.toml").len();
     for replaced in [false, true] {
-        let files = json!([{ "file": "app", "replaced": replaced, "notes": [] }]);
+        let files = json!([{ "file": "app", "replaced": replaced, "self": false, "notes": [] }]);
         assert_eq!(
             report("embed small.toml app --json"),
             json!({ "stamp_size": size, "files": files })

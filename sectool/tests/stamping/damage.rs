@@ -112,10 +112,10 @@ fn a_damaged_undo_record_restores_nothing() {
 #[test]
 fn a_newer_layout_is_left_alone() {
     let (scratch, mut bytes, _) = stamped(X86_64);
-    bytes[X86_64.bytes().len() + 104] = 2;
+    bytes[X86_64.bytes().len() + 104] = 3;
     scratch.write("app", bytes);
-    scratch.assert_refused("remove app", "layout version 2");
-    scratch.assert_refused("embed small.toml app", "layout version 2");
+    scratch.assert_refused("remove app", "layout version 3");
+    scratch.assert_refused("embed small.toml app", "layout version 3");
 }
 
 #[test]

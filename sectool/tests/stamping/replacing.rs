@@ -179,7 +179,7 @@ fn a_full_disk_changes_none_of_the_files() {
             "mkdir disk; mount -t tmpfs -o size=3500k none disk; {prepare}; cp app disk/a; cp app disk/b
              $SECTOOL embed small.toml disk/a disk/b || echo $?
              cmp app disk/a; cmp app disk/b; ls -A disk
-             $SECTOOL embed small.toml disk/a; ls -A disk"
+             $SECTOOL embed small.toml disk/a | sed -n 1p; ls -A disk"
         );
         let Some(run) = scratch.sh_with_mounts(&script) else {
             return;

@@ -19,6 +19,7 @@ mod layers;
 mod locate;
 mod location;
 mod metadata;
+mod notes;
 mod open;
 mod procfs;
 mod recording;

@@ -2,10 +2,7 @@
 //!
 //! A file that cannot be saved is counted in the record, and does not stop the program's call.
 
-use super::call::Call;
 use super::location::Location;
-use crate::interest::CHANGING;
-use crate::request::{Name, Request};
 use nix::errno::Errno;
 use sandbox_changes::undo::{Access, Entry, Recorder, Touch};
 use sandbox_events::record::MAX_COUNTED;
@@ -153,6 +150,19 @@ impl Recording {
         self.note(2, MAX_COUNTED, Entry::Held(path.as_os_str().as_bytes()))
     }
 
+    pub(super) fn note_program(&self, name: &[u8]) {
+        self.note(0, MAX_COUNTED, Entry::Program(name))
+    }
+
+    pub(super) fn note_refusal(&self, access: Access, path: &Path, program: &[u8]) {
+        let entry = Entry::Refused(access, path.as_os_str().as_bytes(), program);
+        self.note(1, MAX_COUNTED, entry)
+    }
+
+    pub(super) fn is_on(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// `path` is about to get a file.
     pub(super) fn note_object(&self, path: &Path) {
         let mut names = path.as_os_str().as_bytes().rsplit(|byte| *byte == b'/');
@@ -165,53 +175,6 @@ impl Recording {
                 3,
                 MAX_OBJECTS,
                 Entry::Object(&String::from_utf8_lossy(&[start, rest].concat())),
-            )
-        }
-    }
-}
-
-impl Call<'_, '_> {
-    /// `at` is the file that `name` is about to start.
-    pub(super) fn note_program(&self, name: &Name, at: &Location) {
-        if at.is(libc::S_IFREG) && at.found.is_some_and(|it| it.st_mode & 0o111 != 0) {
-            let given = Path::new(&name.text)
-                .file_name()
-                .filter(|_| !at.is_held())
-                .or(at.path.file_name());
-            self.broker.recording.note(
-                0,
-                MAX_COUNTED,
-                Entry::Program(given.unwrap_or_default().as_bytes()),
-            )
-        }
-    }
-
-    pub(super) fn note_refusal(&self, request: &Request) {
-        let (access, name) = match request {
-            _ if self.broker.recording.0.is_none() => return,
-            Request::Open { name, flags, .. } if flags & CHANGING == 0 => (Access::Read, name),
-            Request::Execute(name) => (Access::Execute, name),
-            Request::Open { name, .. }
-            | Request::Make(name, _)
-            | Request::Remove { name, .. }
-            | Request::Truncate(name, _)
-            | Request::Change(name, _) => (Access::Write, name),
-            Request::Rename { to, .. } | Request::Link { to, .. } => (Access::Write, to),
-        };
-        if let Ok(at) = self.locate_file(name) {
-            let is_new = access == Access::Write
-                && at.found.is_none()
-                && matches!(request, Request::Open { .. });
-            self.note_refused(if is_new { Access::Create } else { access }, &at)
-        }
-    }
-
-    pub(super) fn note_refused(&self, access: Access, at: &Location) {
-        if self.broker.recording.0.is_some() {
-            self.broker.recording.note(
-                1,
-                MAX_COUNTED,
-                Entry::Refused(access, at.path.as_os_str().as_bytes(), &self.caller.name()),
             )
         }
     }

@@ -1,7 +1,6 @@
 //! The journal's format: a header with a tally, and then `postcard` entries. It is only appended to, so
 //! a kill can cut short only the last one.
 
-use super::saves::Save;
 use crate::Time;
 use nix::sys::stat::FileStat;
 use serde::{Deserialize, Serialize};
@@ -17,6 +16,22 @@ const HEADER: usize = MAGIC.len() + 5 * 8;
 const MAX_LENGTH: u64 = 256 << 20;
 /// Past this, nothing is.
 const MAX_READABLE: u64 = 2 << 30;
+/// How the name of a saved file starts.
+pub const PREFIXES: [&str; 2] = ["file-", "output-"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Save {
+    pub is_output: bool,
+    pub number: u32,
+    /// Whether it is the very file, which may change through another name. Otherwise it is a copy.
+    pub is_link: bool,
+}
+
+impl Save {
+    pub fn name(&self) -> String {
+        format!("{}{}", PREFIXES[usize::from(self.is_output)], self.number)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {

@@ -12,6 +12,6 @@ mod saves;
 
 pub use build_output::build_directory;
 pub use history::{History, Item, Left, in_git_directory};
-pub use journal::{Access, Content, Entry, JOURNAL, Old, State, Tally};
+pub use journal::{Access, Content, Entry, JOURNAL, Old, Save, State, Tally};
 pub use recorder::{Recorder, Touch};
-pub use saves::{Save, drop_saves};
+pub use saves::drop_saves;

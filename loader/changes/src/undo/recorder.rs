@@ -2,9 +2,9 @@
 
 use super::build_output::BuildOutput;
 use super::history::in_git_directory;
-use super::journal::{Content, Entry, JOURNAL, Journal, Old, State, Tally};
+use super::journal::{Content, Entry, JOURNAL, Journal, Old, Save, State, Tally};
 use super::marks::{Mark, Marks};
-use super::saves::{Save, Saves};
+use super::saves::Saves;
 use crate::{Tree, acl};
 use nix::fcntl::{AtFlags, OFlag, openat};
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat};

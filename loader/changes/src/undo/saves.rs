@@ -1,32 +1,15 @@
 //! The saved files, which lie beside the journal in a directory that only the user can enter.
 
-use super::journal::{JOURNAL, Tally};
+use super::journal::{JOURNAL, PREFIXES, Save, Tally};
 use crate::{Tree, copy_contents, is_disk_full};
 use nix::fcntl::AtFlags;
 use nix::sys::stat::{FileStat, fstatat};
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
-use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Instant;
-
-const PREFIXES: [&str; 2] = ["file-", "output-"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Save {
-    pub is_output: bool,
-    pub number: u32,
-    /// Whether it is the very file, which may change through another name. Otherwise it is a copy.
-    pub is_link: bool,
-}
-
-impl Save {
-    pub fn name(&self) -> String {
-        format!("{}{}", PREFIXES[usize::from(self.is_output)], self.number)
-    }
-}
 
 pub struct Saves {
     pub dir: Tree,
