@@ -2,12 +2,14 @@
 "use strict";
 
 const childProcess = require("node:child_process");
+const { EventEmitter, errorMonitor } = require("node:events");
 const path = require("node:path");
 
 /** The loader that this package carries. */
 const loader = path.join(__dirname, "sandbox-load");
 
 const FLAGS = /** @type {const} */ ({ presets: "--preset", read: "--read", write: "--write", execute: "--execute", connect: "--connect" });
+const OF_CHILD_PROCESS = ["cwd", "env", "detached", "uid", "gid", "signal", "timeout", "killSignal", "windowsHide", "windowsVerbatimArguments"];
 const MAX_BUFFER = 64 << 20;
 
 /**
@@ -78,8 +80,11 @@ class Refused extends Error {
  */
 function spawn(command, args = [], options = {}) {
   if (!isList(args)) return spawn(command, [], args);
-  const { policy = {}, explain = true, shell, stdio = "pipe", argv0, ...rest } = options;
-  if (argv0 !== undefined) throw new TypeError("argv0 is not supported");
+  const { policy = {}, explain = true, shell, stdio = "pipe", ...rest } = options;
+  // It may have been meant to restrict something.
+  const unknown = Object.keys(rest).find((name) => !Object.hasOwn(FLAGS, name) && !OF_CHILD_PROCESS.includes(name));
+  if (unknown) throw new TypeError(`the option ${unknown} is not supported; the limits are policy, ${Object.keys(FLAGS).join(", ")}`);
+  if (stdio.includes("ipc")) throw new TypeError("an IPC channel is not supported; use a pipe");
   const text = typeof policy === "string" ? "" : JSON.stringify(policy, plain);
   const streams = typeof stdio === "string" ? [stdio, stdio, stdio] : [stdio[0], stdio[1], stdio[2], ...stdio.slice(3)];
   const [reportFd, policyFd] = [streams.length, streams.length + 1];
@@ -95,7 +100,10 @@ function spawn(command, args = [], options = {}) {
   const started = childProcess.spawn(loader, words, { killSignal: "SIGKILL", ...rest, stdio: [...streams, "pipe", "pipe"] });
   const child = Object.assign(started, { report: { denials: [], warnings: [], error: null, started: false } });
   // Without a process, Node emits the error.
-  if (child.pid === undefined) return child;
+  if (child.pid === undefined) {
+    EventEmitter.prototype.on.call(child, errorMonitor, (error) => (error.message += `, in the directory ${rest.cwd ?? "."}`));
+    return child;
+  }
   const [report, source] = /** @type {import("node:net").Socket[]} */ (child.stdio.slice(reportFd));
   // A loader that has stopped reading says why.
   source.on("error", () => {}).end(text);
@@ -112,12 +120,15 @@ function isList(value) {
 }
 
 /**
- * JSON would turn a set or a map into `{}`, and so drop its rules.
+ * JSON would turn a set or a promise into `{}`, and so drop its rules.
  * @param {string} key
  * @param {unknown} value
  */
 function plain(key, value) {
-  if (value instanceof Set || value instanceof Map || typeof value === "function") throw new TypeError(`a policy is plain data, and ${key || "this one"} is not`);
+  const isObject = value !== null && typeof value === "object" && !Array.isArray(value);
+  // `Object.prototype`, of whichever realm, has no prototype itself.
+  const isPlain = isObject ? Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype) === null : typeof value !== "function";
+  if (!isPlain) throw new TypeError(`a policy is plain data, and ${key || "this one"} is not`);
   return value;
 }
 
@@ -173,7 +184,10 @@ function run(command, args = [], options = {}) {
     const chunks = [child.stdout, child.stderr].map((stream) => {
       /** @type {Buffer[]} */
       const kept = [];
-      stream?.on("data", (chunk) => ((size += chunk.length) > maxBuffer ? end("ENOBUFS", `${command} wrote more than ${maxBuffer} bytes`) : kept.push(chunk)));
+      stream?.on("data", (chunk) => {
+        if (size < maxBuffer) kept.push(chunk.subarray(0, maxBuffer - size));
+        if ((size += chunk.length) > maxBuffer) end("ENOBUFS", `${command} wrote more than ${maxBuffer} bytes`);
+      });
       return kept;
     });
     // A command need not read its input.

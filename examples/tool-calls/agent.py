@@ -20,7 +20,7 @@ def shell(command: str) -> dict[str, object]:
     except (sandbox_load.Refused, subprocess.TimeoutExpired) as error:
         return {"error": str(error)}
     denials = [f"{it.operation} {it.target}: {it.reason}" for it in result.denials]
-    return {"status": result.returncode, "output": result.stdout + result.stderr, "denials": denials}
+    return {"status": result.returncode, "output": result.stdout + result.stderr, "denials": denials, "warnings": result.warnings}
 
 
 def ask_model(answer: dict[str, object] | None) -> str:

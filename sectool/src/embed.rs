@@ -18,7 +18,7 @@ use crate::{check, loader_copy};
 /// Stamp a policy into executables, in place by default
 #[derive(clap::Args)]
 pub struct Args {
-    /// The policy, in TOML
+    /// The policy, in TOML or JSON
     policy: PathBuf,
     /// The executables; none is changed unless all can be stamped
     #[arg(required = true, value_name = "FILE")]

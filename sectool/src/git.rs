@@ -20,6 +20,7 @@ pub fn in_directory(tools: &Tools, dir: &Path) -> io::Result<Git> {
 }
 
 /// The files in `project` that are in git's index: those among `paths`, or all if it is empty.
+#[cfg_attr(target_os = "macos", expect(dead_code))]
 pub fn tracked(tools: &Tools, project: &Path, paths: &[PathBuf]) -> io::Result<BTreeSet<PathBuf>> {
     let git = in_directory(tools, project)?;
     let listing = git.args(["ls-files", "-z", "--"]).args(paths).answer()?;

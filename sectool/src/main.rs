@@ -21,6 +21,7 @@ mod loader_copy;
 mod log;
 mod logins;
 mod manuals;
+#[cfg(target_os = "linux")]
 mod names;
 mod output;
 mod policy_file;

@@ -127,6 +127,7 @@ impl PolicyFile {
     }
 
     /// The policy that the file would hold if it were saved now.
+    #[cfg(target_os = "linux")]
     pub fn policy(&self) -> Result<Policy> {
         Ok(self.loaded()?.policy)
     }

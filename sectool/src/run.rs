@@ -259,14 +259,14 @@ fn own_files(loaded: &Loaded, command: &OsString, context: &Context) -> Vec<Rule
                 .is_ok_and(|dir| within(dir, &context.cwd))
         })
     };
-    let real = found
-        .filter(|it| !is_in_project(it))
-        .and_then(|it| it.canonicalize().ok());
+    let found = found.filter(|it| !is_in_project(it));
+    let real = found.as_ref().and_then(|it| it.canonicalize().ok());
+    // A virtual environment's `python` is a symlink out of it.
+    let beside = found.and_then(|it| it.parent()?.canonicalize().ok());
     let is_package =
         |dir: &&Path| dir.ends_with("node_modules") || dir.join("pyvenv.cfg").is_file();
-    let package = real
-        .as_deref()
-        .and_then(|it| it.ancestors().filter(is_package).last());
+    let mut places = real.iter().chain(&beside);
+    let package = places.find_map(|it| it.ancestors().filter(is_package).last());
     let package =
         package.filter(|it| !within(&context.cwd, it) && !crate::defaults::holds_home(it, context));
     let guards = loaded

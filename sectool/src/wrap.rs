@@ -19,7 +19,7 @@ use tempfile::NamedTempFile;
 /// Make a stand-alone executable that confines itself and runs COMMAND
 #[derive(clap::Args)]
 pub struct Args {
-    /// The policy, in TOML
+    /// The policy, in TOML or JSON
     policy: PathBuf,
     /// The launcher to write; it replaces no file but an earlier launcher
     #[arg(short, long, value_name = "LAUNCHER")]

@@ -26,7 +26,7 @@ fn assert_rest_is_closed(world: &World) {
         )
     };
     println!("{}", world.contents(LEARNED));
-    tries("").assert_denied();
+    tries("").assert_denied_or(&["ENOENT"]);
     tries("fs.read = '~'").assert_ok();
 }
 

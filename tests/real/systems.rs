@@ -62,7 +62,8 @@ fn a_program_from_homebrew_runs_and_its_services_data_is_closed() {
             let run = world
                 .under(policy)
                 .env("HOMEBREW_PREFIX", &world.absolute("~/brew"));
-            run.sh("~/brew/bin/tool open ~/brew/var/data").output()
+            run.sh(&world.on_host("~/brew/bin/tool open ~/brew/var/data"))
+                .output()
         };
         tries(WORKSPACE).assert_denied();
         tries(&format!("{WORKSPACE}\nfs.read = '~/brew'")).assert_ok();

@@ -76,15 +76,15 @@ fn c() {
 #[test]
 fn rust_from_rustup() {
     check(promise::BASE, |world| {
-        let dependency = world.absolute("~/.cargo/git/source");
+        let dependency = world.absolute("two");
         world
             .file("~/.cargo/credentials.toml", "[registry]\ntoken = 'dummy'")
             .file("~/.cargo/config.toml", "term.quiet = true")
             .file(
-                "~/.cargo/git/source/Cargo.toml",
+                "two/Cargo.toml",
                 "package.name = 'two'\nlib.path = 'lib.rs'",
             )
-            .file("~/.cargo/git/source/lib.rs", "pub const TWO: u8 = 2;")
+            .file("two/lib.rs", "pub const TWO: u8 = 2;")
             .file(
                 "Cargo.toml",
                 format!("package.name = 'a'\ndependencies.two.git = 'file://{dependency}'"),

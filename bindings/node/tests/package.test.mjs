@@ -33,7 +33,14 @@ test("a policy is data or a file", async () => {
   for (const policy of [{ env: { set: { A: "é😀" } }, fs: { read } }, "policy.toml"]) {
     assert.equal((await run("echo $A; cat", { shell: true, policy, cwd: "app", input: "in" })).stdout, "é😀\nin");
   }
-  await assert.rejects(run("true", { policy: { fs: { deny: new Set(["key"]) } } }), TypeError);
+});
+
+test("what would drop a restriction is an error", async () => {
+  const rules = { deny: ["key"] };
+  for (const policy of [{ fs: { deny: new Set(["key"]) } }, Promise.resolve({ fs: rules }), { fs: Object.create(rules) }]) {
+    await assert.rejects(run("true", { policy }), TypeError);
+  }
+  for (const options of [rules, { preset: "node" }, { argv0: "a" }, { stdio: [0, 1, 2, "ipc"] }]) assert.throws(() => spawn("true", options), TypeError);
 });
 
 test("a refusal is no exit status", async () => {
@@ -42,7 +49,7 @@ test("a refusal is no exit status", async () => {
   await assert.rejects(run("true", { policy: { fs: { raed: [] } } }), (error) => error instanceof Refused && error.message.includes("raed"));
   await assert.rejects(run("true", { policy: { name: "n".repeat(2e6) } }), /1 MiB/);
   await assert.rejects(run("absent"), { name: "Refused", status: 127 });
-  await assert.rejects(run("true", { cwd: "absent" }), { code: "ENOENT" });
+  await assert.rejects(run("true", { cwd: "absent" }), { code: "ENOENT", message: /absent/ });
 });
 
 test("an abort, a timeout and too much output end the whole tree", async () => {
@@ -55,7 +62,7 @@ test("an abort, a timeout and too much output end the whole tree", async () => {
   assert.ok(!isLocked());
   await assert.rejects(run(DAEMON, { shell: true, write: ".", timeout: 200 }), { code: "ETIMEDOUT" });
   assert.ok(!isLocked());
-  await assert.rejects(run("yes", { maxBuffer: 1000 }), { code: "ENOBUFS" });
+  await assert.rejects(run("yes", { maxBuffer: 1000 }), (error) => error.code === "ENOBUFS" && error.result.stdout.length === 1000);
 });
 
 test("spawn streams, and emits denials", async () => {

@@ -1,5 +1,6 @@
 """The loader's command line for one call."""
 
+import fcntl
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -40,6 +41,19 @@ def _plain(value: object) -> object:
     raise TypeError(f"a policy holds no {type(value).__name__}; `read`, `write` and `execute` take paths literally")
 
 
+def _pipe() -> list[int]:
+    """Its ends are above the standard streams, even in a daemon that has closed those."""
+    with ExitStack() as first, ExitStack() as moved:
+        ends = list(os.pipe())
+        for end in ends:
+            first.callback(os.close, end)
+        for index, end in enumerate(ends):
+            ends[index] = fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3)
+            moved.callback(os.close, ends[index])
+        moved.pop_all()
+    return ends
+
+
 @contextmanager
 def prepare(args: Args, keywords: Mapping[str, Any]) -> Iterator[Command]:
     """The loader is started inside the `with`. After it, the caller owns the ends of the pipes."""
@@ -53,10 +67,10 @@ def prepare(args: Args, keywords: Mapping[str, Any]) -> Iterator[Command]:
     flags += ["--explain"] * bool(options.pop("explain", True)) + [f"--keep-fd={fd}" for fd in kept]
     text = json.dumps(policy, default=_plain).encode() if isinstance(policy, Mapping) else b""
     with ExitStack() as loaders, ExitStack() as own:
-        reader, report = os.pipe()
+        reader, report = _pipe()
         loaders.callback(os.close, report)
         report_end = own.enter_context(open(reader, "rb"))
-        source, writer = os.pipe()
+        source, writer = _pipe()
         loaders.callback(os.close, source)
         policy_end = own.enter_context(open(writer, "wb", buffering=0))
         path = f"/dev/fd/{source}" if isinstance(policy, Mapping) else os.fsdecode(os.path.abspath(policy))

@@ -60,9 +60,34 @@ class Report:
         return Refused("\n".join(self._causes) or f"the loader ended with status {status} before the command started", status)
 
 
+class TimeoutExpired(subprocess.TimeoutExpired):
+    """With the `report` so far."""
+
+    report: Report
+
+
+class CalledProcessError(subprocess.CalledProcessError):
+    """With the command's `report`."""
+
+    report: Report
+
+
+def timed_out(args: Any, timeout: float, stdout: Any, stderr: Any, report: Report) -> TimeoutExpired:
+    error = TimeoutExpired(args, timeout, stdout, stderr)
+    error.report = report
+    return error
+
+
 class CompletedProcess(subprocess.CompletedProcess[Text]):
     """With the fields of its `Report`."""
 
     def __init__(self, args: Any, returncode: int, stdout: Any, stderr: Any, report: Report) -> None:
         super().__init__(args, returncode, stdout, stderr)
         self.denials, self.warnings, self.error = report.denials, report.warnings, report.error
+        self._report = report
+
+    def check_returncode(self) -> None:
+        if self.returncode:
+            error = CalledProcessError(self.returncode, self.args, self.stdout, self.stderr)  # type: ignore[arg-type]
+            error.report = self._report
+            raise error

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from ._command import Args, Names, Paths, Policy, prepare
-from ._report import CompletedProcess, Report
+from ._report import CompletedProcess, Report, timed_out
 
 
 class Process(subprocess.Popen[Any]):
@@ -87,9 +87,11 @@ def run(
     with Process(args, **pipes(input, capture_output), **keywords) as process:
         try:
             stdout, stderr = process.communicate(input, timeout)
-        except BaseException:
+        except BaseException as error:
             process.kill()
             process.wait()
+            if isinstance(error, subprocess.TimeoutExpired) and timeout is not None:
+                raise timed_out(args, timeout, error.stdout, error.stderr, process.report) from None
             raise
     result: CompletedProcess[Any] = CompletedProcess(args, process.returncode, stdout, stderr, process.report)
     if check:

@@ -1,12 +1,11 @@
 """`run` and `spawn` for asyncio."""
 
 import asyncio
-import subprocess
 from contextlib import suppress
 from typing import Any
 
 from ._command import Args, Command, Names, Paths, Policy, prepare
-from ._report import CompletedProcess, Report
+from ._report import CompletedProcess, Report, timed_out
 from ._sync import pipes
 
 __all__ = ["Process", "run", "spawn"]
@@ -109,13 +108,16 @@ async def run(
     """As `sandbox_load.run`, in bytes. After a timeout or a cancellation, no process of the command is left."""
     keywords.update(policy=policy, presets=presets, read=read, write=write, execute=execute, connect=connect, explain=explain)
     process = await spawn(args, **pipes(input, capture_output), **keywords)
+    talk = asyncio.ensure_future(process.communicate(input))
     try:
-        stdout, stderr = await asyncio.wait_for(process.communicate(input), timeout)
-    except BaseException as error:
-        await process._end()
-        if isinstance(error, asyncio.TimeoutError) and timeout is not None:
-            raise subprocess.TimeoutExpired(args, timeout) from None
-        raise
+        is_done, _ = await asyncio.wait([talk], timeout=timeout)
+    finally:
+        if not talk.done():
+            with suppress(ProcessLookupError):
+                process.kill()
+        stdout, stderr = await talk
+    if not is_done and timeout is not None:
+        raise timed_out(args, timeout, stdout, stderr, process.report)
     result: CompletedProcess[bytes] = CompletedProcess(args, await process.wait(), stdout, stderr, process.report)
     if check:
         result.check_returncode()

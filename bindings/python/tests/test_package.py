@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import subprocess
+import sys
 import tempfile
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -71,6 +72,16 @@ class Plain(Scratch, unittest.TestCase):
         self.assertRaises(subprocess.TimeoutExpired, run, DAEMON, shell=True, write=".", timeout=2)
         self.assertTrue(Path("ready").exists() and not is_locked())
 
+    def test_an_error_has_the_output_and_the_report(self):
+        for end, keywords in [("sleep 100", {"timeout": 1}), ("false", {"check": True})]:
+            with self.assertRaises((subprocess.TimeoutExpired, subprocess.CalledProcessError)) as caught:
+                run(f"echo part; cat key; {end}", shell=True, capture_output=True, **keywords)
+            self.assertEqual((caught.exception.stdout, len(caught.exception.report.denials)), (b"part\n", 1))
+
+    def test_a_caller_without_standard_streams(self):
+        script = "import os, sandbox_load as s; os.closerange(0, 2); os.write(2, s.run(['echo', 'a'], capture_output=True).stdout)"
+        self.assertEqual(subprocess.run([sys.executable, "-c", script], capture_output=True, check=False).stderr, b"a\n")
+
     def test_spawn_streams_and_passes_descriptors(self):
         with open("key") as key, spawn(["sh", "-c", f"cat /dev/fd/{key.fileno()} -"], pass_fds=[key.fileno()], stdin=-1, stdout=-1) as process:
             self.assertEqual(process.stdout.read(5), b"dummy")
@@ -103,8 +114,9 @@ class Asynchronous(Scratch, unittest.IsolatedAsyncioTestCase):
         with self.assertRaises(asyncio.CancelledError):
             await task
         self.assertFalse(is_locked())
-        with self.assertRaises(subprocess.TimeoutExpired):
-            await aio.run(DAEMON, shell=True, write=".", timeout=0.2)
+        with self.assertRaises(subprocess.TimeoutExpired) as caught:
+            await aio.run(f"echo part; {DAEMON}", shell=True, write=".", timeout=1, capture_output=True)
+        self.assertEqual(caught.exception.stdout, b"part\n")
         self.assertFalse(is_locked())
 
     async def test_200_calls_at_once_leave_nothing_even_if_cancelled_early(self):

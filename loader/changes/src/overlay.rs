@@ -116,7 +116,7 @@ impl Stored {
              sectool changes diff {name}\n  \
              sectool changes apply {name}\n  \
              sectool changes discard {name}\n  \
-             sandbox-load --review={name} PROGRAM    # to go on"
+             --review={name}    # to go on, start the run with this"
         ))
     }
 

@@ -6,6 +6,7 @@ use sandbox_plan::error::{Error, Result, Step};
 use sandbox_plan::platform::open_exact;
 use sandbox_sys as sys;
 use sandbox_sys::close_range;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, IntoRawFd, RawFd};
@@ -63,6 +64,15 @@ pub fn inherited(keep: &[RawFd]) -> Result<Vec<RawFd>> {
     inherited.sort_unstable();
     inherited.dedup();
     Ok(inherited)
+}
+
+/// The inherited pipe that `argument` names, as a shell's `<(…)` does.
+pub fn named_pipe(argument: &OsStr) -> Option<RawFd> {
+    let path = argument.to_str()?.rsplit('=').next()?;
+    let number = (path.strip_prefix("/dev/fd/")).or(path.strip_prefix("/proc/self/fd/"))?;
+    let fd = number.parse().ok()?;
+    let found = nix::sys::stat::fstat(sys::inherited(fd)?).ok()?;
+    (found.st_mode & libc::S_IFMT == libc::S_IFIFO).then_some(fd)
 }
 
 pub fn is_for_writing(fd: std::os::fd::BorrowedFd) -> bool {

@@ -15,8 +15,15 @@ use std::path::{Path, PathBuf};
 
 /// Runs the command of `options`. `own` is this executable, if it confines itself.
 pub fn run(mut options: Options, own: Option<(PathBuf, Stamped)>) -> Result<u8> {
+    let reports = [options.report.filter(|fd| *fd > 2), report::descriptor()];
+    if let Some(fd) = (options.keep.iter()).find(|fd| reports.contains(&Some(**fd))) {
+        return Err(Error::refused(format_args!(
+            "--keep-fd {fd}: that descriptor is the report's, or is not open"
+        )));
+    }
     let inherited = descriptors::inherited(&options.keep)?;
     let mut context = Context::here().step("find the current directory")?;
+    context.report_file = reports[0].and_then(policy_source::file_behind);
     if let Some(project) = &options.project {
         let project = project.canonicalize().step_at("find", project)?;
         context.start = Some(std::mem::replace(&mut context.cwd, project));

@@ -81,6 +81,12 @@ pub fn run_embedded() -> Result<u8> {
         ));
     }
     let own = own_stamp()?;
+    #[cfg(target_os = "linux")]
+    if sandbox_sys::has_file_capabilities(&own.file) {
+        return Err(Error::refused(
+            "an executable that confines itself cannot have file capabilities",
+        ));
+    }
     if enforce::has_confinement_marker(&own.digest) {
         return Err(Error::refused(
             "this executable's entry stub is damaged; stamp the original again",
@@ -101,13 +107,18 @@ fn enter(own: Stamped, installed: Option<&Path>) -> Result<u8> {
     if command.is_empty() {
         command.push(path.clone().into());
     }
+    let keep = Vec::from_iter(command.iter().filter_map(|it| descriptors::named_pipe(it)));
     if let Some(loader) = installed {
-        let line = [&[loader.into(), "--".into(), path.into()], &command[1..]].concat();
+        let mut line = vec![loader.into()];
+        line.extend(keep.iter().map(|fd| format!("--keep-fd={fd}").into()));
+        line.extend(["--".into(), path.into()]);
+        line.extend(command.drain(1..));
         return Err(program::exec(loader, &line));
     }
     launch::run(
         Options {
             command,
+            keep,
             ..Options::default()
         },
         Some((path, own)),

@@ -31,10 +31,7 @@ pub fn load(options: &Options, context: &mut Context) -> Result<Option<Policy>> 
     let loaded =
         policy_format::compose(&options.additions.presets, text, rules).map_err(Error::refused)?;
     let behind = |file: &PathBuf| match descriptor(file) {
-        Some(fd) => Path::new(&format!("/dev/fd/{fd}"))
-            .canonicalize()
-            .ok()
-            .filter(|it| it.is_file()),
+        Some(fd) => file_behind(fd),
         None => Some(context.start().join(file)),
     };
     context.sources = loaded.files.iter().filter_map(behind).collect();
@@ -71,7 +68,17 @@ fn read(fd: RawFd) -> io::Result<Vec<u8>> {
             .map(drop)?,
         false => file.read_exact_at(&mut bytes, 0)?,
     }
-    Ok(bytes)
+    // An empty policy is valid, but here it more likely means that its writer has failed.
+    match bytes.is_empty() && !found.is_file() {
+        true => Err(io::Error::other("nothing came; an empty policy is `{}`")),
+        false => Ok(bytes),
+    }
+}
+
+/// The regular file that the descriptor `fd` is open on, if it still has a name.
+pub fn file_behind(fd: RawFd) -> Option<PathBuf> {
+    let path = Path::new(&format!("/dev/fd/{fd}")).canonicalize().ok()?;
+    path.is_file().then_some(path)
 }
 
 fn rules(additions: &Additions, context: &Context) -> Result<Vec<Rule>> {

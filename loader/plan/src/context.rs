@@ -23,6 +23,8 @@ pub struct Context {
     /// The stamped file or the policy files that the run starts from.
     pub sources: Vec<PathBuf>,
     pub log: Option<PathBuf>,
+    /// Where `--report-fd` leads, if that is a file.
+    pub report_file: Option<PathBuf>,
     pub is_explained: bool,
     /// Under `--report-fd`, a supervisor stays to report the exit.
     pub is_reported: bool,
@@ -55,6 +57,7 @@ impl Context {
             program: None,
             sources: Vec::new(),
             log: None,
+            report_file: None,
             is_explained: false,
             is_reported: false,
             recording: None,
@@ -186,9 +189,7 @@ impl Context {
         let value = match name {
             "CWD" => Some(self.cwd.clone()),
             "EXE_DIR" => self.program_directory(),
-            "SANDBOX_LOADER" => std::env::current_exe()
-                .ok()
-                .map(|it| it.with_file_name("sandbox-load")),
+            "SANDBOX_LOADER" => self.installed_loader(),
             "GIT_REPO_DIR" => Some(repository::of(&self.cwd)),
             _ => self.variable(name).map(PathBuf::from),
         };
@@ -197,6 +198,14 @@ impl Context {
             None => fallback.map(PathBuf::from),
         });
         Ok(value.ok_or_else(|| format!("${name} is not set"))?.into())
+    }
+
+    /// A launcher, or a file that confines itself, need not lie beside it.
+    fn installed_loader(&self) -> Option<PathBuf> {
+        let beside = std::env::current_exe().ok()?.with_file_name("sandbox-load");
+        let on_path = || crate::program::find("sandbox-load".as_ref(), self.variable("PATH")).ok();
+        let found = (!beside.exists()).then(on_path).flatten();
+        Some(found.filter(|it| it.is_absolute()).unwrap_or(beside))
     }
 
     fn program_directory(&self) -> Option<PathBuf> {

@@ -76,6 +76,15 @@ impl Environment {
             .iter()
             .filter(|(name, _)| name.to_str().is_some_and(is_kept));
         let mut environment = Environment(kept.cloned().collect());
+        // An outer run has put a file of its own home first, which Node could not read in this one.
+        let options = environment.get("NODE_OPTIONS").and_then(|it| it.to_str());
+        let preload = format!("/{}\" ", Home::NODE_PRELOAD);
+        if let Some((_, rest)) = options
+            .and_then(|it| it.split_once(&preload))
+            .filter(|it| it.0.starts_with("--require \""))
+        {
+            environment.set("NODE_OPTIONS", String::from(rest));
+        }
         for (name, value) in set {
             environment.set(name.as_str(), value);
         }

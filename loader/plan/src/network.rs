@@ -2,7 +2,7 @@
 
 use super::Outcome;
 use super::grants::{Access, Grant};
-use super::host::abi;
+use super::host::{Listener, abi};
 use super::planner::Planner;
 use policy_format::Rule;
 use policy_format::env::Variable;
@@ -151,8 +151,26 @@ impl Planner<'_> {
         if self.policy.has(&Rule::Unrestricted) {
             network.ip = Ip::Unrestricted;
         } else if !needs_ip.is_empty() {
-            match self.host.namespaces() {
+            let host = self.host;
+            let is_nested = || matches!(host.listener(), Ok(Listener::Outer(_)));
+            match host.namespaces() {
                 Ok(namespaces) if namespaces.net => network.ip = Ip::Private,
+                // Presets ask for it, and a run inside another is safe and useful without.
+                _ if needs_ip == [&Rule::Local] && is_nested() => {
+                    let reason =
+                        "inside another run it is not granted, so the program can start no server";
+                    let remedy = "with net.local = false, this is not said";
+                    self.cannot_enforce(Outcome::Warned, &Rule::Local, reason, remedy);
+                    network.local = false;
+                }
+                _ if is_nested() => {
+                    for rule in needs_ip {
+                        let reason = "it takes a broker for the network, and the outer run has the only seccomp listener";
+                        let remedy = "set net.unrestricted = true instead, which gives what the outer run allows";
+                        self.cannot_enforce(Outcome::Droppable, rule, reason, remedy);
+                    }
+                    network = Network::default();
+                }
                 _ if landlock >= abi::TCP => network.ip = Ip::Brokered,
                 _ => {
                     for rule in needs_ip {

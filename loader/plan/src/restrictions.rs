@@ -161,7 +161,7 @@ impl Planner<'_> {
         restrictions
     }
 
-    /// Protects this run's log, and the files that would set a later run's limits: the policy, the
+    /// Protects this run's log and report, and the files that would set a later run's limits: the policy, the
     /// loader and the host's configuration.
     pub(super) fn loader_restrictions(&mut self, grants: &[Grant]) -> Vec<Restriction> {
         let context = self.context;
@@ -178,8 +178,14 @@ impl Planner<'_> {
             .chain(user_configuration)
             .chain([PathBuf::from("/etc/sandbox-load")])
             .map(|path| (Fs::Guard, format!("the guard on {}", escape(&path)), path));
-        let log = context.log.clone();
-        let log = log.map(|path| (Fs::Deny, format!("--log {}", escape(&path)), path));
+        let outputs = [
+            ("--log", &context.log),
+            ("--report-fd", &context.report_file),
+        ];
+        let log = outputs.into_iter().filter_map(|(option, path)| {
+            let path = path.clone()?;
+            Some((Fs::Deny, format!("{option} {}", escape(&path)), path))
+        });
         let restriction = |(kind, name, path): (_, String, PathBuf)| {
             let restriction = self.built_in(&name, kind, &context.cwd.join(path));
             let has = |kind| restriction.places.iter().any(|it| it.kind == kind);

@@ -6,12 +6,12 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use goblin::elf::Dynamic;
-use goblin::elf::dynamic::{DT_NEEDED, DT_RPATH, DT_RUNPATH};
+use goblin::elf::dynamic::{DF_1_PIE, DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME};
 use goblin::elf::program_header::{PT_DYNAMIC, PT_INTERP};
 
 use super::Error;
 use super::elf::{Elf, ProgramHeader};
-use super::stub::PT_LATER_INTERP;
+use super::stub::{PT_LATER_DYNAMIC, PT_LATER_INTERP};
 
 /// Room for 4,096 entries of a dynamic segment, or for one search path.
 const MAX_PART_SIZE: u64 = 64 << 10;
@@ -81,15 +81,28 @@ pub fn linkage(file: &File) -> Result<Linkage, Error> {
     Ok(linkage)
 }
 
+/// Whether `elf` is made to be loaded by other programs, though it may have an entry point too.
+pub fn is_library(elf: &Elf) -> Result<bool, Error> {
+    let segments = elf.program_headers()?;
+    let has_interpreter = segments.iter().any(|it| it.p_type == PT_INTERP);
+    Ok(dynamic(elf, segments)?.is_some_and(|dynamic| {
+        let has = |tag| dynamic.dyns.iter().any(|it| it.d_tag == tag);
+        elf.header.e_type == goblin::elf::header::ET_DYN
+            && dynamic.info.flags_1 & DF_1_PIE == 0
+            && (has(DT_SONAME) || (has(DT_NEEDED) && !has_interpreter))
+    }))
+}
+
 /// The dynamic segment, read alone rather than with the whole file.
 fn dynamic(elf: &Elf, mut segments: Vec<ProgramHeader>) -> Result<Option<Dynamic>, Error> {
     // Where segments compete, goblin takes the first and the dynamic linker the last.
     segments.reverse();
-    let Some(segment) = segments.iter_mut().find(|it| it.p_type == PT_DYNAMIC) else {
+    let is_dynamic = |it: &&mut ProgramHeader| [PT_DYNAMIC, PT_LATER_DYNAMIC].contains(&it.p_type);
+    let Some(segment) = segments.iter_mut().find(is_dynamic) else {
         return Ok(None);
     };
     let bytes = contents(elf, DYNAMIC, segment)?;
-    segment.p_offset = 0;
+    (segment.p_type, segment.p_offset) = (PT_DYNAMIC, 0);
     Dynamic::parse(&bytes, &segments, elf.ctx).map_err(|_| Error::Malformed(DYNAMIC))
 }
 

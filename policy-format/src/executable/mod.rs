@@ -20,7 +20,7 @@ use std::os::unix::fs::FileExt;
 
 pub use contents::Contents;
 pub use error::Error;
-pub use linkage::{Linkage, linkage};
+pub use linkage::{Linkage, is_library, linkage};
 pub use part::MAX_TABLE_SIZE;
 pub use script::{Shebang, shebang};
 pub use stamp::{MAX_STAMP_SIZE, Stamp};

@@ -8,6 +8,8 @@ use std::fs::File;
 pub const PT_STUB: u32 = 0x6053_4258;
 /// What `PT_INTERP` becomes, so that the kernel starts the stub and not the dynamic linker.
 pub const PT_LATER_INTERP: u32 = 0x6053_4259;
+/// What `PT_DYNAMIC` becomes, so that `ld.so FILE` finds no library or constructor to run.
+pub const PT_LATER_DYNAMIC: u32 = 0x6053_425a;
 pub const SIZE: u64 = 128;
 
 /// How the stub starts an executable. Its addresses are those that its own headers give.

@@ -1,8 +1,9 @@
-//! A policy in JSON, rewritten as TOML with a line for each key. So both have one reader, and a key
+//! A policy in JSON, rewritten as TOML with a line for each key. So both have one reader. A key
 //! that is given twice is an error, where most readers of JSON would drop the first.
 
 use crate::text::{escape, quote};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 enum Value {
@@ -94,8 +95,11 @@ impl<'de> Visitor<'de> for Reader {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let mut entries = Vec::new();
+        let (mut entries, mut keys) = (Vec::new(), BTreeSet::new());
         while let Some((key, value)) = map.next_entry::<String, Value>()? {
+            if !keys.insert(key.clone()) {
+                return Err(de::Error::custom(format!("duplicate key {key:.80}")));
+            }
             let is_bare = !key.is_empty()
                 && key
                     .bytes()

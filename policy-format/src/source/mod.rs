@@ -216,6 +216,9 @@ impl Merge {
             let unknown = error::unknown("preset", name, &names);
             return Err(match self.chain.is_empty() {
                 true => unknown,
+                false if name.contains('.') => {
+                    format!("{unknown} (a file is written \"./{name}\")")
+                }
                 false => format!("{unknown} (a file is written \"./{name}.toml\")"),
             });
         };

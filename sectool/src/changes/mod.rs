@@ -109,7 +109,7 @@ fn apply(runs: &Runs, choice: &Choice) -> io::Result<bool> {
     if run.final_state() == State::Interrupted {
         return Err(runs::naming(&name)(io::Error::other(format!(
             "the machine stopped while it ran, so its files may be incomplete\n  \
-             read its diff, then let it finish: sandbox-load --review={name} PROGRAM"
+             read its diff, then let it finish in a run with --review={name}"
         ))));
     }
     // Two runs on one project are applied one after the other, so that each sees its conflicts.

@@ -158,6 +158,7 @@ impl<'a> MissingRules<'a> {
         let mut denied = Denied::default();
         for access @ (path, operation) in among {
             let is_needless = is_harmless_path(*operation, path)
+                || plan.home.as_ref().is_some_and(|it| it.has_own(path))
                 || (path.strip_prefix(&self.credentials.home))
                     .is_ok_and(|it| programs::is_unneeded(it, &record.programs))
                 || (*operation == Operation::List && is_passed_through(path))

@@ -187,7 +187,7 @@ fn refusals(project: &Project, refused: &[(Access, &Path, &Path)]) -> Vec<Refusa
             Some(Ok(Some(rule))) => (Some(rule), "the policy does not allow it".into()),
             Some(Ok(None)) => (
                 None,
-                "the policy allows it now, or the file's own mode forbids it".into(),
+                "the policy allows it now; a sandbox inside the run, or the file's mode, may forbid it".into(),
             ),
             Some(Err(why)) => (None, why.to_string()),
             None => (None, "the project's policy cannot be read".into()),

@@ -15,13 +15,15 @@ use crate::log::{commits, groups, minute};
 use crate::output;
 use crate::project::Project;
 use crate::records::{self, Records};
-use compare::Comparer;
+use compare::{Comparer, Guarded};
 use plan::{Plan, Verdict};
 use policy_format::text::escape;
 use sandbox_changes::Tree;
 use sandbox_changes::undo::{History, JOURNAL, Recorder, Tally};
 use sandbox_events::record::{Exit, Run, Start, Writer};
+use sandbox_judge::{Programs, Survey};
 use sandbox_plan::IdealHost;
+use sandbox_plan::guards::{Lead, Reach};
 use std::error::Error;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -93,7 +95,10 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             .filter(|it| *it > run)
             .cloned()
             .collect(),
-        is_guarded: guards(&records.project),
+        guarded: guards(&records.project).unwrap_or_else(|_| Guarded {
+            covers: Box::new(|_| true),
+            includes: [].into(),
+        }),
     };
     let plan_with = |own: Option<&Run>| -> Result<Plan, Box<dyn Error>> {
         let own = own
@@ -152,6 +157,16 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
         )],
     );
     describe(&plan, &mut screen);
+    let firsts = plan
+        .rows
+        .iter()
+        .filter_map(|(path, it)| Some((path, run.dir.join(it.first?.name()))));
+    screen.row(
+        "earlier",
+        firsts.map(|(path, saved)| {
+            format!("{} from before the run is {}", escape(path), escape(saved))
+        }),
+    );
     let unrecorded = Tally::read(&File::open(run.dir.join(JOURNAL))?)
         .unwrap_or_default()
         .unrecorded;
@@ -199,13 +214,22 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     ))
 }
 
-/// If the policy cannot be read, every path counts as guarded.
-fn guards(project: &Project) -> Box<dyn Fn(&Path) -> bool> {
-    let Ok(loaded) = project.policy() else {
-        return Box::new(|_| true);
+fn guards(project: &Project) -> Result<Guarded, Box<dyn Error>> {
+    let (policy, context) = (project.policy()?.policy, &project.context);
+    let plan = sandbox_plan::Plan::new(policy, context, &IdealHost::default());
+    let mut leads = Vec::new();
+    if let Some(rules) = plan.guards().and(plan.own_file_rules()) {
+        let programs = Programs::find(context, |path| rules.is_writable(path));
+        leads = Survey::of(rules, &programs)?.leads;
+    }
+    let is_include = |it: &&Lead| {
+        it.reach == Reach::all_files() && !it.source.ends_with(".git") && !it.source.is_symlink()
     };
-    let plan = sandbox_plan::Plan::new(loaded.policy, &project.context, &IdealHost::default());
-    Box::new(move |path| plan.guards().is_some_and(|it| it.on(path, true).is_some()))
+    let includes = leads.iter().filter(is_include).filter_map(Lead::target);
+    Ok(Guarded {
+        includes: includes.map(|it| it.path).collect(),
+        covers: Box::new(move |path| plan.guards().is_some_and(|it| it.on(path, true).is_some())),
+    })
 }
 
 fn stopped(error: std::io::Error, name: &str) -> String {
@@ -270,7 +294,7 @@ fn describe(plan: &Plan, screen: &mut Screen) {
     );
     row(
         "yours",
-        "you wrote it during the run; it goes back to your version",
+        "you or another run wrote it during this one; it goes back to that version",
         &|it| it.verdict == Verdict::Change && it.is_shared,
     );
     row(

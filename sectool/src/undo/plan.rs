@@ -2,9 +2,9 @@
 
 use super::compare::Comparer;
 use super::git::GitDirectories;
-use super::leads;
+use super::leads::Future;
 use sandbox_changes::APPLYING;
-use sandbox_changes::undo::{Content, History, Item, Left, Old, State, in_git_directory};
+use sandbox_changes::undo::{Content, History, Item, Left, Old, Save, State, in_git_directory};
 use sandbox_plan::guards::walk;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
@@ -28,6 +28,8 @@ pub struct Row<'a> {
     pub is_altered: bool,
     /// Whether `old` is what the user wrote during the run.
     pub is_shared: bool,
+    /// Then, what it held before the run.
+    pub first: Option<Save>,
     left: Left,
 }
 
@@ -86,10 +88,16 @@ impl<'a> Plan<'a> {
                 && (is_selected || row.now.is_none_or(|it| !it.is_directory()))
                 && (row.verdict != Verdict::Conflict || !is_unchanged)
             {
-                let is_shared = history
-                    .item(path.as_os_str().as_bytes())
-                    .is_some_and(|it| it.is_shared);
-                plan.rows.insert(path.into(), Row { is_shared, ..row });
+                let item = history.item(path.as_os_str().as_bytes());
+                let (is_shared, first) = item.map_or((false, None), |it| (it.is_shared, it.first));
+                plan.rows.insert(
+                    path.into(),
+                    Row {
+                        is_shared,
+                        first,
+                        ..row
+                    },
+                );
             }
         }
         let conflicts = plan
@@ -112,27 +120,7 @@ impl<'a> Plan<'a> {
             .for_each(|it| it.find_content(comparer));
         plan.keep_only_copies();
         plan.keep_repositories_whole();
-        let is_put_back = |plan: &Plan, path: &Path| match plan.rows.get(path) {
-            Some(row) => row.verdict == Verdict::Change,
-            None => history.item(path.as_os_str().as_bytes()).is_some_and(|it| {
-                comparer.is_as_before(
-                    path,
-                    comparer.look(path).ok().flatten().as_ref().map(State::of),
-                    it.old.as_ref(),
-                )
-            }),
-        };
-        let risky = plan.rows.iter().filter(|(path, row)| {
-            row.verdict == Verdict::Change
-                && row.old.is_some_and(|old| {
-                    leads::is_to_new_file(comparer, root, path, &old, &|it| is_put_back(&plan, it))
-                })
-        });
-        for path in Vec::from_iter(risky.map(|it| it.0.clone())) {
-            plan.rows
-                .entry(path)
-                .and_modify(|it| it.verdict = Verdict::Conflict);
-        }
+        plan.keep_new_files_unreached(comparer, root, history);
         plan.keep_what_conflicts_need(comparer);
         Ok(plan)
     }
@@ -152,6 +140,7 @@ impl<'a> Plan<'a> {
                 verdict,
                 is_altered: false,
                 is_shared: false,
+                first: None,
                 left,
             })
         };
@@ -191,6 +180,46 @@ impl<'a> Plan<'a> {
                 Verdict::Conflict
             },
         )
+    }
+
+    /// Nothing comes back that leads to a file which may be a run's. What stays can expose more, so it repeats.
+    fn keep_new_files_unreached(&mut self, comparer: &Comparer, root: &Path, history: &History) {
+        loop {
+            let changes = self
+                .rows
+                .iter()
+                .filter(|it| it.1.verdict == Verdict::Change);
+            let planned = changes
+                .clone()
+                .map(|(path, it)| (root.join(path), it.old))
+                .collect();
+            let future = Future {
+                comparer,
+                root,
+                planned,
+            };
+            let behind = changes.filter_map(|(path, it)| {
+                Some((path, future.new_files_behind(&root.join(path), &it.old?)))
+            });
+            let behind = Vec::from_iter(behind.filter(|it| !it.1.is_empty()));
+            let new = behind
+                .iter()
+                .flat_map(|it| &it.1)
+                .flat_map(|it| it.strip_prefix(root));
+            let changed = comparer.not_as_first_found(new.collect(), history);
+            let has_changed =
+                |it: &PathBuf| it.strip_prefix(root).is_ok_and(|it| changed.contains(it));
+            let risky = behind.iter().filter(|it| it.1.iter().any(has_changed));
+            let risky = Vec::from_iter(risky.map(|it| it.0.clone()));
+            if risky.is_empty() {
+                return;
+            }
+            for path in risky {
+                self.rows
+                    .entry(path)
+                    .and_modify(|it| it.verdict = Verdict::Conflict);
+            }
+        }
     }
 
     /// A file that was moved, and is lost under its old name, stays under its new one.

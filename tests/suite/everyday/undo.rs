@@ -287,7 +287,13 @@ fn a_file_goes_back_to_what_the_user_wrote_between_the_runs_changes() {
         world.file("shared", "user").file("own", "user");
         going.send("go");
         going.finish().assert_status(0);
-        assert!(undo(world, "").assert_status(1).stdout.contains("yours"));
+        let output = undo(world, "");
+        assert!(output.assert_status(1).stdout.contains("yours"));
+        let (_, rest) = output
+            .stdout
+            .split_once("shared from before the run is ")
+            .unwrap();
+        assert_eq!(world.contents(rest.lines().next().unwrap()), "old");
         assert_eq!(
             world.contents("shared") + &world.contents("own"),
             "useruser"
@@ -313,6 +319,40 @@ fn it_brings_nothing_of_a_runs_into_a_guarded_place() {
         undo(world, &first).assert_status(0);
         assert!(world.exists(".envrc"));
     });
+}
+
+#[test]
+fn it_brings_back_nothing_that_leads_to_a_later_runs_file() {
+    let hooks = "printf '[core]\\nhooksPath = s' >team.cfg; git config include.path ../team.cfg";
+    for (links, removed) in [
+        ("mkdir .husky; ln -s ../s/x .husky/pre-commit", ".husky"),
+        ("ln -s mid .envrc; ln -s s/x mid", ".envrc mid"),
+        ("ln -s cur/x .envrc; ln -s s cur", ".envrc cur"),
+        (
+            "mkdir d; ln -s d .husky; ln -s ../s/x d/pre-commit",
+            ".husky d",
+        ),
+        (hooks, "team.cfg"),
+    ] {
+        check(UNDO, |world| {
+            on_host(world.file("s/x", "old"), &format!("git init -q; {links}"));
+            repository(world);
+            let before = snapshot(world);
+            run(world, &format!("rm -r {removed}")).assert_status(0);
+            let first = latest(world);
+            run(world, "echo planted >s/x").assert_status(0);
+            let second = latest(world);
+            undo(world, &first).assert_status(1);
+            let leading = removed.split(' ').next().unwrap();
+            assert_eq!(
+                on_host(world, &format!("find {leading} ! -type d 2>&- || :")),
+                ""
+            );
+            undo(world, &second).assert_status(0);
+            undo(world, &first).assert_status(0);
+            assert_eq!(snapshot(world), before, "{links}");
+        });
+    }
 }
 
 #[test]

@@ -7,7 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 
 fn why(world: &World, policy: &str, verb: &str, path: impl AsRef<OsStr>) -> Value {
     let run = world.direct().words("sectool why --json");
-    let run = run.args(&[&world.policy(policy), verb]).args(&[path]);
+    let run = run
+        .args(&[world.policy(policy).as_str(), verb])
+        .args(&[path]);
     serde_json::from_str(&run.output().assert_status(1).stdout).unwrap()
 }
 

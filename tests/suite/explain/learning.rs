@@ -121,6 +121,20 @@ fn python_and_node_replay_with_their_own_servers() {
 }
 
 #[test]
+fn what_a_presets_private_home_holds_gets_no_grant_on_the_host() {
+    check(LEARN, |world| {
+        world.probe_at("cargo").dir("~/.cargo/registry");
+        let script = "./cargo write ~/.cargo/registry/crate > /dev/null";
+        let policy = bare(&replays(world, "", script, "rm ~/.cargo/registry/crate"));
+        assert!(
+            policy.contains("rust") && !policy.contains(".cargo"),
+            "{policy}"
+        );
+        assert!(!world.exists("~/.cargo/registry/crate"));
+    });
+}
+
+#[test]
 fn hosts_and_sockets_are_learned() {
     check(LEARN, |world| {
         let (tcp, unix) = (Server::tcp(), Server::unix(world, "~/socket"));

@@ -113,7 +113,9 @@ fn a_stamp_a_handwritten_policy_and_best_effort_are_refused_too() {
     check(SECRETS, |world| {
         let variables = "ANTHROPIC_BASE_URL=https://llm.test ANTHROPIC_API_KEY=dummy-key";
         world.stamp("~/agent", "extends = 'claude-code'");
-        let stamped = world.loader().args(&[&world.absolute("~/agent"), "pid"]);
+        let stamped = world
+            .loader()
+            .args(&[world.absolute("~/agent").as_str(), "pid"]);
         stamped.clone().output().assert_ok();
         suggested(&with(stamped, variables).output());
         for policy in [

@@ -231,16 +231,31 @@ os.dup2(b.fileno(), 9); os.execvp(\"sandbox-load\", sys.argv)'";
 }
 
 #[test]
+fn a_policy_that_never_comes_is_no_empty_one() {
+    check(OPTIONS, |world| {
+        world.probe("", "pid").assert_ok();
+        let from = |writer| {
+            world
+                .direct()
+                .sh(&format!("{writer} | sandbox-load --policy - --read . true"))
+                .output()
+        };
+        from("false").assert_refused("nothing came");
+        from("echo {}").assert_status(0);
+    });
+}
+
+#[test]
 fn wrong_json_is_refused_and_drops_no_rule() {
     check(OPTIONS, |world| {
         let long = format!(
             "{{\"{}\": {{{}\"a\": 1}}}}",
             "k".repeat(400_000),
-            "\"a\": 1,".repeat(50_000)
+            String::from_iter((0..40_000).map(|it| format!("\"{it}\": 1,")))
         );
         for (text, cause) in [
             (
-                r#"{"fs": {"deny": "a"}, "fs": {"deny": "b"}}"#,
+                r#"{"fs": {"read": "a"}, "fs": {"deny": "b"}}"#,
                 "duplicate key",
             ),
             (r#"{"fs": {"deny": null}}"#, "null"),
@@ -277,5 +292,27 @@ fn nesting_grants_the_loader() {
             .sectool(&["trust"])
             .assert_status(0);
         world.everyday().sh(&script).output().assert_stdout("text");
+    });
+}
+
+#[test]
+fn a_toolchains_preset_works_inside_an_everyday_run() {
+    check(OPTIONS, |world| {
+        let policy = "extends = ['workspace', 'node', 'nesting', 'github']";
+        world
+            .require("node")
+            .file("sandbox.toml", policy)
+            .sectool(&["trust"])
+            .assert_status(0);
+        let inside = |options: &str| {
+            let loader = binary("sandbox-load");
+            let script = format!("{} {options} node -p 1+1", loader.display());
+            world.everyday().sh(&script).output()
+        };
+        inside("--preset node").assert_stdout("2");
+        inside("--preset python")
+            .assert_stdout("2")
+            .assert_says("net.local");
+        inside("--connect 127.0.0.1:9").assert_refused("net.allow");
     });
 }

@@ -122,3 +122,18 @@ fn the_program_cannot_write_to_the_report() {
         assert_eq!(world.contents("list"), "0\n1\n2\n");
     });
 }
+
+#[test]
+fn the_program_gets_neither_the_reports_file_nor_its_descriptor() {
+    check(OPTIONS, |world| {
+        let write = "sh -c 'exec 2>&-; echo {} >>report; echo >other'";
+        let script = format!("sandbox-load --report-fd 7 --write . {write} 7>>report");
+        world.probe("", "pid").assert_ok();
+        world.direct().sh(&script).output().assert_status(0);
+        assert!(world.exists("other") && !world.contents("report").contains("{}"));
+        for fd in [3, 7] {
+            let events = events(world, &format!("--keep-fd {fd} --read . true"));
+            assert_eq!(kinds(&events), "refusal");
+        }
+    });
+}

@@ -121,6 +121,27 @@ fn arguments_its_own_path_signals_and_status_are_those_of_a_direct_run() {
 }
 
 #[test]
+fn it_gets_the_pipes_that_its_arguments_name_and_no_other() {
+    check(SELF, |world| {
+        let _ = app(world.require("bash"), "", "/bin/bash");
+        let script = r#"~/app -c 'read a <$0; read b <${1#*=}; echo $a $b; ! read -u 7 2>&-' <(echo a) --b=<(echo b) 7< <(echo c)"#;
+        let output = world.direct().args(&["bash", "-c", script]).output();
+        output.assert_status(0).assert_stdout("a b");
+    });
+}
+
+#[test]
+fn nesting_grants_it_the_installed_loader() {
+    check(SELF, |world| {
+        let path = binary("sandbox-load").with_file_name("");
+        let run = app(world, "extends = 'nesting'", "/bin/sh");
+        let run = run.env("PATH", &format!("/usr/bin:/bin:{}", path.display()));
+        let output = run.args(&["-c", "sandbox-load --version"]).output();
+        output.assert_status(0);
+    });
+}
+
+#[test]
 fn it_is_not_wrapped_again_but_another_file_with_its_policy_is() {
     check(SELF, |world| {
         let policy = "fs.execute = ['$CWD', '$EXE_DIR/other']";
@@ -174,6 +195,9 @@ fn no_code_of_the_program_or_from_a_variable_runs_before_it_is_confined() {
                 .output()
                 .assert_stdout("closed\nown headers")
                 .assert_silent();
+            let linker = "$(readelf -l /bin/cat | sed -n 's/.*interpreter: \\(.*\\)]/\\1/p')";
+            let output = sh(world, &format!("ulimit -c 0; {linker} ~/app"));
+            assert!(!output.stdout.contains("open"), "{output}");
         }
     });
 }
@@ -213,7 +237,6 @@ fn a_changed_file_runs_confined_or_not_at_all() {
             .args(&["notes"])
             .output()
             .assert_stdout("text");
-        let linker = "$(readelf -l /bin/cat | sed -n 's/.*interpreter: \\(.*\\)]/\\1/p')";
         for change in [
             "strip x",
             "objcopy --remove-section .sandbox x",
@@ -229,8 +252,6 @@ fn a_changed_file_runs_confined_or_not_at_all() {
                 "{output}"
             );
         }
-        let output = sh(world, &format!("{linker} ~/app ~/.ssh/id_ed25519"));
-        output.assert_refused("cannot start");
     });
 }
 
@@ -239,6 +260,7 @@ fn what_cannot_confine_itself_is_refused_and_unchanged() {
     check(SELF, |world| {
         world.probe("", "pid").assert_ok();
         let fixtures = "printf '#!/bin/sh' >script; cp /bin/cat setuid; chmod u+s setuid; cc -shared -fPIC early.c -o library
+            cc -shared -fPIC -Dstatic= -Wl,-e,early early.c -o runnable
             for name in riscv foreign; do cp /bin/cat $name; done; other='\\267'; [ $(uname -m) = x86_64 ] || other='\\76'
             printf '\\363' | dd of=riscv bs=1 seek=18 conv=notrunc; printf $other | dd of=foreign bs=1 seek=18 conv=notrunc
             printf '\\317\\372\\355\\376\\0\\0\\0\\0' >macho; cp /bin/cat good";
@@ -249,6 +271,7 @@ fn what_cannot_confine_itself_is_refused_and_unchanged() {
             ("macho", "wrap"),
             ("setuid", "set-user-ID"),
             ("library", "entry point"),
+            ("runnable", "is a library"),
             ("riscv", "neither"),
             ("foreign", "--loader"),
         ] {

@@ -1,6 +1,6 @@
 //! A journal, read back: each path as it was before the run, and as the run has left it.
 
-use super::journal::{Content, Entry, Old, State, entries_in, next};
+use super::journal::{Content, Entry, Old, Save, State, entries_in, next};
 use std::collections::hash_map::{Entry as Slot, HashMap};
 use std::io;
 
@@ -15,6 +15,8 @@ pub struct History<'a> {
     cleared: HashMap<&'a [u8], u32>,
     /// Where the first entries lie for each file that had several names.
     linked: HashMap<u64, Places>,
+    /// Where the first content lies, for each file that someone else wrote during the run.
+    displaced: HashMap<&'a [u8], u32>,
     /// The entries that are about no change.
     pub notes: Vec<Entry<'a>>,
 }
@@ -37,6 +39,8 @@ pub struct Item<'a> {
     pub was_removed: bool,
     /// Whether `old` is what someone else wrote during the run.
     pub is_shared: bool,
+    /// Then, what it held before the run.
+    pub first: Option<Save>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,6 +92,7 @@ impl<'a> History<'a> {
             latest: 0,
             cleared: HashMap::new(),
             linked: HashMap::new(),
+            displaced: HashMap::new(),
             notes: Vec::new(),
         };
         let (mut rest, mut at) = (entries, 0);
@@ -130,11 +135,12 @@ impl<'a> History<'a> {
         };
         match entry {
             Entry::Before(path, old) => {
-                let places = self.places(path, Some(fresh))?;
+                let (places, mut displaced) = (self.places(path, Some(fresh))?, None);
                 if matches!(
                     next(&mut &entries[places.last as usize..]),
                     Some(Entry::Foreign(_))
                 ) {
+                    displaced = Some(places.content).filter(|_| !places.is_shared);
                     *places = Places {
                         is_shared: true,
                         ..fresh
@@ -142,6 +148,7 @@ impl<'a> History<'a> {
                 }
                 add_content(places);
                 places.last = at;
+                self.displaced.extend(displaced.map(|it| (path, it)));
                 if old.state.is_file() && old.state.links > 1 {
                     add_content(self.linked.entry(old.state.inode).or_insert(fresh));
                 }
@@ -232,6 +239,12 @@ impl<'a> History<'a> {
             old: old.or(own),
             left,
             is_shared: places.is_shared,
+            first: (places.is_shared.then(|| self.displaced.get(path)).flatten()).and_then(|at| {
+                match old_at(self.entries, *at)?.content {
+                    Content::Saved(save) => Some(save),
+                    _ => None,
+                }
+            }),
             was_removed: places.was_removed || cleared > Some(&places.first),
         }
     }

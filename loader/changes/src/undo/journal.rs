@@ -45,6 +45,7 @@ pub struct State {
 }
 
 impl State {
+    #[allow(clippy::unnecessary_cast, reason = "`st_nlink` is wider on x86-64")]
     pub fn of(found: &FileStat) -> State {
         State {
             mode: found.st_mode,

@@ -4,12 +4,15 @@
 
 use object::LittleEndian as LE;
 use object::elf::{
-    EM_AARCH64, EM_X86_64, ET_DYN, FileHeader64, PF_R, PF_X, PT_GNU_PROPERTY, PT_INTERP, PT_LOAD,
-    PT_PHDR,
+    EM_AARCH64, EM_X86_64, ET_DYN, FileHeader64, PF_R, PF_X, PT_DYNAMIC, PT_GNU_PROPERTY,
+    PT_INTERP, PT_LOAD, PT_PHDR,
 };
 use object::read::elf::{FileHeader, ProgramHeader as _, SectionHeader as _};
 use policy_format::executable::elf::{Elf, ProgramHeader, Start as Header};
-use policy_format::executable::stub::{self, PT_LATER_INTERP, PT_STUB, Parameters, Start};
+use policy_format::executable::is_library;
+use policy_format::executable::stub::{
+    self, PT_LATER_DYNAMIC, PT_LATER_INTERP, PT_STUB, Parameters, Start,
+};
 
 use super::{Error, encode};
 
@@ -98,6 +101,9 @@ fn survey(elf: &Elf, headers: &[ProgramHeader]) -> Result<(Start, u64), Error> {
             "it has no entry point, as a library has none",
         ));
     }
+    if is_library(elf)? {
+        return Err(Error::NoStub("it is a library"));
+    }
     let table = loads.iter().find(|it| {
         it.p_offset <= file.e_phoff
             && file.e_phoff + elf.program_headers_size() <= it.p_offset + it.p_filesz
@@ -134,6 +140,8 @@ fn for_kernel(headers: &[ProgramHeader], page: u64, copy: u64) -> Vec<ProgramHea
             }
         } else if header.p_type == PT_INTERP.0 {
             header.p_type = PT_LATER_INTERP;
+        } else if header.p_type == PT_DYNAMIC.0 {
+            header.p_type = PT_LATER_DYNAMIC;
         }
         vec![header]
     };
