@@ -1,7 +1,7 @@
 //! Adds entries to a policy file, and keeps its other content and its comments as they are.
 
 use policy_format::text::escape;
-use policy_format::{Line, Policy};
+use policy_format::Line;
 use std::error::Error;
 use std::fs;
 use std::io::{ErrorKind, Write};
@@ -128,7 +128,7 @@ impl PolicyFile {
 
     /// The policy that the file would hold if it were saved now.
     #[cfg(target_os = "linux")]
-    pub fn policy(&self) -> Result<Policy> {
+    pub fn policy(&self) -> Result<policy_format::Policy> {
         Ok(self.loaded()?.policy)
     }
 
