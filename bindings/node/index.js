@@ -82,7 +82,7 @@ function spawn(command, args = [], options = {}) {
   if (!isList(args)) return spawn(command, [], args);
   const { policy = {}, explain = true, shell, stdio = "pipe", ...rest } = options;
   // It may have been meant to restrict something.
-  const unknown = Object.keys(rest).find((name) => !Object.hasOwn(FLAGS, name) && !OF_CHILD_PROCESS.includes(name));
+  const unknown = Object.entries(rest).find(([name, value]) => value !== undefined && !Object.hasOwn(FLAGS, name) && !OF_CHILD_PROCESS.includes(name))?.[0];
   if (unknown) throw new TypeError(`the option ${unknown} is not supported; the limits are policy, ${Object.keys(FLAGS).join(", ")}`);
   if (stdio.includes("ipc")) throw new TypeError("an IPC channel is not supported; use a pipe");
   const text = typeof policy === "string" ? "" : JSON.stringify(policy, plain);
@@ -126,8 +126,9 @@ function isList(value) {
  */
 function plain(key, value) {
   const isObject = value !== null && typeof value === "object" && !Array.isArray(value);
-  // `Object.prototype`, of whichever realm, has no prototype itself.
-  const isPlain = isObject ? Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype) === null : typeof value !== "function";
+  const parent = isObject ? Object.getPrototypeOf(value) : null;
+  // `Object.prototype`, of whichever realm, has no prototype itself and nothing to inherit.
+  const isPlain = parent ? Object.getPrototypeOf(parent) === null && Object.keys(parent).length === 0 : typeof value !== "function";
   if (!isPlain) throw new TypeError(`a policy is plain data, and ${key || "this one"} is not`);
   return value;
 }

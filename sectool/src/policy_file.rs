@@ -1,7 +1,7 @@
 //! Adds entries to a policy file, and keeps its other content and its comments as they are.
 
-use policy_format::text::escape;
 use policy_format::Line;
+use policy_format::text::escape;
 use std::error::Error;
 use std::fs;
 use std::io::{ErrorKind, Write};

@@ -273,8 +273,18 @@ fn own_files(loaded: &Loaded, command: &OsString, context: &Context) -> Vec<Rule
         .files
         .iter()
         .filter_map(|it| rule(Fs::Guard, &it.canonicalize().ok()?));
+    // After `python -m venv .`, the directory is also someone's project.
+    let parts = package.map_or(Vec::new(), |it| match it.ends_with("node_modules") {
+        true => vec![it.into()],
+        false => ["bin", "include", "lib", "lib64", "pyvenv.cfg"]
+            .map(|name| it.join(name))
+            .into(),
+    });
+    let parts = parts
+        .iter()
+        .filter(|it: &&std::path::PathBuf| !it.is_symlink());
     guards
-        .chain(package.and_then(|it| rule(Fs::Execute, it)))
+        .chain(parts.filter_map(|it| rule(Fs::Execute, it)))
         .collect()
 }
 

@@ -112,10 +112,13 @@ async def run(
     try:
         is_done, _ = await asyncio.wait([talk], timeout=timeout)
     finally:
-        if not talk.done():
+        if process.returncode is None:
             with suppress(ProcessLookupError):
                 process.kill()
-        stdout, stderr = await talk
+        try:
+            stdout, stderr = await talk
+        finally:
+            await process.wait()
     if not is_done and timeout is not None:
         raise timed_out(args, timeout, stdout, stderr, process.report)
     result: CompletedProcess[bytes] = CompletedProcess(args, await process.wait(), stdout, stderr, process.report)

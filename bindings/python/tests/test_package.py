@@ -117,6 +117,10 @@ class Asynchronous(Scratch, unittest.IsolatedAsyncioTestCase):
         with self.assertRaises(subprocess.TimeoutExpired) as caught:
             await aio.run(f"echo part; {DAEMON}", shell=True, write=".", timeout=1, capture_output=True)
         self.assertEqual(caught.exception.stdout, b"part\n")
+        before = leftovers()
+        with self.assertRaises((AssertionError, TypeError)):
+            await aio.run(["sleep", "100"], input="no bytes")
+        self.assertEqual(leftovers()[1], before[1])
         self.assertFalse(is_locked())
 
     async def test_200_calls_at_once_leave_nothing_even_if_cancelled_early(self):

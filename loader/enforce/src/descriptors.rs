@@ -66,11 +66,19 @@ pub fn inherited(keep: &[RawFd]) -> Result<Vec<RawFd>> {
     Ok(inherited)
 }
 
-/// The inherited pipe that `argument` names, as a shell's `<(…)` does.
+/// The descriptor that `path` names.
+pub fn named(path: &str) -> Option<RawFd> {
+    let number = (path.strip_prefix("/dev/fd/")).or(path.strip_prefix("/proc/self/fd/"));
+    number?.parse().ok()
+}
+
+/// The inherited pipe that the end of `argument` names, as a shell's `<(…)` does.
 pub fn named_pipe(argument: &OsStr) -> Option<RawFd> {
-    let path = argument.to_str()?.rsplit('=').next()?;
-    let number = (path.strip_prefix("/dev/fd/")).or(path.strip_prefix("/proc/self/fd/"))?;
-    let fd = number.parse().ok()?;
+    let text = argument.to_str()?;
+    let fd = text
+        .rmatch_indices('/')
+        .take(4)
+        .find_map(|(at, _)| named(&text[at..]))?;
     let found = nix::sys::stat::fstat(sys::inherited(fd)?).ok()?;
     (found.st_mode & libc::S_IFMT == libc::S_IFIFO).then_some(fd)
 }

@@ -10,7 +10,7 @@ use sandbox_plan::error::{Error, Result, Step, tell};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::RawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 
 /// There is none if the program's stamp applies. The files that are read become sources of the run.
@@ -20,7 +20,7 @@ pub fn load(options: &Options, context: &mut Context) -> Result<Option<Policy>> 
     }
     let path = options.policy.as_deref();
     let bytes = path
-        .and_then(|path| Some(read(descriptor(path)?).step_at("read the policy", path)))
+        .and_then(|path| Some(open(path)?.and_then(read).step_at("read the policy", path)))
         .transpose()?;
     let text = match (path, &bytes) {
         (Some(path), Some(bytes)) => Text::Given(path, bytes),
@@ -31,7 +31,7 @@ pub fn load(options: &Options, context: &mut Context) -> Result<Option<Policy>> 
     let loaded =
         policy_format::compose(&options.additions.presets, text, rules).map_err(Error::refused)?;
     let behind = |file: &PathBuf| match descriptor(file) {
-        Some(fd) => file_behind(fd),
+        Some(fd) => file_behind(fd).filter(|it| it.is_file()),
         None => Some(context.start().join(file)),
     };
     context.sources = loaded.files.iter().filter_map(behind).collect();
@@ -41,17 +41,22 @@ pub fn load(options: &Options, context: &mut Context) -> Result<Option<Policy>> 
 fn descriptor(path: &Path) -> Option<RawFd> {
     match path.to_str()? {
         "-" | "/dev/stdin" => Some(0),
-        name => name.strip_prefix("/dev/fd/")?.parse().ok(),
+        name => descriptors::named(name),
     }
 }
 
-/// A socket cannot be opened by its name. A file is read from its start, as if it were.
-fn read(fd: RawFd) -> io::Result<Vec<u8>> {
-    let file = File::from(
-        sandbox_sys::inherited(fd)
-            .ok_or(io::Error::other("that descriptor is not open"))?
-            .try_clone_to_owned()?,
-    );
+/// There is none for an ordinary file. A socket cannot be opened by its name.
+fn open(path: &Path) -> Option<io::Result<File>> {
+    let Some(fd) = descriptor(path) else {
+        let is_fifo = path.metadata().is_ok_and(|it| it.file_type().is_fifo());
+        return is_fifo.then(|| File::open(path));
+    };
+    let given = sandbox_sys::inherited(fd).ok_or(io::Error::other("that descriptor is not open"));
+    Some(given.and_then(|it| it.try_clone_to_owned()).map(File::from))
+}
+
+/// A file is read from its start, as if it were opened anew.
+fn read(file: File) -> io::Result<Vec<u8>> {
     let (found, most) = (file.metadata()?, MAX_TEXT as u64 + 1);
     let mut bytes = vec![
         0;
@@ -69,16 +74,17 @@ fn read(fd: RawFd) -> io::Result<Vec<u8>> {
         false => file.read_exact_at(&mut bytes, 0)?,
     }
     // An empty policy is valid, but here it more likely means that its writer has failed.
-    match bytes.is_empty() && !found.is_file() {
+    match bytes.trim_ascii().is_empty() && !found.is_file() {
         true => Err(io::Error::other("nothing came; an empty policy is `{}`")),
         false => Ok(bytes),
     }
 }
 
-/// The regular file that the descriptor `fd` is open on, if it still has a name.
+/// The regular file or FIFO that the descriptor `fd` is open on, if it still has a name.
 pub fn file_behind(fd: RawFd) -> Option<PathBuf> {
     let path = Path::new(&format!("/dev/fd/{fd}")).canonicalize().ok()?;
-    path.is_file().then_some(path)
+    let kind = path.metadata().ok()?.file_type();
+    (kind.is_file() || kind.is_fifo()).then_some(path)
 }
 
 fn rules(additions: &Additions, context: &Context) -> Result<Vec<Rule>> {

@@ -205,7 +205,14 @@ impl Context {
         let beside = std::env::current_exe().ok()?.with_file_name("sandbox-load");
         let on_path = || crate::program::find("sandbox-load".as_ref(), self.variable("PATH")).ok();
         let found = (!beside.exists()).then(on_path).flatten();
-        Some(found.filter(|it| it.is_absolute()).unwrap_or(beside))
+        // A symlink of that name could lead to any file.
+        let is_loader = |it: &PathBuf| {
+            it.is_absolute()
+                && it
+                    .canonicalize()
+                    .is_ok_and(|it| it.ends_with("sandbox-load"))
+        };
+        Some(found.filter(is_loader).unwrap_or(beside))
     }
 
     fn program_directory(&self) -> Option<PathBuf> {

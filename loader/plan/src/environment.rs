@@ -76,14 +76,9 @@ impl Environment {
             .iter()
             .filter(|(name, _)| name.to_str().is_some_and(is_kept));
         let mut environment = Environment(kept.cloned().collect());
-        // An outer run has put a file of its own home first, which Node could not read in this one.
         let options = environment.get("NODE_OPTIONS").and_then(|it| it.to_str());
-        let preload = format!("/{}\" ", Home::NODE_PRELOAD);
-        if let Some((_, rest)) = options
-            .and_then(|it| it.split_once(&preload))
-            .filter(|it| it.0.starts_with("--require \""))
-        {
-            environment.set("NODE_OPTIONS", String::from(rest));
+        if let Some(options) = options.and_then(without_preload) {
+            environment.set("NODE_OPTIONS", options);
         }
         for (name, value) in set {
             environment.set(name.as_str(), value);
@@ -162,4 +157,10 @@ impl Environment {
         self.0.retain(|(other, _)| other != name);
         self.0.push((name.into(), value.into()));
     }
+}
+
+/// An outer run has Node load a file from its home, which this run cannot read.
+fn without_preload(options: &str) -> Option<String> {
+    let (before, after) = options.split_once(&format!("/{}\" ", Home::NODE_PRELOAD))?;
+    Some(format!("{}{after}", before.rsplit_once("--require \"")?.0))
 }

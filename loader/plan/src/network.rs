@@ -148,25 +148,27 @@ impl Planner<'_> {
         network.logins = super::stores::logins_directory(self.context).filter(|_| has_login);
         self.check_providers();
         self.unbind_redirected_keys(&mut network);
-        if self.policy.has(&Rule::Unrestricted) {
+        let (host, is_unrestricted) = (self.host, self.policy.has(&Rule::Unrestricted));
+        let is_nested = || matches!(host.listener(), Ok(Listener::Outer(_)));
+        let has_namespace = || host.namespaces().as_ref().is_ok_and(|it| it.net);
+        let needs_broker = || landlock < abi::UNIX || !(is_unrestricted || has_namespace());
+        // Presets ask for it, and a run inside another is safe and useful without.
+        if network.local && needs_broker() && is_nested() {
+            let reason = "inside another run it is not granted, so the program's own servers may be out of reach";
+            let remedy = "with net.local = false, this is not said";
+            self.cannot_enforce(Outcome::Warned, &Rule::Local, reason, remedy);
+            network.local = false;
+            needs_ip.retain(|it| **it != Rule::Local);
+        }
+        if is_unrestricted {
             network.ip = Ip::Unrestricted;
         } else if !needs_ip.is_empty() {
-            let host = self.host;
-            let is_nested = || matches!(host.listener(), Ok(Listener::Outer(_)));
             match host.namespaces() {
                 Ok(namespaces) if namespaces.net => network.ip = Ip::Private,
-                // Presets ask for it, and a run inside another is safe and useful without.
-                _ if needs_ip == [&Rule::Local] && is_nested() => {
-                    let reason =
-                        "inside another run it is not granted, so the program can start no server";
-                    let remedy = "with net.local = false, this is not said";
-                    self.cannot_enforce(Outcome::Warned, &Rule::Local, reason, remedy);
-                    network.local = false;
-                }
                 _ if is_nested() => {
                     for rule in needs_ip {
                         let reason = "it takes a broker for the network, and the outer run has the only seccomp listener";
-                        let remedy = "set net.unrestricted = true instead, which gives what the outer run allows";
+                        let remedy = "move it to the outer policy, and here write net.unrestricted = true and env.keep = [\"*_PROXY\", \"*_proxy\"]";
                         self.cannot_enforce(Outcome::Droppable, rule, reason, remedy);
                     }
                     network = Network::default();

@@ -187,10 +187,12 @@ impl Planner<'_> {
             Some((Fs::Deny, format!("{option} {}", escape(&path)), path))
         });
         let restriction = |(kind, name, path): (_, String, PathBuf)| {
+            let is_report = context.report_file.as_ref() == Some(&path);
             let restriction = self.built_in(&name, kind, &context.cwd.join(path));
             let has = |kind| restriction.places.iter().any(|it| it.kind == kind);
             // A log or a policy may be a terminal or a pipe, which holds nothing to protect.
             let is_stream = has(Kind::Special) || (kind == Fs::Deny && !has(Kind::File));
+            let is_stream = is_stream && !is_report;
             (!is_stream).then_some(restriction)
         };
         let own: Vec<_> = guarded.chain(log).filter_map(restriction).collect();

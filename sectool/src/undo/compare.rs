@@ -6,11 +6,10 @@ use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmodat, fstatat};
 use sandbox_changes::undo::{Content, History, Left, Old, Save, State};
 use sandbox_changes::{Time, Tree, acl};
 use sandbox_events::record::Run;
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 pub struct Comparer {
@@ -21,14 +20,6 @@ pub struct Comparer {
     pub end: Duration,
     /// The project's later runs and undos.
     pub later: Vec<Run>,
-    pub guarded: Guarded,
-}
-
-/// What the project's policy guards, by absolute paths.
-pub struct Guarded {
-    pub covers: Box<dyn Fn(&Path) -> bool>,
-    /// The files that git's configuration includes.
-    pub includes: BTreeSet<PathBuf>,
 }
 
 /// A saved file keeps its mode, which may close it.
@@ -86,10 +77,21 @@ impl Comparer {
     }
 
     pub fn is_as_before(&self, path: &Path, now: Option<State>, old: Option<&Old>) -> bool {
+        self.is_as_saved(path, now, old, &self.saves)
+    }
+
+    /// `old` is from the run that has these `saves`.
+    pub fn is_as_saved(
+        &self,
+        path: &Path,
+        now: Option<State>,
+        old: Option<&Old>,
+        saves: &Tree,
+    ) -> bool {
         now.zip(old)
             .map_or(now.is_none() && old.is_none(), |(now, old)| {
                 (now.mode, now.owner.1) == (old.state.mode, old.state.owner.1)
-                    && self.has_content(path, now, old, &self.saves)
+                    && self.has_content(path, now, old, saves)
                     && self
                         .open(path, now)
                         .and_then(|it| acl::get(&it, acl::ACCESS).ok())
@@ -145,42 +147,6 @@ impl Comparer {
                     && (!has_content || (now.size, now.modified) == (left.size, left.modified))
             }
         }
-    }
-
-    /// Those of `paths` that are not as the first run to change them has found them: this one, or a later.
-    pub fn not_as_first_found<'p>(
-        &self,
-        mut paths: BTreeSet<&'p Path>,
-        own: &History,
-    ) -> BTreeSet<&'p Path> {
-        let mut changed = BTreeSet::new();
-        let mut judge = |paths: &mut BTreeSet<&'p Path>, history: &History, saves: &Tree| {
-            paths.retain(|path| {
-                let Some(item) = history.item(path.as_os_str().as_bytes()) else {
-                    return true;
-                };
-                let now = self.look(path).ok().flatten().as_ref().map(State::of);
-                let is_same = now.zip(item.old).is_some_and(|(now, old)| {
-                    old.state.modified.0 <= self.start.as_secs().cast_signed()
-                        && !item.is_shared
-                        && now.mode == old.state.mode
-                        && self.has_content(path, now, &old, saves)
-                });
-                changed.extend((!is_same).then_some(*path));
-                false
-            })
-        };
-        judge(&mut paths, own, &self.saves);
-        let mut later = Vec::from_iter(&self.later);
-        later.sort();
-        for run in later {
-            let journal = (!paths.is_empty()).then(|| records::journal(run).ok()?);
-            let journal = journal.flatten().unwrap_or_default();
-            if let (Ok(history), Ok(saves)) = (History::read(&journal), File::open(&run.dir)) {
-                judge(&mut paths, &history, &Tree(saves));
-            }
-        }
-        &changed | &paths
     }
 
     /// Those of `doubtful` that a later run has found as this one had left them, and that an undo has put back since.

@@ -1,109 +1,126 @@
 //! Files that make others run outside. While such a file was gone, what it leads to had no guard.
+//!
+//! A run keeps the guards that it starts with, so only a later run can have written there.
 
-use super::compare::{Comparer, open_save};
-use sandbox_changes::undo::{Content, Old};
-use sandbox_plan::guards::walk;
-use std::collections::{BTreeMap, BTreeSet};
+use super::compare::Comparer;
+use crate::project::Project;
+use crate::records;
+use sandbox_changes::Tree;
+use sandbox_changes::undo::{Content, History, JOURNAL, Old, State, Tally, in_git_directory};
+use sandbox_events::record::Run;
+use sandbox_judge::{Programs, Survey};
+use sandbox_plan::guards::{Lead, Reach};
+use sandbox_plan::{IdealHost, Plan};
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::error::Error;
 use std::ffi::OsStr;
-use std::io::Read;
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-/// The kernel's limit for one path.
-const MAX_LINKS: usize = 40;
-
-/// The project as it will be after the undo. Its paths are absolute.
-pub struct Future<'a> {
-    pub comparer: &'a Comparer,
-    pub root: &'a Path,
-    /// What the undo puts at each path that it changes, if anything.
-    pub planned: BTreeMap<PathBuf, Option<Old<'a>>>,
+pub struct Leads {
+    root: PathBuf,
+    /// There is none if the policy cannot be read, and then every path counts as guarded.
+    plan: Option<Plan>,
+    /// What guarded files lead to now, and whether each is included by git's configuration.
+    targets: Vec<(PathBuf, bool)>,
+    /// The later runs that are no undos, the earliest first.
+    later: Vec<Run>,
+    /// Whether it is an undo that is being undone.
+    is_redo: bool,
+    has_later_changes: OnceCell<bool>,
 }
 
-impl Future<'_> {
-    /// The files that `path` will lead to, that were written since the run's start, and that the undo leaves.
-    pub fn new_files_behind(&self, path: &Path, old: &Old) -> BTreeSet<PathBuf> {
-        let mut pending = Vec::from_iter(self.target(path, old));
-        let (mut walked, mut reached) = (BTreeSet::new(), BTreeSet::new());
-        while let Some(target) = pending.pop() {
-            let real = self.resolve(&target, &mut reached);
-            let Some(real) =
-                real.filter(|it| it.starts_with(self.root) && walked.insert(it.clone()))
-            else {
-                continue;
-            };
-            let planned = self.planned.range(real.clone()..).map(|it| it.0);
-            let mut below = Vec::from_iter(planned.take_while(|it| it.starts_with(&real)).cloned());
-            let _ = walk(&real, &mut |path, _| {
-                below.push(path.into());
-                // Git's own directory is guarded all along.
-                Ok(path != self.root.join(".git"))
-            });
-            pending.extend(below.iter().filter(|it| self.link(it).is_some()).cloned());
-            reached.extend(below.into_iter().chain([real]));
+impl Leads {
+    pub fn new(project: &Project, mut later: Vec<Run>, is_redo: bool) -> Leads {
+        let (plan, leads): (_, Option<_>) = survey(project).ok().unzip();
+        let target = |it: Lead| {
+            let is_include = !it.source.ends_with(".git") && !it.source.is_symlink();
+            Some((it.target()?.path, is_include))
+        };
+        let leads = leads.into_iter().flatten();
+        later.sort();
+        Leads {
+            root: project.root().into(),
+            plan,
+            targets: leads
+                .filter(|it| it.reach == Reach::all_files())
+                .filter_map(target)
+                .collect(),
+            later,
+            is_redo,
+            has_later_changes: OnceCell::new(),
         }
-        // A linked worktree's own repository lies outside, and was in use.
-        reached.retain(|it| it.starts_with(self.root) && self.is_new(it));
-        reached
     }
 
-    /// Where `old` at `path` leads: a guarded symlink's target, or a git directory.
-    fn target(&self, path: &Path, old: &Old) -> Option<PathBuf> {
-        let (dir, name) = (path.parent()?, path.file_name()?.as_bytes());
-        let guarded = &self.comparer.guarded;
-        match (old.content, name) {
-            (Content::Target(_), _) if (guarded.covers)(path) => Some(path.into()),
-            // It can name any file as a hook or a command.
-            (Content::Saved(_), _) if guarded.includes.contains(path) => Some(self.root.into()),
-            // A directory of that name is guarded without it.
-            (Content::Saved(_), b"HEAD") if !dir.iter().any(|it| it == ".git") => Some(dir.into()),
-            (Content::Saved(save), b".git") => {
-                let mut bytes = Vec::new();
-                let saved = open_save(&self.comparer.saves, save).ok()?;
-                saved.take(1 << 13).read_to_end(&mut bytes).ok()?;
-                Some(dir.join(OsStr::from_bytes(
-                    bytes.strip_prefix(b"gitdir:")?.trim_ascii(),
-                )))
+    /// Whether putting `old` at `path` could make a file of a run's run outside. `own` is the run that is undone.
+    pub fn is_risky(&self, comparer: &Comparer, own: &History, path: &Path, old: &Old) -> bool {
+        if self.is_redo && old.content != Content::Untouched {
+            let path = self.root.join(path);
+            if self.targets.iter().any(|it| path.starts_with(&it.0)) {
+                return true;
             }
-            _ => None,
+        }
+        let has_later_changes = || self.find_later_changes(comparer, own).unwrap_or(true);
+        !self.later.is_empty()
+            && self.can_lead(path, old)
+            && *self.has_later_changes.get_or_init(has_later_changes)
+    }
+
+    fn can_lead(&self, relative: &Path, old: &Old) -> bool {
+        let path = self.root.join(relative);
+        let is_guarded = |plan: &Plan| plan.guards().is_some_and(|it| it.on(&path, true).is_some());
+        match old.content {
+            Content::Target(_) => self.plan.as_ref().is_none_or(is_guarded),
+            // A directory of that name is guarded without its `HEAD`.
+            Content::Saved(_) if path.ends_with("HEAD") => !relative.iter().any(|it| it == ".git"),
+            Content::Saved(_) => path.ends_with(".git") || self.targets.contains(&(path, true)),
+            _ => false,
         }
     }
 
-    fn link(&self, path: &Path) -> Option<PathBuf> {
-        match self.planned.get(path).map(|it| it.map(|old| old.content)) {
-            Some(Some(Content::Target(target))) => Some(OsStr::from_bytes(target).into()),
-            Some(Some(Content::Untouched)) | None => path.read_link().ok(),
-            Some(_) => None,
-        }
-    }
-
-    /// `path` without symlinks, which are added to `links`. The disk's own resolver cannot see those that are planned.
-    fn resolve(&self, path: &Path, links: &mut BTreeSet<PathBuf>) -> Option<PathBuf> {
-        let (mut real, mut rest, mut count) = (PathBuf::new(), path.to_owned(), 0);
-        while count <= MAX_LINKS {
-            let mut names = rest.components();
-            match names.next() {
-                None => return Some(real),
-                Some(Component::ParentDir) => _ = real.pop(),
-                Some(name) => real.push(name),
+    /// Whether any path that a later run has touched is neither as it found it, nor as this run did.
+    fn find_later_changes(&self, comparer: &Comparer, own: &History) -> Option<bool> {
+        let mut seen = HashSet::new();
+        for run in &self.later {
+            let (journal, saves) = (
+                records::journal(run).ok()??,
+                Tree(File::open(&run.dir).ok()?),
+            );
+            let tally = Tally::read(&File::open(run.dir.join(JOURNAL)).ok()?).ok()?;
+            if run.is_going() || tally.unrecorded > 0 {
+                return Some(true);
             }
-            let target = self.link(&real);
-            if target.is_some() {
-                links.insert(real.clone());
-                real.pop();
-                count += 1;
+            let history = History::read(&journal).ok()?;
+            let items = history
+                .items()
+                .filter(|it| in_git_directory(it.path).is_none());
+            for item in items.filter(|it| seen.insert(it.path.to_vec())) {
+                let path = Path::new(OsStr::from_bytes(item.path));
+                let now = comparer.look(path).ok()?.as_ref().map(State::of);
+                let is_first = || {
+                    own.item(item.path)
+                        .is_some_and(|it| comparer.is_as_before(path, now, it.old.as_ref()))
+                };
+                if !(comparer.is_as_saved(path, now, item.old.as_ref(), &saves) || is_first()) {
+                    return Some(true);
+                }
             }
-            rest = target.unwrap_or_default().join(names);
         }
-        None
+        Some(false)
     }
+}
 
-    fn is_new(&self, path: &Path) -> bool {
-        let start = self.comparer.start;
-        let since = (start.as_secs().cast_signed(), start.subsec_nanos().into());
-        let is_written =
-            |it: std::fs::Metadata| !it.is_dir() && (it.ctime(), it.ctime_nsec()) >= since;
-        !self.planned.contains_key(path) && path.symlink_metadata().is_ok_and(is_written)
+fn survey(project: &Project) -> Result<(Plan, Vec<Lead>), Box<dyn Error>> {
+    let (policy, context) = (project.policy()?.policy, &project.context);
+    let (plan, mut leads) = (
+        Plan::new(policy, context, &IdealHost::default()),
+        Vec::new(),
+    );
+    if let Some(rules) = plan.guards().and(plan.own_file_rules()) {
+        let programs = Programs::find(context, |path| rules.is_writable(path));
+        leads = Survey::of(rules, &programs)?.leads;
     }
+    Ok((plan, leads))
 }

@@ -13,17 +13,14 @@ mod steps;
 use crate::log::screen::Screen;
 use crate::log::{commits, groups, minute};
 use crate::output;
-use crate::project::Project;
 use crate::records::{self, Records};
-use compare::{Comparer, Guarded};
+use compare::Comparer;
+use leads::Leads;
 use plan::{Plan, Verdict};
 use policy_format::text::escape;
 use sandbox_changes::Tree;
 use sandbox_changes::undo::{History, JOURNAL, Recorder, Tally};
 use sandbox_events::record::{Exit, Run, Start, Writer};
-use sandbox_judge::{Programs, Survey};
-use sandbox_plan::IdealHost;
-use sandbox_plan::guards::{Lead, Reach};
 use std::error::Error;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -95,11 +92,19 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             .filter(|it| *it > run)
             .cloned()
             .collect(),
-        guarded: guards(&records.project).unwrap_or_else(|_| Guarded {
-            covers: Box::new(|_| true),
-            includes: [].into(),
-        }),
     };
+    let undos = records.all().flatten().take_while(|it| it.0 != run);
+    let undos = Vec::from_iter(undos.filter_map(|it| it.1.start.undoes.and(Some(it.0))));
+    let later = comparer
+        .later
+        .iter()
+        .filter(|it| !undos.contains(it))
+        .cloned();
+    let leads = Leads::new(
+        &records.project,
+        later.collect(),
+        events.start.undoes.is_some(),
+    );
     let plan_with = |own: Option<&Run>| -> Result<Plan, Box<dyn Error>> {
         let own = own
             .map(records::journal)
@@ -108,6 +113,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             .unwrap_or_default();
         Ok(Plan::new(
             &comparer,
+            &leads,
             root,
             &history,
             &History::read(&own)?,
@@ -214,24 +220,6 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     ))
 }
 
-fn guards(project: &Project) -> Result<Guarded, Box<dyn Error>> {
-    let (policy, context) = (project.policy()?.policy, &project.context);
-    let plan = sandbox_plan::Plan::new(policy, context, &IdealHost::default());
-    let mut leads = Vec::new();
-    if let Some(rules) = plan.guards().and(plan.own_file_rules()) {
-        let programs = Programs::find(context, |path| rules.is_writable(path));
-        leads = Survey::of(rules, &programs)?.leads;
-    }
-    let is_include = |it: &&Lead| {
-        it.reach == Reach::all_files() && !it.source.ends_with(".git") && !it.source.is_symlink()
-    };
-    let includes = leads.iter().filter(is_include).filter_map(Lead::target);
-    Ok(Guarded {
-        includes: includes.map(|it| it.path).collect(),
-        covers: Box::new(move |path| plan.guards().is_some_and(|it| it.on(path, true).is_some())),
-    })
-}
-
 fn stopped(error: std::io::Error, name: &str) -> String {
     format!(
         "the undo has stopped: {error}\n  nothing is lost; remove the cause, and go on with `sectool undo {name}` and the same paths"
@@ -300,7 +288,12 @@ fn describe(plan: &Plan, screen: &mut Screen) {
     row(
         "conflict",
         "changed since, or in the way of what has; left as it is",
-        &|it| it.verdict == Verdict::Conflict,
+        &|it| it.verdict == Verdict::Conflict && !it.is_risky,
+    );
+    row(
+        "guarded",
+        "it could make a run's file run outside; undo the later runs first",
+        &|it| it.is_risky,
     );
     row(
         "lost",

@@ -2,7 +2,7 @@
 
 use super::compare::Comparer;
 use super::git::GitDirectories;
-use super::leads::Future;
+use super::leads::Leads;
 use sandbox_changes::APPLYING;
 use sandbox_changes::undo::{Content, History, Item, Left, Old, Save, State, in_git_directory};
 use sandbox_plan::guards::walk;
@@ -30,6 +30,8 @@ pub struct Row<'a> {
     pub is_shared: bool,
     /// Then, what it held before the run.
     pub first: Option<Save>,
+    /// Whether it is a conflict because it could make a run's file run outside.
+    pub is_risky: bool,
     left: Left,
 }
 
@@ -48,6 +50,7 @@ impl<'a> Plan<'a> {
     /// `own` is what this undo has done so far. With no path `selected`, all are.
     pub fn new(
         comparer: &Comparer,
+        leads: &Leads,
         root: &Path,
         history: &History<'a>,
         own: &History,
@@ -120,7 +123,12 @@ impl<'a> Plan<'a> {
             .for_each(|it| it.find_content(comparer));
         plan.keep_only_copies();
         plan.keep_repositories_whole();
-        plan.keep_new_files_unreached(comparer, root, history);
+        for (path, row) in &mut plan.rows {
+            let is_risky = |old| leads.is_risky(comparer, history, path, &old);
+            if row.verdict == Verdict::Change && row.old.is_some_and(is_risky) {
+                (row.verdict, row.is_risky) = (Verdict::Conflict, true);
+            }
+        }
         plan.keep_what_conflicts_need(comparer);
         Ok(plan)
     }
@@ -141,6 +149,7 @@ impl<'a> Plan<'a> {
                 is_altered: false,
                 is_shared: false,
                 first: None,
+                is_risky: false,
                 left,
             })
         };
@@ -180,46 +189,6 @@ impl<'a> Plan<'a> {
                 Verdict::Conflict
             },
         )
-    }
-
-    /// Nothing comes back that leads to a file which may be a run's. What stays can expose more, so it repeats.
-    fn keep_new_files_unreached(&mut self, comparer: &Comparer, root: &Path, history: &History) {
-        loop {
-            let changes = self
-                .rows
-                .iter()
-                .filter(|it| it.1.verdict == Verdict::Change);
-            let planned = changes
-                .clone()
-                .map(|(path, it)| (root.join(path), it.old))
-                .collect();
-            let future = Future {
-                comparer,
-                root,
-                planned,
-            };
-            let behind = changes.filter_map(|(path, it)| {
-                Some((path, future.new_files_behind(&root.join(path), &it.old?)))
-            });
-            let behind = Vec::from_iter(behind.filter(|it| !it.1.is_empty()));
-            let new = behind
-                .iter()
-                .flat_map(|it| &it.1)
-                .flat_map(|it| it.strip_prefix(root));
-            let changed = comparer.not_as_first_found(new.collect(), history);
-            let has_changed =
-                |it: &PathBuf| it.strip_prefix(root).is_ok_and(|it| changed.contains(it));
-            let risky = behind.iter().filter(|it| it.1.iter().any(has_changed));
-            let risky = Vec::from_iter(risky.map(|it| it.0.clone()));
-            if risky.is_empty() {
-                return;
-            }
-            for path in risky {
-                self.rows
-                    .entry(path)
-                    .and_modify(|it| it.verdict = Verdict::Conflict);
-            }
-        }
     }
 
     /// A file that was moved, and is lost under its old name, stays under its new one.

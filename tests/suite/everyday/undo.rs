@@ -315,24 +315,42 @@ fn it_brings_nothing_of_a_runs_into_a_guarded_place() {
         .assert_status(0);
         undo(world, &first).assert_status(1);
         assert!(!world.exists(".envrc") && !world.exists(".sectool-applying"));
-        run(world, "rm s/env.sh").assert_status(0);
+        undo(world, "").assert_status(0);
+        let listed = world.sectool(&["log", "--list"]).stdout;
         undo(world, &first).assert_status(0);
-        assert!(world.exists(".envrc"));
+        undo(world, listed.split(' ').next().unwrap()).assert_status(1);
+        assert_eq!(world.contents(".envrc"), "old");
     });
 }
 
 #[test]
 fn it_brings_back_nothing_that_leads_to_a_later_runs_file() {
     let hooks = "printf '[core]\\nhooksPath = s' >team.cfg; git config include.path ../team.cfg";
-    for (links, removed) in [
-        ("mkdir .husky; ln -s ../s/x .husky/pre-commit", ".husky"),
-        ("ln -s mid .envrc; ln -s s/x mid", ".envrc mid"),
-        ("ln -s cur/x .envrc; ln -s s cur", ".envrc cur"),
+    let (written, moved) = ("echo planted >s/x", "mv s s.old; mv e s");
+    for (links, removed, change) in [
+        (
+            "mkdir .husky; ln -s ../s/x .husky/pre-commit",
+            ".husky",
+            written,
+        ),
+        ("ln -s mid .envrc; ln -s s/x mid", ".envrc mid", written),
+        ("ln -s cur/x .envrc; ln -s s cur", ".envrc cur", written),
+        (
+            "ln -s s/x .envrc; mkdir e; echo other >e/x",
+            ".envrc",
+            moved,
+        ),
+        (
+            "ln -s s .husky",
+            ".husky",
+            "echo planted >s/pre-commit; chmod 311 s",
+        ),
         (
             "mkdir d; ln -s d .husky; ln -s ../s/x d/pre-commit",
             ".husky d",
+            written,
         ),
-        (hooks, "team.cfg"),
+        (hooks, "team.cfg", written),
     ] {
         check(UNDO, |world| {
             on_host(world.file("s/x", "old"), &format!("git init -q; {links}"));
@@ -340,7 +358,7 @@ fn it_brings_back_nothing_that_leads_to_a_later_runs_file() {
             let before = snapshot(world);
             run(world, &format!("rm -r {removed}")).assert_status(0);
             let first = latest(world);
-            run(world, "echo planted >s/x").assert_status(0);
+            run(world, change).assert_status(0);
             let second = latest(world);
             undo(world, &first).assert_status(1);
             let leading = removed.split(' ').next().unwrap();
@@ -353,6 +371,20 @@ fn it_brings_back_nothing_that_leads_to_a_later_runs_file() {
             assert_eq!(snapshot(world), before, "{links}");
         });
     }
+}
+
+#[test]
+fn a_submodule_that_was_used_and_removed_comes_back() {
+    check(UNDO, |world| {
+        repository(world.file("a", "a"));
+        on_host(
+            world,
+            "git -c protocol.file.allow=always submodule -q add \"$PWD\" sub",
+        );
+        run(world, "echo b >>sub/a; git -C sub add a; rm -rf *").assert_status(0);
+        undo(world, "").assert_status(0);
+        assert!(world.exists("sub/.git") && world.contents("sub/a") == "a");
+    });
 }
 
 #[test]

@@ -241,6 +241,15 @@ fn a_policy_that_never_comes_is_no_empty_one() {
                 .output()
         };
         from("false").assert_refused("nothing came");
+        from("echo").assert_refused("nothing came");
+        let fifo = "mkfifo fifo; : >fifo & sandbox-load --policy fifo true";
+        for script in [fifo, ": | sandbox-load --policy /proc/self/fd/0 true"] {
+            world
+                .direct()
+                .sh(script)
+                .output()
+                .assert_refused("nothing came");
+        }
         from("echo {}").assert_status(0);
     });
 }
@@ -310,6 +319,11 @@ fn a_toolchains_preset_works_inside_an_everyday_run() {
             world.everyday().sh(&script).output()
         };
         inside("--preset node").assert_stdout("2");
+        world.file(
+            "open.toml",
+            "net.unrestricted = true\nenv.keep = ['*_PROXY', '*_proxy']",
+        );
+        inside("--policy open.toml --preset python").assert_stdout("2");
         inside("--preset python")
             .assert_stdout("2")
             .assert_says("net.local");

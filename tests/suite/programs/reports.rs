@@ -131,6 +131,12 @@ fn the_program_gets_neither_the_reports_file_nor_its_descriptor() {
         world.probe("", "pid").assert_ok();
         world.direct().sh(&script).output().assert_status(0);
         assert!(world.exists("other") && !world.contents("report").contains("{}"));
+        let script = format!("rm report; mkfifo report; cat report & {script}; wait");
+        let output = world.direct().sh(&script).output();
+        assert!(
+            output.stdout.contains("exit") && !output.stdout.contains("{}"),
+            "{output}"
+        );
         for fd in [3, 7] {
             let events = events(world, &format!("--keep-fd {fd} --read . true"));
             assert_eq!(kinds(&events), "refusal");

@@ -162,7 +162,7 @@ pub fn append(
 ) -> Result<Vec<u8>, Error> {
     let (page, headers) = (page_size(original)?, original.program_headers()?);
     let loader = Loader::parse(loader_bytes, original.header.e_machine).ok_or(Error::NoStub(
-        "the loader has no entry stub for its machine",
+        "the loader has no entry stub for its machine, or is not position-independent",
     ))?;
     let (mut program, end) = survey(original, &headers)?;
     let copy = original.len.next_multiple_of(page);
