@@ -89,3 +89,19 @@ fn system_v_objects_are_the_runs_own_or_denied() {
         }
     });
 }
+
+#[test]
+fn a_virtual_environment_elsewhere_is_granted_without_the_project_around_it() {
+    check(TOOLS, |world| {
+        world.require("python3").file("~/other/notes", SECRET);
+        on_host(world, "python3 -m venv --without-pip ~/other");
+        let script =
+            "import os, sys; print(sys.prefix[-5:], flush=True); open(sys.prefix + '/notes')";
+        let python = world.absolute("~/other/bin/python");
+        let output = world
+            .everyday()
+            .args(&[python.as_str(), "-c", script])
+            .output();
+        assert_eq!(output.assert_says("PermissionError").stdout, "other\n");
+    });
+}
