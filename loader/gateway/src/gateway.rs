@@ -88,7 +88,12 @@ impl Gateway {
 
     /// The files that it needs to keep open.
     pub fn descriptors(&self) -> impl Iterator<Item = std::os::fd::RawFd> {
-        self.logins.descriptors()
+        let roots = self
+            .tls
+            .unread
+            .as_ref()
+            .map(std::os::fd::AsRawFd::as_raw_fd);
+        self.logins.descriptors().chain(roots)
     }
 
     /// This run's CA, if it has one, and the loader's trust roots, as PEM.

@@ -46,6 +46,23 @@ pub fn read(more: &[&str], env: Env) -> Result<Vec<u8>, String> {
     }
 }
 
+/// The system's bundle, if it has all the roots. Reading it would take a tenth of a run's start.
+#[cfg(not(target_os = "macos"))]
+pub fn open_only_bundle(more: &[&str], env: Env) -> Option<fs::File> {
+    let mut names = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().chain(more);
+    let is_only = names.all(|name| env(name).is_none());
+    is_only.then(|| {
+        SYSTEM_BUNDLES
+            .iter()
+            .find_map(|path| fs::File::open(path).ok())
+    })?
+}
+
+#[cfg(target_os = "macos")]
+pub fn open_only_bundle(_: &[&str], _: Env) -> Option<fs::File> {
+    None
+}
+
 #[cfg(not(target_os = "macos"))]
 fn of_system() -> Vec<u8> {
     let bundle = SYSTEM_BUNDLES.iter().find_map(|path| fs::read(path).ok());

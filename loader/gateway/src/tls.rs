@@ -13,7 +13,8 @@ use rustls::CertificateError::{BadSignature, UnknownIssuer};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use std::collections::HashMap;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use time::{Duration, OffsetDateTime};
 use tokio::net::TcpStream;
@@ -32,6 +33,8 @@ pub struct Tls {
     authority: Option<Authority>,
     /// As PEM.
     roots: Vec<u8>,
+    /// Where they are instead, in a run that has no CA, and so seldom needs them.
+    pub unread: Option<File>,
     /// Why there are no roots. That stops a run with a CA; any other may never need them.
     roots_error: Option<String>,
     /// These two have each configuration without HTTP/2, and with it.
@@ -60,7 +63,7 @@ impl Authority {
 }
 
 impl Tls {
-    /// Reads every file that TLS will need.
+    /// Reads or opens every file that TLS will need.
     pub fn new(intercepted: &[Endpoint], more_roots: &[&str], env: Env) -> Result<Tls, Error> {
         let error = |why: String| {
             Error(format!(
@@ -69,6 +72,12 @@ impl Tls {
             ))
         };
         let mut tls = Tls::default();
+        if intercepted.is_empty()
+            && let Some(bundle) = roots::open_only_bundle(more_roots, env)
+        {
+            tls.unread = Some(bundle);
+            return Ok(tls);
+        }
         match roots::read(more_roots, env) {
             Ok(roots) => tls.roots = roots,
             Err(why) if intercepted.is_empty() => tls.roots_error = Some(why),
@@ -90,8 +99,12 @@ impl Tls {
     }
 
     fn connectors(&self) -> Result<[TlsConnector; 2], rustls::Error> {
-        let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(CertificateDer::pem_slice_iter(&self.roots).flatten());
+        let (mut store, mut roots) = (RootCertStore::empty(), self.roots.clone());
+        if let Some(mut file) = self.unread.as_ref() {
+            file.read_to_end(&mut roots)
+                .map_err(|it| rustls::Error::General(format!("cannot read the roots: {it}")))?;
+        }
+        store.add_parsable_certificates(CertificateDer::pem_slice_iter(&roots).flatten());
         let mut client = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(store)

@@ -125,6 +125,18 @@ pub fn command() -> Command {
 
 /// `args` starts with the loader's own name.
 pub fn parse(args: impl Iterator<Item = OsString>) -> Result<Request> {
+    let mut args = Vec::from_iter(args);
+    // Most starts have no option, and setting up the parser is a fiftieth of one.
+    if args
+        .get(1)
+        .is_some_and(|it| !it.as_encoded_bytes().starts_with(b"-"))
+    {
+        let command = args.split_off(1);
+        return Ok(Request::Run(Box::new(Options {
+            command,
+            ..Options::default()
+        })));
+    }
     let mut matches = match command().try_get_matches_from(args) {
         Ok(matches) => matches,
         Err(error) if error.use_stderr() => return Err(usage(&error)),

@@ -66,7 +66,7 @@ impl Names {
             let as_target = others.and_then(|it| it.targets.matching(path).max(it.failed));
             self.matching(path).max(as_target)
         };
-        let name = path.file_name().unwrap_or_default().as_bytes();
+        let name = crate::last_name(path);
         let originals = COPIES.iter().filter_map(|(before, after)| {
             let original = name
                 .strip_prefix(before.as_bytes())?

@@ -13,6 +13,12 @@ pub fn within(path: impl AsRef<Path>, dir: impl AsRef<Path>) -> bool {
     dir == b"/" || matches!(rest, Some([] | [b'/', ..]))
 }
 
+/// As `Path::file_name`, and much quicker. That of the root is empty.
+pub fn last_name(path: &Path) -> &[u8] {
+    let mut names = path.as_os_str().as_bytes().rsplit(|byte| *byte == b'/');
+    names.find(|it| !it.is_empty()).unwrap_or_default()
+}
+
 /// If `path` lies in /proc/PID: that process id, and the rest of the path.
 pub fn in_process_directory(path: &Path) -> Option<(u32, &Path)> {
     let mut names = path.strip_prefix("/proc").ok()?.iter();
@@ -31,11 +37,22 @@ fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
 
 /// Values by path, for asking what applies to a path from above. A parent sorts before its children.
 #[derive(Serialize, Deserialize)]
-pub struct Tree<T>(BTreeMap<OsString, T>);
+pub struct Tree<T> {
+    entries: BTreeMap<OsString, T>,
+    /// A bit for the length of each key. The broker asks about every ancestor in every call, and few are keys.
+    lengths: u128,
+}
+
+fn length_bit(path: &Path) -> u128 {
+    1 << (path.as_os_str().len() % 128)
+}
 
 impl<T> Default for Tree<T> {
     fn default() -> Self {
-        Tree(BTreeMap::new())
+        Tree {
+            entries: BTreeMap::new(),
+            lengths: 0,
+        }
     }
 }
 
@@ -45,15 +62,16 @@ impl<T> Tree<T> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.entries.is_empty()
     }
 
     pub fn entry(&mut self, path: &Path, default: T) -> &mut T {
-        self.0.entry(path.into()).or_insert(default)
+        self.lengths |= length_bit(path);
+        self.entries.entry(path.into()).or_insert(default)
     }
 
     pub fn get(&self, path: &Path) -> Option<&T> {
-        self.0.get(path.as_os_str())
+        (self.lengths & length_bit(path) != 0).then(|| self.entries.get(path.as_os_str()))?
     }
 
     /// The values at `path` and at its ancestors, nearest first.
@@ -62,17 +80,21 @@ impl<T> Tree<T> {
     }
 
     pub fn covers(&self, path: &Path) -> bool {
-        !self.0.is_empty() && self.above(path).next().is_some()
+        !self.entries.is_empty() && self.above(path).next().is_some()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Path, &T)> {
-        self.0.iter().map(|(path, value)| (path.as_ref(), value))
+        self.entries
+            .iter()
+            .map(|(path, value)| (path.as_ref(), value))
     }
 }
 
 impl<'a> FromIterator<&'a Path> for Tree<()> {
     fn from_iter<I: IntoIterator<Item = &'a Path>>(paths: I) -> Self {
-        Tree(paths.into_iter().map(|path| (path.into(), ())).collect())
+        let mut tree = Tree::new();
+        paths.into_iter().for_each(|path| *tree.entry(path, ()));
+        tree
     }
 }
 

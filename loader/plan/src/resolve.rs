@@ -3,7 +3,7 @@
 use crate::platform;
 use crate::symlinks::{self, Cursor};
 use nix::errno::Errno;
-use nix::sys::stat::fstat;
+use nix::sys::stat::{fstat, lstat};
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
@@ -89,17 +89,28 @@ impl Resolver {
         if names.next() != Some(b"") || names.any(|name| matches!(name, b"" | b"." | b"..")) {
             return None;
         }
-        let handle = match platform::open_exact(path) {
-            Err(Errno::ENOENT) => return Some(Place::new(path.into(), Kind::Absent)),
-            opened => opened.ok()?,
+        if self.0.contains(path.as_os_str()) {
+            return Some(Place::new(path.into(), Kind::Directory));
+        }
+        let parent = OsStr::from_bytes(&bytes[..bytes.iter().rposition(|it| *it == b'/')?]);
+        let found = match self.0.contains(parent) {
+            true => lstat(path),
+            false => platform::open_exact(path)
+                .and_then(fstat)
+                .inspect(|_| _ = self.0.insert(parent.into())),
         };
-        let found = fstat(&handle).ok()?;
+        let found = match found {
+            Err(Errno::ENOENT) => return Some(Place::new(path.into(), Kind::Absent)),
+            found => found.ok()?,
+        };
         let kind = match found.st_mode & libc::S_IFMT {
             libc::S_IFLNK => return None,
             libc::S_IFDIR => Kind::Directory,
             libc::S_IFREG => Kind::File,
             _ => Kind::Special,
         };
+        self.0
+            .extend((kind == Kind::Directory).then(|| path.into()));
         Some(Place {
             has_other_names: kind != Kind::Directory && found.st_nlink > 1,
             ..Place::new(path.into(), kind)

@@ -31,7 +31,18 @@ macro_rules! entry_point {
             _: ::std::ffi::c_int,
             _: *const *const ::std::ffi::c_char,
         ) -> ::std::ffi::c_int {
+            $crate::use_one_heap();
             $run().into()
         }
     };
+}
+
+/// Keeps the C library from mapping a heap for each thread, and from trimming its own while the run starts.
+pub fn use_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 256 << 10);
+    }
 }

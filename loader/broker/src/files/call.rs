@@ -46,7 +46,8 @@ impl Call<'_, '_> {
     /// The strongest restriction on any name by which the program has come to `location`.
     pub fn protection(&self, location: &Location) -> Option<Protection> {
         // `sectool undo` or `changes apply` is about to rename such a file to any name.
-        let is_being_applied = location.path.ends_with(sandbox_changes::APPLYING);
+        let is_being_applied =
+            sandbox_plan::last_name(&location.path) == sandbox_changes::APPLYING.as_bytes();
         if self.is_foreign(location)
             || self.is_hidden_draft(location)
             || self.broker.recording.is_own(&location.path)

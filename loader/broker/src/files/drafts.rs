@@ -32,14 +32,15 @@ pub struct Drafts {
 impl Drafts {
     /// Whether `location` is a draft that the run has not made.
     pub fn is_foreign(&self, location: &Location) -> bool {
-        let name = location.path.file_name().unwrap_or_default().as_bytes();
+        let name = sandbox_plan::last_name(&location.path);
         let fits = |it: &&[u8]| {
-            wildcard::matches_each(
-                it,
-                name,
-                |_| false,
-                |wanted, byte| [b'?', *byte].contains(wanted),
-            )
+            it.len() == name.len()
+                && wildcard::matches_each(
+                    it,
+                    name,
+                    |_| false,
+                    |wanted, byte| [b'?', *byte].contains(wanted),
+                )
         };
         if !NAMES.iter().any(fits) {
             return false;

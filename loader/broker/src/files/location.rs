@@ -2,7 +2,7 @@
 
 use nix::Result;
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, OpenHow, ResolveFlag, open, openat, openat2, readlinkat};
+use nix::fcntl::{AtFlags, OFlag, OpenHow, ResolveFlag, open, openat, openat2};
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 use sandbox_plan::Names;
 use sandbox_plan::platform::open_exact_at;
@@ -79,7 +79,7 @@ impl Locator {
 
     pub fn of_descriptor(&self, file: OwnedFd) -> Result<Location> {
         let (dir, name) = (self.own_descriptors.clone(), file.as_raw_fd().to_string());
-        let path = PathBuf::from(readlinkat(&*dir, &*name)?);
+        let path = sandbox_sys::read_link(&dir, &name)?;
         let former = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
         let former = former.map(|path| OsStr::from_bytes(path).into());
         let location = Location::new(path, dir, name.into(), Some(fstat(&file)?));

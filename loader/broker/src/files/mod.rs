@@ -93,6 +93,8 @@ impl Interest {
 pub struct FileBroker<'a> {
     state: State<'a>,
     layers: Layers,
+    /// The last call that was asked about. Most programs make the same one many times over.
+    latest: Option<(i32, Option<(Syscall, Interest)>)>,
 }
 
 impl<'a> FileBroker<'a> {
@@ -124,7 +126,11 @@ impl<'a> FileBroker<'a> {
             is_explained: plan.is_explained,
         };
         let layers = Layers::new().step("read a resource limit")?;
-        Ok(FileBroker { state, layers })
+        Ok(FileBroker {
+            state,
+            layers,
+            latest: None,
+        })
     }
 
     pub fn descriptors(&self) -> impl Iterator<Item = RawFd> {
@@ -176,10 +182,13 @@ impl<'a> FileBroker<'a> {
     pub fn serve(&mut self, caller: &Caller) -> bool {
         self.state.affinity.note(caller.thread());
         self.settle(false);
-        let is_own = |call: &Syscall| {
-            Interest::of(*call, self.state.rules).is_some_and(|it| it.includes(caller))
-        };
-        let Some(call) = caller.syscall().filter(is_own) else {
+        let number = caller.call.data.nr;
+        self.latest.take_if(|it| it.0 != number);
+        let (_, wanted) = *self.latest.get_or_insert_with(|| {
+            let interest = |call| Some((call, Interest::of(call, self.state.rules)?));
+            (number, caller.syscall().and_then(interest))
+        });
+        let Some((call, _)) = wanted.filter(|it| it.1.includes(caller)) else {
             return false;
         };
         let answer = match call.name() {

@@ -5,7 +5,7 @@
 use crate::caller::Caller;
 use nix::Result;
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, open, readlinkat};
+use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
 use nix::sys::uio::pread;
 use sandbox_sys as sys;
@@ -26,9 +26,7 @@ impl Threads {
     /// Where a link in the caller's /proc directory leads.
     pub fn link(&self, caller: &Caller, name: &str) -> Result<PathBuf> {
         let directory = || open_in_proc(caller, "", OFlag::O_PATH);
-        (self.directories).with(caller, directory, |dir| {
-            readlinkat(dir, name).map(PathBuf::from)
-        })
+        (self.directories).with(caller, directory, |dir| sys::read_link(dir, name))
     }
 
     pub fn umask(&self, caller: &Caller) -> Result<Mode> {

@@ -76,7 +76,10 @@ pub fn run(
     .and_then(|mut helpers| {
         helpers.warnings.extend(warning);
         (judge, start.watch) = (helpers.judge.take(), helpers.exec.take());
-        let output = output.insert(Output::new(job.log.as_ref())?);
+        let output = output.insert(Output::new(
+            job.log.as_ref(),
+            job.context.is_reported || plan.is_explained,
+        )?);
         let watched = Watched {
             signals: &signals,
             judge: judge.as_mut(),

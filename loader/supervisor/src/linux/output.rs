@@ -7,11 +7,12 @@ use crate::report;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use sandbox_plan::error::{Result, Step, tell};
 use sandbox_sys as sys;
+use std::cell::OnceCell;
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -26,84 +27,114 @@ pub struct Output {
     records: Option<Queue<Option<String>>>,
     /// It becomes readable when a writer has emptied its queue.
     progress: Arc<EventFd>,
-    threads: Vec<JoinHandle<()>>,
 }
 
-#[derive(Clone)]
 enum Message {
     Text(String),
     /// For `--report-fd`.
     Line(String),
 }
 
-#[derive(Clone)]
+/// Its thread starts with the first item, which most runs never have.
 struct Queue<T> {
     items: Sender<T>,
     unwritten: Arc<AtomicUsize>,
+    work: Arc<Mutex<dyn FnMut() + Send>>,
+    thread: OnceCell<JoinHandle<()>>,
 }
 
 impl<T: Send + 'static> Queue<T> {
-    fn start(
-        progress: &Arc<EventFd>,
-        mut write: impl FnMut(T) + Send + 'static,
-    ) -> Result<(Queue<T>, JoinHandle<()>)> {
+    fn new(progress: &Arc<EventFd>, mut write: impl FnMut(T) + Send + 'static) -> Queue<T> {
         let ((items, queue), unwritten) = (channel(), Arc::new(AtomicUsize::new(0)));
         let (progress, left) = (progress.clone(), unwritten.clone());
-        let thread = std::thread::Builder::new().spawn(move || {
-            // Each thread has capabilities of its own, and giving them up cannot be refused.
-            let _ = sys::keep_capabilities(&[]);
-            for item in queue {
+        let work = Arc::new(Mutex::new(move || {
+            for item in queue.iter() {
                 write(item);
                 if left.fetch_sub(1, SeqCst) == 1 {
                     let _ = progress.write(1);
                 }
             }
-        });
-        Ok((
-            Queue { items, unwritten },
-            thread.step("start the supervisor's writer")?,
-        ))
+        }));
+        Queue {
+            items,
+            unwritten,
+            work,
+            thread: OnceCell::new(),
+        }
     }
 
+    fn start(&self) -> Result<()> {
+        if self.thread.get().is_none() {
+            let work = self.work.clone();
+            let thread = std::thread::Builder::new().spawn(move || {
+                // Each thread has capabilities of its own, and giving them up cannot be refused.
+                let _ = sys::keep_capabilities(&[]);
+                work.lock().map(|mut it| it()).unwrap_or_default()
+            });
+            let _ = self
+                .thread
+                .set(thread.step("start the supervisor's writer")?);
+        }
+        Ok(())
+    }
+
+    /// If the program has used up the user's processes, the item waits for a later one, or for the end.
     fn push(&self, item: T) {
         self.unwritten.fetch_add(1, SeqCst);
         let _ = self.items.send(item);
+        let _ = self.start();
     }
 
+    /// Writes what is left, in this thread if there is no other.
+    fn close(self) {
+        drop(self.items);
+        match self.thread.into_inner() {
+            Some(thread) => drop(thread.join()),
+            None => self.work.lock().map(|mut it| it()).unwrap_or_default(),
+        }
+    }
+
+    /// The items that its thread has yet to write.
     fn len(&self) -> usize {
-        self.unwritten.load(SeqCst)
+        self.thread.get().map_or(0, |_| self.unwritten.load(SeqCst))
     }
 }
 
 impl Output {
-    /// This starts threads, so it comes after the last fork.
-    pub fn new(log: Option<&File>) -> Result<Output> {
+    /// It may start threads from now on, so it comes after the last fork.
+    pub fn new(log: Option<&File>, has_events: bool) -> Result<Output> {
         let progress = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let progress = Arc::new(progress.step("make an eventfd")?);
         let log = log.map(File::try_clone).transpose().step("open the log")?;
-        let (messages, thread) = Queue::start(&progress, |message| match message {
+        let messages = Queue::new(&progress, |message| match message {
             Message::Text(text) => tell(text),
             Message::Line(line) => report::send(&line),
-        })?;
+        });
         let records = log.map(|file| {
-            let (mut log, warnings) = (Log::new(file), messages.clone());
-            Queue::start(&progress, move |line: Option<String>| {
+            let (mut log, warnings, unwritten) = (
+                Log::new(file),
+                messages.items.clone(),
+                messages.unwritten.clone(),
+            );
+            Queue::new(&progress, move |line: Option<String>| {
                 let warning = match line {
                     Some(line) => log.append(line),
                     None => log.finish(),
                 };
-                warning
-                    .into_iter()
-                    .for_each(|it| warnings.push(Message::Text(it)));
+                if let Some(warning) = warning {
+                    unwritten.fetch_add(1, SeqCst);
+                    let _ = warnings.send(Message::Text(warning));
+                }
             })
         });
-        let (records, second) = records.transpose()?.unzip();
-        let threads = Vec::from_iter([thread].into_iter().chain(second));
+        records.iter().try_for_each(Queue::start)?;
+        if records.is_some() || has_events {
+            messages.start()?;
+        }
         Ok(Output {
             messages,
             records,
             progress,
-            threads,
         })
     }
 
@@ -145,6 +176,9 @@ impl Output {
             }
             unwritten()
         };
+        if self.messages.unwritten.load(SeqCst) > 0 {
+            let _ = self.messages.start();
+        }
         let mut lost = 0;
         if let Some(records) = &self.records {
             records.push(None);
@@ -154,10 +188,8 @@ impl Output {
             self.tell("the log lacks this run's last records, because nobody reads it");
         }
         if wait(&|| self.messages.len()) + lost == 0 {
-            drop((self.messages, self.records));
-            self.threads
-                .into_iter()
-                .for_each(|thread| drop(thread.join()));
+            self.records.into_iter().for_each(Queue::close);
+            self.messages.close();
         }
     }
 }

@@ -87,3 +87,21 @@ pub fn set_attribute(file: &impl AsRawFd, name: &str, value: Option<&[u8]>) -> R
     })?;
     Errno::result(status).map(drop)
 }
+
+/// As `readlinkat` of nix, whose buffer on the heap costs the broker as much as the call.
+pub fn read_link(dir: &OwnedFd, name: &str) -> Result<std::path::PathBuf> {
+    use std::os::unix::ffi::OsStrExt;
+    let mut buffer = std::mem::MaybeUninit::<[u8; libc::PATH_MAX as usize]>::uninit();
+    let (start, room) = (buffer.as_mut_ptr().cast(), size_of_val(&buffer));
+    // SAFETY: the name is a C string, and the kernel writes at most `room` bytes.
+    let read = |name: &std::ffi::CStr| unsafe {
+        libc::readlinkat(dir.as_raw_fd(), name.as_ptr(), start, room)
+    };
+    let length = Errno::result(name.with_nix_path(read)?)?.cast_unsigned();
+    // SAFETY: the kernel has written that many bytes.
+    let text = unsafe { std::slice::from_raw_parts(start.cast::<u8>(), length) };
+    // With room for the name that the caller adds.
+    let mut path = std::path::PathBuf::with_capacity(length + 64);
+    path.push(std::ffi::OsStr::from_bytes(text));
+    (length < room).then_some(path).ok_or(Errno::ENAMETOOLONG)
+}

@@ -61,12 +61,13 @@ pub fn helper_filter(plan: &Plan, helper: Helper) -> Vec<sock_filter> {
     let allowed = BTreeSet::from_iter(
         [COMMON, own, more]
             .into_iter()
-            .flat_map(str::split_whitespace),
+            .flat_map(str::split_ascii_whitespace)
+            .filter_map(Syscall::named),
     );
     let decide = |call: Syscall| match (call.name(), helper) {
         // Its flags are out of a filter's sight, and glibc falls back to clone only on ENOSYS.
         ("clone3", _) => NOT_THERE,
-        (name, _) if !allowed.contains(name) => FORBID,
+        _ if !allowed.contains(&call) => FORBID,
         ("clone", Helper::Judge) => lacks(0, NAMESPACES).then(ALLOW, FORBID),
         ("socketpair", _) => masked(1, 0xf, &[SOCK_STREAM, SOCK_SEQPACKET]).then(ALLOW, FORBID),
         ("clone", _) => lacks(0, CLONE_THREAD).then(FORBID, ALLOW),
