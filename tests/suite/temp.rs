@@ -45,6 +45,7 @@ fn a_later_run_sweeps_the_tmpdir_of_one_that_has_ended() {
         }
         world.probe(DIRECT, "pid").assert_ok();
         assert!(world.exists(&directory), "a young directory is left alone");
+        assert_ne!(directory, "/tmp");
         let age = format!("touch -d '1 hour ago' {directory} {directory}/../.swept");
         world.direct().sh(&age).output().assert_status(0);
         world.probe(DIRECT, "pid").assert_ok();

@@ -10,9 +10,10 @@ use crate::grants::Grant;
 use crate::paths::within;
 use crate::platform;
 use nix::sys::statvfs::{FsFlags, statvfs};
-use nix::unistd::{AccessFlags, access};
+use nix::unistd::{AccessFlags, access, geteuid};
 use policy_format::Fs;
 use policy_format::text::escape;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const STATE: &str = ".local/state";
@@ -96,7 +97,14 @@ impl Planner<'_> {
         });
         let home = home.ok()?;
         let home = home.filter(|it| Some(it) != self.context.home().as_ref())?;
-        Some(home.join(STATE).join(STORE))
+        // A system account's home, such as /usr/games, can hold none, and must not cost every run a broker.
+        let store = home.join(STATE).join(STORE);
+        let (nearest, found) = store
+            .ancestors()
+            .find_map(|it| Some((it, it.metadata().ok()?)))?;
+        let is_usable =
+            found.uid() == geteuid().as_raw() || access(nearest, AccessFlags::W_OK).is_ok();
+        (is_usable || nearest == store).then_some(store)
     }
 }
 

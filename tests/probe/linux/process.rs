@@ -83,6 +83,9 @@ pub fn attempt(words: &[&str]) -> Attempt {
 /// A fork storm of a fixed size: each of `lanes` processes forks and exits, over and over, so none
 /// keeps its pid for long. They stop when nobody reads standard output any more.
 fn hop(lanes: usize) -> io::Result<String> {
+    // Its zombies count as processes, and other tests need some too.
+    let (most, _) = getrlimit(Resource::RLIMIT_NPROC)?;
+    setrlimit(Resource::RLIMIT_NPROC, most / 3, most / 3)?;
     for _ in 0..lanes {
         if sys::fork()?.is_none() {
             let stdout = io::stdout();

@@ -28,7 +28,7 @@ fn a_login_shell_keeps_the_path() {
 fn zsh_and_tmux_use_the_runs_own_temporary_directory() {
     check(TOOLS, |world| {
         world.require("zsh").require("tmux");
-        let script = "zsh -c 'cat <<END\ntext\nEND'; tmux new -d -s own cat; tmux ls -F '#S'; tmux kill-server";
+        let script = "zsh -c 'cat <<END\ntext\nEND'; SHELL=/bin/sh tmux new -d -s own cat; tmux ls -F '#S'; tmux kill-server";
         run(world, script).assert_stdout("text\nown");
     });
 }

@@ -132,8 +132,9 @@ impl Call<'_, '_> {
                 Err(Errno::EWOULDBLOCK) if may_wait => {
                     drop(binding);
                     let open = move || location.open(own_flags, mode);
+                    // The broker's copy is closed before the caller goes on, or it would count as another end.
                     return waiting::answer_later(caller, open, move |caller, file| {
-                        give(caller, file, flags)
+                        caller.give(&file, None, flags.bits()).map(Answer::Value)
                     });
                 }
                 opened => opened?,
