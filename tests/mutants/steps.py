@@ -128,7 +128,7 @@ STEPS = [
     Step("refusing a passing error", "a_passing_error", f"{LINUX}/namespaces.rs", "_ => Stop::Failed(error),", "_ => Stop::NoNamespaces(error),", program="faults"),
     # The helpers.
     Step("the helpers' Landlock", "inside_helpers", HELPERS, "ruleset.enter()", "Ok(())", program="faults"),
-    Step("the helpers' seccomp lists", "inside_helpers", f"{LINUX}/seccomp/helpers.rs", "if !allowed.contains(&call) => FORBID", "if !allowed.contains(name) => ALLOW", program="faults"),
+    Step("the helpers' seccomp lists", "inside_helpers", f"{LINUX}/seccomp/helpers.rs", "if !allowed.contains(&call) => FORBID", "if !allowed.contains(&call) => ALLOW", program="faults"),
     Step("the gateway's sockets", "inside_helpers::the_gateway", f"{LINUX}/seccomp/helpers.rs", "then(netlink, FORBID)", "then(netlink, ALLOW)", program="faults"),
     Step("confining the gateway", "inside_helpers::the_gateway", f"{RUN}/gateway.rs", "helpers::confine_gateway(plan)?;", program="faults"),
     Step("confining the broker", "inside_helpers::the_broker", f"{RUN}/broker.rs", "helpers::confine_broker(plan)?;", program="faults"),
