@@ -28,7 +28,8 @@ class Machine:
     def __init__(self) -> None:
         if platform.machine() != "x86_64":
             sys.exit("the guests run this machine's programs on an x86-64 kernel")
-        self.qemu = packages.tool("qemu-system-x86", dependencies=True)
+        # QEMU loads only the modules of its own version, so they are unpacked even if this machine has some.
+        self.qemu = packages.tool("qemu-system-x86", "qemu-system-common", dependencies=True)
         self.busybox = next(packages.tool("busybox-static").glob("**/bin/busybox")).read_bytes()
         self.kernels = {cell.kernel: packages.kernel(cell.kernel) for cell in CELLS.values() if cell.kernel}
         self.apparmor = packages.apparmor_4()

@@ -47,9 +47,10 @@ def with_missing_dependencies(names: list[str]) -> list[str]:
     return sorted({*names, *re.findall(r"^Inst (\S+)", plan, re.MULTILINE)})
 
 
-def tool(name: str, *, dependencies: bool = False) -> Path:
-    """The root of one unpacked package."""
-    return cached(name, name, lambda into: unpack(with_missing_dependencies([name]) if dependencies else [name], into))
+def tool(name: str, *more: str, dependencies: bool = False) -> Path:
+    """The root of an unpacked package, and of `more` beside it."""
+    names = [name, *more]
+    return cached(name, " ".join(names), lambda into: unpack(with_missing_dependencies(names) if dependencies else names, into))
 
 
 def kernel(series: str) -> Path:
