@@ -156,7 +156,7 @@ STEPS = [
     Step("copies of a secret", "net::secrets", f"{PLAN}/stand_ins.rs", "true => whole[at..].starts_with(real),", "true => whole == real && at == 0,"),
     Step("the user's no", "explain::asking", f"{RUN}/approvals.rs", 'matches!(answer, "once" | "run")', "true"),
     # A run's record.
-    Step("closing the record", "everyday::log::no_run", f"{FILES}/call.rs", "|| self.broker.recording.is_own(&location.path)"),
+    Step("closing the record", "everyday::log::no_run", f"{FILES}/call.rs", "|| self.broker.recording.is_own(&location.path)", "", "no-userns"),
     Step("closing removed files", "everyday::saving::a_run_cannot", f"{FILES}/recording.rs", "!self.is_saved(at)", "true"),
     Step("closing undo's draft", "everyday::undo::it_brings", f"{FILES}/call.rs", "|| is_being_applied"),
     # A file that confines itself.
