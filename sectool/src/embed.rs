@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use policy_format::Policy;
-use policy_format::executable::stub::Parameters;
+use policy_format::executable::{self, stub::Parameters};
 use policy_format::text::escape;
 use sandbox_plan::program::read_policy;
 use serde_json::json;
@@ -66,7 +66,13 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             !policy.command().is_empty(),
         );
         // A new policy never takes a file's own confinement away.
-        let has_stub = Parameters::in_file(&source.file).is_ok_and(|it| it.is_some());
+        let has_stub = match Parameters::in_file(&source.file) {
+            Err(executable::Error::Io(error)) => {
+                return Err(format!("cannot read {}: {error}", escape(path)).into());
+            }
+            // Stamping names what is wrong with a malformed file.
+            found => found.is_ok_and(|it| it.is_some()),
+        };
         let gets_loader = !is_launcher && (args.confines_itself || has_stub);
         let change = if gets_loader {
             let machine = stamp::machine_of(source).map_err(cannot_stamp(path))?;

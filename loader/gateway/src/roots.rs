@@ -1,5 +1,6 @@
 //! The loader's trust roots. They are read at launch, before the program could change a file, and
-//! kept as PEM text: parsing them can wait for the first connection.
+//! kept as PEM text: parsing them can wait for the first connection. A run with no CA sends no
+//! secret, so there the system's bundle is only opened at launch.
 
 use crate::config::Env;
 use memchr::memmem;
@@ -46,7 +47,7 @@ pub fn read(more: &[&str], env: Env) -> Result<Vec<u8>, String> {
     }
 }
 
-/// The system's bundle, if it has all the roots. Reading it would take a tenth of a run's start.
+/// The system's bundle, if it has all the roots. Most runs never read it.
 #[cfg(not(target_os = "macos"))]
 pub fn open_only_bundle(more: &[&str], env: Env) -> Option<fs::File> {
     let mut names = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().chain(more);

@@ -126,7 +126,7 @@ pub fn command() -> Command {
 /// `args` starts with the loader's own name.
 pub fn parse(args: impl Iterator<Item = OsString>) -> Result<Request> {
     let mut args = Vec::from_iter(args);
-    // Most starts have no option, and setting up the parser is a fiftieth of one.
+    // Most starts have no option, and need not wait for the parser to be set up.
     if args
         .get(1)
         .is_some_and(|it| !it.as_encoded_bytes().starts_with(b"-"))

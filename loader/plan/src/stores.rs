@@ -9,11 +9,12 @@ use super::{Context, Outcome, Requirement};
 use crate::grants::Grant;
 use crate::paths::within;
 use crate::platform;
+use nix::errno::Errno;
+use nix::sys::stat::stat;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, geteuid};
 use policy_format::Fs;
 use policy_format::text::escape;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const STATE: &str = ".local/state";
@@ -97,15 +98,23 @@ impl Planner<'_> {
         });
         let home = home.ok()?;
         let home = home.filter(|it| Some(it) != self.context.home().as_ref())?;
-        // A system account's home, such as /usr/games, can hold none, and must not cost every run a broker.
-        let store = home.join(STATE).join(STORE);
-        let (nearest, found) = store
-            .ancestors()
-            .find_map(|it| Some((it, it.metadata().ok()?)))?;
-        let is_usable =
-            found.uid() == geteuid().as_raw() || access(nearest, AccessFlags::W_OK).is_ok();
-        (is_usable || nearest == store).then_some(store)
+        Some(home.join(STATE).join(STORE)).filter(|it| may_exist(it))
     }
+}
+
+/// Whether `store` exists or this user could make it, and `true` in any doubt. A system account's
+/// home, such as /usr/games, can hold none, and must not cost every run a broker.
+fn may_exist(store: &Path) -> bool {
+    for dir in store.ancestors() {
+        match stat(dir) {
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES) => {}
+            Ok(found) if dir != store && found.st_uid != geteuid().as_raw() => {
+                return access(dir, AccessFlags::W_OK) != Err(Errno::EACCES);
+            }
+            _ => break,
+        }
+    }
+    true
 }
 
 /// Whether the loader runs inside a sandbox that hides the store already.

@@ -52,7 +52,7 @@ enum Child<'a> {
 }
 
 impl Init<'_> {
-    /// This process has just been forked into `namespaces`. It hands the last three on.
+    /// This process has just been forked into `namespaces`. It hands `parent`, `calls` and `notice` on.
     pub fn run(
         mut self,
         identity: Identity,

@@ -88,7 +88,7 @@ pub fn set_attribute(file: &impl AsRawFd, name: &str, value: Option<&[u8]>) -> R
     Errno::result(status).map(drop)
 }
 
-/// As `readlinkat` of nix, whose buffer on the heap costs the broker as much as the call.
+/// As `readlinkat` of nix, but with its buffer on the stack: the broker does this for most calls.
 pub fn read_link(dir: &OwnedFd, name: &str) -> Result<std::path::PathBuf> {
     use std::os::unix::ffi::OsStrExt;
     let mut buffer = std::mem::MaybeUninit::<[u8; libc::PATH_MAX as usize]>::uninit();
