@@ -36,13 +36,14 @@ fn calls(bytes: &[u8]) {
         return;
     };
     let registers = std::array::from_fn(|at| u64::from_le_bytes(registers.as_chunks().0[at]));
-    let read = |at: u64, length: usize| {
-        let mut piece = memory
-            .get(at as usize..)
-            .ok_or(nix::Error::EFAULT)?
-            .to_vec();
-        piece.resize(length, 0);
-        Ok(piece)
+    let read = |at: u64, buffer: &mut [u8]| {
+        let rest = memory.get(at as usize..).ok_or(nix::Error::EFAULT)?;
+        let padded = rest.iter().chain(std::iter::repeat(&0));
+        buffer
+            .iter_mut()
+            .zip(padded)
+            .for_each(|(to, from)| *to = *from);
+        Ok(())
     };
     if let Some(call) =
         policy_format::syscalls::Syscall::all().nth(u16::from_le_bytes([*a, *b]).into())

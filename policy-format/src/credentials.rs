@@ -126,7 +126,7 @@ impl Location {
 
 /// The table's paths for a user with this `home` and these environment variables.
 pub fn locations(home: &Path, variable: impl Fn(&str) -> Option<PathBuf>) -> Vec<Location> {
-    let mut locations = Vec::new();
+    let (mut locations, home) = (Vec::new(), PathBuf::from_iter(home.components()));
     for &(kind, row) in TABLE {
         if !matches!(
             kind,
@@ -137,12 +137,16 @@ pub fn locations(home: &Path, variable: impl Fn(&str) -> Option<PathBuf>) -> Vec
         for (index, (first, rest)) in row.iter().copied().map(split).enumerate() {
             let start = match first {
                 "" => Some("/".into()),
-                "~" => Some(home.into()),
-                name => variable(&name[1..]),
+                "~" => Some(home.clone()),
+                name => variable(&name[1..]).map(|it| it.components().collect()),
             };
             locations.extend(start.map(|start| Location {
                 kind,
-                path: start.join(rest).components().collect(),
+                path: if rest.is_empty() {
+                    start
+                } else {
+                    start.join(rest)
+                },
                 is_default: index == 0,
                 row,
             }));

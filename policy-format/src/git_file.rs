@@ -3,6 +3,7 @@
 use crate::wildcard;
 use GitFile::*;
 use std::path::Path;
+use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GitFile {
@@ -72,12 +73,12 @@ impl GitFile {
 
     /// Whether an entry of this `name` in a git directory can be, or hold, a file that git acts on.
     pub fn may_start_with(name: &[u8]) -> bool {
-        let rows = FILES.iter().filter(|row| row.0 != Inert);
-        let mut patterns = rows.flat_map(|row| row.1).chain(&["worktrees"]);
-        patterns.any(|it| {
-            let (first, rest) = it.as_bytes().split_at(name.len().min(it.len()));
-            matches!(rest, [] | [b'/', ..]) && first.eq_ignore_ascii_case(name)
-        })
+        static FIRST_NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+            let rows = FILES.iter().filter(|row| row.0 != Inert);
+            let patterns = rows.flat_map(|row| row.1).chain(&["worktrees"]);
+            patterns.filter_map(|it| it.split('/').next()).collect()
+        });
+        (FIRST_NAMES.iter()).any(|it| it.as_bytes().eq_ignore_ascii_case(name))
     }
 }
 

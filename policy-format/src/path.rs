@@ -10,7 +10,7 @@ use std::str::FromStr;
 pub const TEMP_DIR: &str = "$TMPDIR";
 
 /// The variables that never come from the environment.
-const BUILT_IN: [&str; 5] = ["CWD", "EXE_DIR", "GIT_REPO_DIR", "SANDBOX_LOADER", "TMPDIR"];
+pub const BUILT_IN: [&str; 5] = ["CWD", "EXE_DIR", "GIT_REPO_DIR", "SANDBOX_LOADER", "TMPDIR"];
 
 /// Quotation marks, which end up inside a path when it is pasted from a document or a shell.
 pub const QUOTES: [char; 11] = ['"', '\'', '`', '“', '”', '„', '‘', '’', '‚', '«', '»'];
@@ -73,8 +73,9 @@ impl PathPattern {
 
 /// A variable's name, and the path that stands for it when it is unset.
 pub fn with_fallback(variable: &str) -> (&str, Option<&str>) {
-    match variable.split_once(":-") {
-        Some((name, fallback)) => (name, Some(fallback)),
+    let mut pairs = variable.as_bytes().windows(2);
+    match pairs.position(|it| it == b":-") {
+        Some(at) => (&variable[..at], Some(&variable[at + 2..])),
         None => (variable, None),
     }
 }
@@ -107,7 +108,7 @@ fn tokens(part: &str) -> Result<Vec<Token<'_>>, String> {
     if part == "**" {
         return Ok(vec![Token::AnyDepth]);
     }
-    let mut tokens = Vec::new();
+    let mut tokens = Vec::with_capacity(3);
     let mut rest = part;
     while let Some(first) = rest.bytes().next() {
         let (token, length) = match first {
@@ -198,28 +199,26 @@ impl FromStr for PathPattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_simple = is_simple(text);
-        let text = if is_simple {
-            text.into()
-        } else {
-            canonical(text)?
+        let text = match is_simple(text) {
+            true => text.into(),
+            false => canonical(text)?,
         };
-        let is_literal = is_simple || is_literal(&text);
+        let is_literal = is_literal(&text);
         Ok(PathPattern { text, is_literal })
     }
 }
 
-/// Whether `text` is absolute, plain ASCII and canonical, as most of a stamp's paths are.
+/// Whether `text` is valid and canonical at a glance, as most of a stamp's paths are.
 fn is_simple(text: &str) -> bool {
-    let is_fine = |pair: &[u8]| match *pair {
-        [b'/', b'/' | b'.'] => false,
-        [.., byte] => byte.is_ascii_graphic() && is_plain(byte),
-        [] => false,
+    let is_fine = |part: &[u8]| match part {
+        b"" | b"." | b".." => false,
+        b"**" => true,
+        _ => part.iter().all(|it| it.is_ascii_graphic() && is_plain(*it)),
     };
-    text.len() <= MAX_LENGTH
-        && text.starts_with('/')
-        && !text.ends_with('/')
-        && text.as_bytes().windows(2).all(is_fine)
+    let mut parts = text.as_bytes().split(|byte| *byte == b'/');
+    (1..=MAX_LENGTH).contains(&text.len())
+        && matches!(parts.next(), Some(b"" | b"~" | b"$CWD"))
+        && parts.all(is_fine)
 }
 
 fn canonical(text: &str) -> Result<String, String> {
@@ -253,6 +252,9 @@ fn canonical(text: &str) -> Result<String, String> {
     for part in split(&path) {
         if part == ".." && after_wildcard {
             return Err("`..` cannot follow a wildcard".into());
+        }
+        if part.bytes().all(is_plain) {
+            continue;
         }
         for token in tokens(part)? {
             after_wildcard |= token.is_wildcard();
@@ -336,13 +338,13 @@ mod tests {
     #[test]
     fn whatever_parses_reads_back_the_same() {
         let pieces = [
-            "/", ".", "a", "é", "*", "?", "$", "{", "}", "\\", "~", " ", "${a:-",
+            "/", ".", "a", "é", "*", "?", "$", "{", "}", "\\", "~", " ", "${a:-", "$CWD", "/**",
         ];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let text: String = (0..6).filter_map(|_| random.choice(pieces)).collect();
             if is_simple(&text) {
-                assert!(is_literal(&text) && canonical(&text).as_ref() == Ok(&text));
+                assert_eq!(canonical(&text).as_ref(), Ok(&text));
             }
             if let Ok(path) = text.parse::<PathPattern>() {
                 assert!(path.parts().count() > 0);

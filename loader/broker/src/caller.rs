@@ -20,7 +20,7 @@ use std::io::{BufRead, BufReader, IoSliceMut};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 pub enum Answer {
     Value(RawFd),
@@ -39,6 +39,7 @@ const ERESTARTSYS: i32 = 512;
 pub struct Caller {
     pub listener: Arc<OwnedFd>,
     pub call: libc::seccomp_notif,
+    process: OnceLock<nix::Result<Pid>>,
 }
 
 impl Caller {
@@ -60,6 +61,7 @@ impl Caller {
             call => Ok(Some(Caller {
                 listener: listener.clone(),
                 call: call?,
+                process: OnceLock::new(),
             })),
         }
     }
@@ -84,7 +86,7 @@ impl Caller {
     }
 
     pub fn process(&self) -> nix::Result<Pid> {
-        self.field("status", "Tgid:", 10).map(Pid::from_raw)
+        *(self.process).get_or_init(|| self.field("status", "Tgid:", 10).map(Pid::from_raw))
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -110,7 +112,8 @@ impl Caller {
         &self,
         decode: impl FnOnce(&Arguments) -> nix::Result<T>,
     ) -> nix::Result<T> {
-        let (registers, memory) = (self.call.data.args, &|at, len| self.memory(at, len));
+        let registers = self.call.data.args;
+        let memory = &|at, buffer: &mut [u8]| self.read_memory(at, buffer);
         self.confirm(decode(&Arguments { registers, memory })?)
     }
 
@@ -119,7 +122,7 @@ impl Caller {
     }
 
     /// What was fetched by pid is the caller's only if the caller is still there.
-    fn confirm<T>(&self, fetched: T) -> nix::Result<T> {
+    pub fn confirm<T>(&self, fetched: T) -> nix::Result<T> {
         sys::is_waiting(&self.listener, self.call.id).map(|()| fetched)
     }
 
@@ -130,7 +133,7 @@ impl Caller {
 
     /// The program's name, as `ps` shows it.
     pub fn name(&self) -> Vec<u8> {
-        let process = self.field("status", "Tgid:", 10).unwrap_or_default();
+        let process = self.process().map_or(0, Pid::as_raw);
         let name = std::fs::read(format!("/proc/{process}/comm")).unwrap_or_default();
         name.trim_ascii_end().into()
     }
@@ -143,20 +146,26 @@ impl Caller {
     /// Exactly `len` bytes of the caller's memory.
     pub fn memory(&self, base: u64, len: usize) -> nix::Result<Vec<u8>> {
         let mut bytes = vec![0; len];
+        self.read_memory(base, &mut bytes).map(|()| bytes)
+    }
+
+    /// What it fetches is the caller's only if that still `is_waiting` afterwards.
+    #[inline(always)]
+    pub fn read_memory(&self, base: u64, buffer: &mut [u8]) -> nix::Result<()> {
+        let len = buffer.len();
         let remote = [RemoteIoVec {
             base: base as usize,
             len,
         }];
-        let read =
-            match process_vm_readv(self.thread(), &mut [IoSliceMut::new(&mut bytes)], &remote) {
-                // The profile of an outer run forbids that call.
-                Err(Errno::EPERM) => {
-                    let memory = open(self.proc("mem").as_str(), OFlag::O_CLOEXEC, Mode::empty())?;
-                    pread(memory, &mut bytes, base.cast_signed()).map_err(|_| Errno::EFAULT)
-                }
-                read => read,
-            };
-        (read? == len).then_some(bytes).ok_or(Errno::EFAULT)
+        let read = match process_vm_readv(self.thread(), &mut [IoSliceMut::new(buffer)], &remote) {
+            // The profile of an outer run forbids that call.
+            Err(Errno::EPERM) => {
+                let memory = open(self.proc("mem").as_str(), OFlag::O_CLOEXEC, Mode::empty())?;
+                pread(memory, buffer, base.cast_signed()).map_err(|_| Errno::EFAULT)
+            }
+            read => read,
+        };
+        (read? == len).then_some(()).ok_or(Errno::EFAULT)
     }
 
     /// The address of a `connect` or a `bind`.

@@ -25,20 +25,20 @@ pub enum Interest {
 
 impl Interest {
     /// Under `--explain`, more calls are reported than the other parts have asked for.
+    #[inline(always)]
     pub(crate) fn includes(self, caller: &Caller) -> bool {
         let bits = |at: u8, mask| caller.int(at.into()) & mask;
         let shared = O_NOFOLLOW | O_CLOEXEC;
+        let is_writing = |at| bits(at, O_PATH) == 0 && bits(at, CHANGING) != 0;
+        let is_opening = |at| is_writing(at) || bits(at, O_PATH | O_DIRECTORY) == 0;
         match self {
-            Interest::Writing(at) => bits(at, O_PATH) == 0 && bits(at, CHANGING) != 0,
+            Interest::Writing(at) => is_writing(at),
             Interest::WritingOrShared(at) => {
-                Interest::Writing(at).includes(caller)
-                    || bits(at, shared | O_PATH | O_DIRECTORY | O_NOCTTY) == shared
+                is_writing(at) || bits(at, shared | O_PATH | O_DIRECTORY | O_NOCTTY) == shared
             }
-            Interest::Opening(at) => {
-                Interest::Writing(at).includes(caller) || bits(at, O_PATH | O_DIRECTORY) == 0
-            }
+            Interest::Opening(at) => is_opening(at),
             Interest::OpeningOrWalking(at) => {
-                Interest::Opening(at).includes(caller) || bits(at, O_PATH | libc::O_NONBLOCK) == 0
+                is_opening(at) || bits(at, O_PATH | libc::O_NONBLOCK) == 0
             }
             Interest::Equal(at, value) => bits(at, -1) == value,
             Interest::Masked(at, mask, value) => bits(at, mask) == value,

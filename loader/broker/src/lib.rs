@@ -6,7 +6,6 @@
 #![cfg(target_os = "linux")]
 #![forbid(unsafe_code)]
 
-mod affinity;
 mod caller;
 mod dial;
 mod files;
@@ -17,6 +16,7 @@ mod listeners;
 mod network;
 mod observe;
 mod request;
+mod scheduling;
 mod server;
 pub mod signals;
 

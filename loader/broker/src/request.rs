@@ -94,8 +94,8 @@ impl Class {
 /// The registers of a call, and the memory that they point to.
 pub struct Arguments<'a> {
     pub registers: [u64; 6],
-    /// Gives exactly so many bytes from an address.
-    pub memory: &'a dyn Fn(u64, usize) -> Result<Vec<u8>>,
+    /// Fills a buffer from an address.
+    pub memory: &'a dyn Fn(u64, &mut [u8]) -> Result<()>,
 }
 
 impl Request {
@@ -195,10 +195,12 @@ impl Arguments<'_> {
     /// The bytes before a NUL. It is ENAMETOOLONG unless there are fewer than `limit`.
     fn string(&self, at: usize, limit: usize) -> Result<Vec<u8>> {
         let (mut next, mut text) = (self.registers[at], Vec::new());
+        let mut buffer = [0; 256];
         while text.len() < limit {
             // The next page may not be there.
-            let length = (PAGE - next % PAGE).min(256);
-            let piece = (self.memory)(next, length as usize)?;
+            let length = (PAGE - next % PAGE).min(buffer.len() as u64);
+            let piece = &mut buffer[..length as usize];
+            (self.memory)(next, piece)?;
             let end = piece.iter().position(|byte| *byte == 0);
             text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
             if end.is_some() && text.len() < limit {
@@ -261,7 +263,8 @@ impl Arguments<'_> {
             return Ok(Change::Times([TimeSpec::UTIME_NOW; 2]));
         }
         let fields = 1 + usize::from(fraction.is_some());
-        let bytes = (self.memory)(self.registers[at], 2 * fields * 8)?;
+        let mut bytes = [0; 32];
+        (self.memory)(self.registers[at], &mut bytes[..2 * fields * 8])?;
         let field = |index: usize| i64::from_ne_bytes(bytes.as_chunks().0[index]);
         let time = |index: usize| {
             let nanoseconds = match fraction {
@@ -285,7 +288,11 @@ impl Arguments<'_> {
         let value = match self.registers[3] {
             _ if !has_value => None,
             0 => Some(Vec::new()),
-            size @ ..=MAX_ATTRIBUTE_VALUE => Some((self.memory)(self.registers[2], size as usize)?),
+            size @ ..=MAX_ATTRIBUTE_VALUE => {
+                let mut value = vec![0; size as usize];
+                (self.memory)(self.registers[2], &mut value)?;
+                Some(value)
+            }
             _ => return Err(Errno::E2BIG),
         };
         let flags = self.int(4);
@@ -299,10 +306,11 @@ mod tests {
 
     /// One page of memory at `PAGE`.
     fn decode(call: Syscall, registers: [u64; 6], page: &[u8]) -> Result<Request> {
-        let memory = &|address: u64, length: usize| {
+        let memory = &|address: u64, buffer: &mut [u8]| {
             let start = address.checked_sub(PAGE).ok_or(Errno::EFAULT)? as usize;
-            let bytes = page.get(start..).and_then(|rest| rest.get(..length));
-            bytes.map(<[u8]>::to_vec).ok_or(Errno::EFAULT)
+            let bytes = page.get(start..).and_then(|rest| rest.get(..buffer.len()));
+            buffer.copy_from_slice(bytes.ok_or(Errno::EFAULT)?);
+            Ok(())
         };
         Request::decode(call, &Arguments { registers, memory })
     }

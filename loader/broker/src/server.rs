@@ -22,7 +22,7 @@ pub struct Server<'a, 'b> {
 impl<'a, 'b> Server<'a, 'b> {
     /// May return when no process is left that could make a call.
     pub fn serve(mut self, listener: OwnedFd) -> nix::Result<()> {
-        sandbox_sys::set_sync_wake_up(&listener);
+        sandbox_sys::set_sync_wake_up(&listener, true);
         if self.files.is_some() {
             sandbox_sys::interrupt_on(INTERRUPT)?;
         }

@@ -206,7 +206,10 @@ impl Planner<'_> {
         let (mut globs, mut links) = (Vec::new(), Vec::new());
         // The host may replace any symlink on the way, so each is also taken as a plain name.
         for start in glob.root.ancestors() {
-            let rest = glob.root.strip_prefix(start).unwrap_or(&glob.root);
+            let rest = match start.as_os_str() == glob.root {
+                true => Path::new(""),
+                false => glob.root.strip_prefix(start).unwrap_or(&glob.root),
+            };
             if rest.components().any(|it| it == Component::ParentDir) {
                 break;
             }
@@ -218,8 +221,8 @@ impl Planner<'_> {
             else {
                 continue;
             };
-            let (root, parts) = (place.path.join(rest), glob.parts.clone());
-            let root = root.components().collect();
+            let (mut root, parts) = (place.path, glob.parts.clone());
+            root.extend(rest.components());
             if globs.last().is_none_or(|last: &Glob| last.root != root) {
                 globs.push(Glob { root, parts });
             }

@@ -34,6 +34,11 @@ pub fn fold_part(part: &Part) -> Part {
         Atom::Byte(byte) => Some(*byte),
         _ => None,
     };
+    if atoms.iter().filter_map(byte).all(|it| it.is_ascii()) {
+        let lower =
+            |atom: &Atom| byte(atom).map_or(*atom, |it| Atom::Byte(it.to_ascii_lowercase()));
+        return Part::Name(atoms.iter().map(lower).collect());
+    }
     let runs = atoms.chunk_by(|a, b| byte(a).and(byte(b)).is_some());
     let folded = runs.flat_map(
         |run| match run.iter().map(byte).collect::<Option<Vec<_>>>() {

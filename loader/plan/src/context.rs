@@ -104,7 +104,7 @@ impl Context {
     /// its value. There is none if its fallback applies, because the policy spells that.
     pub(super) fn last_variable<'p>(&self, pattern: &'p PathPattern) -> Option<(&'p str, PathBuf)> {
         let (mut path, mut last) = (OsString::new(), None);
-        let parts = pattern.as_literal().is_none().then(|| pattern.parts())?;
+        let parts = pattern.as_str().contains('$').then(|| pattern.parts())?;
         'parts: for tokens in parts {
             for &token in &tokens {
                 if token.is_wildcard() {
@@ -139,7 +139,7 @@ impl Context {
         if let Some(root) = pattern.as_literal().map(PathBuf::from) {
             return Ok(Glob { root, parts });
         }
-        let mut root = OsString::with_capacity(64);
+        let mut root = OsString::with_capacity(96);
         for tokens in pattern.parts() {
             if tokens == [Token::AnyDepth] {
                 if parts.last() != Some(&Part::AnyDepth) {
@@ -159,6 +159,7 @@ impl Context {
                     match token {
                         Token::AnyOne => atoms.push(Atom::AnyOne),
                         Token::AnyRun => atoms.push(Atom::AnyRun),
+                        Token::Text(text) => atoms.extend(text.bytes().map(Atom::Byte)),
                         _ => atoms
                             .extend(self.text(token)?.as_bytes().iter().map(|b| Atom::Byte(*b))),
                     }
@@ -171,7 +172,10 @@ impl Context {
         }
         // A rule on a directory covers all below it.
         parts.pop_if(|last| *last == Part::AnyDepth);
-        let root = self.cwd.join(root);
+        let root = match root.as_bytes() {
+            [b'/', ..] => root.into(),
+            _ => self.cwd.join(root),
+        };
         Ok(Glob { root, parts })
     }
 

@@ -119,6 +119,7 @@ impl FileRules {
     }
 
     /// Whether the program may change `path` itself, because no restricted name can be there.
+    #[inline]
     pub fn is_direct(&self, path: &Path) -> bool {
         self.direct.covers(path)
     }

@@ -59,7 +59,7 @@ pub use layers::{Layers, Review, Reviewed, is_review_name};
 pub use masks::Effect;
 pub use names::Names;
 pub use network::{DNS_PORT, Ip, Network};
-pub use paths::{in_process_directory, last_name, within};
+pub use paths::{in_process_directory, last_name, split_last, within};
 pub use patterns::{Match, Protection};
 pub use plan::{Level, Plan};
 pub use requirement::{REVIEW, Requirement};

@@ -25,6 +25,29 @@ const COPIES: [(&str, &str); 11] = [
     ("", ".save"),
 ];
 
+/// By byte, whether one of [`COPIES`] ends in it.
+const MAY_END_COPY: [bool; 256] = {
+    let (mut table, mut index) = ([false; 256], 0);
+    while index < COPIES.len() {
+        let after = COPIES[index].1.as_bytes();
+        table[after[after.len() - 1] as usize] = true;
+        index += 1;
+    }
+    table
+};
+
+/// The restriction that hides the file of which `path` is an editor's copy.
+fn on_original(path: &Path, by_name: &dyn Fn(&Path) -> Option<Match>) -> Option<Match> {
+    let name = crate::last_name(path);
+    let originals = COPIES.iter().filter_map(|(before, after)| {
+        let original = (name.strip_prefix(before.as_bytes())?).strip_suffix(after.as_bytes());
+        by_name(&path.with_file_name(OsStr::from_bytes(original.filter(|it| !it.is_empty())?)))
+    });
+    originals
+        .filter(|it| it.protection > Protection::ReadOnly)
+        .max()
+}
+
 /// Each path that it is asked about is absolute, and has no `.`, `..` or symlink before its last name.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Names {
@@ -60,6 +83,7 @@ impl Names {
 
     /// The strongest restriction on `path`. It may be on a directory above, on a symlink that leads
     /// there, or on the hidden file of which `path` is an editor's copy.
+    #[inline]
     pub fn restricting(&self, path: &Path) -> Option<Match> {
         let others = self.others.for_path(path);
         let by_name = |path: &Path| {
@@ -67,17 +91,8 @@ impl Names {
             self.matching(path).max(as_target)
         };
         let name = crate::last_name(path);
-        let originals = COPIES.iter().filter_map(|(before, after)| {
-            let original = name
-                .strip_prefix(before.as_bytes())?
-                .strip_suffix(after.as_bytes());
-            by_name(&path.with_file_name(OsStr::from_bytes(original.filter(|it| !it.is_empty())?)))
-        });
-        by_name(path).max(
-            originals
-                .filter(|it| it.protection > Protection::ReadOnly)
-                .max(),
-        )
+        let may_be_copy = MAY_END_COPY[usize::from(*name.last().unwrap_or(&0))];
+        by_name(path).max(may_be_copy.then(|| on_original(path, &by_name)).flatten())
     }
 
     /// The restriction on another hard link of the `file` at `path`, which is a device and an inode.
@@ -86,6 +101,7 @@ impl Names {
     }
 
     /// The strongest restriction whose own pattern matches `path`, or a directory above it.
+    #[inline]
     pub fn matching(&self, path: &Path) -> Option<Match> {
         let lifted = self
             .with_exemptions

@@ -15,8 +15,11 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 /// What a program reads in order to start.
-const SYSTEM: &str = "/usr/lib /usr/lib64 /usr/libexec /usr/bin /usr/sbin /usr/share /lib /lib64 /bin /sbin \
-                      /nix /proc /sys /dev /etc/ld.so.cache /etc/ld.so.preload";
+#[rustfmt::skip]
+const SYSTEM: [&str; 16] = [
+    "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/bin", "/usr/sbin", "/usr/share", "/lib", "/lib64", "/bin", "/sbin",
+    "/nix", "/proc", "/sys", "/dev", "/etc/ld.so.cache", "/etc/ld.so.preload",
+];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct OtherNames {
@@ -49,9 +52,10 @@ impl OtherNames {
     }
 
     /// Whether one of them could be at or below `path`.
+    #[inline]
     pub fn may_lie_at(&self, path: &Path) -> bool {
         !self.patterns.is_empty()
-            && (!SYSTEM.split(' ').any(|dir| within(path, dir))
+            && (!SYSTEM.iter().any(|dir| within(path, dir))
                 || self
                     .patterns
                     .iter()
@@ -59,6 +63,7 @@ impl OtherNames {
     }
 
     /// What has been found, if that matters to `path`. The first such question starts the search.
+    #[inline]
     pub fn for_path(&self, path: &Path) -> Option<&Found> {
         (self.may_lie_at(path)).then(|| &**self.found.get_or_init(|| self.search().into()))
     }

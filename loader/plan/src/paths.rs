@@ -14,9 +14,19 @@ pub fn within(path: impl AsRef<Path>, dir: impl AsRef<Path>) -> bool {
 }
 
 /// As `Path::file_name`, and much quicker. That of the root is empty.
+#[inline]
 pub fn last_name(path: &Path) -> &[u8] {
     let mut names = path.as_os_str().as_bytes().rsplit(|byte| *byte == b'/');
     names.find(|it| !it.is_empty()).unwrap_or_default()
+}
+
+/// As `Path::parent` and `file_name` together, for an absolute `path` with no `.` or `..`.
+pub fn split_last(path: &Path) -> Option<(&Path, &OsStr)> {
+    let bytes = path.as_os_str().as_bytes();
+    let bytes = &bytes[..=bytes.iter().rposition(|byte| *byte != b'/')?];
+    let slash = bytes.iter().rposition(|byte| *byte == b'/')?;
+    let [dir, name] = [&bytes[..slash.max(1)], &bytes[slash + 1..]].map(OsStr::from_bytes);
+    Some((dir.as_ref(), name))
 }
 
 /// If `path` lies in /proc/PID: that process id, and the rest of the path.
@@ -25,33 +35,25 @@ pub fn in_process_directory(path: &Path) -> Option<(u32, &Path)> {
     Some((names.next()?.to_str()?.parse().ok()?, names.as_path()))
 }
 
-/// `path` and the directories above it, nearest first. `Path::ancestors` also parses each name.
-fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
-    let whole = path.as_os_str().as_bytes();
-    let parents = std::iter::successors(Some(whole), |path| {
-        let slash = path.iter().rposition(|byte| *byte == b'/')?;
-        (path.len() > 1).then(|| &path[..slash.max(1)])
-    });
-    parents.map(|path| OsStr::from_bytes(path).as_ref())
-}
-
 /// Values by path, for asking what applies to a path from above. A parent sorts before its children.
 #[derive(Serialize, Deserialize)]
 pub struct Tree<T> {
     entries: BTreeMap<OsString, T>,
-    /// A bit for the length of each key. The broker asks about every ancestor in every call, and few are keys.
-    lengths: u128,
+    /// Those of the keys, the longest first, each with a bit for their last bytes. The broker asks
+    /// about the ancestors in every call, and few are keys.
+    lengths: Vec<(usize, u32)>,
 }
 
-fn length_bit(path: &Path) -> u128 {
-    1 << (path.as_os_str().len() % 128)
+/// It is the same for both cases of a letter.
+fn last_bit(key: &[u8]) -> u32 {
+    1 << (key.last().unwrap_or(&0) % 32)
 }
 
 impl<T> Default for Tree<T> {
     fn default() -> Self {
         Tree {
             entries: BTreeMap::new(),
-            lengths: 0,
+            lengths: Vec::new(),
         }
     }
 }
@@ -66,21 +68,44 @@ impl<T> Tree<T> {
     }
 
     pub fn entry(&mut self, path: &Path, default: T) -> &mut T {
-        self.lengths |= length_bit(path);
+        let key = path.as_os_str().as_bytes();
+        match self.lengths.binary_search_by(|it| key.len().cmp(&it.0)) {
+            Ok(at) => self.lengths[at].1 |= last_bit(key),
+            Err(at) => self.lengths.insert(at, (key.len(), last_bit(key))),
+        }
         self.entries.entry(path.into()).or_insert(default)
     }
 
     pub fn get(&self, path: &Path) -> Option<&T> {
-        (self.lengths & length_bit(path) != 0).then(|| self.entries.get(path.as_os_str()))?
+        self.is_likely_key(path)
+            .then(|| self.entries.get(path.as_os_str()))?
+    }
+
+    /// False for most paths that are no key even in another case of ASCII.
+    fn is_likely_key(&self, path: &Path) -> bool {
+        let key = path.as_os_str().as_bytes();
+        let at = self.lengths.binary_search_by(|it| key.len().cmp(&it.0));
+        at.is_ok_and(|at| self.lengths[at].1 & last_bit(key) != 0)
     }
 
     /// The values at `path` and at its ancestors, nearest first.
     pub fn above(&self, path: &Path) -> impl Iterator<Item = &T> {
-        ancestors(path).filter_map(|dir| self.get(dir))
+        self.likely_keys(path)
+            .filter_map(|dir| self.entries.get(dir.as_os_str()))
+    }
+
+    /// `path` and its ancestors, less most of those that are no key even in another case of ASCII.
+    pub fn likely_keys<'p>(&self, path: &'p Path) -> impl Iterator<Item = &'p Path> {
+        let bytes = path.as_os_str().as_bytes();
+        self.lengths.iter().filter_map(move |(length, last)| {
+            let (dir, rest) = bytes.split_at_checked(*length)?;
+            let is_ancestor = matches!(rest, [] | [b'/', ..]) || dir == b"/";
+            (is_ancestor && last & last_bit(dir) != 0).then(|| OsStr::from_bytes(dir).as_ref())
+        })
     }
 
     pub fn covers(&self, path: &Path) -> bool {
-        !self.entries.is_empty() && self.above(path).next().is_some()
+        self.above(path).next().is_some()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Path, &T)> {
@@ -104,8 +129,18 @@ mod tests {
 
     #[test]
     fn the_ancestors_of_a_canonical_path_are_the_standard_librarys() {
-        for path in ["/", "/a", "/a/b", "/a b/.c/..d/é"].map(Path::new) {
-            assert!(ancestors(path).eq(path.ancestors()), "{path:?}");
+        let (paths, mut tree) = (
+            ["/", "/a", "/ab", "/a/b", "/a b/.c/..d/é"].map(Path::new),
+            Tree::new(),
+        );
+        for dir in paths.iter().flat_map(|it| it.ancestors()) {
+            tree.entry(dir, dir);
+        }
+        for path in paths {
+            assert!(tree.above(path).copied().eq(path.ancestors()), "{path:?}");
+            for path in [path.into(), path.join("")] {
+                assert_eq!(split_last(&path), path.parent().zip(path.file_name()));
+            }
         }
     }
 }

@@ -42,15 +42,12 @@ pub struct Patterns {
     pub exact: Spelling,
     /// The same with case folded. It counts on a file system that ignores case.
     folded: Spelling,
-    /// Whether folding has changed any of them.
-    has_case: bool,
 }
 
 impl Patterns {
     pub fn add(&mut self, glob: Glob, by: Match) {
         let parts = Vec::from_iter(glob.parts.iter().map(fold_part));
         let root = fold(&glob.root);
-        self.has_case |= root != glob.root || parts != glob.parts;
         self.folded.add(Glob { root, parts }, by);
         self.exact.add(glob, by);
     }
@@ -67,16 +64,16 @@ impl Patterns {
     }
 
     /// The strongest restriction on `path`, or on a directory above it.
+    #[inline]
     pub fn matching(&self, path: &Path) -> Option<Match> {
-        if self.exact.is_empty() {
-            return None;
-        }
-        let exact = self.exact.matching(path);
-        let has_case = |byte: &u8| byte.is_ascii_uppercase() || !byte.is_ascii();
-        if !self.has_case && !path.as_os_str().as_bytes().iter().any(has_case) {
-            return exact;
-        }
-        let folded = self.folded.matching(&fold(path));
+        // Outside ASCII, folding can change the length of a name.
+        let is_ruled_out = self.exact.is_empty()
+            || (path.as_os_str().is_ascii() && !self.folded.may_match_in_any_case(path));
+        (!is_ruled_out).then(|| self.matching_in_both_cases(path))?
+    }
+
+    fn matching_in_both_cases(&self, path: &Path) -> Option<Match> {
+        let (exact, folded) = (self.exact.matching(path), self.folded.matching(&fold(path)));
         exact.max(folded.filter(|it| Some(*it) > exact && ignores_case(path)))
     }
 
@@ -111,9 +108,16 @@ impl Patterns {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Spelling {
-    by_root: Tree<Vec<(Glob, Match, Start)>>,
+    by_root: Tree<Rooted>,
     /// The entries that lead to a pattern's root, or to a pinned symlink.
     ways: Tree<Match>,
+}
+
+/// The patterns that have one root. Their `Ends` lie together, because each call looks through them.
+#[derive(Default, Serialize, Deserialize)]
+struct Rooted {
+    patterns: Vec<(Glob, Match)>,
+    ends: Vec<Ends>,
 }
 
 impl Spelling {
@@ -132,21 +136,36 @@ impl Spelling {
         if let Some(way) = root.ancestors().nth(is_literal.into()) {
             self.add_way(way, by);
         }
-        let start = Start::of_pattern(&glob);
-        self.by_root
-            .entry(&root, Vec::new())
-            .push((glob, by, start));
+        let rooted = self.by_root.entry(&root, Rooted::default());
+        rooted.ends.push(Ends::of_pattern(&glob));
+        rooted.patterns.push((glob, by));
     }
 
     fn add_way(&mut self, path: &Path, by: Match) {
-        path.ancestors().for_each(|it| _ = self.ways.entry(it, by));
+        for dir in path.ancestors() {
+            if self.ways.get(dir).is_some() {
+                break;
+            }
+            self.ways.entry(dir, by);
+        }
     }
 
     /// The patterns that start at or above `path`, less most of those whose first name it lacks.
     fn above(&self, path: &Path) -> impl Iterator<Item = (&Glob, Match)> {
-        let (all, starts) = (self.by_root.above(path).flatten(), Start::of_names(path));
-        let possible = all.filter(move |(.., start)| start.0 & starts.0 == start.0);
-        possible.map(|(glob, by, _)| (glob, *by))
+        let all = self
+            .by_root
+            .above(path)
+            .flat_map(|it| it.patterns.iter().zip(&it.ends));
+        let mut present = None;
+        let possible = all.filter(move |(_, ends)| ends.are_in(path, &mut present));
+        possible.map(|((glob, by), _)| (glob, *by))
+    }
+
+    /// For patterns that are folded, and a `path` in ASCII that is not.
+    fn may_match_in_any_case(&self, path: &Path) -> bool {
+        let (roots, mut present) = (self.by_root.likely_keys(path), None);
+        let mut all = roots.filter_map(|root| self.by_root.get(&fold(root)));
+        all.any(|it| it.ends.iter().any(|ends| ends.are_in(path, &mut present)))
     }
 
     pub fn matching(&self, path: &Path) -> Option<Match> {
@@ -161,38 +180,90 @@ impl Spelling {
 
     /// What is left to match below `dir`, of each pattern that starts at or above it.
     pub fn below(&self, dir: &Path) -> Vec<(&[Part], Match)> {
-        let patterns = self.by_root.above(dir).flatten();
-        let rests = patterns.flat_map(|(glob, by, _)| glob.rests(dir).map(|rest| (rest, *by)));
+        let patterns = self.by_root.above(dir).flat_map(|it| &it.patterns);
+        let rests = patterns.flat_map(|(glob, by)| glob.rests(dir).map(|rest| (rest, *by)));
         rests.collect()
     }
 }
 
-/// A set of bits, each a hash of the first three bytes of a name. It rules most patterns out at once.
+/// A set of bits, each a hash of the first or the last three bytes of a name, whatever their
+/// case in ASCII. It rules most patterns out at once.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Start(u128);
+struct Ends(u128);
 
-impl Start {
-    fn bit(bytes: [u8; 3]) -> u128 {
-        1 << (bytes.iter()).fold(0, |hash, byte| (hash * 31 + u32::from(*byte)) % 127)
+impl Ends {
+    fn bit([a, b, c]: [u8; 3]) -> u128 {
+        1 << ((u32::from_le_bytes([a, b, c, 0]) | 0x20_2020).wrapping_mul(0x9e37_79b1) >> 25)
     }
 
-    /// It is empty if the pattern's first name has a wildcard so early.
-    fn of_pattern(glob: &Glob) -> Start {
+    /// Those that are `present` in `path` are worked out once, and only if there is a need.
+    fn are_in(self, path: &Path, present: &mut Option<Ends>) -> bool {
+        self.0 == 0 || self.0 & !present.get_or_insert_with(|| Ends::of_names(path)).0 == 0
+    }
+
+    /// Those of the pattern's first name that have no wildcard.
+    fn of_pattern(glob: &Glob) -> Ends {
         let first = glob.parts.iter().find_map(|part| match part {
             Part::Name(atoms) => Some(&atoms[..]),
             Part::AnyDepth => None,
         });
-        match first {
-            Some([Atom::Byte(a), Atom::Byte(b), Atom::Byte(c), ..]) => {
-                Start(Start::bit([*a, *b, *c]))
-            }
-            _ => Start(0),
-        }
+        let bit = |end: Option<&[Atom; 3]>| match end {
+            Some(&[Atom::Byte(a), Atom::Byte(b), Atom::Byte(c)]) => Ends::bit([a, b, c]),
+            _ => 0,
+        };
+        Ends(first.map_or(0, |it| bit(it.first_chunk()) | bit(it.last_chunk())))
     }
 
-    fn of_names(path: &Path) -> Start {
+    fn of_names(path: &Path) -> Ends {
         let names = path.as_os_str().as_bytes().split(|byte| *byte == b'/');
-        let bits = names.filter_map(|name| name.first_chunk().copied().map(Start::bit));
-        Start(bits.fold(0, |all, bit| all | bit))
+        let ends = names.filter_map(|name| name.first_chunk().zip(name.last_chunk()));
+        Ends(ends.fold(0, |all, (first, last)| {
+            all | Ends::bit(*first) | Ends::bit(*last)
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Context;
+
+    #[test]
+    fn the_shortcuts_rule_out_nothing_that_a_pattern_covers() {
+        let (context, mut random) = (Context::here().unwrap(), fastrand::Rng::with_seed(16));
+        let mut path = |parts: &[&str]| {
+            let names = (0..random.usize(1..=3)).filter_map(|_| random.choice(parts));
+            format!(
+                "/p{}",
+                String::from_iter(names.flat_map(|name| ["/", name]))
+            )
+        };
+        let by = Match {
+            protection: Protection::Deny,
+            restriction: 0,
+        };
+        let mut covered = 0;
+        for _ in 0..5_000 {
+            let pattern = path(&[
+                "abc", "Abcd", "*bcd", "abc*", "a?c", "**/abc", "**/*cd", "ß",
+            ]);
+            let mut glob = context.expand(&pattern.parse().unwrap()).unwrap();
+            glob.root = glob.root.components().collect();
+            let mut patterns = Patterns::default();
+            patterns.add(glob.clone(), by);
+            for path in [(); 4].map(|()| path(&["abc", "abcd", "Abcd", "aßc", "cd", "ß"])) {
+                let is_covered = glob.covers(path.as_ref());
+                let is_found = patterns.matching(path.as_ref()).is_some();
+                assert!(is_found || !is_covered, "{pattern} {path}");
+                let is_folded = patterns.folded.matching(&fold(path.as_ref())).is_some();
+                let may_match = patterns.folded.may_match_in_any_case(path.as_ref());
+                assert!(
+                    may_match || !is_folded || !path.is_ascii(),
+                    "{pattern} {path}"
+                );
+                covered += usize::from(is_covered);
+            }
+        }
+        assert!(covered > 1_000, "{covered}");
     }
 }

@@ -81,7 +81,7 @@ fn record(
         .step("hear from the command")?
         .and_then(|(_, fd)| fd);
     let listener = Arc::new(listener.ok_or(Error::refused("the command was not started"))?);
-    sys::set_sync_wake_up(&listener);
+    sys::set_sync_wake_up(&listener, true);
     see(Seen::Start);
     loop {
         let mut polled =

@@ -32,6 +32,11 @@ fn random_operations_give_the_same_results_and_errors() {
 }
 
 #[test]
+fn calls_in_bulk_follow_the_umask_and_directories_and_leave_the_processors_alone() {
+    assert_as_direct("in_bulk", "");
+}
+
+#[test]
 fn fifos_wait_take_signals_and_hold_nobody_else_up() {
     assert_as_direct("fifos", "");
 }

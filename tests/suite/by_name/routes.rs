@@ -44,6 +44,11 @@ fn a_thread_that_rewrites_the_path_changes_nothing() {
 }
 
 #[test]
+fn a_descriptor_for_reading_does_not_set_its_times() {
+    assert_closed("times_by_descriptor", KEPT);
+}
+
+#[test]
 fn it_cannot_be_exchanged_or_become_a_socket() {
     assert_closed("exchanging", &format!("{KEPT}\nnet.local = true"));
 }

@@ -200,6 +200,34 @@ def malformed_rules():
     print(outcome(c, libc.prctl, int.from_bytes(b"SBOY", "big"), rules, len(rules), 0, 0), write("file"))
 
 
+def times_by_descriptor():
+    verdict(lambda: os.utime(os.open("kept", O_RDONLY), ns=(5, 7)))
+
+
+def in_bulk():
+    """Many plain calls in a row, while all that the broker keeps from one to the next changes."""
+    processors = os.sched_getaffinity(0)
+    for name in "ab":
+        os.mkdir(name)
+    dir_fd = os.open("a", O_RDONLY)
+    for step in range(40):
+        if step % 7 == 0:
+            os.umask([0o22, 0o77, 0][step % 3])
+            os.rename("a", "c"), os.rename("b", "a"), os.rename("c", "b")
+        if step % 10 == 0:
+            os.dup2(os.open("ab"[step % 20 // 10], O_RDONLY), dir_fd)
+        name = f"{step}" + "x" * (step * 6)
+        fd = os.open(name, O_WRONLY | O_CREAT | os.O_EXCL, 0o666, dir_fd=dir_fd)
+        os.utime(fd, ns=(5, step))
+        os.close(fd)
+        os.chdir("ab"[step % 2])
+        print([outcome(read, name) for _ in range(6)], outcome(os.unlink, name) if step % 3 == 0 else "")
+        os.chdir("..")
+        assert os.sched_getaffinity(0) == processors
+    for path in sorted(f"{above}/{name}" for above in "ab" for name in os.listdir(above)):
+        print(path, oct(os.stat(path).st_mode), os.stat(path).st_mtime_ns)
+
+
 def random_operation(pick):
     def name():
         path = "/".join(pick.choices(["a", "b", "c", "d", ".", "a/..", ""], [9, 9, 9, 9, 1, 1, 1], k=pick.choice([1, 1, 1, 2, 2, 3])))

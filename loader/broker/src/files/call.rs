@@ -8,11 +8,12 @@ use super::recording::Recording;
 use super::rules::Rules;
 use super::shared_memory::SharedMemory;
 use super::threads::Threads;
-use crate::affinity::Affinity;
 use crate::caller::Caller;
 use crate::inherited::OpenFile;
+use crate::scheduling::Scheduling;
 use nix::errno::Errno;
 use sandbox_plan::{FileRules, Protection};
+use std::cell::Cell;
 use std::path::Path;
 
 /// What the file broker knows of the run.
@@ -24,7 +25,9 @@ pub struct State<'a> {
     pub guarding: Option<Guarding<'a>>,
     pub recording: Recording,
     pub threads: Threads,
-    pub affinity: Affinity,
+    pub scheduling: Scheduling,
+    /// Whether the kernel may know `OPENAT2_REGULAR`.
+    pub opens_only_regular: Cell<bool>,
     pub inherited: Vec<OpenFile>,
     /// See `eased::open_above`.
     pub above: Vec<(std::path::PathBuf, std::fs::File)>,
@@ -32,6 +35,16 @@ pub struct State<'a> {
     pub file_size: Option<u64>,
     /// Under `--explain` the broker may list any directory, and its root is not the program's.
     pub is_explained: bool,
+}
+
+impl State<'_> {
+    /// Whether `path` is the loader's own, whatever the policy says.
+    pub fn is_closed(&self, path: &Path) -> bool {
+        // `sectool undo` or `changes apply` is about to rename such a file to any name.
+        let is_being_applied =
+            sandbox_plan::last_name(path) == sandbox_changes::APPLYING.as_bytes();
+        is_being_applied || self.recording.is_own(path)
+    }
 }
 
 /// One call while it is served. Each module adds the kinds of call that it serves.
@@ -45,13 +58,9 @@ pub struct Call<'a, 'b> {
 impl Call<'_, '_> {
     /// The strongest restriction on any name by which the program has come to `location`.
     pub fn protection(&self, location: &Location) -> Option<Protection> {
-        // `sectool undo` or `changes apply` is about to rename such a file to any name.
-        let is_being_applied =
-            sandbox_plan::last_name(&location.path) == sandbox_changes::APPLYING.as_bytes();
         if self.is_foreign(location)
             || self.is_hidden_draft(location)
-            || self.broker.recording.is_own(&location.path)
-            || is_being_applied
+            || self.broker.is_closed(&location.path)
         {
             return Some(Protection::Deny);
         }

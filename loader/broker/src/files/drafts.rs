@@ -2,12 +2,11 @@
 //! file that they are about to replace, so a new one beside a hidden file is hidden too.
 
 use super::location::{Location, Locator};
-use policy_format::wildcard;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// Those of sed, Perl and GLib, and of tools in Rust. A `?` is a random character.
@@ -21,6 +20,13 @@ const NAMES: [&[u8]; 4] = [
 const MAX_AGE_SECONDS: i64 = 10;
 const MAX_REMEMBERED: usize = 1024;
 
+#[inline(always)]
+pub fn is_named_like_one(path: &Path) -> bool {
+    let name = sandbox_plan::last_name(path);
+    let fits = |(wanted, byte): (&u8, &u8)| [b'?', *byte].contains(wanted);
+    (NAMES.iter()).any(|it| it.len() == name.len() && it.iter().zip(name).all(fits))
+}
+
 #[derive(Default)]
 pub struct Drafts {
     /// The latest that the run has made, by name and inode. Inodes alone are reused at once.
@@ -33,16 +39,7 @@ impl Drafts {
     /// Whether `location` is a draft that the run has not made.
     pub fn is_foreign(&self, location: &Location) -> bool {
         let name = sandbox_plan::last_name(&location.path);
-        let fits = |it: &&[u8]| {
-            it.len() == name.len()
-                && wildcard::matches_each(
-                    it,
-                    name,
-                    |_| false,
-                    |wanted, byte| [b'?', *byte].contains(wanted),
-                )
-        };
-        if !NAMES.iter().any(fits) {
+        if !is_named_like_one(&location.path) {
             return false;
         }
         let Some(found) = location.found else {

@@ -110,6 +110,11 @@ impl Layers {
         })
     }
 
+    /// Whether the caller has added no layer.
+    pub fn is_plain(&self, caller: &Caller) -> bool {
+        self.added == 0 || sys::swap_limit(caller.thread(), MARK, None) == Ok(self.plain)
+    }
+
     pub fn of(&self, caller: &Caller) -> Result<&Layer> {
         let mark = match self.added {
             0 => self.plain,

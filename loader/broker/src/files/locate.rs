@@ -7,6 +7,7 @@
 use super::call::Call;
 use super::location::{Location, from_root};
 use super::procfs;
+use super::threads::link_name;
 use crate::request::Name;
 use nix::Result;
 use nix::errno::Errno;
@@ -14,11 +15,10 @@ use nix::fcntl::{AtFlags, readlinkat};
 use nix::sys::stat::fstatat;
 use nix::unistd::geteuid;
 use sandbox_plan::symlinks::{self, Cursor};
-use sandbox_plan::within;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::RawFd;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
 /// The last name of `text`, which `Path` would drop if it is `.`, and whether a slash follows it.
@@ -26,6 +26,18 @@ fn ending(text: &OsStr) -> (&[u8], bool) {
     let mut names = text.as_bytes().rsplit(|byte| *byte == b'/');
     let last = names.find(|name| !name.is_empty());
     (last.unwrap_or(b"."), text.as_bytes().ends_with(b"/"))
+}
+
+/// `text` without a leading `./`, if each of its names is that of an entry.
+#[inline(always)]
+pub fn plain(text: &[u8]) -> Option<&[u8]> {
+    let text = match text {
+        [b'.', b'/', rest @ ..] if !rest.starts_with(b"/") => rest,
+        text => text,
+    };
+    let mut names = (text.strip_prefix(b"/").unwrap_or(text)).split(|byte| *byte == b'/');
+    let is_plain = !names.any(|name| matches!(name, b"" | b"." | b".."));
+    is_plain.then_some(text)
 }
 
 /// Whether `name` ends in `.` or `..`, or is the root. No call can change such an entry.
@@ -37,7 +49,7 @@ impl Call<'_, '_> {
     /// The file that `name` leads to, or the entry where it would be.
     pub(super) fn locate_file(&self, name: &Name) -> Result<Location> {
         if name.text.is_empty() {
-            let link = self.caller.proc(&start_link(name.dir));
+            let link = self.caller.proc(&link_name(name.dir));
             return (self.broker.locator.behind(link.as_ref())).map_err(bad_descriptor);
         }
         let (is_dots, has_slash) = (ends_in_dots(name), ending(&name.text).1);
@@ -47,25 +59,6 @@ impl Call<'_, '_> {
             Some(_) if (has_slash || is_dots) && !location.is(libc::S_IFDIR) => Err(Errno::ENOTDIR),
             _ => Ok(location),
         }
-    }
-
-    /// What `name` leads to if it is the plain path of a regular or absent file; see `assume_plain`.
-    pub(super) fn locate_plain(&self, name: &Name) -> Option<Location> {
-        let text = name.text.as_bytes();
-        let text = text
-            .strip_prefix(b"./")
-            .filter(|it| !it.starts_with(b"/"))
-            .unwrap_or(text);
-        let mut names = text
-            .strip_prefix(b"/")
-            .unwrap_or(text)
-            .split(|byte| *byte == b'/');
-        if names.any(|name| matches!(name, b"" | b"." | b"..")) {
-            return None;
-        }
-        let path = self.absolute(name.dir, OsStr::from_bytes(text)).ok()?;
-        let is_special = ["/proc", "/dev"].iter().any(|dir| within(&path, dir));
-        (!is_special).then(|| self.broker.locator.assume_plain(path))?
     }
 
     /// The entry that `name` makes, removes or renames. Its name keeps a final slash, to which the
@@ -79,15 +72,29 @@ impl Call<'_, '_> {
     }
 
     fn locate(&self, name: &Name, follows: bool) -> Result<Location> {
-        let (locator, absolute) = (&self.broker.locator, self.absolute(name.dir, &name.text)?);
+        let locator = &self.broker.locator;
+        // Most paths have no symlink, and most are spelled plainly.
+        let directly = |path| match locator.entry(path) {
+            Ok(location) if follows && location.is(libc::S_IFLNK) => None,
+            Err(Errno::ELOOP | Errno::ENOTDIR) => None,
+            location => Some(location),
+        };
+        let plain = plain(name.text.as_bytes()).map(OsStr::from_bytes);
+        if let Some(text) = plain
+            && let Some(location) = directly(self.absolute(name.dir, text)?)
+        {
+            return location;
+        }
+        let absolute = self.absolute(name.dir, &name.text)?;
         let mut components = absolute.components();
         let spelled = (!components.any(|it| it == Component::ParentDir))
             .then(|| PathBuf::from_iter(absolute.components()));
-        // Most paths have no symlink.
-        match spelled.clone().map(|path| locator.entry(path)) {
-            Some(Ok(location)) if follows && location.is(libc::S_IFLNK) => {}
-            Some(Err(Errno::ELOOP | Errno::ENOTDIR)) | None => {}
-            Some(location) => return location,
+        if let Some(location) = spelled
+            .clone()
+            .filter(|_| plain.is_none())
+            .and_then(directly)
+        {
+            return location;
         }
         let mut walk = Walk {
             call: self,
@@ -105,18 +112,16 @@ impl Call<'_, '_> {
         if text.as_bytes().starts_with(b"/") {
             return Ok(text.into());
         }
-        let mut path =
-            (self.broker.threads.link(self.caller, &start_link(dir))).map_err(bad_descriptor)?;
-        path.push(text);
-        path.is_absolute().then_some(path).ok_or(Errno::ENOTDIR)
-    }
-}
-
-/// The link in the caller's /proc directory for the descriptor `dir`.
-fn start_link(dir: RawFd) -> String {
-    match dir {
-        libc::AT_FDCWD => "cwd".into(),
-        fd => format!("fd/{fd}"),
+        let mut room = [0; libc::PATH_MAX as usize];
+        let length = self.broker.threads.read_path(self.caller, dir, &mut room);
+        let mut path = Vec::from(&room[..length.map_err(bad_descriptor)?]);
+        match path[..] {
+            [b'/'] => {}
+            [b'/', ..] => path.push(b'/'),
+            _ => return Err(Errno::ENOTDIR),
+        }
+        path.extend_from_slice(text.as_bytes());
+        Ok(OsString::from_vec(path).into())
     }
 }
 

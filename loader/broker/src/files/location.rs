@@ -2,10 +2,10 @@
 
 use nix::Result;
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, OpenHow, ResolveFlag, open, openat, openat2};
+use nix::fcntl::{AtFlags, OFlag, open, openat, readlinkat};
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
-use sandbox_plan::Names;
 use sandbox_plan::platform::open_exact_at;
+use sandbox_plan::{Names, split_last};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
@@ -40,29 +40,13 @@ impl Locator {
 
     /// The entry at `path`, which has no symlink before its last name.
     pub fn entry(&self, path: PathBuf) -> Result<Location> {
-        let dir = self.open_directory(path.parent().unwrap_or(&path))?;
-        let name = path.file_name().unwrap_or(".".as_ref()).to_owned();
+        let (parent, name) = split_last(&path).unwrap_or((&path, ".".as_ref()));
+        let (dir, name) = (self.open_directory(parent)?, name.to_owned());
         let found = match fstatat(&dir, &*name, AtFlags::AT_SYMLINK_NOFOLLOW) {
             Err(Errno::ENOENT) => None,
             found => Some(found?),
         };
         Ok(Location::new(path, dir.into(), name, found))
-    }
-
-    /// The regular or absent file at `path`, on the assumption that no symlink is on the way. Only
-    /// `Location::open` may use it, which fails with ELOOP if one is. That saves opening the directory.
-    pub fn assume_plain(&self, path: PathBuf) -> Option<Location> {
-        let name = from_root(&path).as_os_str().to_owned();
-        let found = match fstatat(&*self.root, &*name, AtFlags::AT_SYMLINK_NOFOLLOW) {
-            Ok(found) if found.st_mode & libc::S_IFMT == libc::S_IFREG => Some(found),
-            Err(Errno::ENOENT) => None,
-            _ => return None,
-        };
-        let (location, is_assumed) = (Location::new(path, self.root.clone(), name, found), true);
-        Some(Location {
-            is_assumed,
-            ..location
-        })
     }
 
     /// The paths of the entries beside `location`.
@@ -79,7 +63,7 @@ impl Locator {
 
     pub fn of_descriptor(&self, file: OwnedFd) -> Result<Location> {
         let (dir, name) = (self.own_descriptors.clone(), file.as_raw_fd().to_string());
-        let path = sandbox_sys::read_link(&dir, &name)?;
+        let path = PathBuf::from(readlinkat(&*dir, &*name)?);
         let former = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
         let former = former.map(|path| OsStr::from_bytes(path).into());
         let location = Location::new(path, dir, name.into(), Some(fstat(&file)?));
@@ -111,8 +95,6 @@ pub struct Location {
     spelled: Option<PathBuf>,
     /// If it was named by a descriptor. The entry is then the broker's own link in /proc.
     held: Option<Held>,
-    /// Whether `name` is the whole path from the root, and may yet have a symlink.
-    pub is_assumed: bool,
 }
 
 struct Held {
@@ -132,7 +114,6 @@ impl Location {
             links,
             spelled,
             held,
-            is_assumed: false,
         }
     }
 
@@ -188,17 +169,6 @@ impl Location {
 
     /// Opens the entry, and never follows a symlink that has taken its place.
     pub fn open(&self, flags: OFlag, mode: Mode) -> Result<OwnedFd> {
-        if self.is_assumed {
-            let how = OpenHow::new()
-                .flags(flags | OFlag::O_CLOEXEC)
-                .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-            let mode = if flags.contains(OFlag::O_CREAT) {
-                mode
-            } else {
-                Mode::empty()
-            };
-            return openat2(&*self.dir, &*self.name, how.mode(mode));
-        }
         let flags = match self.held {
             Some(_) => flags - OFlag::O_NOFOLLOW,
             None => flags | OFlag::O_NOFOLLOW,

@@ -9,7 +9,7 @@ use crate::inherited;
 use crate::request::{Change, Name};
 use nix::Result;
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, fcntl};
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
 use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmod, fchmodat, futimens, utimensat};
 use nix::unistd::{fchown, fchownat, ftruncate};
 use sandbox_changes::undo::Touch;
@@ -91,17 +91,21 @@ impl Call<'_, '_> {
                 Touch::Metadata
             },
         )?;
-        file.with_path(|path| apply(path, change))
-            .map(|()| Answer::Value(0))
+        match change {
+            Change::Times([access, modification]) if !file.is_held() => {
+                let flags = UtimensatFlags::NoFollowSymlink;
+                utimensat(&*file.dir, &*file.name, &access, &modification, flags)
+            }
+            change => file.with_path(|path| apply(path, change)),
+        }
+        .map(|()| Answer::Value(0))
     }
 
     /// The file that `name` means, if that is a descriptor which is open for writing, of an unrestricted
-    /// file in a write grant. Archivers make three such calls for each file.
+    /// file in a write grant. Archivers make such calls for each file.
     fn open_for_writing(&self, name: &Name) -> Option<OwnedFd> {
-        let take = || self.broker.threads.take(self.caller, name.dir);
-        let file = name.text.is_empty().then(take)?.ok()?;
-        let flags = fcntl(&file, FcntlArg::F_GETFL).ok()?;
-        matches!(flags & libc::O_ACCMODE, libc::O_WRONLY | libc::O_RDWR).then_some(())?;
+        let take = || self.broker.threads.take_for_writing(self.caller, name.dir);
+        let file = name.text.is_empty().then(take)??;
         let location = self.broker.locator.of_descriptor(file).ok()?;
         let is_free = location.is(libc::S_IFREG)
             && !self.rules.any(|it| !it.is_writable(&location.path))

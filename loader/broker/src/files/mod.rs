@@ -21,6 +21,7 @@ mod location;
 mod metadata;
 mod notes;
 mod open;
+mod plain;
 mod procfs;
 mod recording;
 mod rules;
@@ -42,6 +43,7 @@ use guarded::{Guarding, RESERVED};
 use layers::Layers;
 use locate::ends_in_dots;
 use location::Locator;
+use plain::Plain;
 use policy_format::Limit;
 use policy_format::syscalls::Syscall;
 use rules::Rules;
@@ -93,8 +95,40 @@ impl Interest {
 pub struct FileBroker<'a> {
     state: State<'a>,
     layers: Layers,
-    /// The last call that was asked about. Most programs make the same one many times over.
-    latest: Option<(i32, Option<(Syscall, Interest)>)>,
+    /// By number, the calls that have been asked about. It has no interest in some.
+    known: Vec<(i32, Option<(Syscall, Interest, Service)>)>,
+}
+
+/// Which part serves a call.
+#[derive(Clone, Copy)]
+enum Service {
+    CreateRuleset,
+    EnterRuleset,
+    KeepMark,
+    HandOver,
+    Bind,
+    OpenPeer,
+    Close,
+    Describe,
+    Execute,
+    Request(Option<Plain>),
+}
+
+impl Service {
+    fn of(call: Syscall) -> Service {
+        match call.name() {
+            "landlock_create_ruleset" => Service::CreateRuleset,
+            "landlock_restrict_self" => Service::EnterRuleset,
+            "setrlimit" | "prlimit64" => Service::KeepMark,
+            "prctl" => Service::HandOver,
+            "bind" => Service::Bind,
+            "ioctl" => Service::OpenPeer,
+            "close" => Service::Close,
+            "fstat" | "newfstatat" => Service::Describe,
+            "execve" | "execveat" => Service::Execute,
+            _ => Service::Request(Plain::of(call)),
+        }
+    }
 }
 
 impl<'a> FileBroker<'a> {
@@ -119,7 +153,8 @@ impl<'a> FileBroker<'a> {
             shared_memory: SharedMemory::default(),
             drafts: Drafts::default(),
             threads: Threads::default(),
-            affinity: Default::default(),
+            scheduling: Default::default(),
+            opens_only_regular: true.into(),
             inherited,
             above: eased::open_above(rules),
             file_size: plan.policy.limit(Limit::FileSize),
@@ -129,7 +164,7 @@ impl<'a> FileBroker<'a> {
         Ok(FileBroker {
             state,
             layers,
-            latest: None,
+            known: Vec::new(),
         })
     }
 
@@ -180,35 +215,59 @@ impl<'a> FileBroker<'a> {
 
     /// Answers the call, unless it is not the file broker's. Says whether it has.
     pub fn serve(&mut self, caller: &Caller) -> bool {
-        self.state.affinity.note(caller.thread());
         self.settle(false);
-        let number = caller.call.data.nr;
-        self.latest.take_if(|it| it.0 != number);
-        let (_, wanted) = *self.latest.get_or_insert_with(|| {
-            let interest = |call| Some((call, Interest::of(call, self.state.rules)?));
-            (number, caller.syscall().and_then(interest))
-        });
-        let Some((call, _)) = wanted.filter(|it| it.1.includes(caller)) else {
+        let Some((call, _, service)) = self.look_up(caller).filter(|it| it.1.includes(caller))
+        else {
             return false;
         };
-        let answer = match call.name() {
-            "landlock_create_ruleset" => self.layers.create_ruleset(caller),
-            "landlock_restrict_self" => self.layers.enter(caller),
-            "setrlimit" | "prlimit64" => layers::keep_mark(call, caller),
-            "prctl" if caller.call.data.args[2] == 0 => {
-                Ok(Answer::Value(self.state.rules.reported() as i32))
+        let is_read = matches!(service, Service::Request(Some(it)) if it.is_read(caller));
+        self.state.scheduling.note(caller, is_read);
+        let plainly = match service {
+            Service::Request(Some(call)) if self.layers.is_plain(caller) => {
+                self.state.serve_plainly(call, caller)
             }
-            "prctl" => self.layers.take_rules(caller),
-            _ => self.serve_files(call, caller),
+            _ => None,
         };
-        self.state.shared_memory.finish_call(answer.is_ok());
-        (self.state.drafts).finish_call(&self.state.locator, answer.is_ok());
-        caller.answer(answer);
+        caller.answer(plainly.unwrap_or_else(|| self.serve_fully(call, service, caller)));
         self.state.recording.finish_call();
         true
     }
 
-    fn serve_files(&self, call: Syscall, caller: &Caller) -> nix::Result<Answer> {
+    #[inline(never)]
+    fn serve_fully(
+        &mut self,
+        call: Syscall,
+        service: Service,
+        caller: &Caller,
+    ) -> nix::Result<Answer> {
+        let answer = match service {
+            Service::CreateRuleset => self.layers.create_ruleset(caller),
+            Service::EnterRuleset => self.layers.enter(caller),
+            Service::KeepMark => layers::keep_mark(call, caller),
+            Service::HandOver if caller.call.data.args[2] == 0 => {
+                Ok(Answer::Value(self.state.rules.reported() as i32))
+            }
+            Service::HandOver => self.layers.take_rules(caller),
+            _ => self.serve_files(call, service, caller),
+        };
+        self.state.shared_memory.finish_call(answer.is_ok());
+        (self.state.drafts).finish_call(&self.state.locator, answer.is_ok());
+        answer
+    }
+
+    /// Only the calls that the filter reports come here, so the list stays short.
+    fn look_up(&mut self, caller: &Caller) -> Option<(Syscall, Interest, Service)> {
+        let number = caller.call.data.nr;
+        if let Some((_, known)) = self.known.iter().find(|it| it.0 == number) {
+            return *known;
+        }
+        let call = caller.syscall()?;
+        let found = Interest::of(call, self.state.rules).map(|it| (call, it, Service::of(call)));
+        self.known.push((number, found));
+        found
+    }
+
+    fn serve_files(&self, call: Syscall, service: Service, caller: &Caller) -> nix::Result<Answer> {
         let (own, layer) = (self.state.rules, self.layers.of(caller)?);
         let handed_over = &layer.rules;
         let call_of = Call {
@@ -217,12 +276,12 @@ impl<'a> FileBroker<'a> {
             rights: layer.rights(),
             rules: Rules { own, handed_over },
         };
-        match (call.name(), &self.state.guarding) {
-            ("bind", _) => call_of.bind(),
-            ("ioctl", _) => call_of.open_peer(),
-            ("close", Some(guarding)) => guarding.close(caller),
-            ("fstat" | "newfstatat", Some(guarding)) => guarding.describe(caller, layer.rights()),
-            ("execve" | "execveat", _) if own.reported() < Reported::Reads => {
+        match (service, &self.state.guarding) {
+            (Service::Bind, _) => call_of.bind(),
+            (Service::OpenPeer, _) => call_of.open_peer(),
+            (Service::Close, Some(guarding)) => guarding.close(caller),
+            (Service::Describe, Some(guarding)) => guarding.describe(caller, layer.rights()),
+            (Service::Execute, _) if own.reported() < Reported::Reads => {
                 let request = own.recorded.as_ref().map(|_| caller.request(call));
                 if let Some(Ok(Request::Execute(name))) = request {
                     call_of

@@ -7,12 +7,13 @@ use crate::caller::{Answer, Caller};
 use crate::inherited;
 use crate::interest::CHANGING;
 use crate::request::Name;
+use crate::scheduling::Binding;
 use libc::{O_ACCMODE, O_CREAT, O_EXCL, O_NOFOLLOW, O_RDWR, O_WRONLY};
 use nix::Result;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::stat::{Mode, fchmod, fstat, makedev};
+use nix::sys::stat::{Mode, fchmod, makedev};
 use nix::unistd::getsid;
 use sandbox_changes::undo::{Access, Touch};
 use sandbox_plan::{Names, Protection, TERMINALS};
@@ -30,26 +31,6 @@ impl Call<'_, '_> {
         name.follows = flags & O_NOFOLLOW == 0 && !is_exclusive(flags);
         if let Some(answer) = self.open_eased(&name, flags)? {
             return Ok(answer);
-        }
-        // Most opens are of an unrestricted file, by a path with no symlink.
-        if let Some(location) = self.locate_plain(&name)
-            && (!self.broker.is_explained || self.rules.own.is_readable(&location.path))
-            && (flags & CHANGING == 0 || !self.rules.is_direct(&location.path))
-            && self.protection(&location).is_none()
-            && (flags & CHANGING == 0
-                || (self.is_unguarded(&location) && !self.broker.recording.would_save(&location)))
-        {
-            match self.open_allowed(
-                location,
-                OFlag::from_bits_retain(flags),
-                Mode::from_bits_truncate(mode),
-            ) {
-                // `openat2` is strict about flags, and an outer run may forbid it.
-                Err(Errno::ELOOP | Errno::EINVAL | Errno::ENOSYS) => {
-                    self.broker.recording.forget_call()
-                }
-                answer => return answer,
-            }
         }
         let location = self.locate_file(&name)?;
         if flags & O_CREAT != 0 && name.text.as_bytes().ends_with(b"/") {
@@ -83,7 +64,9 @@ impl Call<'_, '_> {
             {
                 let mode = location.found.map_or(0, |it| it.st_mode);
                 self.note_refused(Access::Read, &location);
-                return give(self.caller, sealed(REDACTED, mode)?, flags);
+                return self
+                    .caller
+                    .answer_with(&sealed(REDACTED, mode)?, flags.bits());
             }
             Some(_) if is_exclusive(flags.bits()) => {
                 self.may_change(&location, Expected::Absent)?
@@ -106,7 +89,7 @@ impl Call<'_, '_> {
     fn open_allowed(&self, location: Location, flags: OFlag, mode: Mode) -> Result<Answer> {
         match location.found {
             None if flags.contains(OFlag::O_CREAT) => self.take_umask()?,
-            None if !location.is_assumed => return Err(Errno::ENOENT),
+            None => return Err(Errno::ENOENT),
             Some(_) if flags.contains(OFlag::O_TMPFILE) => self.take_umask()?,
             _ => {}
         }
@@ -120,7 +103,7 @@ impl Call<'_, '_> {
             self.broker.recording.before(&location, Touch::Write)?;
         }
         let binding = (is_regular && is_there && !self.rights.is_layered())
-            .then(|| self.broker.affinity.bind())
+            .then(|| self.broker.scheduling.bind())
             .flatten();
         self.rights_to_open(&location, flags).act(move || {
             let opened = match may_wait && location.is(libc::S_IFIFO) {
@@ -139,14 +122,15 @@ impl Call<'_, '_> {
                 }
                 opened => opened?,
             };
-            procfs::refuse_other_mounts(&location, &file, flags.contains(OFlag::O_CREAT))?;
-            if may_wait {
-                fcntl(&file, FcntlArg::F_SETFL(flags - OFlag::O_ASYNC))?;
-            }
-            match binding {
-                Some(_binding) => caller.give(&file, None, flags.bits()).map(Answer::Value),
-                None => give(&caller, file, flags),
-            }
+            let found = location.found.as_ref();
+            procfs::refuse_other_mounts(
+                &location.path,
+                found,
+                &file,
+                flags.contains(OFlag::O_CREAT),
+            )?;
+            let mode = found.map_or(mode.bits(), |it| it.st_mode);
+            give(&caller, file, flags.bits(), mode, binding)
         })
     }
 
@@ -201,7 +185,7 @@ impl Call<'_, '_> {
     }
 }
 
-fn is_exclusive(flags: i32) -> bool {
+pub(super) fn is_exclusive(flags: i32) -> bool {
     flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL
 }
 
@@ -220,12 +204,24 @@ fn terminal_of(process: &str) -> Result<libc::dev_t> {
         .ok_or(Errno::ENXIO)
 }
 
-fn give(caller: &Caller, file: OwnedFd, flags: OFlag) -> Result<Answer> {
+/// `file` was opened with `flags` and O_NONBLOCK. `mode` is its own, or the widest that it can have been made with.
+#[inline(always)]
+pub(super) fn give(
+    caller: &Caller,
+    file: OwnedFd,
+    flags: i32,
+    mode: u32,
+    binding: Option<Binding>,
+) -> Result<Answer> {
+    if flags & libc::O_NONBLOCK == 0 {
+        let flags = OFlag::from_bits_retain(flags) - OFlag::O_ASYNC;
+        fcntl(&file, FcntlArg::F_SETFL(flags))?;
+    }
     // While the broker's copy is open for writing, the file cannot be executed. So for an executable
     // that copy is closed before the caller goes on, which takes longer.
-    match flags.bits() & O_ACCMODE != libc::O_RDONLY && fstat(&file)?.st_mode & 0o111 != 0 {
-        true => caller.give(&file, None, flags.bits()).map(Answer::Value),
-        false => caller.answer_with(&file, flags.bits()),
+    match binding.is_some() || (flags & O_ACCMODE != libc::O_RDONLY && mode & 0o111 != 0) {
+        true => caller.give(&file, None, flags).map(Answer::Value),
+        false => caller.answer_with(&file, flags),
     }
 }
 

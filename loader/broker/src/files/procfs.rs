@@ -8,7 +8,7 @@ use crate::interest::CHANGING;
 use nix::Result;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
-use nix::sys::stat::Mode;
+use nix::sys::stat::{FileStat, Mode};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use sandbox_plan::{in_process_directory, within};
 use std::ffi::OsStr;
@@ -67,10 +67,12 @@ impl Call<'_, '_> {
     /// Landlock shows a process's private files only to domains above its own, and a layer's thread is
     /// beside it. So the broker reads those itself, for a caller whose layer grants their directory.
     pub(super) fn rights_to_open(&self, location: &Location, flags: OFlag) -> Rights<'_> {
+        if !self.rights.is_layered() {
+            return self.rights;
+        }
         let is_private = |name: &OsStr| PRIVATE.split(' ').any(|it| name == it);
         let own = in_process_directory(&location.path).filter(|(process, rest)| {
-            self.rights.is_layered()
-                && flags.bits() & CHANGING == 0
+            flags.bits() & CHANGING == 0
                 && rest.iter().any(is_private)
                 && is_thread_of(self.caller.call.pid, *process)
         });
@@ -104,9 +106,14 @@ impl Call<'_, '_> {
 }
 
 /// Refuses a `file` of a second mount of /proc, in which the checks above would not find the broker.
-pub fn refuse_other_mounts(location: &Location, file: &OwnedFd, is_made: bool) -> Result<()> {
-    let may_be_in_proc = location.found.map_or(!is_made, |it| it.st_size == 0);
-    match may_be_in_proc && !within(&location.path, "/proc") {
+pub fn refuse_other_mounts(
+    path: &Path,
+    found: Option<&FileStat>,
+    file: &OwnedFd,
+    is_made: bool,
+) -> Result<()> {
+    let may_be_in_proc = found.map_or(!is_made, |it| it.st_size == 0);
+    match may_be_in_proc && !within(path, "/proc") {
         true if fstatfs(file)?.filesystem_type() == PROC_SUPER_MAGIC => Err(Errno::EACCES),
         _ => Ok(()),
     }

@@ -4,6 +4,7 @@
 
 use super::location::Location;
 use nix::errno::Errno;
+use nix::sys::stat::FileStat;
 use sandbox_changes::undo::{Access, Entry, Recorder, Touch};
 use sandbox_events::record::MAX_COUNTED;
 use std::ffi::OsString;
@@ -85,8 +86,8 @@ impl Recording {
             && self.with(|it| it.relative(&at.path).is_some()) == Some(true)
     }
 
-    pub(super) fn would_save(&self, at: &Location) -> bool {
-        at.found.is_some() && self.with(|it| it.would_save(&at.path)) == Some(true)
+    pub(super) fn would_save(&self, path: &Path) -> bool {
+        self.with(|it| it.would_save(path)) == Some(true)
     }
 
     /// It fails only for a write to a saved file, and for the move of a directory that cannot be saved whole.
@@ -96,7 +97,17 @@ impl Recording {
                 .then_some(())
                 .ok_or(Errno::EACCES);
         }
-        let saved = self.with(|it| it.before(&at.path, at.found.as_ref(), touch));
+        self.before_path(&at.path, at.found.as_ref(), touch)
+    }
+
+    /// The same for a file that was not named by a descriptor.
+    pub(super) fn before_path(
+        &self,
+        path: &Path,
+        found: Option<&FileStat>,
+        touch: Touch,
+    ) -> nix::Result<()> {
+        let saved = self.with(|it| it.before(path, found, touch));
         saved.transpose().map(drop).map_err(|_| Errno::EXDEV)
     }
 

@@ -27,6 +27,8 @@ pub struct Judge<'a> {
     pub(super) work_trees: Vec<WorkTree>,
     /// For each git directory that the run has changed: its references before that.
     pub(super) entered: BTreeMap<PathBuf, Option<References>>,
+    /// The guarded files that were found in `HEAD`, each with that commit.
+    pub(super) tracked: BTreeSet<(String, PathBuf)>,
     /// For each guarded file that the run has changed: what it was before.
     pub(super) changed: BTreeMap<PathBuf, Option<Version>>,
     /// The files of configuration that the run has made, and the remotes that it has added to each.
@@ -61,6 +63,7 @@ impl<'a> Judge<'a> {
             history: History::new(&rules.guards, root),
             work_trees: Vec::new(),
             entered: BTreeMap::new(),
+            tracked: BTreeSet::new(),
             changed: BTreeMap::new(),
             own_configurations: BTreeSet::new(),
             own_remotes: BTreeMap::new(),

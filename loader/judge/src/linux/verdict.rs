@@ -150,11 +150,18 @@ impl Judge<'_> {
             let tree = around.max_by_key(|it| &it.root)?.clone();
             self.enter(tree.git_dir.clone());
             let head = [self.entered.get(&tree.git_dir)?.as_ref()?.head.clone()?];
-            let entries = Objects::new(&self.programs, &tree.git_dir)
-                .entries(&head, path.strip_prefix(&tree.root).ok()?);
-            Some(!entries.ok()?.is_empty())
+            let relative = path.strip_prefix(&tree.root).ok()?;
+            let key = (head[0].clone(), relative.to_owned());
+            let mut objects = Objects::new(&self.programs, &tree.git_dir);
+            if !self.tracked.contains(&key) && objects.entries(&head, relative).ok()?.is_empty() {
+                return None;
+            }
+            if self.tracked.len() < MAX_PATHS {
+                self.tracked.insert(key);
+            }
+            Some(())
         };
-        is_in_head() == Some(true) || self.is_in_commits(path, content)
+        is_in_head().is_some() || self.is_in_commits(path, content)
     }
 
     fn note_release(&mut self, change: &Proposal) {

@@ -25,8 +25,7 @@ pub fn is_git_directory(dir: &Path) -> bool {
 }
 
 fn is_called(path: &Path, name: &str) -> bool {
-    path.file_name()
-        .is_some_and(|it| it.eq_ignore_ascii_case(name))
+    crate::last_name(path).eq_ignore_ascii_case(name.as_bytes())
 }
 
 /// What the git directories around a path say of it.

@@ -11,6 +11,36 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::ptr;
 
+/// Opens `path` below `dir` through no symlink. With `only_regular`, anything but a regular file is left
+/// unopened; a kernel that lacks this gives EINVAL.
+#[inline]
+pub fn open_without_symlinks(
+    dir: &OwnedFd,
+    path: &CStr,
+    flags: c_int,
+    mode: u32,
+    only_regular: bool,
+) -> Result<OwnedFd> {
+    const OPENAT2_REGULAR: u64 = 1 << 32;
+    let regular = if only_regular { OPENAT2_REGULAR } else { 0 };
+    let how = [
+        u64::from(flags.cast_unsigned()) | regular,
+        mode.into(),
+        libc::RESOLVE_NO_SYMLINKS,
+    ];
+    let (dir, size) = (dir.as_raw_fd(), size_of_val(&how));
+    // SAFETY: the path is a C string, an `open_how` is three such numbers, and the call returns a new descriptor.
+    unsafe {
+        new_fd(syscall(
+            libc::SYS_openat2,
+            dir,
+            path.as_ptr(),
+            how.as_ptr(),
+            size,
+        ))
+    }
+}
+
 /// Sets an extended attribute of the file that `path` leads to. `None` removes it.
 pub fn set_attribute_at(
     path: &Path,

@@ -47,6 +47,7 @@ pub fn pidfd_open(pid: Pid) -> Result<OwnedFd> {
     unsafe { new_fd(syscall(libc::SYS_pidfd_open, pid.as_raw(), 0)) }
 }
 
+#[inline]
 pub fn pidfd_getfd(process: &OwnedFd, fd: RawFd) -> Result<OwnedFd> {
     // SAFETY: it takes no pointer, and returns a new descriptor.
     unsafe { new_fd(syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0)) }
@@ -88,20 +89,12 @@ pub fn set_attribute(file: &impl AsRawFd, name: &str, value: Option<&[u8]>) -> R
     Errno::result(status).map(drop)
 }
 
-/// As `readlinkat` of nix, but with its buffer on the stack: the broker does this for most calls.
-pub fn read_link(dir: &OwnedFd, name: &str) -> Result<std::path::PathBuf> {
-    use std::os::unix::ffi::OsStrExt;
-    let mut buffer = std::mem::MaybeUninit::<[u8; libc::PATH_MAX as usize]>::uninit();
-    let (start, room) = (buffer.as_mut_ptr().cast(), size_of_val(&buffer));
+/// As `readlinkat` of nix, but into the caller's `buffer`: the broker does this for most calls. Returns the length.
+#[inline]
+pub fn read_link(dir: &OwnedFd, name: &std::ffi::CStr, buffer: &mut [u8]) -> Result<usize> {
+    let (start, room) = (buffer.as_mut_ptr().cast(), buffer.len());
     // SAFETY: the name is a C string, and the kernel writes at most `room` bytes.
-    let read = |name: &std::ffi::CStr| unsafe {
-        libc::readlinkat(dir.as_raw_fd(), name.as_ptr(), start, room)
-    };
-    let length = Errno::result(name.with_nix_path(read)?)?.cast_unsigned();
-    // SAFETY: the kernel has written that many bytes.
-    let text = unsafe { std::slice::from_raw_parts(start.cast::<u8>(), length) };
-    // With room for the name that the caller adds.
-    let mut path = std::path::PathBuf::with_capacity(length + 64);
-    path.push(std::ffi::OsStr::from_bytes(text));
-    (length < room).then_some(path).ok_or(Errno::ENAMETOOLONG)
+    let length = unsafe { libc::readlinkat(dir.as_raw_fd(), name.as_ptr(), start, room) };
+    let length = Errno::result(length)?.cast_unsigned();
+    (length < room).then_some(length).ok_or(Errno::ENAMETOOLONG)
 }

@@ -67,18 +67,19 @@ pub fn install_listener(filter: &[libc::sock_filter]) -> Result<OwnedFd> {
     unsafe { new_fd(set_filter(filter, flags)?) }
 }
 
-/// Has a caller and its listener take turns on one core, which is faster. Linux 6.6 brought this.
-pub fn set_sync_wake_up(listener: &OwnedFd) {
+/// Whether a caller and its listener take turns on one core. Linux 6.6 brought this.
+pub fn set_sync_wake_up(listener: &OwnedFd, is_on: bool) {
     // SAFETY: the request takes flags, and no pointer.
     unsafe {
         libc::ioctl(
             listener.as_raw_fd(),
             libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
-            1usize,
+            usize::from(is_on),
         )
     };
 }
 
+#[inline]
 pub fn next_notification(listener: &OwnedFd) -> Result<libc::seccomp_notif> {
     // SAFETY: all zeros is valid, as the kernel requires, and the request fills in this type.
     unsafe {
@@ -109,6 +110,7 @@ pub fn is_waiting(listener: &OwnedFd, id: u64) -> Result<()> {
     )
 }
 
+#[inline]
 pub fn answer(listener: &OwnedFd, answer: libc::seccomp_notif_resp) -> Result<()> {
     // SAFETY: the request reads this type.
     done(
@@ -124,6 +126,7 @@ pub fn answer(listener: &OwnedFd, answer: libc::seccomp_notif_resp) -> Result<()
 }
 
 /// Puts a descriptor into the waiting caller, and returns its number there.
+#[inline]
 pub fn inject_fd(listener: &OwnedFd, injection: libc::seccomp_notif_addfd) -> Result<RawFd> {
     // SAFETY: the request reads this type.
     Errno::result(unsafe {

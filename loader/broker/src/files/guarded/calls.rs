@@ -42,11 +42,6 @@ impl<'a, 'b> Call<'a, 'b> {
             .map(|guard| (guarding, guard)))
     }
 
-    /// Whether the regular file at `at` can be written without a closer look.
-    pub fn is_unguarded(&self, at: &Location) -> bool {
-        self.guarding(at).is_none_or(|it| it.is_plain(at))
-    }
-
     fn refuse_second_name(&self, at: &Location, errno: Errno) -> Served {
         match self.guarding(at).is_some_and(|it| it.is_linked(at)) {
             true => Err(errno),

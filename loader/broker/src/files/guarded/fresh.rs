@@ -15,8 +15,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 pub fn is_draft(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default();
-    name.as_encoded_bytes().starts_with(DRAFT.as_bytes())
+    sandbox_plan::last_name(path).starts_with(DRAFT.as_bytes())
 }
 
 fn draft_name() -> String {

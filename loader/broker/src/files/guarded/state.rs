@@ -6,6 +6,7 @@ use crate::files::location::{Location, Locator};
 use crate::files::recording::Recording;
 use nix::Result;
 use nix::errno::Errno;
+use nix::sys::stat::FileStat;
 use nix::sys::time::TimeSpec;
 use nix::unistd::Pid;
 use sandbox_plan::FileRules;
@@ -125,20 +126,17 @@ impl<'a> Guarding<'a> {
 
     /// Lets the judge see things as they are before a change at `path`.
     pub(super) fn enter(&self, path: &Path) -> Result<()> {
-        let (name, dir) = (
-            path.file_name().unwrap_or_default().as_encoded_bytes(),
-            path.with_file_name(""),
-        );
+        let (name, dir) = (sandbox_plan::last_name(path), || path.with_file_name(""));
         let is_in_git = || !self.guards.git_directories(path).is_empty();
         // `git status` rewrites the index, and must not wait for a search of the project.
         match name {
             b"index.lock" if is_in_git() => return Ok(()),
             _ if (name.eq_ignore_ascii_case(b"index") || name.starts_with(b"sharedindex."))
-                && (is_in_git() || is_git_directory(&dir)) =>
+                && (is_in_git() || is_git_directory(&dir())) =>
             {
-                return self.ask_leave(Question::Indexing(dir));
+                return self.ask_leave(Question::Indexing(dir()));
             }
-            b"COMMIT_EDITMSG" if is_in_git() => self.ask_leave(Question::Committing(dir))?,
+            b"COMMIT_EDITMSG" if is_in_git() => self.ask_leave(Question::Committing(dir()))?,
             _ => {}
         }
         self.survey()?;
@@ -172,18 +170,20 @@ impl<'a> Guarding<'a> {
 
     /// Whether `at` is a second name of a guarded file.
     pub(super) fn is_linked(&self, at: &Location) -> bool {
-        let linked = at
-            .found
-            .filter(|it| it.st_nlink > 1 && at.is(libc::S_IFREG));
+        at.is(libc::S_IFREG) && self.has_guarded_name(at.found.as_ref())
+    }
+
+    fn has_guarded_name(&self, file: Option<&FileStat>) -> bool {
+        let linked = file.filter(|it| it.st_nlink > 1);
         linked.is_some_and(|it| self.guards.on_link((it.st_dev, it.st_ino)).is_some())
     }
 
-    /// Whether a regular file at `at` is of no concern to the guards. Its path may yet have a symlink.
-    pub(super) fn is_plain(&self, at: &Location) -> bool {
-        self.enter(&at.path).is_ok()
-            && !fresh::is_draft(&at.path)
-            && self.guards.on(&at.path, false).is_none()
-            && self.guards.completed_by(&at.path).is_none()
-            && !self.is_linked(at)
+    /// Whether the regular or absent file at `path` is of no concern to the guards. The path may yet have a symlink.
+    pub fn is_plain(&self, path: &Path, found: Option<&FileStat>) -> bool {
+        self.enter(path).is_ok()
+            && !fresh::is_draft(path)
+            && self.guards.on(path, false).is_none()
+            && self.guards.completed_by(path).is_none()
+            && !self.has_guarded_name(found)
     }
 }
