@@ -39,6 +39,8 @@ pub use world::{SECRET, World};
 
 /// The least policy that needs a supervisor.
 pub const SUPERVISED: &str = "limits.wall_time = '1h'";
+/// With a pid namespace, the broker of such a run is also its init.
+pub const BROKER_ALONE: &str = "fs.write = '.'\nfs.read_only = 'kept'";
 
 /// With this, a run needs neither a view nor a broker. Before Linux 6.12 it is supervised all the same.
 pub const DIRECT: &str = "fs.protect_metadata = false";

@@ -144,6 +144,41 @@ fn a_run_ends_when_one_of_them_is_killed_and_says_so() {
 }
 
 #[test]
+fn a_broker_that_is_also_init_is_confined_and_the_run_ends_with_it_or_the_judge() {
+    check(HELPERS, |world| {
+        for helper in ["broker", "judge"] {
+            let mut run = world.under(GUARDED).serve();
+            run.ask("write new; daemon").assert_ok();
+            let all = processes(&run);
+            assert_eq!(all.contains_key("sandbox-init"), !host().pid_namespace);
+            let broker = all["sandbox-broker"];
+            let filters = |pid| status(pid, "Seccomp_filters").unwrap().parse::<u32>();
+            assert!(filters(broker).unwrap() > filters(run.pid()).unwrap());
+            kill(all[&format!("sandbox-{helper}")], Signal::SIGKILL).unwrap();
+            run.expect_end_of_stdout();
+            run.finish().assert_status(125).assert_says(helper);
+        }
+    });
+}
+
+#[test]
+fn a_program_can_set_its_own_limits_by_its_id() {
+    check(HELPERS, |world| {
+        for policy in [SUPERVISED, BROKER_ALONE] {
+            let mut run = world.under(policy).serve();
+            let [own, parent] = ["pid", "status PPid"].map(|it| run.ask(it).value());
+            run.ask(&format!("limit-other {parent}")).assert_denied();
+            let own = run.ask(&format!("limit-other {own}"));
+            _ = if host().pid_namespace {
+                own.assert_ok()
+            } else {
+                own.assert_denied()
+            };
+        }
+    });
+}
+
+#[test]
 fn killing_all_of_them_at_once_ends_the_run_only_with_a_pid_namespace() {
     check(CLEAN_END_IF_KILLED, |world| {
         // The kernel sends SIGHUP to a group that loses its leader while a member is stopped.

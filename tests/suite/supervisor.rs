@@ -5,9 +5,14 @@ use harness::*;
 
 use Signal::*;
 
-/// A direct run, which shows that the expectation is right, and then the two that must match it.
-pub fn direct_and_confined(world: &World) -> [Run<'_>; 3] {
-    [world.direct(), world.under(""), world.under(SUPERVISED)]
+/// A direct run, which shows that the expectation is right, and then those that must match it.
+pub fn direct_and_confined(world: &World) -> [Run<'_>; 4] {
+    [
+        world.direct(),
+        world.under(""),
+        world.under(SUPERVISED),
+        world.under(BROKER_ALONE),
+    ]
 }
 
 #[test]
@@ -135,10 +140,12 @@ fn an_orphans_exit_is_not_taken_for_the_programs() {
 fn background_processes_end_with_the_program() {
     check(CLEAN_END, |world| {
         // The daemon holds standard output, so this returns only once it is gone.
-        world
-            .probe(SUPERVISED, "daemon; exit 3")
-            .assert_status(3)
-            .assert_answers(&["ok"]);
+        for policy in [SUPERVISED, BROKER_ALONE] {
+            world
+                .probe(policy, "daemon; exit 3")
+                .assert_status(3)
+                .assert_answers(&["ok"]);
+        }
     });
 }
 
@@ -154,11 +161,13 @@ fn the_program_ends_when_the_supervisor_is_killed() {
 #[test]
 fn background_processes_end_when_the_supervisor_is_killed() {
     check(CLEAN_END, |world| {
-        for kill in [Session::signal, Session::signal_group] {
-            let mut run = world.under(SUPERVISED).serve();
-            run.ask("daemon").assert_ok();
-            kill(&run, SIGKILL);
-            run.expect_end_of_stdout();
+        for policy in [SUPERVISED, BROKER_ALONE] {
+            for kill in [Session::signal, Session::signal_group] {
+                let mut run = world.under(policy).serve();
+                run.ask("daemon").assert_ok();
+                kill(&run, SIGKILL);
+                run.expect_end_of_stdout();
+            }
         }
     });
 }

@@ -28,6 +28,8 @@ pub const CA_VARIABLES: [&str; 16] = [
 #[derive(Debug)]
 pub struct Certificates {
     pub dir: PathBuf,
+    /// Whether `dir` is a mount in the run's private /tmp, and so leaves nothing on the host.
+    pub is_in_view: bool,
     /// Java announces its options at every start, so it gets this only if the policy sets them anyway.
     pub has_keystore: bool,
 }
@@ -49,6 +51,7 @@ impl Certificates {
     /// Unless the run `has_ca` of its own, what `policy` sets stays.
     pub(crate) fn new(
         dir: PathBuf,
+        is_in_view: bool,
         has_ca: bool,
         policy: &Policy,
         environment: &mut Environment,
@@ -80,6 +83,7 @@ impl Certificates {
         }
         Certificates {
             dir,
+            is_in_view,
             has_keystore: java.is_some(),
         }
     }

@@ -69,6 +69,19 @@ impl Plan {
             || self.is_explained
     }
 
+    /// Whether init becomes the broker, which saves a process. The kernel must then end the run with it,
+    /// and it must have no clock to watch, no socket to make, and nothing to close or remove afterwards.
+    pub fn is_init_broker(&self) -> bool {
+        self.has_listener()
+            && self.view.as_ref().is_some_and(|it| it.has_pid_namespace)
+            && self.policy.limit(policy_format::Limit::WallTime).is_none()
+            && !self.network.has_gateway()
+            && self.network.listen.is_empty()
+            && !self.layers.need_supervisor()
+            && self.cgroup.is_none()
+            && self.scratch.paths().next().is_none()
+    }
+
     /// Whether System V IPC is allowed without a rule, because it reaches nothing of the host's.
     pub fn allows_system_v(&self) -> bool {
         self.view.as_ref().is_some_and(|it| it.has_ipc_namespace) && !self.policy.has(&Rule::Strict)

@@ -28,9 +28,10 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        let certificates = self.certificates.iter().filter(|it| !it.is_in_view);
         self.temp
             .iter()
-            .chain(self.certificates.iter().map(|it| &it.dir))
+            .chain(certificates.map(|it| &it.dir))
             .map(PathBuf::as_path)
     }
 }
@@ -74,13 +75,19 @@ impl Planner<'_> {
         let has_ca = network.intercepted().next().is_some();
         let goes_out = network.has_gateway() || network.ip == Ip::Unrestricted;
         if goes_out && (has_ca || Certificates::are_named_in(self.context)) {
-            let dir = scratch
-                .temp
-                .clone()
-                .unwrap_or_else(|| self.fresh_path())
-                .with_extension("tls");
-            grant(&dir, Kind::Directory, &[Access::Read]);
-            scratch.certificates = Some(Certificates::new(dir, has_ca, self.policy, environment));
+            // The private /tmp then has the rule by which the program reads them.
+            let is_in_view =
+                has_private_tmp && network.has_gateway() && temp_access.contains(&Access::Write);
+            let dir = match &scratch.temp {
+                _ if is_in_view => Path::new(TMP).join(".sandbox-certificates"),
+                Some(temp) => temp.with_extension("tls"),
+                None => self.fresh_path().with_extension("tls"),
+            };
+            if !is_in_view {
+                grant(&dir, Kind::Directory, &[Access::Read]);
+            }
+            let certificates = Certificates::new(dir, is_in_view, has_ca, self.policy, environment);
+            scratch.certificates = Some(certificates);
         }
         scratch.access = temp_access;
         scratch

@@ -1,12 +1,16 @@
 //! Setting up a run's gateway, on either system.
 
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
 use policy_format::{Policy, Rule};
 use sandbox_events::Reporter;
 use sandbox_gateway::{Ask, Config, Gateway, Secret, StandIn};
 use sandbox_plan::error::{Error, Result, Step};
+use sandbox_plan::platform::open_exact;
 use sandbox_plan::{CA_VARIABLES, Certificates, Context, Environment, Plan};
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 /// The name and the stand-in of each of the policy's secrets that is set.
@@ -35,7 +39,7 @@ pub fn environment(plan: &Plan, context: &Context) -> Environment {
     environment
 }
 
-/// Reads the secrets from this process's variables, and writes the certificates that the run trusts.
+/// Reads the secrets from this process's variables.
 pub fn prepare(plan: &Plan, reporter: Reporter, ask: Option<Ask>) -> Result<Gateway> {
     let network = &plan.network;
     let secrets = network.secrets.iter().map(|secret| Secret {
@@ -57,9 +61,7 @@ pub fn prepare(plan: &Plan, reporter: Reporter, ask: Option<Ask>) -> Result<Gate
         is_adjustable: network.is_adjustable,
         reporter,
     };
-    let gateway = Gateway::new(config).map_err(Error::refused)?;
-    write_certificates(plan, &gateway.ca_bundle().concat())?;
-    Ok(gateway)
+    Gateway::new(config).map_err(Error::refused)
 }
 
 /// For a run that has no gateway, and so trusts only the user's own certificates.
@@ -69,29 +71,37 @@ pub fn pass_on_certificates(plan: &Plan) -> Result<()> {
     }
     // With none, a connection fails as it would for the user.
     let roots = sandbox_gateway::read_roots(&CA_VARIABLES, &|name| std::env::var_os(name));
-    write_certificates(plan, &roots.unwrap_or_default())
+    write_certificates(plan, None, &[&roots.unwrap_or_default()])
 }
 
-fn write_certificates(plan: &Plan, pem: &[u8]) -> Result<()> {
-    let Some(Certificates { dir, has_keystore }) = &plan.scratch.certificates else {
+/// Writes the certificates that the run trusts, from the parts of their `pem`. A directory that
+/// exists only `in_view` comes as a descriptor.
+pub fn write_certificates(plan: &Plan, in_view: Option<OwnedFd>, pem: &[&[u8]]) -> Result<()> {
+    const STEP: &str = "write the certificates in";
+    let Some(Certificates {
+        dir, has_keystore, ..
+    }) = &plan.scratch.certificates
+    else {
         return Ok(());
     };
-    let write = |name, bytes: &[u8]| {
-        File::create_new(dir.join(name))
-            .and_then(|mut it| it.write_all(bytes))
-            .step_at("write the certificates in", dir)
+    let opened = in_view
+        .map_or_else(|| open_exact(dir), Ok)
+        .step_at(STEP, dir)?;
+    let write = |name: &str, parts: &[&[u8]]| {
+        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+        let file = openat(&opened, name, flags, Mode::from_bits_truncate(0o644));
+        let mut file = File::from(file.step_at(STEP, dir)?);
+        (parts.iter().try_for_each(|it| file.write_all(it))).step_at(STEP, dir)
     };
     write(Certificates::BUNDLE, pem)?;
-    write(
-        Certificates::WGETRC,
-        &[
-            b"ca_certificate = ",
-            dir.join(Certificates::BUNDLE).as_os_str().as_bytes(),
-            b"\n",
-        ]
-        .concat(),
-    )?;
-    has_keystore
-        .then(|| write(Certificates::KEYSTORE, &sandbox_gateway::to_keystore(pem)))
-        .unwrap_or(Ok(()))
+    let bundle = dir.join(Certificates::BUNDLE);
+    let setting = [b"ca_certificate = ", bundle.as_os_str().as_bytes(), b"\n"];
+    write(Certificates::WGETRC, &setting)?;
+    match has_keystore {
+        true => write(
+            Certificates::KEYSTORE,
+            &[&sandbox_gateway::to_keystore(&pem.concat())],
+        ),
+        false => Ok(()),
+    }
 }

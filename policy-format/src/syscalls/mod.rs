@@ -43,6 +43,11 @@ impl Syscall {
         found.ok().map(Syscall)
     }
 
+    /// Its place in [`Syscall::all`].
+    pub fn index(self) -> usize {
+        self.0
+    }
+
     pub fn name(self) -> &'static str {
         TABLE[self.0].0
     }

@@ -9,12 +9,12 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use policy_format::net::Name;
 use policy_format::syscalls::{Class, Syscall};
 use sandbox_broker::{Answer, Attempt, Caller, decode, names_a_target};
-use sandbox_enforce::{Listener, seccomp};
+use sandbox_enforce::seccomp;
 use sandbox_plan::decide::Operation;
 use sandbox_plan::error::{Error, Result, Step, tell};
 use sandbox_sys::channel::{self, Channel};
 use sandbox_sys::{self as sys, process_tree};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -120,13 +120,10 @@ fn become_command(
     prctl::set_pdeathsig(Signal::SIGKILL).step("tie the command to sectool")?;
     prctl::set_no_new_privs().step("forbid new privileges")?;
     let filter = &seccomp::tracing_filter(channel.as_raw_fd(), |call| is_traced(call, every_call));
-    let hand_over = &|listener: BorrowedFd| channel.send_with(&(), Some(listener));
-    Listener {
-        filter: &|| filter.to_vec(),
-        wait_for_broker: &|| Ok(()),
-        hand_over,
-    }
-    .install(true)?;
+    let listener = sys::install_listener(filter)
+        .step("have seccomp report calls (one listener per process tree)")?;
+    (channel.send_with(&(), Some(listener.as_fd()))).step("hand over the seccomp listener")?;
+    drop(listener);
     let error = command.exec();
     Err(Error::cannot_run(command.get_program().as_ref(), error))
 }

@@ -57,7 +57,7 @@ fn the_value_is_nowhere_in_the_sandbox() {
         // The suite's other processes are none of this run's business.
         let script = r#"read supervisor; env; curl -sSi -H key:$API_KEY -u me:$API_KEY $URL
             for pid in $$ $PPID $supervisor; do cat /proc/$pid/environ /proc/$pid/cmdline || :; done
-            cat $SSL_CERT_FILE; grep -r '' $TMPDIR || :"#;
+            grep -r --exclude=bundle.pem '' $TMPDIR || :; cat $SSL_CERT_FILE"#;
         let key = "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n";
         world.file(ROOTS, world.contents(ROOTS) + key);
         let run = run(world, &site, "env.keep = ['API_KEY', 'COPY']");
@@ -131,6 +131,19 @@ fn the_bundle_holds_the_systems_roots() {
                 .lines()
                 .all(|line| line.is_empty() || lines.contains(line))
         );
+    });
+}
+
+#[test]
+fn the_program_can_read_the_bundle_and_not_change_it() {
+    check(SECRETS, |world| {
+        let script = r#"rm -rf "$TMPDIR"/* "$TMPDIR"/.[!.]* 2>&-; echo >"$TMPDIR/own" && echo own
+            (: >$SSL_CERT_FILE) 2>&- || echo kept; head -1 $SSL_CERT_FILE"#;
+        let output = world.sh(
+            "secrets.API_KEY.hosts = 'api.test'",
+            &format!("set +e; {script}"),
+        );
+        output.assert_stdout("own\nkept\n-----BEGIN CERTIFICATE-----");
     });
 }
 

@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Component, Path};
 
 const DRAFT: &str = ".sandbox-load-draft";
 const ENTER: OFlag = OFlag::O_DIRECTORY
@@ -36,6 +36,18 @@ impl Directory {
     pub fn make(&self, path: &Path) -> io::Result<Directory> {
         path.iter()
             .try_fold(Directory(self.0.try_clone()?), |dir, name| dir.enter(name))
+    }
+
+    /// Whether `make` has nothing to do at the relative `path`, which most starts find.
+    pub fn has_directory(&self, path: &Path) -> bool {
+        let is_open = |it: FileStat| is(&it, libc::S_IFDIR) && it.st_mode & 0o700 == 0o700;
+        let mut way = path.ancestors().filter(|it| !it.as_os_str().is_empty());
+        path.components()
+            .all(|it| matches!(it, Component::Normal(_)))
+            && way.all(|it| {
+                self.look(it.as_os_str())
+                    .is_ok_and(|it| it.is_some_and(is_open))
+            })
     }
 
     /// As `make` for the directory that holds `path`, with its name there.

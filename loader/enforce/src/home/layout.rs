@@ -78,9 +78,9 @@ fn lay_out(home: &Home) -> io::Result<InUse> {
         dir.parent(at.as_ref())
             .and_then(|(parent, name)| parent.clear(name))?;
     }
-    home.directories
-        .iter()
-        .try_for_each(|it| dir.make(it).map(drop))?;
+    for path in home.directories.iter().filter(|it| !dir.has_directory(it)) {
+        dir.make(path)?;
+    }
     for link in &home.links {
         messages.extend(put_link(home, &dir, link)?);
         record.links.insert(link.at.clone().into());

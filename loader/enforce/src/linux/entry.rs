@@ -3,9 +3,11 @@
 use super::exec::Exec;
 use super::hand_over::HandOver;
 use super::landlock::Ruleset;
-use super::seccomp;
+use super::seccomp::{self, Report};
 use crate::job::{self, Job};
 use crate::limits;
+use policy_format::Rule;
+use policy_format::syscalls::Syscall;
 use sandbox_plan::error::{Error, Result, Step};
 use sandbox_plan::{Environment, Plan};
 use sandbox_sys as sys;
@@ -14,12 +16,20 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 /// What is made before any fork, after which each page that is written costs a fault.
 pub struct Prepared {
-    filter: Vec<libc::sock_filter>,
+    /// There is none if the listener's filter is the only one.
+    filter: Option<Vec<libc::sock_filter>>,
 }
 
 impl Prepared {
     pub fn new(plan: &Plan, job: &Job) -> Prepared {
-        let filter = seccomp::filter(plan, job.confinement_marker);
+        // With one filter, the loader's last calls are made under the policy's own. And it waits for
+        // the broker only after them, too late to look once more at a file whose signature was checked.
+        let denies_more = |it: &Rule| matches!(it, Rule::DenyCall(_) | Rule::Strict);
+        let needs_its_own = !plan.has_listener()
+            || plan.is_explained
+            || job.hold.is_some()
+            || plan.policy.rules().iter().any(denies_more);
+        let filter = needs_its_own.then(|| seccomp::filter(plan, job.confinement_marker));
         Prepared { filter }
     }
 }
@@ -31,26 +41,23 @@ pub struct Supervision<'a> {
     pub listener: Option<Listener<'a>>,
 }
 
-/// The filter that reports calls to the broker, and how the broker gets to hear them.
+/// Which calls are reported to the broker, and how the broker gets to hear them.
 pub struct Listener<'a> {
-    pub filter: &'a dyn Fn() -> Vec<libc::sock_filter>,
-    /// Returns once the broker is confined and serving, so that no program starts in a run that is refused.
+    pub report: &'a dyn Fn(Syscall) -> Report,
+    /// Returns once every helper is confined, so that no program starts in a run that is refused.
     pub wait_for_broker: &'a dyn Fn() -> nix::Result<()>,
     pub hand_over: &'a dyn Fn(BorrowedFd) -> nix::Result<()>,
 }
 
 impl Listener<'_> {
-    /// The work that needs no broker overlaps with the broker's own start. A filter that may report
-    /// the wait itself, as under `--explain`, comes after it.
-    pub fn install(&self, may_report_any_call: bool) -> Result<()> {
-        let (filter, wait) = ((self.filter)(), || {
-            (self.wait_for_broker)().step("hear from the broker")
-        });
-        may_report_any_call.then(wait).transpose()?;
+    fn install(&self, filter: &[libc::sock_filter]) -> Result<()> {
         let step = "have seccomp report calls (one listener per process tree)";
-        let listener = sys::install_listener(&filter).step(step)?;
-        (self.hand_over)(listener.as_fd()).step("hand over the seccomp listener")?;
-        (!may_report_any_call).then(wait).transpose().map(drop)
+        let listener = sys::install_listener(filter).step(step)?;
+        (self.hand_over)(listener.as_fd()).step("hand over the seccomp listener")
+    }
+
+    fn wait(&self) -> Result<()> {
+        (self.wait_for_broker)().step("hear from the broker")
     }
 }
 
@@ -81,10 +88,22 @@ pub fn confine(
     if let Some(listener) = &supervision.listener {
         // The broker reads the path of the exec below. This process has erased its secrets.
         nix::sys::prctl::set_dumpable(true).step("open this process to the broker")?;
-        listener.install(plan.is_explained)?;
+        let filter = match prepared.filter {
+            None => seccomp::only_filter(plan, job.confinement_marker, listener.report),
+            Some(_) => {
+                listener.wait().and_then(|()| job.check_unchanged())?;
+                seccomp::listener_filter(plan, listener.report)
+            }
+        };
+        listener.install(&filter)?;
     }
     limits::set(plan)?;
-    // Last, because it may forbid any of the calls above.
-    sys::install_filter(&prepared.filter).step("install the seccomp filter")?;
+    match (&prepared.filter, &supervision.listener) {
+        // Last, because it may forbid any of the calls above.
+        (Some(filter), _) => sys::install_filter(filter).step("install the seccomp filter")?,
+        // Last, so that all above overlaps with the helpers' own start.
+        (None, Some(listener)) => listener.wait()?,
+        (None, None) => return Err(Error::refused("this run has no seccomp filter")),
+    }
     Err(exec.run())
 }

@@ -45,9 +45,10 @@ pub fn enter() -> Result<(), Stop> {
     detach_mounts().map_err(|errno| failure(errno, VIEW))
 }
 
-/// Forks into new `namespaces`, if any. The child goes on with [`set_up`].
+/// Forks into new `namespaces`, if any. The child goes on with [`set_up`]. That makes the network
+/// namespace, which takes the kernel longer than all the others.
 pub fn fork_into(namespaces: CloneFlags) -> Result<Option<Pid>, Stop> {
-    match sys::fork(namespaces) {
+    match sys::fork(namespaces - CloneFlags::CLONE_NEWNET) {
         Err(errno) if !namespaces.is_empty() => Err(failure(errno, namespaces)),
         forked => Ok(forked.step("start a process")?),
     }
@@ -63,6 +64,7 @@ pub fn set_up(identity: Identity, namespaces: CloneFlags) -> nix::Result<()> {
         mount(Some("proc"), "/proc", Some("proc"), flags, NONE)?;
     }
     if namespaces.contains(CloneFlags::CLONE_NEWNET) {
+        unshare(CloneFlags::CLONE_NEWNET)?;
         let up = (libc::IFF_UP as u32).to_ne_bytes();
         let link = [[0; 4], LOOPBACK_INDEX, up, up].concat();
         let routes = Netlink::open(SockProtocol::NetlinkRoute)?;

@@ -1,9 +1,10 @@
 //! Building the view, in a mount namespace of the run's own.
 
+use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
 use nix::mount::{MsFlags, mount};
 use nix::sys::stat::{Mode, fstat, mkdirat};
-use nix::unistd::{chroot, fchdir, ttyname};
+use nix::unistd::{chroot, fchdir, mkdir, ttyname};
 use sandbox_plan::error::{Result, Step};
 use sandbox_plan::platform::open_exact;
 use sandbox_plan::{Bind, Effect, Ip, Plan, RESOLV_CONF, TERMINALS, TMP, View};
@@ -15,13 +16,15 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 const NAME_SERVER: &str = "nameserver 127.0.0.1\n";
+const CERTIFICATES: &str = "certificates";
 const DENIED_FILE: &str = "denied-file";
 const DENIED_DIRECTORY: &str = "denied-directory";
 
 /// A tmpfs that the program never sees whole. The private directories and the masks come from it.
 struct Stage(OwnedFd);
 
-pub fn build(view: &View, plan: &Plan) -> Result<()> {
+/// Returns the directory for the certificates, if that is the view's own. Only this descriptor can write there.
+pub fn build(view: &View, plan: &Plan) -> Result<Option<OwnedFd>> {
     // Copies keep the flags and the mounts of this moment, so they come before any change.
     let trees = view
         .binds
@@ -64,8 +67,11 @@ pub fn build(view: &View, plan: &Plan) -> Result<()> {
     for (path, effect) in &view.masks {
         stage.mask(path, *effect)?;
     }
+    let certificates = plan.scratch.certificates.iter().find(|it| it.is_in_view);
+    let certificates = certificates.map(|it| stage.certificates(&it.dir));
     // The old working directory lies on the covered tree, where there are no masks.
-    std::env::set_current_dir(&plan.start).step_at("enter", &plan.start)
+    std::env::set_current_dir(&plan.start).step_at("enter", &plan.start)?;
+    certificates.transpose()
 }
 
 /// A read-only copy of the host's mounts, with the run's /proc. It is made before the view.
@@ -192,20 +198,29 @@ impl Stage {
         .map(File::from)
     }
 
+    fn open(&self, name: impl AsRef<Path>) -> nix::Result<OwnedFd> {
+        let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
+        openat(&self.0, name.as_ref(), flags, Mode::empty())
+    }
+
     fn copy(&self, name: impl AsRef<Path>, is_writable: bool) -> nix::Result<OwnedFd> {
-        let at = openat(
-            &self.0,
-            name.as_ref(),
-            OFlag::O_PATH | OFlag::O_CLOEXEC,
-            Mode::empty(),
-        )?;
-        copy_of(&at, is_writable)
+        copy_of(&self.open(name)?, is_writable)
     }
 
     fn private(&self, dir: &Path) -> Result<()> {
         let name = dir.file_name().unwrap_or_default();
         let tree = mkdirat(&self.0, name, Mode::S_IRWXU).and_then(|()| self.copy(name, true));
         put(&tree.step_at("make a private", dir)?, dir)
+    }
+
+    fn certificates(&self, dir: &Path) -> Result<OwnedFd> {
+        let made = || {
+            mkdirat(&self.0, CERTIFICATES, Mode::S_IRWXU)?;
+            mkdir(dir, Mode::S_IRWXU)?;
+            Ok::<_, Errno>([self.copy(CERTIFICATES, false)?, self.open(CERTIFICATES)?])
+        };
+        let [read_only, writable] = made().step_at("create", dir)?;
+        put(&read_only, dir).map(|()| writable)
     }
 
     /// Points name lookup at the gateway. Without the file, resolvers ask that address anyway.

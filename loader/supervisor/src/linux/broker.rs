@@ -4,7 +4,7 @@
 //! arguments. Its main thread is the [`Parent`], and a second one serves the calls.
 
 use super::helper;
-use super::messages::{Ending, Proceed, Reported, channel};
+use super::messages::{Ending, FromInit, Proceed, Reported, channel};
 use super::parent::{Parent, Program, SupervisorChannel};
 use policy_format::syscalls::Syscall;
 use sandbox_broker::{
@@ -19,7 +19,7 @@ use sandbox_plan::error::{Result, Step};
 use sandbox_plan::{Context, Plan};
 use sandbox_sys::channel::Channel;
 use sandbox_sys::stream::Stream;
-use sandbox_sys::{self as sys, wait_for};
+use sandbox_sys::{self as sys, process_tree, wait_for};
 use std::convert::Infallible;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Mutex;
@@ -28,7 +28,53 @@ use std::time::{Duration, Instant};
 /// A change of the user's that follows the run's own sooner than this may pass for the run's.
 const SETTLE_EVERY: Duration = Duration::from_millis(500);
 
-pub type InitChannel = Channel<Ending, Proceed>;
+/// As the user is told of it.
+pub const NAME: &str = "the program's parent, the broker,";
+
+/// The process that this one reports to.
+#[derive(Clone, Copy)]
+pub enum Superior<'a> {
+    Init(&'a Channel<Ending, Proceed>),
+    /// This process is init itself, and pid 1.
+    Supervisor(&'a Channel<FromInit, Proceed>),
+}
+
+impl<'a> Superior<'a> {
+    /// Once the program has started, input there means that the run is to end.
+    fn descriptor(self) -> BorrowedFd<'a> {
+        match self {
+            Superior::Init(channel) => channel.as_fd(),
+            Superior::Supervisor(channel) => channel.as_fd(),
+        }
+    }
+
+    /// Returns when the program may start.
+    fn wait(self) -> Result<()> {
+        match self {
+            Superior::Init(init) => match init.receive().step("hear from the run's init")? {
+                Some(Proceed) => Ok(()),
+                None => sys::exit(0),
+            },
+            // It has said so already.
+            Superior::Supervisor(_) => Ok(()),
+        }
+    }
+
+    /// The program dies with this process, and init ends the rest.
+    fn end(self, ending: Result<Ending>) -> ! {
+        // The thread that comes first knows why the run ends.
+        static FIRST: Mutex<()> = Mutex::new(());
+        let _first = FIRST.lock();
+        let _ = match self {
+            Superior::Init(init) => init.send(&ending.into()),
+            Superior::Supervisor(supervisor) => {
+                process_tree::end_namespace();
+                supervisor.send(&FromInit::Ended(ending.into(), None))
+            }
+        };
+        sys::exit(0)
+    }
+}
 
 /// What the broker needs to serve calls.
 pub struct CallService {
@@ -54,23 +100,17 @@ impl CallService {
 /// Without `calls` this process is only the parent. It then reads nothing of the program's.
 pub fn run(
     program: &Program,
-    init: InitChannel,
+    superior: Superior,
     supervisor: SupervisorChannel,
     calls: Option<CallService>,
 ) -> ! {
-    let Err(error) = serve(program, &init, supervisor, calls);
-    end(&init, Err(error))
-}
-
-/// The program dies with this process, and init ends the rest.
-fn end(init: &InitChannel, ending: Result<Ending>) -> ! {
-    let _ = init.send(&ending.into());
-    sys::exit(0)
+    let Err(error) = serve(program, superior, supervisor, calls);
+    superior.end(Err(error))
 }
 
 fn serve(
     program: &Program,
-    init: &InitChannel,
+    superior: Superior,
     supervisor: SupervisorChannel,
     calls: Option<CallService>,
 ) -> Result<Infallible> {
@@ -86,19 +126,19 @@ fn serve(
             .descriptors()
             .map(|fd| fd.as_raw_fd())
             .into_iter()
-            .chain([init.as_raw_fd()])
+            .chain([superior.descriptor().as_raw_fd()])
     };
     let Some(calls) = calls else {
-        wait_for_init(init)?;
+        superior.wait()?;
         let parent = Parent::start(program, None, supervisor)?;
         helper::close_all_but(own(&parent))?;
         sys::keep_capabilities(&[]).step("drop capabilities")?;
-        end(init, follow(parent, None))
+        superior.end(follow(parent, superior, None))
     };
 
     let (plan, job) = (program.plan, program.job);
     let brokering = calls.brokering.clone();
-    let filter = &move || seccomp::listener_filter(plan, |call| report(plan, &brokering, call));
+    let report = &move |call| report(plan, &brokering, call);
     let inherited: Vec<_> = job
         .inherited
         .iter()
@@ -147,11 +187,10 @@ fn serve(
     let (listeners, programs_end) = channel::<(), ()>()?;
     let wait_for_broker = &|| programs_end.receive()?.ok_or(nix::errno::Errno::EPIPE);
     let hand_over = &|listener: BorrowedFd| programs_end.send_with(&(), Some(listener));
-    wait_for_init(init)?;
     let parent = Parent::start(
         program,
         Some(Listener {
-            filter,
+            report,
             wait_for_broker,
             hand_over,
         }),
@@ -162,9 +201,8 @@ fn serve(
     helper::close_all_but(own(&parent).chain(kept).chain([listeners.as_raw_fd()]))?;
     helpers::confine_broker(plan)?;
 
-    let (context, proxy_port) = (&job.context, program.proxy_port);
+    let (context, proxy_port, listeners) = (&job.context, program.proxy_port, &listeners);
     let serve_calls = move || {
-        listeners.notify(&()).step("let the program start")?;
         // Without a listener the program has not started, and its exit status says so.
         let Some((_, listener)) = listeners.receive_with().step("get the seccomp listener")? else {
             return Ok(());
@@ -191,14 +229,19 @@ fn serve(
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().spawn_scoped(scope, || {
             if let Err(error) = serve_calls() {
-                end(init, Err(error))
+                superior.end(Err(error))
             }
         });
-        thread.step("start the broker's thread")?;
+        let may_start = thread
+            .step("start the broker's thread")
+            .and_then(|_| superior.wait());
+        let started = may_start.and_then(|()| listeners.notify(&()).step("let the program start"));
+        // To return would be to wait for the thread.
+        started.unwrap_or_else(|error| superior.end(Err(error)));
         let is_recorded = plan
             .own_file_rules()
             .is_some_and(|it| it.recorded.is_some());
-        let ending = follow(parent, files.filter(|_| is_recorded));
+        let ending = follow(parent, superior, files.filter(|_| is_recorded));
         // The lock is kept, so that no call is served after this.
         let files = files
             .filter(|_| plan.guards().is_some() || is_recorded)
@@ -207,16 +250,8 @@ fn serve(
             files.settle(true);
             files.settle_record();
         }
-        end(init, ending)
+        superior.end(ending)
     })
-}
-
-/// Returns when init lets the program start.
-fn wait_for_init(init: &InitChannel) -> Result<()> {
-    match init.receive().step("hear from the run's init")? {
-        Some(Proceed) => Ok(()),
-        None => sys::exit(0),
-    }
 }
 
 fn report(plan: &Plan, brokering: &Brokering, call: Syscall) -> Report {
@@ -263,7 +298,11 @@ fn serve_calls(
     server.serve(listener).step("hear of the program's calls")
 }
 
-fn follow(mut parent: Parent, recorded: Option<&Mutex<FileBroker>>) -> Result<Ending> {
+fn follow(
+    mut parent: Parent,
+    superior: Superior,
+    recorded: Option<&Mutex<FileBroker>>,
+) -> Result<Ending> {
     let mut settled = Instant::now();
     loop {
         let timeout = parent
@@ -271,7 +310,14 @@ fn follow(mut parent: Parent, recorded: Option<&Mutex<FileBroker>>) -> Result<En
             .into_iter()
             .chain(recorded.map(|_| SETTLE_EVERY))
             .min();
-        wait_for(parent.descriptors().map(Some), timeout).step("wait for the program")?;
+        let [signals, messages] = parent.descriptors();
+        let ready = wait_for(
+            [superior.descriptor(), signals, messages].map(Some),
+            timeout,
+        );
+        if let [true, ..] = ready.step("wait for the program")? {
+            return Ok(Ending::Program(libc::SIGKILL));
+        }
         if let Some(ending) = parent.step()? {
             return Ok(ending);
         }

@@ -85,6 +85,13 @@ fn serve(
     );
     let ask: Ask = Arc::new(move |entry, waiting| asking.ask(entry, waiting));
     let gateway = crate::gateway::prepare(plan, reporter, plan.network.asks.then_some(ask))?;
+    let in_view = plan
+        .scratch
+        .certificates
+        .as_ref()
+        .filter(|it| it.is_in_view);
+    let dir = in_view.map(|_| receive_directory(&lock(&shared.init)));
+    crate::gateway::write_certificates(plan, dir.transpose()?, &gateway.ca_bundle())?;
     let busy = gateway.busy();
     // A refresh that is under way must outlast a signal to the user's process group.
     if plan.network.logins.is_some() {
@@ -179,6 +186,17 @@ fn on_demand(plan: &Plan, servers: Listeners, shared: Arc<Shared>) -> OnDemand {
             }
             listeners
         }),
+    }
+}
+
+fn receive_directory(init: &ToInit) -> Result<OwnedFd> {
+    match init.receive_with().step("hear from the run's init")? {
+        Some((InsideSocket::Certificates, Some(dir))) => Ok(dir),
+        Some(_) => Err(Error::refused(
+            "the gateway has no room for its certificates",
+        )),
+        // Init has given up, and tells the supervisor why.
+        None => sys::exit(0),
     }
 }
 

@@ -6,7 +6,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 use sandbox_enforce::descriptors;
 use sandbox_plan::Context;
-use sandbox_plan::error::{Result, Step};
+use sandbox_plan::error::{Error, Result, Step};
 use std::ffi::{CStr, OsStr};
 use std::os::fd::RawFd;
 
@@ -34,6 +34,10 @@ impl Drop for Process {
         self.kill();
         let _ = waitpid(self.0, None);
     }
+}
+
+pub fn was_killed(name: &str) -> Error {
+    Error::refused(format_args!("{name} was killed, so the run was ended"))
 }
 
 pub fn die_with_parent() -> Result<()> {

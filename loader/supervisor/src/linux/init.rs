@@ -2,10 +2,11 @@
 //!
 //! It builds the view, has the clock, and ends every process of the run. It is
 //! not confined, but reads nothing of the program's, which can neither trace it nor talk to it.
+//! If nothing is left for it to do once the view is built, it becomes the broker instead.
 
-use super::broker::{self, CallService};
+use super::broker::{self, CallService, Superior};
 use super::cleanup::Cleanup;
-use super::messages::{Ending, FromInit, GatewayToInit, Proceed, channel};
+use super::messages::{Ending, FromInit, GatewayToInit, InsideSocket, Proceed, channel};
 use super::network::{self, GatewayChannel};
 use super::parent::{Parent, Program, SupervisorChannel};
 use super::signals::Signals;
@@ -117,10 +118,16 @@ impl Init<'_> {
         }
         self.stored.mount(plan)?;
         let view = (plan.view.as_ref()).map(|view| overlay::without_deleted(view, plan));
-        view.map_or(Ok(()), |view| view::build(&view, plan))?;
-        scratch::write_summary(plan, &decide::summary(plan));
+        let certificates = view.map(|view| view::build(&view, plan)).transpose()?;
+        if let Some((gateway, dir)) = self.gateway.as_ref().zip(certificates.flatten()) {
+            // If the gateway has failed, `prepare_start` notices.
+            let _ = gateway.send_with(&InsideSocket::Certificates, Some(dir.as_fd()));
+        }
 
-        let proxy_port = self.open_proxy()?;
+        let proxy_port = match plan.network.ip {
+            Ip::Private => network::proxy_port(&plan.network)?,
+            _ => self.proxy_port,
+        };
         let mut environment = crate::gateway::environment(plan, &self.job.context);
         if let Some(port) = proxy_port {
             crate::variables::point_at_proxy(&mut environment, plan, port);
@@ -142,17 +149,14 @@ impl Init<'_> {
         self.watch(child)
     }
 
-    /// Returns the proxy's port, if the run has one.
-    fn open_proxy(&self) -> Result<Option<u16>> {
-        match (&self.gateway, self.plan.network.ip) {
-            (Some(gateway), Ip::Private) => network::open_inside(&self.plan.network, gateway),
-            _ => Ok(self.proxy_port),
-        }
-    }
-
-    /// Returns once the gateway is confined and the supervisor is ready. No program starts before.
-    fn wait_for_others(&self) -> Result<()> {
+    /// Does what only the program needs, and returns once the gateway is confined and the supervisor
+    /// is ready. No program starts before.
+    fn prepare_start(&self) -> Result<()> {
+        scratch::write_summary(self.plan, &decide::summary(self.plan));
         if let Some(gateway) = &self.gateway {
+            if self.plan.network.ip == Ip::Private {
+                network::open_inside(&self.plan.network, gateway)?;
+            }
             let message = gateway.receive().step("hear from the gateway")?;
             if !matches!(message, Some(GatewayToInit::Ready)) {
                 return Err(Error::refused("the gateway did not start"));
@@ -174,13 +178,22 @@ impl Init<'_> {
         calls: Option<CallService>,
     ) -> Result<Child<'p>> {
         if self.has_pid_namespace() && calls.is_none() {
-            self.wait_for_others()?;
+            self.prepare_start()?;
             return Parent::start(program, None, parent).map(Child::Program);
+        }
+        if self.plan.is_init_broker() {
+            self.prepare_start()?;
+            broker::run(
+                program,
+                Superior::Supervisor(&self.supervisor),
+                parent,
+                calls,
+            )
         }
         let (channel, brokers_end) = channel()?;
         let Some(pid) = sys::fork(CloneFlags::empty()).step("start the broker")? else {
             drop(channel);
-            broker::run(program, brokers_end, parent, calls)
+            broker::run(program, Superior::Init(&brokers_end), parent, calls)
         };
         let _process = helper::Process(pid);
         // SIGKILL to the user's process group must leave one process to end the rest.
@@ -188,7 +201,7 @@ impl Init<'_> {
             nix::unistd::setsid().step("leave the process group")?;
         }
         // The broker sets itself up meanwhile. If it has failed, its message says why.
-        self.wait_for_others()?;
+        self.prepare_start()?;
         channel.notify(&Proceed).step("reach the broker")?;
         Ok(Child::Broker { _process, channel })
     }
@@ -277,12 +290,7 @@ impl Child<'_> {
             Child::Program(parent) => parent.step(),
             Child::Broker { channel, .. } if is_readable(channel.as_fd()) => {
                 let ending = channel.receive().step("hear from the broker")?;
-                let killed = || {
-                    Error::refused(
-                        "the program's parent, the broker, was killed, so the run was ended",
-                    )
-                };
-                ending.ok_or_else(killed).map(Some)
+                (ending.map(Some)).ok_or_else(|| helper::was_killed(broker::NAME))
             }
             Child::Broker { .. } => Ok(None),
         }

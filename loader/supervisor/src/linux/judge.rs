@@ -37,13 +37,9 @@ pub struct Judge {
     is_finished: bool,
 }
 
-/// Forks the judge, if the run has guards. The stream is the broker's way to it.
-pub fn start(plan: &Plan, job: &mut Job) -> Result<Option<(Judge, Stream)>> {
-    let Some(rules) = plan.guards().and(plan.own_file_rules()) else {
-        return Ok(None);
-    };
-    let ((channel, supervisor), (brokers_end, broker)) =
-        (channel()?, Stream::pair().step("make a socket pair")?);
+/// Forks the judge of a run that has guards. It answers the `broker`.
+pub fn start(plan: &Plan, rules: &FileRules, job: &mut Job, broker: Stream) -> Result<Judge> {
+    let (channel, supervisor) = channel()?;
     let Some(pid) = sys::fork(CloneFlags::empty()).step("start the judge")? else {
         let supervisor = Arc::new(supervisor);
         let last = match run(plan, rules, job, broker, &supervisor) {
@@ -54,15 +50,12 @@ pub fn start(plan: &Plan, job: &mut Job) -> Result<Option<(Judge, Stream)>> {
         sys::exit(0)
     };
     let (process, messages, is_finished) = (Process(pid), Vec::new(), false);
-    Ok(Some((
-        Judge {
-            process,
-            channel,
-            messages,
-            is_finished,
-        },
-        brokers_end,
-    )))
+    Ok(Judge {
+        process,
+        channel,
+        messages,
+        is_finished,
+    })
 }
 
 fn run(
@@ -111,12 +104,6 @@ fn open_store(plan: &Plan) -> Result<((State, Project), [PathBuf; 2]), String> {
 }
 
 impl Judge {
-    /// For a child of the supervisor.
-    pub fn disown(self) -> impl Sized {
-        std::mem::forget(self.process);
-        self.channel
-    }
-
     /// It has none once it has said all.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         (!self.is_finished).then(|| self.channel.as_fd())
@@ -130,11 +117,7 @@ impl Judge {
             Some(FromJudge::Message(message)) => self.messages.push(message),
             Some(FromJudge::Finished) => {}
             Some(FromJudge::Failed(why)) => return Err(Error::refused(why)),
-            None => {
-                return Err(Error::refused(
-                    "the judge of guarded files was killed, so the run was ended",
-                ));
-            }
+            None => return Err(helper::was_killed("the judge of guarded files")),
         }
         Ok(())
     }

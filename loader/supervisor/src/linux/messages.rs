@@ -93,6 +93,8 @@ pub enum ToGateway {
 /// From init to the gateway, with a socket of the run's network namespace as the descriptor.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum InsideSocket {
+    /// No socket, but the view's directory for the certificates. It comes first.
+    Certificates,
     Proxy,
     Transparent,
     DnsUdp,

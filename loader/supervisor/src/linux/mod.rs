@@ -1,6 +1,6 @@
 //! A supervised run on Linux. docs/architecture.md has a diagram of its processes.
 //!
-//! `start` forks the gateway, the judge and init, and init the broker and the program. `supervise` is the
+//! `start` forks init, the gateway and the judge, and init the broker and the program. `supervise` is the
 //! supervisor's loop. The supervisor and init each clean up if the other dies.
 
 mod approvals;

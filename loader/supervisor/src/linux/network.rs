@@ -21,13 +21,12 @@ pub type GatewayChannel = Channel<InsideSocket, GatewayToInit>;
 const FIRST_UNPRIVILEGED: u16 = 1024;
 const CREATE: i32 = libc::NLM_F_ACK | libc::NLM_F_CREATE | libc::NLM_F_REPLACE;
 
-/// Sends the gateway its sockets in this process's network namespace, and returns the proxy's port.
-pub fn open_inside(network: &Network, gateway: &GatewayChannel) -> Result<Option<u16>> {
+/// Sends the gateway its sockets in this process's network namespace.
+pub fn open_inside(network: &Network, gateway: &GatewayChannel) -> Result<()> {
     let mut sockets = Vec::new();
-    let proxy_port = network
-        .has_gateway()
-        .then(|| open_gateway(network, &mut sockets));
-    let proxy_port = proxy_port.transpose()?;
+    if let Some(port) = proxy_port(network)? {
+        open_gateway(network, port, &mut sockets)?;
+    }
     if network.is_adjustable && !network.listen.is_empty() {
         let listeners =
             Netlink::open(SockProtocol::NetlinkSockDiag).step("watch for the run's servers")?;
@@ -37,11 +36,14 @@ pub fn open_inside(network: &Network, gateway: &GatewayChannel) -> Result<Option
     (sockets.iter())
         .try_for_each(|(role, socket)| gateway.send_with(role, Some(socket.as_fd())))
         .and_then(|()| gateway.send(&InsideSocket::NoMore))
-        .step("reach the gateway")?;
-    Ok(proxy_port)
+        .step("reach the gateway")
 }
 
-fn open_gateway(network: &Network, sockets: &mut Vec<(InsideSocket, OwnedFd)>) -> Result<u16> {
+fn open_gateway(
+    network: &Network,
+    proxy_port: u16,
+    sockets: &mut Vec<(InsideSocket, OwnedFd)>,
+) -> Result<()> {
     add_routes(network).step("route to the gateway")?;
     let dns = (Ipv4Addr::LOCALHOST, DNS_PORT);
     sockets.push((
@@ -60,22 +62,24 @@ fn open_gateway(network: &Network, sockets: &mut Vec<(InsideSocket, OwnedFd)>) -
         let listener = listen_on_all(port).step(&format!("serve port {port}"))?;
         sockets.push((InsideSocket::Transparent, listener.into()));
     }
-    let port = proxy_port(network).ok_or(Errno::EADDRINUSE);
-    let port = port.step("serve the proxy")?;
-    let proxy = listen_on((Ipv4Addr::LOCALHOST, port).into()).step("serve the proxy")?;
+    let proxy = listen_on((Ipv4Addr::LOCALHOST, proxy_port).into()).step("serve the proxy")?;
     sockets.push((InsideSocket::Proxy, proxy.into()));
-    Ok(port)
+    Ok(())
 }
 
-/// A port that the policy does not name and, if one is left, that the program cannot bind. On a
-/// `net.listen` port, the proxy would serve the host.
-fn proxy_port(network: &Network) -> Option<u16> {
+/// The proxy's port in a network namespace, if the run has a proxy. The policy does not name it and, if
+/// one is left, the program cannot bind it. On a `net.listen` port, the proxy would serve the host.
+pub fn proxy_port(network: &Network) -> Result<Option<u16>> {
+    if !network.has_gateway() {
+        return Ok(None);
+    }
     let mut named = network.gateway_ports();
     named.extend(network.listen.iter().chain([&DNS_PORT]));
     let mut ports = (1..FIRST_UNPRIVILEGED)
         .rev()
         .chain(FIRST_UNPRIVILEGED..=u16::MAX);
-    ports.find(|port| !named.contains(port))
+    let free = ports.find(|port| !named.contains(port));
+    (free.map(Some).ok_or(Errno::EADDRINUSE)).step("serve the proxy")
 }
 
 /// Makes the addresses of listed names, and the listed addresses, local to the namespace.

@@ -1,4 +1,4 @@
-//! Forking the gateway, the judge and init, each with its ends of the channels.
+//! Forking init, the gateway and the judge, each with its ends of the channels.
 
 use super::broker::CallService;
 use super::cleanup::Cleanup;
@@ -26,6 +26,7 @@ use sandbox_plan::error::{Result, Step};
 use sandbox_plan::{Ip, Plan};
 use sandbox_sys as sys;
 use sandbox_sys::channel::Channel;
+use sandbox_sys::stream::Stream;
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
@@ -46,6 +47,12 @@ pub struct Helpers {
 pub struct Gateway {
     pub process: Process,
     pub channel: Arc<Channel<ToGateway, FromGateway>>,
+}
+
+/// The supervisor's end of the gateway's channel, and what the gateway takes with it.
+struct GatewayEnds {
+    own_end: Channel<ToGateway, FromGateway>,
+    args: GatewayArgs,
 }
 
 /// The ways to the gateway that init takes with it.
@@ -72,10 +79,11 @@ pub fn start(
     created.and_then(|()| crate::gateway::pass_on_certificates(plan))?;
     prctl::set_child_subreaper(true).step("adopt orphans")?;
     let mut warnings = Vec::new();
-    // It comes first, and sets itself up while the kernel makes the namespaces.
-    let (gateway, access) = start_gateway(plan, job, &mut warnings)?.unzip();
+    let (gateway, access) = gateway_channels(plan, &mut warnings)?.unzip();
     let access = access.unwrap_or_default();
-    let (judge, to_judge) = judge::start(plan, job)?.unzip();
+    let judges = plan.guards().and(plan.own_file_rules());
+    let judge = judges.map(|_| Stream::pair().step("make a socket pair"));
+    let (to_judge, judges_end) = judge.transpose()?.unzip();
     let cgroup = plan.cgroup.as_deref().map(|parent| {
         let dir = cgroup::path_in(parent);
         cleanup.add(&dir);
@@ -108,12 +116,9 @@ pub fn start(
 
     let (exec, notice) = report::watch_exec()?;
     let (identity, namespaces) = (Identity::current(), namespaces_for(plan));
+    // It comes first, so that the others start while the kernel makes its network namespace.
     let Some(init_pid) = namespaces::fork_into(namespaces)? else {
-        // The gateway and the judge are not this process's to end.
-        let judge = judge.map(Judge::disown);
-        let gateway =
-            gateway.map(|Gateway { process, channel }| (std::mem::forget(process), channel));
-        drop((init, parent, broker, gateway, judge, exec));
+        drop((init, parent, broker, gateway, judges_end, exec));
         let init = Init {
             plan,
             job,
@@ -129,12 +134,16 @@ pub fn start(
         };
         init.run(identity, namespaces, parents_end, calls, notice)
     };
+    drop((inits_end, parents_end, calls, notice, access.init));
+    let gateway = gateway.map(|it| start_gateway(plan, job, it)).transpose()?;
+    let judge = judges.zip(judges_end);
+    let judge = judge.map(|(rules, broker)| judge::start(plan, rules, job, broker));
     Ok(Helpers {
         init,
         parent,
         broker,
         gateway,
-        judge,
+        judge: judge.transpose()?,
         init_pid,
         warnings,
         exec,
@@ -159,11 +168,10 @@ fn recording(plan: &Plan, job: &Job, record: Option<&Path>) -> std::io::Result<R
 }
 
 /// A run that reaches no host and that no host reaches has none.
-fn start_gateway(
+fn gateway_channels(
     plan: &Plan,
-    job: &mut Job,
     warnings: &mut Vec<String>,
-) -> Result<Option<(Gateway, GatewayAccess)>> {
+) -> Result<Option<(GatewayEnds, GatewayAccess)>> {
     let network = &plan.network;
     let inbound = network
         .listen
@@ -184,31 +192,29 @@ fn start_gateway(
     let proxy_port = address.step("serve the proxy")?.map(|it| it.port());
     let ((own_end, supervisor), (inits_end, init)) = (channel()?, channel()?);
     let (brokers_end, broker) = plan.has_listener().then(channel).transpose()?.unzip();
-    let Some(pid) = sys::fork(CloneFlags::empty()).step("start the gateway")? else {
-        gateway::run(
-            plan,
-            job,
-            GatewayArgs {
-                supervisor,
-                init,
-                broker,
-                proxy,
-                inbound,
-            },
-        )
+    let args = GatewayArgs {
+        supervisor,
+        init,
+        broker,
+        proxy,
+        inbound,
     };
     let access = GatewayAccess {
         init: Some(inits_end),
         broker: brokers_end.map(|it| GatewayLink(it.into())),
         proxy_port,
     };
-    Ok(Some((
-        Gateway {
-            process: Process(pid),
-            channel: own_end.into(),
-        },
-        access,
-    )))
+    Ok(Some((GatewayEnds { own_end, args }, access)))
+}
+
+fn start_gateway(plan: &Plan, job: &mut Job, ends: GatewayEnds) -> Result<Gateway> {
+    let Some(pid) = sys::fork(CloneFlags::empty()).step("start the gateway")? else {
+        gateway::run(plan, job, ends.args)
+    };
+    Ok(Gateway {
+        process: Process(pid),
+        channel: ends.own_end.into(),
+    })
 }
 
 fn namespaces_for(plan: &Plan) -> CloneFlags {

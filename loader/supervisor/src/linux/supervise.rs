@@ -2,7 +2,6 @@
 
 use super::approvals::{ApprovalQueue, Waiting};
 use super::gateway::{TIME_TO_FINISH, TIME_TO_REFRESH};
-use super::helper;
 use super::judge::Judge;
 use super::messages::{
     Ending, FromGateway, FromInit, FromParent, Proceed, Reported, ToGateway, ToParent,
@@ -10,6 +9,7 @@ use super::messages::{
 use super::output::Output;
 use super::signals::{self, Signals};
 use super::start::{Gateway, Helpers};
+use super::{broker, helper};
 use crate::report::{self, ExecWatch};
 use nix::sys::wait::waitpid;
 use sandbox_enforce::{Job, Stop, descriptors};
@@ -129,7 +129,11 @@ pub fn supervise(
             let _ = waitpid(run.helpers.init_pid, None);
             return Err(Stop::NoNamespaces(Error::refused(why)));
         }
-        FromInit::Ended(ending, review) => return Ok((run.finish(ending), review)),
+        FromInit::Ended(ending, review) => {
+            // The program's process may have been waiting for its exec.
+            start.watch = None;
+            return Ok((run.finish(ending), review));
+        }
         FromInit::Started => {}
     }
     helper::erase_variables(&mut job.context, |_| false);
@@ -214,7 +218,11 @@ impl Supervisor<'_> {
             .init
             .receive()
             .step("hear from the run's init")?;
-        message.ok_or_else(|| Error::refused("the run's init was killed, so the run was ended"))
+        let name = match self.plan.is_init_broker() {
+            true => broker::NAME,
+            false => "the run's init",
+        };
+        message.ok_or_else(|| helper::was_killed(name))
     }
 
     /// Says whether the program's parent is still there.
@@ -278,11 +286,7 @@ impl Supervisor<'_> {
                 "warning: the host cannot reach net.listen = {port} while another server has that port"
             )),
             Some(FromGateway::Failed(why)) => return Err(Error::refused(why)),
-            None => {
-                return Err(Error::refused(
-                    "the gateway was killed, so the run was ended",
-                ));
-            }
+            None => return Err(helper::was_killed("the gateway")),
         }
         Ok(())
     }

@@ -173,6 +173,7 @@ fn serve(
     });
     scratch::create(&plan.scratch)?;
     let server = gateway::prepare(plan, reporter, None)?;
+    gateway::write_certificates(plan, None, &server.ca_bundle())?;
     let busy = server.busy();
     let mut environment = gateway::environment(plan, &job.context);
     if let Some((listener, port)) = proxy {

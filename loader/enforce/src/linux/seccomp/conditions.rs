@@ -53,6 +53,7 @@ pub struct Conditions<'a> {
     pub has_pid_namespace: bool,
     pub has_listener: bool,
     pub files: Option<&'a FileRules>,
+    pub is_init_broker: bool,
     pub brokers_signals: bool,
     /// The policy allows `unshare`.
     pub may_unshare: bool,
@@ -99,9 +100,11 @@ impl Conditions<'_> {
             "prlimit64" if !self.has_pid_namespace => {
                 is(0, &[0]).then(ALLOW, is(1, &[RLIMIT_LOCKS as c_int]).then(ALLOW, FORBID))
             }
-            // Pid 1 there is the run's init, and pid 2 its broker. A limit that reaches the broker
+            // Pid 1 there is the run's init, and pid 2 its broker if that is another process. A limit that reaches the broker
             // through the id of one of its threads can only make it deny more.
-            "prlimit64" if self.has_listener => is(0, &[1, 2]).then(FORBID, ALLOW),
+            "prlimit64" if self.has_listener && !self.is_init_broker => {
+                is(0, &[1, 2]).then(FORBID, ALLOW)
+            }
             "prlimit64" => is(0, &[1]).then(FORBID, ALLOW),
             // A filter cannot tell the run's processes from others, but -1 means all of them.
             "kill" if self.landlock < abi::SCOPES && !self.has_pid_namespace => {

@@ -7,7 +7,6 @@ use super::profile::Filter;
 use libc::*;
 use policy_format::syscalls::{Arch, Syscall};
 use sandbox_plan::Plan;
-use std::collections::BTreeSet;
 
 const FORBID: Decision = fail(EPERM);
 
@@ -58,16 +57,17 @@ pub fn helper_filter(plan: &Plan, helper: Helper) -> Vec<sock_filter> {
         _ if changes_files => FILE_BROKER,
         _ => "",
     };
-    let allowed = BTreeSet::from_iter(
-        [COMMON, own, more]
-            .into_iter()
-            .flat_map(str::split_ascii_whitespace)
-            .filter_map(Syscall::named),
-    );
+    let mut allowed = vec![false; Syscall::all().count()];
+    let names = [COMMON, own, more]
+        .into_iter()
+        .flat_map(str::split_ascii_whitespace);
+    names
+        .filter_map(Syscall::named)
+        .for_each(|it| allowed[it.index()] = true);
     let decide = |call: Syscall| match (call.name(), helper) {
         // Its flags are out of a filter's sight, and glibc falls back to clone only on ENOSYS.
         ("clone3", _) => NOT_THERE,
-        _ if !allowed.contains(&call) => FORBID,
+        _ if !allowed[call.index()] => FORBID,
         ("clone", Helper::Judge) => lacks(0, NAMESPACES).then(ALLOW, FORBID),
         ("socketpair", _) => masked(1, 0xf, &[SOCK_STREAM, SOCK_SEQPACKET]).then(ALLOW, FORBID),
         ("clone", _) => lacks(0, CLONE_THREAD).then(FORBID, ALLOW),

@@ -10,8 +10,10 @@ mod reported;
 
 pub(super) use helpers::{Helper, helper_filter};
 pub use marker::has_confinement_marker;
-pub use reported::{Denials, Report, UNSEEN, listener_filter, tracing_filter};
+pub(super) use reported::listener_filter;
+pub use reported::{Denials, Report, UNSEEN, tracing_filter};
 
+use bpf::Decision;
 use compile::{NOT_THERE, compile};
 use libc::sock_filter;
 use policy_format::syscalls::{Arch, Syscall};
@@ -20,12 +22,35 @@ use sandbox_plan::Plan;
 
 /// The program's main filter.
 pub(super) fn filter(plan: &Plan, marker: Option<[u8; 32]>) -> Vec<sock_filter> {
+    main_filter(plan, marker, |call, decision| match plan.is_explained {
+        true => reported::left_to_filter(call, decision),
+        false => decision,
+    })
+}
+
+/// The main filter and the listener's in one, which is quicker to install. The run is not explained.
+pub(super) fn only_filter(
+    plan: &Plan,
+    marker: Option<[u8; 32]>,
+    report: impl Fn(Syscall) -> Report,
+) -> Vec<sock_filter> {
+    main_filter(plan, marker, |call, decision| match report(call) {
+        Report::Never => decision,
+        report => decision.map(&|action| match action {
+            libc::SECCOMP_RET_ALLOW => report.decision(),
+            denial => Decision::Return(denial),
+        }),
+    })
+}
+
+fn main_filter(
+    plan: &Plan,
+    marker: Option<[u8; 32]>,
+    adapt: impl Fn(Syscall, Decision) -> Decision,
+) -> Vec<sock_filter> {
     let filter = Filter::of(plan);
     let decide = |call: Syscall| {
-        let decision = match plan.is_explained {
-            true => reported::left_to_filter(call, filter.decide(call)),
-            false => filter.decide(call),
-        };
+        let decision = adapt(call, filter.decide(call));
         match &marker {
             Some(digest) if call.name() == "prctl" => marker::decision(digest, &decision),
             _ => decision,

@@ -23,6 +23,7 @@ impl<'a> Filter<'a> {
             plan.view.as_ref().is_some_and(|it| it.has_pid_namespace);
         filter.allows_system_v = plan.allows_system_v();
         filter.conditions.has_listener = plan.has_listener();
+        filter.conditions.is_init_broker = plan.is_init_broker();
         filter.conditions.files = plan.files.as_ref();
         filter.conditions.brokers_signals = plan.brokers_signals;
         filter
@@ -43,6 +44,7 @@ impl<'a> Filter<'a> {
             landlock,
             has_pid_namespace: false,
             has_listener: false,
+            is_init_broker: false,
             files: None,
             brokers_signals: false,
             may_unshare: allowed.iter().any(is_unshare) && !denied.iter().any(is_unshare),

@@ -1,8 +1,8 @@
 //! The filter that reports calls to the broker: those that it makes for the program, and
 //! under `--explain` those that may be denied.
 //!
-//! It is separate from the main one, which may forbid sending its listener, and whose denials win.
-//! So to be seen, a denial moves here. The broker then gives the same error and never lets the
+//! It is separate from the main one if that may forbid sending its listener, and under `--explain`. The
+//! main one's denials win. So to be seen, a denial moves here. The broker then gives the same error and never lets the
 //! call continue; without a broker, the kernel fails it with ENOSYS.
 
 use super::bpf::Decision;
@@ -51,11 +51,10 @@ pub enum Report {
     Always,
 }
 
-pub fn listener_filter(plan: &Plan, report: impl Fn(Syscall) -> Report) -> Vec<sock_filter> {
-    let filter = Filter::of(plan);
-    let decide = |call: Syscall| {
-        let report = report(call);
-        let if_allowed = match report {
+impl Report {
+    /// For a call that the policy allows.
+    pub(super) fn decision(self) -> Decision {
+        match self {
             Report::Never => ALLOW,
             Report::IfIp => conditions::is_ip().then(REPORT, ALLOW),
             Report::IfWriting(flags)
@@ -63,7 +62,7 @@ pub fn listener_filter(plan: &Plan, report: impl Fn(Syscall) -> Report) -> Vec<s
             | Report::IfOpening(flags)
             | Report::IfOpeningOrWalking(flags) => {
                 let changes = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC;
-                let reading = match report {
+                let reading = match self {
                     Report::IfOpening(_) => lacks(flags, libc::O_DIRECTORY).then(REPORT, ALLOW),
                     Report::IfOpeningOrWalking(_) => {
                         let opendir = libc::O_DIRECTORY | libc::O_NONBLOCK;
@@ -86,7 +85,14 @@ pub fn listener_filter(plan: &Plan, report: impl Fn(Syscall) -> Report) -> Vec<s
                 conditions::masked(argument, mask, &[value]).then(REPORT, ALLOW)
             }
             Report::Always => REPORT,
-        };
+        }
+    }
+}
+
+pub fn listener_filter(plan: &Plan, report: impl Fn(Syscall) -> Report) -> Vec<sock_filter> {
+    let filter = Filter::of(plan);
+    let decide = |call: Syscall| {
+        let if_allowed = report(call).decision();
         match plan.is_explained {
             true => filter
                 .decide(call)
