@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 
 pub struct Leads {
     root: PathBuf,
-    /// There is none if the policy cannot be read, and then every path counts as guarded.
+    /// There is none if the project cannot be surveyed, and then any file may lead to any other.
     plan: Option<Plan>,
     /// What guarded files lead to now, and whether each is included by git's configuration.
     targets: Vec<(PathBuf, bool)>,
@@ -34,7 +34,8 @@ pub struct Leads {
 
 impl Leads {
     pub fn new(project: &Project, mut later: Vec<Run>, is_redo: bool) -> Leads {
-        let (plan, leads): (_, Option<_>) = survey(project).ok().unzip();
+        let surveyed = (is_redo || !later.is_empty()).then(|| survey(project).ok());
+        let (plan, leads): (_, Option<_>) = surveyed.flatten().unzip();
         let target = |it: Lead| {
             let is_include = !it.source.ends_with(".git") && !it.source.is_symlink();
             Some((it.target()?.path, is_include))
@@ -58,7 +59,7 @@ impl Leads {
     pub fn is_risky(&self, comparer: &Comparer, own: &History, path: &Path, old: &Old) -> bool {
         if self.is_redo && old.content != Content::Untouched {
             let path = self.root.join(path);
-            if self.targets.iter().any(|it| path.starts_with(&it.0)) {
+            if self.plan.is_none() || self.targets.iter().any(|it| path.starts_with(&it.0)) {
                 return true;
             }
         }
@@ -73,6 +74,7 @@ impl Leads {
         let is_guarded = |plan: &Plan| plan.guards().is_some_and(|it| it.on(&path, true).is_some());
         match old.content {
             Content::Target(_) => self.plan.as_ref().is_none_or(is_guarded),
+            Content::Saved(_) if self.plan.is_none() => true,
             // A directory of that name is guarded without its `HEAD`.
             Content::Saved(_) if path.ends_with("HEAD") => !relative.iter().any(|it| it == ".git"),
             Content::Saved(_) => path.ends_with(".git") || self.targets.contains(&(path, true)),

@@ -374,6 +374,27 @@ fn it_brings_back_nothing_that_leads_to_a_later_runs_file() {
 }
 
 #[test]
+fn without_a_policy_that_it_can_read_it_takes_any_file_for_one_that_leads_there() {
+    check(UNDO, |world| {
+        on_host(world.file("s/x", "old"), "git init -q");
+        on_host(
+            world.file("team.cfg", "[core]\nhooksPath = s"),
+            "git config include.path ../team.cfg",
+        );
+        repository(world);
+        run(world, "rm team.cfg").assert_status(0);
+        let first = latest(world);
+        run(world, "echo planted >s/x").assert_status(0);
+        let second = latest(world);
+        undo(world.file("sandbox.toml", "no policy"), &first).assert_status(1);
+        assert!(!world.exists("team.cfg"));
+        undo(world, &second).assert_status(0);
+        undo(world, &first).assert_status(0);
+        assert!(world.exists("team.cfg"));
+    });
+}
+
+#[test]
 fn a_submodule_that_was_used_and_removed_comes_back() {
     check(UNDO, |world| {
         repository(world.file("a", "a"));
