@@ -82,7 +82,7 @@ pub fn run_embedded() -> Result<u8> {
     }
     let own = own_stamp()?;
     #[cfg(target_os = "linux")]
-    if sandbox_sys::has_file_capabilities(&own.file) {
+    if sandbox_sys::has_file_capabilities(&own.file).step("look for file capabilities")? {
         return Err(Error::refused(
             "an executable that confines itself cannot have file capabilities",
         ));

@@ -91,7 +91,7 @@ fn filled(call: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, E
 }
 
 /// Whether starting `source` gives rights that its caller lacks.
-pub fn is_privileged(source: &Source) -> bool {
-    source.metadata.mode() & 0o6000 != 0
-        || rustix::fs::fgetxattr(&source.file, "security.capability", &mut [0; 64][..]).is_ok()
+pub fn is_privileged(source: &Source) -> Result<bool, Error> {
+    let names = names(&source.file).map_err(Error::step("list extended attributes"))?;
+    Ok(source.metadata.mode() & 0o6000 != 0 || names.iter().any(|it| it == "security.capability"))
 }

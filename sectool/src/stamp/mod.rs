@@ -41,7 +41,7 @@ pub fn add<'a>(file: &'a File, sealed: &[u8], vendor: Vendor) -> Result<Change<'
 /// The ELF machine for which `source` needs a loader, if it can be made to confine itself.
 pub fn machine_of(source: &Source) -> Result<u16, Error> {
     match executable::kind(&source.file)? {
-        Kind::Elf if attributes::is_privileged(source) => Err(Error::NoStub(
+        Kind::Elf if attributes::is_privileged(source)? => Err(Error::NoStub(
             "it is set-user-ID or set-group-ID, or has capabilities",
         )),
         Kind::Elf => elf::machine(&source.file),

@@ -76,6 +76,13 @@ pub fn attribute(file: &impl AsRawFd, name: &str) -> Result<Vec<u8>> {
     }
 }
 
+pub fn has_file_capabilities(file: &impl AsRawFd) -> Result<bool> {
+    match attribute(file, "security.capability") {
+        Err(Errno::ENODATA | Errno::EOPNOTSUPP) => Ok(false),
+        value => value.map(|_| true),
+    }
+}
+
 /// Sets an extended attribute. `None` removes it.
 pub fn set_attribute(file: &impl AsRawFd, name: &str, value: Option<&[u8]>) -> Result<()> {
     let fd = file.as_raw_fd();

@@ -30,9 +30,3 @@ pub fn landlock_version() -> Result<u32> {
     let version = unsafe { syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, 1usize) };
     Errno::result(version).map(|version| version as u32)
 }
-
-pub fn has_file_capabilities(file: &impl std::os::fd::AsRawFd) -> bool {
-    let (fd, name) = (file.as_raw_fd(), c"security.capability");
-    // SAFETY: the name is a C string, and with a size of 0 nothing is written.
-    unsafe { libc::fgetxattr(fd, name.as_ptr(), std::ptr::null_mut(), 0) > 0 }
-}
