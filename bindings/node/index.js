@@ -21,7 +21,7 @@ const MAX_BUFFER = 64 << 20;
  * @property {string | readonly string[]} [write]
  * @property {string | readonly string[]} [execute]
  * @property {string | readonly string[]} [connect]
- * @property {boolean} [explain] With `false`, only the network's denials are seen, and files are quicker.
+ * @property {boolean} [explain] With `false`, files are quicker, and only the gateway's denials are seen, if the policy allows any host.
  */
 
 /**

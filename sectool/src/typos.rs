@@ -10,14 +10,6 @@ use std::path::PathBuf;
 
 /// Characters that word processors and input methods put in place of `~ * / . -` and a space.
 const LOOKALIKES: &str = "～∼˜＊∗／⁄∕．。…–—‑\u{a0}\u{202f}\u{3000}＄？";
-const VARIABLES: [&str; 6] = [
-    "CWD",
-    "HOME",
-    "EXE_DIR",
-    "GIT_REPO_DIR",
-    "SANDBOX_LOADER",
-    "TMPDIR",
-];
 /// Directories in `/` that only one of Linux and macOS has. A policy may be meant for the other.
 const SYSTEM_DIRECTORIES: [&str; 12] = [
     "Applications",
@@ -68,10 +60,11 @@ fn misspelling(path: &PathPattern) -> Option<String> {
         || [" .", " /", " ~", " $", " *", ":/", ":~", ":$"]
             .iter()
             .any(|it| text.contains(it));
+    let variables = || policy_format::path::BUILT_IN.iter().chain(&["HOME"]);
     let miscased = path.parts().flatten().find_map(|token| match token {
-        Token::Variable(name) => VARIABLES
-            .iter()
-            .find(|it| it.eq_ignore_ascii_case(name) && **it != name),
+        Token::Variable(name) => {
+            variables().find(|it| it.eq_ignore_ascii_case(name) && **it != name)
+        }
         _ => None,
     });
     Some(
@@ -92,7 +85,7 @@ fn misspelling(path: &PathPattern) -> Option<String> {
             r#"it is read as one path; write several as a list, ["a", "b"]"#.into()
         } else if first.len() > 2 && first.starts_with('%') && first.ends_with('%') {
             "a variable is written $NAME, and the home directory is ~".into()
-        } else if let Some(name) = miscased.or(VARIABLES.iter().find(|it| **it == first)) {
+        } else if let Some(name) = miscased.or(variables().find(|it| **it == first)) {
             format!("the variable is written ${name}")
         } else if text.split('/').skip(1).any(|name| name == "~") {
             "`~` is the home directory only at the start of a path".into()

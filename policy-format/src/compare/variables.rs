@@ -9,15 +9,9 @@ use crate::{Policy, Rule};
 const SEARCH_PATHS: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 
 /// Every program knows where it runs, and gets `HOME` and `PATH`.
-const KNOWN: [&str; 7] = [
-    "CWD",
-    "EXE_DIR",
-    "GIT_REPO_DIR",
-    "SANDBOX_LOADER",
-    "TMPDIR",
-    "HOME",
-    "PATH",
-];
+fn is_known(name: &str) -> bool {
+    crate::path::BUILT_IN.contains(&name) || ["HOME", "PATH"].contains(&name)
+}
 
 /// Setting a variable is harmless, because the program could set it itself, unless the loader uses it.
 pub(super) fn assigned(name: &Variable) -> Proof {
@@ -83,7 +77,7 @@ impl Pair<'_> {
 
     pub(super) fn expanded(&self, value: &Template) -> Proof {
         require(
-            read_by(value).all(|name| KNOWN.contains(&name) || reveals(self.old, name)),
+            read_by(value).all(|name| is_known(name) || reveals(self.old, name)),
             "it passes on more of the environment",
         )
     }
