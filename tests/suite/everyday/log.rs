@@ -240,6 +240,21 @@ fn a_record_of_format_1_opens() {
 }
 
 #[test]
+fn a_refused_mkdir_or_removal_is_listed() {
+    check(LOG, |world| {
+        world.file("~/notes/old", "").dir("~/notes/empty");
+        let script =
+            world.on_host("! mkdir ~/notes/new; ! unlink ~/notes/old; ! rmdir ~/notes/empty");
+        run(world, &script).assert_status(0);
+        let refusals = log(world, "")["refusals"].to_string();
+        for name in ["notes/new", "notes/old", "notes/empty"] {
+            assert!(refusals.contains(name), "{name}: {refusals}");
+        }
+        on_host(world, &script.replace("! ", ""));
+    });
+}
+
+#[test]
 fn its_advice_makes_a_file_and_follows_no_link_that_the_run_left() {
     check(LOG, |world| {
         let write = world

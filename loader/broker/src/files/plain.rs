@@ -128,11 +128,11 @@ impl State<'_> {
     /// Whether the file or its absence is the broker's to change, and no rule applies to it.
     #[inline(always)]
     fn is_free_to_change(&self, path: &Path, found: Option<&FileStat>) -> bool {
-        let guarding = (self.guarding.as_ref()).filter(|_| self.rules.is_brokered(path));
         self.is_unrestricted(path)
             && !found.is_some_and(|it| self.has_restricted_name(path, it))
+            && self.rules.is_brokered(path)
             && !self.rules.is_direct(path)
-            && guarding.is_none_or(|it| it.is_plain(path, found))
+            && (self.guarding.as_ref()).is_none_or(|it| it.is_plain(path, found))
     }
 
     fn read_plainly(&self, caller: &Caller, whole: &CStr, flags: i32) -> Option<Result<Answer>> {
