@@ -162,6 +162,19 @@ fn a_broker_that_is_also_init_is_confined_and_the_run_ends_with_it_or_the_judge(
 }
 
 #[test]
+fn with_a_report_init_stays_to_end_it_after_the_last_process() {
+    check(HELPERS, |world| {
+        let mut run = world.under(BROKER_ALONE).words("--report-fd 2").serve();
+        run.ask("write new").assert_ok();
+        let all = processes(&run);
+        assert!(
+            all.contains_key("sandbox-init") && all.contains_key("sandbox-broker"),
+            "{all:?}"
+        );
+    });
+}
+
+#[test]
 fn a_program_can_set_its_own_limits_by_its_id() {
     check(HELPERS, |world| {
         for policy in [SUPERVISED, BROKER_ALONE] {

@@ -12,6 +12,8 @@ pub struct Plan {
     pub level: Level,
     /// Whether seccomp reports each access, so that `--explain` can name the denied ones.
     pub is_explained: bool,
+    /// Whether it has `--report-fd`.
+    pub is_reported: bool,
     /// The version of Landlock, or 0.
     pub landlock: u32,
     pub cwd: PathBuf,
@@ -71,10 +73,12 @@ impl Plan {
 
     /// Whether init becomes the broker, which saves a process. The kernel must then end the run with it,
     /// and it must have no clock to watch, no socket to make, and nothing to close or remove afterwards.
+    /// A report is such a thing: init keeps it open until the last process has gone.
     pub fn is_init_broker(&self) -> bool {
         self.has_listener()
             && self.view.as_ref().is_some_and(|it| it.has_pid_namespace)
             && self.policy.limit(policy_format::Limit::WallTime).is_none()
+            && !self.is_reported
             && !self.network.has_gateway()
             && self.network.listen.is_empty()
             && !self.layers.need_supervisor()

@@ -130,6 +130,7 @@ impl Plan {
             policy,
             level,
             is_explained: context.is_explained,
+            is_reported: context.is_reported,
             landlock,
             cwd,
             start: context.start().into(),

@@ -68,8 +68,16 @@ pub(crate) fn exit_line(status: i32, error: Option<&str>) -> String {
     json_line("exit", &fields)
 }
 
-/// The program's end of a pipe that exec closes. It writes one byte when it tries, and another if it fails.
+/// The program's end of a pipe that exec closes. It writes one byte when it tries, and two if it fails.
 pub(crate) struct ExecNotice(PipeWriter);
+
+impl ExecNotice {
+    /// Nothing is left for the program's process to wait for.
+    pub fn note_attempt(&self) {
+        // It fails only if the supervisor has gone.
+        let _ = (&self.0).write_all(&[0]);
+    }
+}
 
 /// The supervisor's end.
 pub(crate) struct ExecWatch {
@@ -89,15 +97,13 @@ pub(crate) fn watch_exec() -> Result<(Option<ExecWatch>, Option<ExecNotice>)> {
         .unzip())
 }
 
-/// Runs `exec`, which returns only if the program does not start, and then says so and exits.
+/// Runs `exec`, which notes its attempt. That returns only if the program does not start, and then says so and exits.
 pub(crate) fn exec_or_exit(
     notice: Option<&ExecNotice>,
     exec: impl FnOnce() -> Result<std::convert::Infallible>,
 ) -> ! {
-    let note = || notice.map(|it| (&it.0).write_all(&[0]));
-    note();
     let Err(error) = exec();
-    note();
+    notice.map(|it| (&it.0).write_all(&[0; 2]));
     error.tell();
     sandbox_sys::exit(error.status)
 }

@@ -44,7 +44,7 @@ pub struct Supervision<'a> {
 /// Which calls are reported to the broker, and how the broker gets to hear them.
 pub struct Listener<'a> {
     pub report: &'a dyn Fn(Syscall) -> Report,
-    /// Returns once every helper is confined, so that no program starts in a run that is refused.
+    /// Returns once the broker and the gateway are confined, so that no program starts in a run that is refused.
     pub wait_for_broker: &'a dyn Fn() -> nix::Result<()>,
     pub hand_over: &'a dyn Fn(BorrowedFd) -> nix::Result<()>,
 }

@@ -130,6 +130,7 @@ pub(crate) fn plan(policy: Policy, context: &Context, review: Option<&Review>) -
             false => Level::Direct,
         },
         is_explained: false,
+        is_reported: context.is_reported,
         landlock: 0,
         cwd: context.cwd.clone(),
         start: context.start().into(),

@@ -6,6 +6,7 @@
 use super::helper;
 use super::messages::{Ending, FromInit, Proceed, Reported, channel};
 use super::parent::{Parent, Program, SupervisorChannel};
+use crate::report::ExecNotice;
 use policy_format::syscalls::Syscall;
 use sandbox_broker::{
     Brokering, Connector, FileBroker, GatewayLink, Interest, Listeners, Observer, OpenFile,
@@ -185,7 +186,11 @@ fn serve(
     )?;
     drop(saves);
     let (listeners, programs_end) = channel::<(), ()>()?;
-    let wait_for_broker = &|| programs_end.receive()?.ok_or(nix::errno::Errno::EPIPE);
+    let wait_for_broker = &|| {
+        programs_end.receive()?.ok_or(nix::errno::Errno::EPIPE)?;
+        program.notice.iter().for_each(ExecNotice::note_attempt);
+        Ok(())
+    };
     let hand_over = &|listener: BorrowedFd| programs_end.send_with(&(), Some(listener));
     let parent = Parent::start(
         program,

@@ -78,6 +78,9 @@ impl<'a> Parent<'a> {
         let Some(pid) = sys::fork(CloneFlags::empty()).step("start the program")? else {
             let proxy_port = program.proxy_port;
             exec_or_exit(program.notice.as_ref(), || {
+                // With a listener, that follows the wait for the broker.
+                let notice = program.notice.iter().filter(|_| listener.is_none());
+                notice.for_each(ExecNotice::note_attempt);
                 program.exec(Supervision {
                     proxy_port,
                     listener,

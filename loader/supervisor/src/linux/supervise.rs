@@ -129,11 +129,7 @@ pub fn supervise(
             let _ = waitpid(run.helpers.init_pid, None);
             return Err(Stop::NoNamespaces(Error::refused(why)));
         }
-        FromInit::Ended(ending, review) => {
-            // The program's process may have been waiting for its exec.
-            start.watch = None;
-            return Ok((run.finish(ending), review));
-        }
+        FromInit::Ended(ending, review) => return Ok((run.finish(ending), review)),
         FromInit::Started => {}
     }
     helper::erase_variables(&mut job.context, |_| false);

@@ -59,6 +59,7 @@ pub fn run(plan: &Plan, job: &Job, mut run: Run, marker: String) -> Result<u8> {
         drop((to_program, proxy));
         report::exec_or_exit(notice.as_ref(), || {
             let environment = receive_environment(from_supervisor)?;
+            notice.iter().for_each(report::ExecNotice::note_attempt);
             ignore_children(ignored_children)
                 .and_then(|_| mask.thread_set_mask())
                 .step("restore signals")?;
