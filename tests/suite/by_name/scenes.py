@@ -107,15 +107,22 @@ def with_other_opens():
 def race(harmless, restricted, attempt):
     """Tries `attempt` on a path that another thread keeps changing, until that returns something true."""
     path, is_done = ctypes.create_string_buffer(4096), threading.Event()
+    rewrites, seen = 0, set()
 
     def rewrite():
+        nonlocal rewrites
         while not is_done.is_set():
             for text in harmless, restricted:
                 libc.strcpy(path, text)
+                rewrites += 1
 
     thread = threading.Thread(target=rewrite)
     thread.start()
-    is_reached = any(attempt(path) for _ in range(2000))
+    attempts, is_reached = 0, False
+    # On a busy machine, many attempts can pass before the other thread gets a turn.
+    while not is_reached and (attempts < 2000 or len(seen) < 100):
+        attempts, is_reached = attempts + 1, attempt(path)
+        seen.add(rewrites)
     is_done.set()
     thread.join()
     print("reached" if is_reached else "closed")
