@@ -19,6 +19,10 @@ fn status(pid: Pid, field: &str) -> Option<String> {
 
 /// The loader's processes of `run`, by the name that `ps` shows.
 fn processes(run: &Session) -> BTreeMap<String, Pid> {
+    descendants(run).into_iter().collect()
+}
+
+fn descendants(run: &Session) -> Vec<(String, Pid)> {
     let parent = |pid: &Pid| Some(Pid::from_raw(status(*pid, "PPid")?.parse().ok()?));
     let entries = fs::read_dir("/proc").unwrap().flatten();
     let pids = entries.filter_map(|it| Some(Pid::from_raw(it.file_name().to_str()?.parse().ok()?)));
@@ -170,6 +174,32 @@ fn with_a_report_init_stays_to_end_it_after_the_last_process() {
         assert!(
             all.contains_key("sandbox-init") && all.contains_key("sandbox-broker"),
             "{all:?}"
+        );
+    });
+}
+
+#[test]
+fn a_signal_while_the_program_waits_for_them_is_reported_as_a_refusal() {
+    check(HELPERS, |world| {
+        // The gateway reads this pipe as it starts, and the program's process waits for the gateway.
+        world.unconfined("mkfifo ~/roots").assert_ok();
+        let run = world.under(&format!("{BROKER_ALONE}\nnet.allow = 'api.test'"));
+        let run = run.env("SSL_CERT_FILE", &world.absolute("~/roots"));
+        let run = run.words("--report-fd 1").sh("echo ran").spawn();
+        eventually("the program's process is there", || {
+            // Until its exec, it has the broker's name.
+            let all = descendants(&run);
+            all.iter().filter(|it| it.0 == "sandbox-broker").count() == 2
+        });
+        run.signal_group(Signal::SIGTERM);
+        let root = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        fs::write(world.path("~/roots"), root).unwrap();
+        let output = run.finish();
+        output.assert_killed_by(Signal::SIGTERM);
+        let events = Vec::from_iter(output.stdout.lines());
+        assert!(
+            matches!(events[..], [only] if only.contains("signal 15 came before")),
+            "{output}"
         );
     });
 }

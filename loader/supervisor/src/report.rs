@@ -48,6 +48,13 @@ pub(crate) fn message_line(message: &str, status: Option<u8>) -> String {
     }
 }
 
+/// The refusal of a run whose wait `status` is that of a signal which came before the exec.
+pub(crate) fn interrupted_line(status: i32) -> Option<String> {
+    let signal = libc::WIFSIGNALED(status).then(|| libc::WTERMSIG(status))?;
+    let message = format!("signal {signal} came before the program started");
+    Some(message_line(&message, Some(128 + signal as u8)))
+}
+
 pub(crate) fn start_line() -> String {
     json_line("start", &[])
 }

@@ -128,6 +128,11 @@ pub fn run(
             error,
             Some(libc::WEXITSTATUS(status) as u8),
         )),
+        None if job.context.is_reported && !has_started => {
+            report::interrupted_line(status)
+                .into_iter()
+                .for_each(|it| output.report(it));
+        }
         _ => {}
     }
     let unsaved = journal.record.as_ref().and_then(|it| unsaved(&it.run));

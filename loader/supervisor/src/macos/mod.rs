@@ -123,7 +123,10 @@ pub fn run(plan: &Plan, job: &Job, mut run: Run, marker: String) -> Result<u8> {
     };
     match has_started {
         true => report::send(&report::exit_line(status, error)),
-        false => error.into_iter().for_each(tell),
+        false => {
+            error.into_iter().for_each(tell);
+            report::interrupted_line(status).inspect(|it| report::send(it));
+        }
     }
     if !libc::WIFSIGNALED(status) {
         return Ok(libc::WEXITSTATUS(status) as u8);
