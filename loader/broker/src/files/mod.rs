@@ -96,8 +96,10 @@ pub struct FileBroker<'a> {
     state: State<'a>,
     layers: Layers,
     /// By number, the calls that have been asked about. It has no interest in some.
-    known: Vec<(i32, Option<(Syscall, Interest, Service)>)>,
+    known: Vec<(i32, Option<Wanted>)>,
 }
+
+type Wanted = (Syscall, Interest, Service);
 
 /// Which part serves a call.
 #[derive(Clone, Copy)]
@@ -256,7 +258,7 @@ impl<'a> FileBroker<'a> {
     }
 
     /// Only the calls that the filter reports come here, so the list stays short.
-    fn look_up(&mut self, caller: &Caller) -> Option<(Syscall, Interest, Service)> {
+    fn look_up(&mut self, caller: &Caller) -> Option<Wanted> {
         let number = caller.call.data.nr;
         if let Some((_, known)) = self.known.iter().find(|it| it.0 == number) {
             return *known;
