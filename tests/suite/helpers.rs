@@ -168,6 +168,8 @@ fn a_broker_that_is_also_init_is_confined_and_the_run_ends_with_it_or_the_judge(
 #[test]
 fn with_a_report_init_stays_to_end_it_after_the_last_process() {
     check(HELPERS, |world| {
+        // On a host that must refuse it, this ends the test.
+        world.probe(BROKER_ALONE, "pid").assert_ok();
         let mut run = world.under(BROKER_ALONE).words("--report-fd 2").serve();
         run.ask("write new").assert_ok();
         let all = processes(&run);
@@ -181,6 +183,8 @@ fn with_a_report_init_stays_to_end_it_after_the_last_process() {
 #[test]
 fn a_signal_while_the_program_waits_for_them_is_reported_as_a_refusal() {
     check(HELPERS, |world| {
+        // On a host that must refuse it, this ends the test.
+        world.probe(BROKER_ALONE, "pid").assert_ok();
         // The gateway reads this pipe as it starts, and the program's process waits for the gateway.
         world.unconfined("mkfifo ~/roots").assert_ok();
         let run = world.under(&format!("{BROKER_ALONE}\nnet.allow = 'api.test'"));
