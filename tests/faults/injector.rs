@@ -51,13 +51,25 @@ pub fn run_with_error(
     spot: Option<Spot>,
     errno: i32,
 ) -> (Output, Vec<(Spot, i64)>) {
+    let what = format!("a failure at {spot:?}");
+    fail_first(run, args, &what, errno, |here, _| Some(here) == spot)
+}
+
+/// Fails the first call for which `is_it`, given its spot and its system call number, is true.
+pub fn fail_first(
+    run: Run,
+    args: &str,
+    what: &str,
+    errno: i32,
+    mut is_it: impl FnMut(Spot, i64) -> bool,
+) -> (Output, Vec<(Spot, i64)>) {
     let (mut calls, mut is_over) = (Vec::new(), false);
-    let output = trace(run, args, &format!("a failure at {spot:?}"), |event| {
+    let output = trace(run, args, what, |event| {
         match event {
             Event::Exec => is_over = true,
             Event::Call(pid, here, number) if !is_over => {
                 calls.push((here, number));
-                is_over = Some(here) == spot;
+                is_over = is_it(here, number);
                 if is_over {
                     fail(pid, errno);
                 }

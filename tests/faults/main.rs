@@ -88,6 +88,33 @@ fn explained_and_without_namespaces() {
 }
 
 #[test]
+fn a_failure_to_send_the_gateway_its_directory_is_named() {
+    check(FAIL_CLOSED, |world| {
+        if !host().namespaces {
+            cannot_run("this host has no user namespaces");
+        }
+        world.stamp("~/agent", &format!("{POLICY}\n{NETWORK}"));
+        let args = "~/agent 'env SSL_CERT_FILE'";
+        let (sound, _) = injector::run(world.direct(), args, None);
+        assert!(
+            sound.stdout.contains("/tmp/.sandbox-certificates"),
+            "{sound}"
+        );
+        // Init makes the mounts, and the directory is its first message.
+        let mut init = None;
+        let is_it = |(process, _), number| {
+            init = init.or((number == libc::SYS_move_mount).then_some(process));
+            init == Some(process) && number == libc::SYS_sendmsg
+        };
+        let (output, _) =
+            injector::fail_first(world.direct(), args, "a lost message", libc::EIO, is_it);
+        output
+            .assert_refused("the directory for its certificates")
+            .assert_says("EIO");
+    });
+}
+
+#[test]
 fn the_loaders_own_guards_hold_or_are_warned_of() {
     check(FAIL_CLOSED, |world| {
         if !host().namespaces {

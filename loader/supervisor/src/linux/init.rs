@@ -121,7 +121,8 @@ impl Init<'_> {
         let certificates = view.map(|view| view::build(&view, plan)).transpose()?;
         if let Some((gateway, dir)) = self.gateway.as_ref().zip(certificates.flatten()) {
             // If the gateway has failed, `prepare_start` notices.
-            let _ = gateway.send_with(&InsideSocket::Certificates, Some(dir.as_fd()));
+            (gateway.notify_with(&InsideSocket::Certificates, Some(dir.as_fd())))
+                .step("send the gateway the directory for its certificates")?;
         }
 
         let proxy_port = match plan.network.ip {
@@ -151,11 +152,11 @@ impl Init<'_> {
 
     /// Does what only the program needs, and returns once the gateway is confined and the supervisor
     /// is ready. No program starts before.
-    fn prepare_start(&self) -> Result<()> {
+    fn prepare_start(&self, proxy_port: Option<u16>) -> Result<()> {
         scratch::write_summary(self.plan, &decide::summary(self.plan));
         if let Some(gateway) = &self.gateway {
             if self.plan.network.ip == Ip::Private {
-                network::open_inside(&self.plan.network, gateway)?;
+                network::open_inside(&self.plan.network, proxy_port, gateway)?;
             }
             let message = gateway.receive().step("hear from the gateway")?;
             if !matches!(message, Some(GatewayToInit::Ready)) {
@@ -178,11 +179,11 @@ impl Init<'_> {
         calls: Option<CallService>,
     ) -> Result<Child<'p>> {
         if self.has_pid_namespace() && calls.is_none() {
-            self.prepare_start()?;
+            self.prepare_start(program.proxy_port)?;
             return Parent::start(program, None, parent).map(Child::Program);
         }
         if self.plan.is_init_broker() {
-            self.prepare_start()?;
+            self.prepare_start(program.proxy_port)?;
             broker::run(
                 program,
                 Superior::Supervisor(&self.supervisor),
@@ -201,7 +202,7 @@ impl Init<'_> {
             nix::unistd::setsid().step("leave the process group")?;
         }
         // The broker sets itself up meanwhile. If it has failed, its message says why.
-        self.prepare_start()?;
+        self.prepare_start(program.proxy_port)?;
         channel.notify(&Proceed).step("reach the broker")?;
         Ok(Child::Broker { _process, channel })
     }

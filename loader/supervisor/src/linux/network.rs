@@ -22,9 +22,13 @@ const FIRST_UNPRIVILEGED: u16 = 1024;
 const CREATE: i32 = libc::NLM_F_ACK | libc::NLM_F_CREATE | libc::NLM_F_REPLACE;
 
 /// Sends the gateway its sockets in this process's network namespace.
-pub fn open_inside(network: &Network, gateway: &GatewayChannel) -> Result<()> {
+pub fn open_inside(
+    network: &Network,
+    proxy_port: Option<u16>,
+    gateway: &GatewayChannel,
+) -> Result<()> {
     let mut sockets = Vec::new();
-    if let Some(port) = proxy_port(network)? {
+    if let Some(port) = proxy_port {
         open_gateway(network, port, &mut sockets)?;
     }
     if network.is_adjustable && !network.listen.is_empty() {

@@ -36,7 +36,11 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
 
     /// As `send`, but it is no error if the other side has gone. A `receive` shows that.
     pub fn notify(&self, message: &Out) -> Result<()> {
-        match self.send(message) {
+        self.notify_with(message, None)
+    }
+
+    pub fn notify_with(&self, message: &Out, fd: Option<BorrowedFd>) -> Result<()> {
+        match self.send_with(message, fd) {
             Err(Errno::EPIPE | Errno::ECONNRESET) => Ok(()),
             sent => sent,
         }
