@@ -39,7 +39,7 @@ STEPS = [
     Step("limits of a process", "limits::per_process", ENTRY, "limits::set(plan)?;"),
     Step("the seccomp filter", "syscalls::", ENTRY, 'sys::install_filter(filter).step("install the seccomp filter")?', "drop(filter)"),
     Step("denials in the only filter", "by_name::routes::syscalls_allow", ENTRY, "None => seccomp::only_filter(plan, job.confinement_marker,", "None => seccomp::listener_filter(plan,"),
-    Step("the listener's filter", "explain::denials", ENTRY, "listener.install(&filter)?;"),
+    Step("the listener's filter", "explain::denials", ENTRY, "install_listener(&filter, listener.hand_over)?;"),
     Step("refusing what cannot be enforced", "paths::", LAUNCH, "is_refused = true;"),
     Step("closing descriptors", "environment::", LAUNCH, "descriptors::close_all_but(own.chain(inherited.iter().copied()).collect())?;"),
     Step("scrubbing the environment", "environment::", f"{PLAN}/environment.rs", "name.to_str().is_some_and(is_kept)", "true"),

@@ -9,7 +9,7 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use policy_format::net::Name;
 use policy_format::syscalls::{Class, Syscall};
 use sandbox_broker::{Answer, Attempt, Caller, decode, names_a_target};
-use sandbox_enforce::seccomp;
+use sandbox_enforce::{install_listener, seccomp};
 use sandbox_plan::decide::Operation;
 use sandbox_plan::error::{Error, Result, Step, tell};
 use sandbox_sys::channel::{self, Channel};
@@ -120,10 +120,7 @@ fn become_command(
     prctl::set_pdeathsig(Signal::SIGKILL).step("tie the command to sectool")?;
     prctl::set_no_new_privs().step("forbid new privileges")?;
     let filter = &seccomp::tracing_filter(channel.as_raw_fd(), |call| is_traced(call, every_call));
-    let listener = sys::install_listener(filter)
-        .step("have seccomp report calls (one listener per process tree)")?;
-    (channel.send_with(&(), Some(listener.as_fd()))).step("hand over the seccomp listener")?;
-    drop(listener);
+    install_listener(filter, |listener| channel.send_with(&(), Some(listener)))?;
     let error = command.exec();
     Err(Error::cannot_run(command.get_program().as_ref(), error))
 }

@@ -49,13 +49,17 @@ pub struct Listener<'a> {
     pub hand_over: &'a dyn Fn(BorrowedFd) -> nix::Result<()>,
 }
 
-impl Listener<'_> {
-    fn install(&self, filter: &[libc::sock_filter]) -> Result<()> {
-        let step = "have seccomp report calls (one listener per process tree)";
-        let listener = sys::install_listener(filter).step(step)?;
-        (self.hand_over)(listener.as_fd()).step("hand over the seccomp listener")
-    }
+/// Installs `filter`, and gives away the only descriptor on which its calls are reported.
+pub fn install_listener(
+    filter: &[libc::sock_filter],
+    hand_over: impl FnOnce(BorrowedFd) -> nix::Result<()>,
+) -> Result<()> {
+    let step = "have seccomp report calls (one listener per process tree)";
+    let listener = sys::install_listener(filter).step(step)?;
+    hand_over(listener.as_fd()).step("hand over the seccomp listener")
+}
 
+impl Listener<'_> {
     fn wait(&self) -> Result<()> {
         (self.wait_for_broker)().step("hear from the broker")
     }
@@ -95,7 +99,7 @@ pub fn confine(
                 seccomp::listener_filter(plan, listener.report)
             }
         };
-        listener.install(&filter)?;
+        install_listener(&filter, listener.hand_over)?;
     }
     limits::set(plan)?;
     match (&prepared.filter, &supervision.listener) {

@@ -14,7 +14,7 @@ pub mod namespaces;
 pub mod seccomp;
 pub mod view;
 
-pub use entry::{Listener, Prepared, Supervision, confine};
+pub use entry::{Listener, Prepared, Supervision, confine, install_listener};
 pub use inherited::sanitize_inherited_fds;
 pub use machine::{Machine, apparmor_loader_path, has_one_thread, own_executable};
 pub use namespaces::gain_owners_rights;
