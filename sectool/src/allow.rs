@@ -161,6 +161,9 @@ pub fn for_path(
     let own = decider.pattern(path).ok_or("no rule can name it")?;
     Ok(Some(match (decision.cause, &decision.fix, kind) {
         _ if decision.is_allowed => return Ok(None),
+        (Cause::Restricted(_), ..) if decider.is_copy(path) => {
+            return Err("it is named like a backup of a hidden file, and opens only with that; rename it, or allow the original".into());
+        }
         (Cause::Restricted(_), Some(Fix::Remove(Rule::Fs(by, wide))), _)
             if by.hides() && wide.has_any_depth() =>
         {

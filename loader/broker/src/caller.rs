@@ -149,7 +149,8 @@ impl Caller {
         self.read_memory(base, &mut bytes).map(|()| bytes)
     }
 
-    /// What it fetches is the caller's only if that still `is_waiting` afterwards.
+    /// It reads by the thread's id, which another may have got. The bytes are the caller's if `confirm`,
+    /// or one of the broker's handles on that thread, succeeds afterwards.
     #[inline(always)]
     pub fn read_memory(&self, base: u64, buffer: &mut [u8]) -> nix::Result<()> {
         let len = buffer.len();

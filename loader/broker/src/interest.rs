@@ -18,6 +18,8 @@ pub enum Interest {
     OpeningOrWalking(u8),
     /// Those for which the argument has the value.
     Equal(u8, i32),
+    /// Those for which the argument is not 0.
+    NonZero(u8),
     /// Those for which the bits of the argument that a mask selects have the value.
     Masked(u8, i32, i32),
     All,
@@ -41,6 +43,7 @@ impl Interest {
                 is_opening(at) || bits(at, O_PATH | libc::O_NONBLOCK) == 0
             }
             Interest::Equal(at, value) => bits(at, -1) == value,
+            Interest::NonZero(at) => bits(at, -1) != 0,
             Interest::Masked(at, mask, value) => bits(at, mask) == value,
             Interest::All => true,
         }

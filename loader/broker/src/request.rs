@@ -101,7 +101,7 @@ pub struct Arguments<'a> {
 impl Request {
     /// Fails with the error that the kernel has for such arguments, and with ENOSYS for a call of no [`Class`].
     pub fn decode(call: Syscall, it: &Arguments) -> Result<Request> {
-        use self::Change::{Mode, Owner};
+        use self::Change::{Mode, Owner, Times};
         use Request::*;
         let open = |name, flags, mode| Open { name, flags, mode };
         let remove = |name, is_directory| Remove { name, is_directory };
@@ -168,10 +168,10 @@ impl Request {
             "lchown" => Change(it.link_itself(0)?, owner(1)),
             "fchown" => Change(it.descriptor()?, owner(1)),
             "fchownat" => Change(it.flagged(0, it.int(4))?, owner(2)),
-            "utime" => Change(it.path(0)?, it.times(1, None)?),
-            "utimes" => Change(it.path(0)?, it.times(1, Some(1000))?),
-            "futimesat" => Change(it.timed(0)?, it.times(2, Some(1000))?),
-            "utimensat" => Change(it.timed(it.int(3))?, it.times(2, Some(1))?),
+            "utime" => Change(it.path(0)?, Times(it.times(1, None)?)),
+            "utimes" => Change(it.path(0)?, Times(it.times(1, Some(1000))?)),
+            "futimesat" => Change(it.timed(0)?, Times(it.times(2, Some(1000))?)),
+            "utimensat" => Change(it.timed(it.int(3))?, Times(it.times(2, Some(1))?)),
             "setxattr" => Change(it.path(0)?, it.attribute(true)?),
             "lsetxattr" => Change(it.link_itself(0)?, it.attribute(true)?),
             "fsetxattr" => Change(it.descriptor()?, it.attribute(true)?),
@@ -181,6 +181,13 @@ impl Request {
             _ => return Err(Errno::ENOSYS),
         })
     }
+}
+
+/// As much of `buffer` as can be filled from `address` if the next page is not there.
+#[inline]
+pub fn rest_of_page(address: u64, buffer: &mut [u8]) -> &mut [u8] {
+    let length = buffer.len().min((PAGE - address % PAGE) as usize);
+    &mut buffer[..length]
 }
 
 impl Arguments<'_> {
@@ -197,16 +204,14 @@ impl Arguments<'_> {
         let (mut next, mut text) = (self.registers[at], Vec::new());
         let mut buffer = [0; 256];
         while text.len() < limit {
-            // The next page may not be there.
-            let length = (PAGE - next % PAGE).min(buffer.len() as u64);
-            let piece = &mut buffer[..length as usize];
+            let piece = rest_of_page(next, &mut buffer);
             (self.memory)(next, piece)?;
             let end = piece.iter().position(|byte| *byte == 0);
             text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
             if end.is_some() && text.len() < limit {
                 return Ok(text);
             }
-            next = next.checked_add(length).ok_or(Errno::EFAULT)?;
+            next = next.checked_add(piece.len() as u64).ok_or(Errno::EFAULT)?;
         }
         Err(Errno::ENAMETOOLONG)
     }
@@ -258,9 +263,10 @@ impl Arguments<'_> {
     }
 
     /// Two times, each in seconds and, if there is a `fraction`, in units of so many nanoseconds.
-    fn times(&self, at: usize, fraction: Option<i64>) -> Result<Change> {
+    #[inline]
+    pub fn times(&self, at: usize, fraction: Option<i64>) -> Result<[TimeSpec; 2]> {
         if self.registers[at] == 0 {
-            return Ok(Change::Times([TimeSpec::UTIME_NOW; 2]));
+            return Ok([TimeSpec::UTIME_NOW; 2]);
         }
         let fields = 1 + usize::from(fraction.is_some());
         let mut bytes = [0; 32];
@@ -277,7 +283,7 @@ impl Arguments<'_> {
             };
             Ok::<_, Errno>(TimeSpec::new(field(index * fields), nanoseconds))
         };
-        Ok(Change::Times([time(0)?, time(1)?]))
+        Ok([time(0)?, time(1)?])
     }
 
     fn attribute(&self, has_value: bool) -> Result<Change> {

@@ -108,6 +108,13 @@ impl Glob {
         Vec::from_iter(reached.map(|(_, rest)| rest)).into_iter()
     }
 
+    /// Whether it matches some name directly in `dir`.
+    pub fn has_entry_in(&self, dir: &Path) -> bool {
+        let names = |rest: &[Part]| rest.iter().filter(|it| **it != Part::AnyDepth).count();
+        (self.parts.is_empty() && self.root.parent() == Some(dir))
+            || self.rests(dir).any(|rest| names(rest) <= 1)
+    }
+
     /// Each way to cut the parts in two, other than just after a `**`.
     fn splits(&self) -> impl Iterator<Item = (&[Part], &[Part])> {
         let all = (0..=self.parts.len()).map(|at| self.parts.split_at(at));

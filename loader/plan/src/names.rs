@@ -10,8 +10,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-/// What editors put before and after a file's name, for the copy that they work on or keep.
-const COPIES: [(&str, &str); 11] = [
+/// What editors put around a file's name, for the copy that they work on or keep. The last two are usual for backups.
+const COPIES: [(&str, &str); 13] = [
     ("", "~"),
     ("#", "#"),
     ("", ".swp"),
@@ -23,6 +23,8 @@ const COPIES: [(&str, &str); 11] = [
     ("", "___jb_old___"),
     ("", ".tmp"),
     ("", ".save"),
+    ("", ".bak"),
+    ("", ".orig"),
 ];
 
 /// By byte, whether one of [`COPIES`] ends in it.
@@ -95,6 +97,11 @@ impl Names {
         by_name(path).max(may_be_copy.then(|| on_original(path, &by_name)).flatten())
     }
 
+    /// Whether `path` is an editor's copy of a hidden name. No exemption of `path` alone then opens it.
+    pub fn is_copy(&self, path: &Path) -> bool {
+        on_original(path, &|original| self.matching(original)).is_some()
+    }
+
     /// The restriction on another hard link of the `file` at `path`, which is a device and an inode.
     pub fn restricting_link(&self, path: &Path, file: (u64, u64)) -> Option<Match> {
         self.others.for_path(path)?.hard_links.get(&file).copied()
@@ -118,6 +125,11 @@ impl Names {
     /// A restriction whose names lie below `path`, so that a new symlink there would choose their files.
     pub fn passing_through(&self, path: &Path) -> Option<Match> {
         self.ask(&[path], |it, paths| it.passing_through(paths[0]))
+    }
+
+    /// A restriction that hides some name beside `path`, whether or not a file has that name now.
+    pub fn hiding_beside(&self, path: &Path) -> Option<Match> {
+        self.ask(&[path], Patterns::HIDING_BESIDE)
     }
 
     /// See [`Patterns::DIFFERING_BELOW`].
@@ -233,6 +245,18 @@ mod tests {
                 .into_iter()
                 .any(is_kept_out)
         );
+    }
+
+    #[test]
+    fn a_name_is_hidden_beside_a_path_only_where_a_pattern_can_end() {
+        let names = denying(&["/p/a/b", "/q/**/keys/*.pem", "/r/*/.env", "/s/**/.env"]);
+        let is_beside = |dir: &str| names.hiding_beside(format!("{dir}/x").as_ref()).is_some();
+        for dir in ["/p/a", "/q/keys", "/q/a/b/keys", "/r/a", "/s", "/s/a/b"] {
+            assert!(is_beside(dir), "{dir}");
+        }
+        for dir in ["", "/p", "/p/a/c", "/q", "/q/a", "/r", "/r/a/b"] {
+            assert!(!is_beside(dir), "{dir}");
+        }
     }
 
     #[test]

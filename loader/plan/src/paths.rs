@@ -39,8 +39,8 @@ pub fn in_process_directory(path: &Path) -> Option<(u32, &Path)> {
 #[derive(Serialize, Deserialize)]
 pub struct Tree<T> {
     entries: BTreeMap<OsString, T>,
-    /// Those of the keys, the longest first, each with a bit for their last bytes. The broker asks
-    /// about the ancestors in every call, and few are keys.
+    /// Each length that a key has, the longest first, with the `last_bit` of every key of that length.
+    /// The broker asks about a path's ancestors in every call, and this rules most out without a search.
     lengths: Vec<(usize, u32)>,
 }
 
@@ -65,6 +65,10 @@ impl<T> Tree<T> {
 
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.entries.values()
     }
 
     pub fn entry(&mut self, path: &Path, default: T) -> &mut T {

@@ -87,6 +87,15 @@ impl Patterns {
         leading.or(differing.map(|(_, by)| *by))
     };
 
+    /// A restriction that hides some name in the directory of the path.
+    pub const HIDING_BESIDE: Question = |it, paths| {
+        let dir = paths[0].parent()?;
+        let mut all = it.by_root.values().flat_map(|it| &it.patterns);
+        let hiding =
+            all.find(|(glob, by)| by.protection > Protection::ReadOnly && glob.has_entry_in(dir));
+        hiding.map(|(_, by)| *by)
+    };
+
     /// A restriction whose names lie below `path`, so that a symlink there would choose their files.
     pub fn passing_through(&self, path: &Path) -> Option<Match> {
         self.ask(&[path], |it, paths| it.passing_through(paths[0]))

@@ -37,6 +37,12 @@ fn calls_in_bulk_follow_the_umask_and_directories_and_leave_the_processors_alone
 }
 
 #[test]
+fn processors_that_a_thread_sets_for_itself_or_another_stay_set() {
+    assert_as_direct("in_bulk_from_threads", "");
+    assert_as_direct("pinned_by_another_thread", "");
+}
+
+#[test]
 fn fifos_wait_take_signals_and_hold_nobody_else_up() {
     assert_as_direct("fifos", "");
 }

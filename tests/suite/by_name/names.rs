@@ -138,6 +138,8 @@ fn the_copies_that_an_editor_or_sed_makes_are_closed_too() {
         for copy in [
             ".env~",
             ".env.swp",
+            ".env.bak",
+            ".env.orig",
             "#.env#",
             ".env___jb_tmp___",
             "sedAb3xYz",
@@ -153,11 +155,77 @@ fn the_copies_that_an_editor_or_sed_makes_are_closed_too() {
         world
             .file("file", "old")
             .file("file~", "")
-            .file("sub/sedAb3xYz", "");
-        run.ask("read file~; read sub/sedAb3xYz").assert_ok();
+            .file("sedona.py", "");
+        run.ask("read file~; read sedona.py").assert_ok();
         world
             .sh(DENIED, "sed -i s/old/new/ file; cat file")
             .assert_stdout("new");
+    });
+}
+
+#[test]
+fn seds_copy_is_closed_where_the_file_can_be_even_while_that_is_absent() {
+    check(BY_NAME, |world| {
+        world.dir("sub");
+        let reads = "read sedAb3xYz; read sub/sedAb3xYz";
+        let open = &*format!("ok {SECRET}");
+        for (rule, answers) in [
+            ("fs.deny = '**/.env'", ["EACCES", "EACCES"]),
+            ("fs.redact = '.env'", ["EACCES", open]),
+            ("fs.deny = 'sub/.env'", [open, "EACCES"]),
+            ("fs.read_only = '**/.env'", [open, open]),
+        ] {
+            let mut run = world.under(&format!("{WRITE}\n{rule}")).serve();
+            // The ten seconds count from here.
+            world
+                .file("sedAb3xYz", SECRET)
+                .file("sub/sedAb3xYz", SECRET);
+            run.ask(reads).assert_answers(&answers);
+        }
+    });
+}
+
+#[test]
+fn an_old_file_with_such_a_name_stays_open_when_the_run_changes_it() {
+    check(BY_NAME, |world| {
+        world.file("sedscript", "old\n").file("sediments", "old");
+        std::thread::sleep(std::time::Duration::from_secs(11));
+        let output = world.sh(
+            DENIED,
+            "echo new >> sedscript; cat sedscript; sed -i s/old/new/ sediments; cat sediments",
+        );
+        output.assert_stdout("old\nnew\nnew");
+    });
+}
+
+#[test]
+fn a_file_with_such_a_name_stays_the_runs_own_when_the_run_replaces_it() {
+    check(BY_NAME, |world| {
+        let calls = "write .tmpAb3xYz; write next; rename next .tmpAb3xYz; read .tmpAb3xYz";
+        world.probe(DENIED, calls).assert_ok();
+    });
+}
+
+#[test]
+fn a_handle_to_seds_copy_stays_closed_when_that_is_removed() {
+    check(BY_NAME, |world| {
+        for (policy, answer) in [(DENIED, "EACCES"), (WRITE, &format!("ok {SECRET}"))] {
+            let mut run = world.under(policy).serve();
+            world.file("sedAb3xYz", SECRET);
+            run.ask("handle-as 9 sedAb3xYz").assert_ok();
+            fs::remove_file(world.path("sedAb3xYz")).unwrap();
+            run.ask("read /proc/self/fd/9").assert_answers(&[answer]);
+        }
+    });
+}
+
+#[test]
+fn an_exemption_opens_a_copy_only_with_its_original() {
+    check(BY_NAME, |world| {
+        world.file(".env.bak", SECRET).file("sub/.env.bak", "open");
+        let policy = format!("{DENIED}\nfs.exempt = ['.env.bak', '**/.env.*', 'sub/.env']");
+        let output = world.probe(&policy, "read .env.bak; read sub/.env.bak");
+        output.assert_answers(&["EACCES", "ok open"]);
     });
 }
 

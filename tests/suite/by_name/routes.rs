@@ -73,8 +73,11 @@ fn the_broker_opens_nothing_of_its_own() {
         run.ask("status Tgid").assert_value(&own);
         run.ask(&format!("read /proc/{broker}/comm"))
             .assert_value("sandbox-broker");
+        // This file is granted, so only the link on the way to it can be refused.
+        let linked = format!("root{}", world.file("plain", "").absolute("plain"));
         let opens = |pid: &str| {
-            let files = ["environ", "mem", "maps", "exe", &format!("task/{pid}/mem")];
+            let memory = format!("task/{pid}/mem");
+            let files = ["environ", "mem", "maps", "exe", &memory, &linked];
             files
                 .map(|file| format!("open /proc/{pid}/{file}"))
                 .join(";")

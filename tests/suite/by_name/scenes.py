@@ -13,6 +13,8 @@ import stat
 import struct
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from os import O_CREAT, O_RDONLY, O_RDWR, O_WRONLY
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -235,6 +237,44 @@ def in_bulk():
         print(path, oct(os.stat(path).st_mode), os.stat(path).st_mtime_ns)
 
 
+def in_bulk_from_threads():
+    """Enough reads from two threads that the broker tries each way of scheduling them more than once."""
+    processors = sorted(os.sched_getaffinity(0))
+
+    def search(name, own):
+        os.sched_setaffinity(0, own)
+        with open(name, "w") as file:
+            file.write(name)
+        return all(read(name) == read(name) != read("other") and os.sched_getaffinity(0) == own for _ in range(1000))
+
+    open("other", "w").close()
+    with ThreadPoolExecutor() as pool:
+        print(*pool.map(search, "ab", [set(processors), {processors[-1]}]))
+
+
+def pinned_by_another_thread():
+    """The broker binds a thread that opens files in bulk, and must not undo what the program sets meanwhile."""
+    processors, kept = os.sched_getaffinity(0), []
+
+    def work(name):
+        write(name)
+        os.unlink(name)
+        return threading.get_native_id()
+
+    with ThreadPoolExecutor(1) as pool:
+        worker = pool.submit(work, "first").result()
+        for step in range(100):
+            wanted = {max(processors)} if step % 2 else processors
+            calls = [pool.submit(work, str(it)) for it in range(20)]
+            os.sched_setaffinity(worker, wanted)
+            while not calls[-1].done():
+                time.sleep(0)
+                kept.append(os.sched_getaffinity(worker) == wanted)
+                os.sched_setaffinity(worker, wanted)
+            kept.append(os.sched_getaffinity(worker) == wanted)
+    print(kept.count(False), "lost")
+
+
 def random_operation(pick):
     def name():
         path = "/".join(pick.choices(["a", "b", "c", "d", ".", "a/..", ""], [9, 9, 9, 9, 1, 1, 1], k=pick.choice([1, 1, 1, 2, 2, 3])))
@@ -324,10 +364,14 @@ def fifos():
 
 def descriptors():
     os.umask(0o27)
-    unnamed = os.open(".", os.O_TMPFILE | O_RDWR, 0o666)
-    os.write(unnamed, b"text")
-    c(libc.linkat, AT_FDCWD, f"/proc/self/fd/{unnamed}".encode(), AT_FDCWD, b"named", 0x400)
-    print(oct(os.stat("named").st_mode), read("named"), read(f"/dev/fd/{unnamed}"))
+    unnamed = outcome(os.open, ".", os.O_TMPFILE | O_RDWR, 0o666)
+    # The overlay of Linux 6.1 has no unnamed files.
+    if unnamed == errno.errorcode[errno.EOPNOTSUPP]:
+        print(unnamed, write("named"))
+    else:
+        os.write(unnamed, b"text")
+        c(libc.linkat, AT_FDCWD, f"/proc/self/fd/{unnamed}".encode(), AT_FDCWD, b"named", 0x400)
+        print(oct(os.stat("named").st_mode), read("named"), read(f"/dev/fd/{unnamed}"))
 
     for flags in O_RDONLY, O_WRONLY:
         first, second = os.open("named", flags), os.open("named", flags)

@@ -44,6 +44,8 @@ fn it_starts_a_file_from_the_default_and_lifts_a_guard_or_a_pattern() {
         sectool(world, "allow write .vscode")
             .assert_status(0)
             .assert_says("can run outside");
+        let copy = sectool(world, "allow read .env.bak");
+        assert!(!copy.assert_says("allow the original").status.success());
         sectool(world, "allow read .env").assert_status(0);
         let output = run(world, "echo 1 >.vscode/tasks.json; cat .env a/.env");
         assert!(

@@ -1,6 +1,6 @@
 //! One call while it is served, and the verdict on a location that all kinds of call share.
 
-use super::drafts::Drafts;
+use super::drafts::{self, Drafts};
 use super::guarded::Guarding;
 use super::layers::Rights;
 use super::location::{Location, Locator};
@@ -12,7 +12,8 @@ use crate::caller::Caller;
 use crate::inherited::OpenFile;
 use crate::scheduling::Scheduling;
 use nix::errno::Errno;
-use sandbox_plan::{FileRules, Protection};
+use nix::sys::stat::FileStat;
+use sandbox_plan::{FileRules, Match, Names, Protection, within};
 use std::cell::Cell;
 use std::path::Path;
 
@@ -39,12 +40,35 @@ pub struct State<'a> {
 
 impl State<'_> {
     /// Whether `path` is the loader's own, whatever the policy says.
-    pub fn is_closed(&self, path: &Path) -> bool {
+    fn is_closed(&self, path: &Path) -> bool {
         // `sectool undo` or `changes apply` is about to rename such a file to any name.
         let is_being_applied =
             sandbox_plan::last_name(path) == sandbox_changes::APPLYING.as_bytes();
         is_being_applied || self.recording.is_own(path)
     }
+
+    /// Whether the path alone rules out each case of [`Call::protection`] but a hard link, for a caller that has
+    /// no rules of its own and has followed no symlink. The shortcut serves no other path.
+    #[inline(always)]
+    pub fn is_unrestricted(&self, path: &Path) -> bool {
+        !within(path, "/proc")
+            && !within(path, "/dev")
+            && !drafts::is_named_like_one(path)
+            && !self.is_closed(path)
+            && (!self.is_explained || self.rules.is_readable(path))
+            && self.rules.names.restricting(path).is_none()
+    }
+}
+
+/// The restriction on another hard link of the file that was `found` at `path`.
+#[inline(always)]
+pub fn restricting_other_name(
+    names: &Names,
+    path: &Path,
+    found: Option<&FileStat>,
+) -> Option<Match> {
+    let file = found.filter(|it| it.st_nlink > 1 && it.st_mode & libc::S_IFMT == libc::S_IFREG)?;
+    names.restricting_link(path, (file.st_dev, file.st_ino))
 }
 
 /// One call while it is served. Each module adds the kinds of call that it serves.
@@ -57,6 +81,7 @@ pub struct Call<'a, 'b> {
 
 impl Call<'_, '_> {
     /// The strongest restriction on any name by which the program has come to `location`.
+    /// A new case needs its condition in [`State::is_unrestricted`].
     pub fn protection(&self, location: &Location) -> Option<Protection> {
         if self.is_foreign(location)
             || self.is_hidden_draft(location)
@@ -64,12 +89,8 @@ impl Call<'_, '_> {
         {
             return Some(Protection::Deny);
         }
-        let linked = location
-            .found
-            .filter(|it| it.st_nlink > 1 && location.is(libc::S_IFREG));
         self.rules.protection(|names| {
-            let by_link = linked
-                .and_then(|it| names.restricting_link(&location.path, (it.st_dev, it.st_ino)));
+            let by_link = restricting_other_name(names, &location.path, location.found.as_ref());
             let by_name = location
                 .paths(names)
                 .filter_map(|path| names.restricting(path));
@@ -88,14 +109,11 @@ impl Call<'_, '_> {
         }
     }
 
-    /// Whether the user is saving a hidden file through this temporary one.
+    /// Whether the user may be saving a hidden file through this temporary one. That file need not be there:
+    /// `sed -i.bak` renames it away first.
     fn is_hidden_draft(&self, location: &Location) -> bool {
-        let is_hidden = |path: &Path| {
-            self.rules.protection(|it| it.restricting(path)) > Some(Protection::ReadOnly)
-        };
-        let siblings = || self.broker.locator.siblings(location);
-        self.broker.drafts.is_foreign(location)
-            && siblings().map_or(true, |all| all.iter().any(|it| is_hidden(it)))
+        let is_hiding = |it: &FileRules| it.names.hiding_beside(location.last_path()).is_some();
+        self.broker.drafts.is_foreign(location) && self.rules.any(is_hiding)
     }
 
     /// The program's umask applies to what the broker makes next.

@@ -35,7 +35,7 @@ type Job = Box<dyn FnOnce() + Send>;
 
 pub struct Layers {
     /// The mark of a process that has added no layer.
-    plain: u64,
+    first_mark: u64,
     /// How many layers there have been.
     added: u64,
     by_mark: BTreeMap<u64, Layer>,
@@ -100,27 +100,29 @@ impl Rights<'_> {
 
 impl Layers {
     pub fn new() -> Result<Layers> {
-        let plain = getrlimit(MARK)?.1;
+        let first_mark = getrlimit(MARK)?.1;
         Ok(Layers {
-            plain,
+            first_mark,
             added: 0,
-            by_mark: BTreeMap::from([(plain, Layer::default())]),
+            by_mark: BTreeMap::from([(first_mark, Layer::default())]),
             unseen: BTreeSet::new(),
             rulesets: VecDeque::new(),
         })
     }
 
-    /// Whether the caller has added no layer.
-    pub fn is_plain(&self, caller: &Caller) -> bool {
-        self.added == 0 || sys::swap_limit(caller.thread(), MARK, None) == Ok(self.plain)
+    fn mark(&self, caller: &Caller) -> Result<u64> {
+        match self.added {
+            0 => Ok(self.first_mark),
+            _ => sys::swap_limit(caller.thread(), MARK, None),
+        }
+    }
+
+    pub fn has_added_none(&self, caller: &Caller) -> bool {
+        self.mark(caller) == Ok(self.first_mark)
     }
 
     pub fn of(&self, caller: &Caller) -> Result<&Layer> {
-        let mark = match self.added {
-            0 => self.plain,
-            _ => sys::swap_limit(caller.thread(), MARK, None)?,
-        };
-        self.by_mark.get(&mark).ok_or(Errno::EACCES)
+        self.by_mark.get(&self.mark(caller)?).ok_or(Errno::EACCES)
     }
 
     /// Serves a loader that hands over its rules. They can only add to those that the caller has.
@@ -180,9 +182,9 @@ impl Layers {
         let bytes: u64 = self.by_mark.values().map(|it| it.bytes_of_rules).sum();
         let has_room = self.by_mark.len() < MAX_LAYERS && bytes <= MAX_BYTES_OF_RULES;
         // Marks count down, because a hard limit cannot be raised.
-        let mark = self.plain.checked_sub(self.added);
+        let mark = self.first_mark.checked_sub(self.added);
         let mark = mark.filter(|_| has_room).ok_or(Errno::ENOSPC)?;
-        sys::swap_limit(caller.thread(), MARK, Some(mark))?;
+        sys::swap_limit(caller.confirm(caller.thread())?, MARK, Some(mark))?;
         self.by_mark.insert(mark, layer);
         Ok(())
     }
@@ -203,7 +205,7 @@ impl Layers {
     /// forks and exits.
     fn sweep(&mut self) {
         let marks = process_tree::all().filter_map(|pid| sys::swap_limit(pid, MARK, None).ok());
-        let seen = BTreeSet::from_iter(marks.chain([self.plain]));
+        let seen = BTreeSet::from_iter(marks.chain([self.first_mark]));
         self.by_mark
             .retain(|mark, _| seen.contains(mark) || !self.unseen.contains(mark));
         self.unseen = self

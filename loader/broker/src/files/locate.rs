@@ -30,14 +30,14 @@ fn ending(text: &OsStr) -> (&[u8], bool) {
 
 /// `text` without a leading `./`, if each of its names is that of an entry.
 #[inline(always)]
-pub fn plain(text: &[u8]) -> Option<&[u8]> {
+pub fn without_dots(text: &[u8]) -> Option<&[u8]> {
     let text = match text {
         [b'.', b'/', rest @ ..] if !rest.starts_with(b"/") => rest,
         text => text,
     };
     let mut names = (text.strip_prefix(b"/").unwrap_or(text)).split(|byte| *byte == b'/');
-    let is_plain = !names.any(|name| matches!(name, b"" | b"." | b".."));
-    is_plain.then_some(text)
+    let has_only_entries = !names.any(|name| matches!(name, b"" | b"." | b".."));
+    has_only_entries.then_some(text)
 }
 
 /// Whether `name` ends in `.` or `..`, or is the root. No call can change such an entry.
@@ -73,27 +73,20 @@ impl Call<'_, '_> {
 
     fn locate(&self, name: &Name, follows: bool) -> Result<Location> {
         let locator = &self.broker.locator;
-        // Most paths have no symlink, and most are spelled plainly.
+        // Most paths have no symlink, and most have no dots or doubled slashes.
         let directly = |path| match locator.entry(path) {
             Ok(location) if follows && location.is(libc::S_IFLNK) => None,
             Err(Errno::ELOOP | Errno::ENOTDIR) => None,
             location => Some(location),
         };
-        let plain = plain(name.text.as_bytes()).map(OsStr::from_bytes);
-        if let Some(text) = plain
-            && let Some(location) = directly(self.absolute(name.dir, text)?)
-        {
-            return location;
-        }
-        let absolute = self.absolute(name.dir, &name.text)?;
-        let mut components = absolute.components();
-        let spelled = (!components.any(|it| it == Component::ParentDir))
-            .then(|| PathBuf::from_iter(absolute.components()));
-        if let Some(location) = spelled
-            .clone()
-            .filter(|_| plain.is_none())
-            .and_then(directly)
-        {
+        let tidy = without_dots(name.text.as_bytes()).map(OsStr::from_bytes);
+        let absolute = self.absolute(name.dir, tidy.unwrap_or(&name.text))?;
+        let spelled = match tidy {
+            Some(_) => Some(absolute.clone()),
+            None => (!absolute.components().any(|it| it == Component::ParentDir))
+                .then(|| PathBuf::from_iter(absolute.components())),
+        };
+        if let Some(location) = spelled.clone().and_then(directly) {
             return location;
         }
         let mut walk = Walk {

@@ -7,7 +7,6 @@ use nix::sys::stat::{FileStat, Mode, fstat, fstatat};
 use sandbox_plan::platform::open_exact_at;
 use sandbox_plan::{Names, split_last};
 use std::ffi::{OsStr, OsString};
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -47,13 +46,6 @@ impl Locator {
             found => Some(found?),
         };
         Ok(Location::new(path, dir.into(), name, found))
-    }
-
-    /// The paths of the entries beside `location`.
-    pub fn siblings(&self, location: &Location) -> io::Result<Vec<PathBuf>> {
-        let dir = location.path.parent().unwrap_or(&location.path);
-        let listing = std::fs::read_dir(own_path(&self.open_directory(dir)?))?;
-        listing.map(|it| Ok(dir.join(it?.file_name()))).collect()
     }
 
     /// The file that one of the kernel's links in /proc stands for.
@@ -152,6 +144,12 @@ impl Location {
                 == self.found.map(|it| it.st_ino)
         };
         self.held.as_ref().is_some_and(|it| it.former.is_some()) && !is_there()
+    }
+
+    /// Its path, or the one that it had if it may have been removed.
+    pub fn last_path(&self) -> &Path {
+        let former = self.held.as_ref().and_then(|it| it.former.as_ref());
+        former.unwrap_or(&self.path)
     }
 
     pub fn into_descriptor(self) -> Option<OwnedFd> {

@@ -21,12 +21,12 @@ mod location;
 mod metadata;
 mod notes;
 mod open;
-mod plain;
 mod procfs;
 mod recording;
 mod rules;
 mod shared;
 mod shared_memory;
+mod shortcut;
 mod threads;
 mod waiting;
 
@@ -43,7 +43,6 @@ use guarded::{Guarding, RESERVED};
 use layers::Layers;
 use locate::ends_in_dots;
 use location::Locator;
-use plain::Plain;
 use policy_format::Limit;
 use policy_format::syscalls::Syscall;
 use rules::Rules;
@@ -51,6 +50,7 @@ use sandbox_plan::error::{Error, Result, Step};
 use sandbox_plan::{FileRules, Plan, Reported};
 use sandbox_sys::stream::Stream;
 use shared_memory::SharedMemory;
+use shortcut::Shortcut;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -85,6 +85,7 @@ impl Interest {
                 Interest::Masked(0, -(RESERVED.len() as i32), RESERVED.start)
             }
             (Some(Class::Write), _) | (_, "bind" | "landlock_restrict_self") => Interest::All,
+            (_, "sched_setaffinity") => Interest::NonZero(0),
             (_, "landlock_create_ruleset") => Interest::Equal(2, 0),
             (_, "ioctl") if is_sharing => Interest::Equal(1, libc::TIOCGPTPEER as i32),
             _ => return None,
@@ -107,13 +108,14 @@ enum Service {
     CreateRuleset,
     EnterRuleset,
     KeepMark,
+    SetAffinity,
     HandOver,
     Bind,
     OpenPeer,
     Close,
     Describe,
     Execute,
-    Request(Option<Plain>),
+    Request(Option<Shortcut>),
 }
 
 impl Service {
@@ -122,13 +124,14 @@ impl Service {
             "landlock_create_ruleset" => Service::CreateRuleset,
             "landlock_restrict_self" => Service::EnterRuleset,
             "setrlimit" | "prlimit64" => Service::KeepMark,
+            "sched_setaffinity" => Service::SetAffinity,
             "prctl" => Service::HandOver,
             "bind" => Service::Bind,
             "ioctl" => Service::OpenPeer,
             "close" => Service::Close,
             "fstat" | "newfstatat" => Service::Describe,
             "execve" | "execveat" => Service::Execute,
-            _ => Service::Request(Plain::of(call)),
+            _ => Service::Request(Shortcut::of(call)),
         }
     }
 }
@@ -224,13 +227,13 @@ impl<'a> FileBroker<'a> {
         };
         let is_read = matches!(service, Service::Request(Some(it)) if it.is_read(caller));
         self.state.scheduling.note(caller, is_read);
-        let plainly = match service {
-            Service::Request(Some(call)) if self.layers.is_plain(caller) => {
-                self.state.serve_plainly(call, caller)
+        let answer = match service {
+            Service::Request(Some(call)) if self.layers.has_added_none(caller) => {
+                self.state.take_shortcut(call, caller)
             }
             _ => None,
         };
-        caller.answer(plainly.unwrap_or_else(|| self.serve_fully(call, service, caller)));
+        caller.answer(answer.unwrap_or_else(|| self.serve_fully(call, service, caller)));
         self.state.recording.finish_call();
         true
     }
@@ -244,7 +247,11 @@ impl<'a> FileBroker<'a> {
     ) -> nix::Result<Answer> {
         let answer = match service {
             Service::CreateRuleset => self.layers.create_ruleset(caller),
-            Service::EnterRuleset => self.layers.enter(caller),
+            Service::EnterRuleset => {
+                self.state.scheduling.release();
+                self.layers.enter(caller)
+            }
+            Service::SetAffinity => Ok(self.state.scheduling.set_affinity(caller)),
             Service::KeepMark => layers::keep_mark(call, caller),
             Service::HandOver if caller.call.data.args[2] == 0 => {
                 Ok(Answer::Value(self.state.rules.reported() as i32))

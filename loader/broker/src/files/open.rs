@@ -103,7 +103,7 @@ impl Call<'_, '_> {
             self.broker.recording.before(&location, Touch::Write)?;
         }
         let binding = (is_regular && is_there && !self.rights.is_layered())
-            .then(|| self.broker.scheduling.bind())
+            .then(|| self.broker.scheduling.bind(self.caller))
             .flatten();
         self.rights_to_open(&location, flags).act(move || {
             let opened = match may_wait && location.is(libc::S_IFIFO) {

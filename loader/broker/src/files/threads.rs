@@ -41,8 +41,8 @@ impl Threads {
                 let length = pread(status, &mut text, 0)?;
                 let line = text[..length].iter().position(|byte| *byte == b'\n');
                 let rest = line.and_then(|at| text[at..length].strip_prefix(b"\nUmask:\t"));
-                let digit = |mask: u32, it: &u8| Some(mask * 8 + char::from(*it).to_digit(8)?);
-                let mask = rest.and_then(|it| it.first_chunk::<4>()?.iter().try_fold(0, digit));
+                let digits = rest.and_then(|it| str::from_utf8(it.get(..4)?).ok());
+                let mask = digits.and_then(|it| u32::from_str_radix(it, 8).ok());
                 mask.map(Mode::from_bits_truncate).ok_or(Errno::EIO)
             },
         )

@@ -13,6 +13,11 @@ impl<'a> Decider<'a> {
         self.plan.files.as_ref().map(|files| &files.names)
     }
 
+    /// See [`Names::is_copy`].
+    pub fn is_copy(&self, path: &Path) -> bool {
+        self.names().is_some_and(|it| it.is_copy(path))
+    }
+
     fn restrictor(&self, found: Match) -> Restrictor<'a> {
         self.index.restrictors[found.restriction]
     }

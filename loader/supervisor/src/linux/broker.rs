@@ -56,7 +56,7 @@ impl<'a> Superior<'a> {
                 Some(Proceed) => Ok(()),
                 None => sys::exit(0),
             },
-            // It has said so already.
+            // This process heard the supervisor's word while it was still init.
             Superior::Supervisor(_) => Ok(()),
         }
     }
@@ -274,6 +274,7 @@ fn report(plan: &Plan, brokering: &Brokering, call: Syscall) -> Report {
         (_, Some(Interest::Masked(argument, mask, value))) => {
             Report::IfMasked(argument, mask, value)
         }
+        (_, Some(Interest::NonZero(argument))) => Report::IfNonZero(argument),
         (false, None) => Report::Never,
     }
 }

@@ -179,7 +179,7 @@ impl<'a> Guarding<'a> {
     }
 
     /// Whether the regular or absent file at `path` is of no concern to the guards. The path may yet have a symlink.
-    pub fn is_plain(&self, path: &Path, found: Option<&FileStat>) -> bool {
+    pub fn has_no_say(&self, path: &Path, found: Option<&FileStat>) -> bool {
         self.enter(path).is_ok()
             && !fresh::is_draft(path)
             && self.guards.on(path, false).is_none()

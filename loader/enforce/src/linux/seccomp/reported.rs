@@ -48,6 +48,8 @@ pub enum Report {
     IfOpeningOrWalking(u8),
     /// Those for which the bits of the argument that a mask selects have the value.
     IfMasked(u8, i32, i32),
+    /// Those for which the argument is not 0.
+    IfNonZero(u8),
     Always,
 }
 
@@ -84,6 +86,7 @@ impl Report {
             Report::IfMasked(argument, mask, value) => {
                 conditions::masked(argument, mask, &[value]).then(REPORT, ALLOW)
             }
+            Report::IfNonZero(argument) => conditions::is(argument, &[0]).then(ALLOW, REPORT),
             Report::Always => REPORT,
         }
     }

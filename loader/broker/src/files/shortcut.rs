@@ -1,60 +1,58 @@
-//! The short way for the calls that programs make by the thousand: to open, make or remove what no
+//! A shortcut for the calls that programs make by the thousand: to open, make or remove what no
 //! rule has a say on, by a path with no symlink, and to set the times of an open file.
 //!
-//! It refuses nothing. In any doubt it gives no answer and has changed nothing, and the call is then
-//! fetched and judged afresh. It is one flat piece that allocates nothing, because the program has
-//! emptied the processor's caches by the time that its next call comes.
+//! If a rule may apply, it gives no answer and has changed nothing, and the call is then fetched and
+//! judged afresh. It is one flat piece with its path on the stack, because the program has emptied the
+//! processor's caches by the time that its next call comes.
 
-use super::call::State;
-use super::locate::plain;
-use super::{drafts, open, procfs};
+use super::call::{State, restricting_other_name};
+use super::locate::without_dots;
+use super::{open, procfs};
 use crate::caller::{Answer, Caller};
 use crate::interest::CHANGING;
+use crate::request::{Arguments, rest_of_page};
 use libc::{O_CLOEXEC, O_CREAT, O_DIRECTORY, O_NOCTTY, O_NONBLOCK, S_IFREG};
 use nix::Result;
 use nix::errno::Errno;
 use nix::fcntl::AtFlags;
 use nix::sys::stat::{FileStat, Mode, fstat, fstatat, futimens, mkdirat, umask};
-use nix::sys::time::TimeSpec;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 use policy_format::syscalls::Syscall;
 use sandbox_changes::undo::Touch;
-use sandbox_plan::within;
 use sandbox_sys::open_without_symlinks;
 use std::ffi::{CStr, OsStr};
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-const PAGE: u64 = 4096;
 /// Of the path that the program gives, and of that of the directory from which it starts.
 const MAX_LENGTH: usize = 256;
 
-/// A call that may take the short way, with the position of its path. After 0 comes a descriptor.
+/// A call that may take the shortcut, with the argument that has its path: 0, or 1 after a directory's descriptor.
 #[derive(Clone, Copy)]
-pub enum Plain {
+pub enum Shortcut {
     Open(usize),
     Remove(usize),
     MakeDirectory(usize),
     SetTimes,
 }
 
-impl Plain {
-    pub fn of(call: Syscall) -> Option<Plain> {
+impl Shortcut {
+    pub fn of(call: Syscall) -> Option<Shortcut> {
         Some(match call.name() {
-            "open" => Plain::Open(0),
-            "openat" => Plain::Open(1),
-            "unlink" => Plain::Remove(0),
-            "unlinkat" => Plain::Remove(1),
-            "mkdir" => Plain::MakeDirectory(0),
-            "mkdirat" => Plain::MakeDirectory(1),
-            "utimensat" => Plain::SetTimes,
+            "open" => Shortcut::Open(0),
+            "openat" => Shortcut::Open(1),
+            "unlink" => Shortcut::Remove(0),
+            "unlinkat" => Shortcut::Remove(1),
+            "mkdir" => Shortcut::MakeDirectory(0),
+            "mkdirat" => Shortcut::MakeDirectory(1),
+            "utimensat" => Shortcut::SetTimes,
             _ => return None,
         })
     }
 
     pub fn is_read(self, caller: &Caller) -> bool {
-        matches!(self, Plain::Open(at) if caller.int(at + 1) & CHANGING == 0)
+        matches!(self, Shortcut::Open(at) if caller.int(at + 1) & CHANGING == 0)
     }
 }
 
@@ -63,22 +61,22 @@ type Buffer = [u8; 2 * MAX_LENGTH];
 
 impl State<'_> {
     /// The caller has no Landlock layer or rules of its own.
-    pub fn serve_plainly(&self, call: Plain, caller: &Caller) -> Option<Result<Answer>> {
+    pub fn take_shortcut(&self, call: Shortcut, caller: &Caller) -> Option<Result<Answer>> {
         let at = match call {
             // `O_TMPFILE` has this bit too.
-            Plain::Open(at) if caller.int(at + 1) & O_DIRECTORY != 0 => return None,
-            Plain::Open(at) | Plain::Remove(at) | Plain::MakeDirectory(at) => at,
-            Plain::SetTimes => return self.set_times(caller),
+            Shortcut::Open(at) if caller.int(at + 1) & O_DIRECTORY != 0 => return None,
+            Shortcut::Open(at) | Shortcut::Remove(at) | Shortcut::MakeDirectory(at) => at,
+            Shortcut::SetTimes => return self.set_times(caller),
         };
         let mut buffer = [0; _];
         let whole = self.fetch_path(caller, at, &mut buffer)?;
-        if !matches!(call, Plain::Open(_)) {
+        if !matches!(call, Shortcut::Open(_)) {
             return self.change_entry(call, caller, whole);
         }
         let (whole, flags) = (CStr::from_bytes_with_nul(whole).ok()?, caller.int(at + 1));
         match flags & CHANGING == 0 {
-            true => self.read_plainly(caller, whole, flags),
-            false => self.write_plainly(caller, whole, flags, caller.int(at + 2) as u32 & 0o7777),
+            true => self.open_to_read(caller, whole, flags),
+            false => self.open_to_write(caller, whole, flags, caller.int(at + 2) as u32 & 0o7777),
         }
     }
 
@@ -91,12 +89,11 @@ impl State<'_> {
         to: &'b mut Buffer,
     ) -> Option<&'b mut [u8]> {
         let (address, (room, text)) = (caller.call.data.args[at], to.split_at_mut(MAX_LENGTH));
-        // The next page may not be there.
-        let text = &mut text[..MAX_LENGTH.min((PAGE - address % PAGE) as usize)];
+        let text = rest_of_page(address, text);
         caller.read_memory(address, text).ok()?;
         let text = CStr::from_bytes_until_nul(text).ok()?.to_bytes();
         let end = MAX_LENGTH + text.len();
-        let start = end - plain(text)?.len();
+        let start = end - without_dots(text)?.len();
         if text[0] == b'/' {
             return caller.confirm(&mut to[start..=end]).ok();
         }
@@ -108,34 +105,17 @@ impl State<'_> {
         Some(&mut to[start - 1 - length..=end])
     }
 
-    /// Whether no restriction applies to a file at `path` that has no other name, whoever has made it.
-    #[inline(always)]
-    fn is_unrestricted(&self, path: &Path) -> bool {
-        !within(path, "/proc")
-            && !within(path, "/dev")
-            && !drafts::is_named_like_one(path)
-            && !self.is_closed(path)
-            && (!self.is_explained || self.rules.is_readable(path))
-            && self.rules.names.restricting(path).is_none()
-    }
-
-    #[inline(always)]
-    fn has_restricted_name(&self, path: &Path, file: &FileStat) -> bool {
-        let restriction = || (self.rules.names).restricting_link(path, (file.st_dev, file.st_ino));
-        file.st_nlink > 1 && restriction().is_some()
-    }
-
     /// Whether the file or its absence is the broker's to change, and no rule applies to it.
     #[inline(always)]
     fn is_free_to_change(&self, path: &Path, found: Option<&FileStat>) -> bool {
         self.is_unrestricted(path)
-            && !found.is_some_and(|it| self.has_restricted_name(path, it))
+            && restricting_other_name(&self.rules.names, path, found).is_none()
             && self.rules.is_brokered(path)
             && !self.rules.is_direct(path)
-            && (self.guarding.as_ref()).is_none_or(|it| it.is_plain(path, found))
+            && (self.guarding.as_ref()).is_none_or(|it| it.has_no_say(path, found))
     }
 
-    fn read_plainly(&self, caller: &Caller, whole: &CStr, flags: i32) -> Option<Result<Answer>> {
+    fn open_to_read(&self, caller: &Caller, whole: &CStr, flags: i32) -> Option<Result<Answer>> {
         let path = as_path(whole.to_bytes());
         let is_eased = self.rules.account.is_some() && path.ends_with("passwd");
         (self.is_unrestricted(path) && !is_eased).then_some(())?;
@@ -155,12 +135,13 @@ impl State<'_> {
             opened => opened.ok()?,
         };
         let found = fstat(&file).ok()?;
-        (!self.has_restricted_name(path, &found)).then_some(())?;
+        let restriction = restricting_other_name(&self.rules.names, path, Some(&found));
+        restriction.is_none().then_some(())?;
         let checked = procfs::refuse_other_mounts(path, Some(&found), &file, false);
         Some(checked.and_then(|()| self.hand_over(caller, file, flags, found.st_mode)))
     }
 
-    fn write_plainly(
+    fn open_to_write(
         &self,
         caller: &Caller,
         whole: &CStr,
@@ -200,13 +181,13 @@ impl State<'_> {
     }
 
     fn hand_over(&self, caller: &Caller, file: OwnedFd, flags: i32, mode: u32) -> Result<Answer> {
-        open::give(caller, file, flags, mode, self.scheduling.bind())
+        open::give(caller, file, flags, mode, self.scheduling.bind(caller))
     }
 
     /// `whole` is an absolute path, and a NUL.
     fn change_entry(
         &self,
-        call: Plain,
+        call: Shortcut,
         caller: &Caller,
         whole: &mut [u8],
     ) -> Option<Result<Answer>> {
@@ -222,11 +203,11 @@ impl State<'_> {
         let path = as_path(&whole[..whole.len() - 1]);
         let name = CStr::from_bytes_until_nul(&whole[slash + 1..]).ok()?;
         let flags = match call {
-            Plain::Remove(1) => caller.int(2),
+            Shortcut::Remove(1) => caller.int(2),
             _ => 0,
         };
         let changed = match (call, flags) {
-            (Plain::MakeDirectory(at), _) => {
+            (Shortcut::MakeDirectory(at), _) => {
                 (look(&dir, name, 0)?.is_none() && self.is_free_to_change(path, None))
                     .then_some(())?;
                 umask(self.threads.umask(caller).ok()?);
@@ -261,15 +242,10 @@ impl State<'_> {
 
     /// Whoever can write a file changes its times anyway, so it may lie anywhere.
     fn set_times(&self, caller: &Caller) -> Option<Result<Answer>> {
-        let [_, 0, address @ (1..), ..] = caller.call.data.args else {
-            return None;
-        };
-        let mut bytes = [0; 32];
-        (caller.int(3) == 0)
-            .then(|| caller.read_memory(address, &mut bytes))?
-            .ok()?;
-        let field = |index: usize| i64::from_ne_bytes(bytes.as_chunks().0[index]);
-        let [access, modification] = [0, 2].map(|at| TimeSpec::new(field(at), field(at + 1)));
+        let registers = caller.call.data.args;
+        (registers[1] == 0 && caller.int(3) == 0).then_some(())?;
+        let memory = &|at, buffer: &mut [u8]| caller.read_memory(at, buffer);
+        let [access, modification] = Arguments { registers, memory }.times(2, Some(1)).ok()?;
         let file = self.threads.take_for_writing(caller, caller.int(0))?;
         Some(futimens(file, &access, &modification).map(|()| Answer::Value(0)))
     }
