@@ -20,9 +20,15 @@ class Cell:
     # How the suite is started: a function of `guest/suite`, or locally an operation of the probe.
     scene: str = "plain"
 
+    @property
+    def refuses_network_rules(self) -> bool:
+        """They take a network namespace, or the rules for TCP that came with Landlock ABI 4."""
+        facts = dict(claim.split("=") for claim in self.claims.split())
+        return facts["namespaces"] == "no" and "landlock" in facts and int(facts["landlock"]) < 4
+
     def extras(self, filters: list[str]) -> list[str]:
         """The scripts of `guest/` that run after the suite."""
-        scripts = {"container": ["fleet"], "apparmor": ["profile"]}.get(self.scene, [])
+        scripts = {"container": ["fleet"], "6.12-apparmor": ["profile"]}.get(self.name, [])
         return [name for name in scripts if not filters or name in filters]
 
     def environment(self, user: str) -> dict[str, str]:
@@ -54,6 +60,13 @@ CELLS = {
             "Container on 6.12",
             "linux=6.12 landlock=6 unshare=no namespaces=no cgroup=no yama=yes filtered=yes",
             "6.12",
+            scene="container",
+        ),
+        Cell(
+            "6.1-container",
+            "Container on 6.1",
+            "linux=6.1 landlock=2 unshare=no namespaces=no cgroup=no yama=yes filtered=yes",
+            "6.1",
             scene="container",
         ),
         Cell("no-landlock", "6.12, Landlock off", "linux=6.12 landlock=0 namespaces=yes", "6.12", landlock=False),

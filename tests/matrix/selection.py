@@ -14,6 +14,7 @@ SAME_ON_EVERY_HOST = (
     # Parsing, comparing and printing.
     "admission::configuration::a_wrong",
     "admission::signers::the_key_must",
+    "by_name::names::an_old_file",
     "by_name::names::git_does",
     "by_name::names::symlinks_to",
     "credentials::",
@@ -75,6 +76,7 @@ SAME_ON_EVERY_HOST = (
 REPEATED = (
     "by_name::calls::a_new_file",
     "by_name::calls::limits_file",
+    "by_name::calls::processors",
     "by_name::names::there_is_no_window",
     "by_name::routes::a_thread_that_rewrites_the_path",
     "review::git::commits_in",
@@ -166,11 +168,45 @@ NEED_MOUNTS = (
 NEED_NAMESPACES = ("hosts::a_limit_that_an_outer",)
 # These give a file to another user, and then enter a user namespace.
 NEED_ROOT_AND_NAMESPACES = ("admission::signers::a_file_that_another_user",)
+# Their policies have a network rule, as `workspace` and that of `sectool run` do.
+NEED_NETWORK = (
+    "by_name::calls::a_socket_in_the_project",
+    "by_name::routes::it_cannot_be_exchanged",
+    "everyday::",
+    "explain::denials::a_refused_name_lookup",
+    "explain::denials::a_server_of_the_hosts",
+    "guards::checkouts::",
+    "guards::everyday::",
+    "guards::planting::",
+    "guards::routes::a_held_change_moves",
+    "helpers::a_run_ends_when_one",
+    "helpers::a_signal_to_the_process_group",
+    "helpers::a_signal_while_the_program_waits",
+    "helpers::none_keeps",
+    "launchers::a_launcher_is_found_on_the_path",
+    "limits::a_log_that_nobody_reads",
+    "net::allow::",
+    "net::closed::",
+    "net::company_proxy::",
+    "net::local::",
+    "net::log::",
+    "net::logins::",
+    "net::request_rules::",
+    "net::secrets::",
+    "net::unix::it_works_beside",
+    "presets::catalog::",
+    "presets::workspace::",
+    "programs::options::nesting",
+    "programs::reports::a_program_that_does_not_start",
+    "programs::self_confining::it_has",
+    "why::proofs::system_v",
+)
 
 
 def all_tests(suite: Path) -> list[str]:
     tests = [line.removesuffix(": test") for line in output(suite, "--list", "--format=terse").splitlines()]
-    for pattern in SAME_ON_EVERY_HOST + REPEATED + KEPT + AS_ROOT + NEED_MOUNTS + NEED_NAMESPACES + NEED_ROOT_AND_NAMESPACES:
+    needs = NEED_MOUNTS + NEED_NAMESPACES + NEED_ROOT_AND_NAMESPACES + NEED_NETWORK
+    for pattern in SAME_ON_EVERY_HOST + REPEATED + KEPT + AS_ROOT + needs:
         if not any(test.startswith(pattern) for test in tests):
             sys.exit(f"tests/matrix/selection.py: no test starts with {pattern}")
     return tests
@@ -182,6 +218,7 @@ def possible(tests: list[str], cell: Cell, user: str) -> list[str]:
     can_mount = has_namespaces or (user == "root" and cell.scene == "forbid-user-namespaces")
     impossible = (() if can_mount else NEED_MOUNTS) + (() if has_namespaces and user == "root" else NEED_ROOT_AND_NAMESPACES)
     impossible += () if has_namespaces else NEED_NAMESPACES
+    impossible += NEED_NETWORK if cell.refuses_network_rules else ()
     return [test for test in tests if not test.startswith(impossible)]
 
 

@@ -25,6 +25,8 @@ def render(results: Path, cells: list[str]) -> str:
 
     def entry(promise: str, cell: str) -> str:
         by_user, by_root = seen[promise, cell, "user"], seen[promise, cell, "root"]
+        if not by_user and CELLS[cell].refuses_network_rules:
+            return "not run"
         if not by_user:
             sys.exit(f"no test gives a verdict on '{promise}' in {cell}: see KEPT in tests/matrix/selection.py")
         # A guest's root runs only some tests, and the user's verdict stands for the others.

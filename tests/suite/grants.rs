@@ -209,8 +209,16 @@ fn a_file_outside_the_write_grants_cannot_be_truncated() {
         let ways = "truncate file; ftruncate file; open-truncating file; \
                     open-truncating-mode-3 file; openat2-truncating file";
         world.file("file", "text");
-        for policy in at_every_level("fs.read = '.'") {
-            world.probe(&policy, ways).assert_denied_or(&["ENOSYS"]);
+        world.file("out/kept", "");
+        let mut policies = at_every_level("fs.read = '.'");
+        // With a `read_only` the broker makes these calls, and before Linux 6.2 its own Landlock would let them pass.
+        policies.push("fs.read = '.'\nfs.write = 'out'\nfs.read_only = 'out/kept'".into());
+        // A view is read-only, so only a host without one shows what the filter does.
+        for scene in ["pid", &crate::hosts::useless_namespaces()] {
+            for policy in &policies {
+                let run = world.under(policy).after(scene).probe(ways);
+                run.output().assert_denied_or(&["ENOSYS"]);
+            }
         }
         world.probe("", ways).assert_denied_or(&["ENOSYS"]);
         assert_eq!(world.contents("file"), "text");

@@ -91,6 +91,27 @@ fn a_namespace_that_cannot_mount_leaves_the_rest_working() {
 }
 
 #[test]
+fn without_namespaces_a_network_rule_takes_landlocks_tcp() {
+    check(FAIL_CLOSED, |world| {
+        for (key, value) in [
+            ("net.local", "true"),
+            ("net.allow", "'api.test'"),
+            ("net.listen", &free_port().to_string()),
+        ] {
+            let run = world.under(&format!("{key} = {value}"));
+            let output = run
+                .after(&useless_namespaces())
+                .probe("print started")
+                .output();
+            match host().landlock {
+                4.. => output.assert_status(0),
+                _ => output.assert_refused(key).assert_says("Linux 6.7"),
+            };
+        }
+    });
+}
+
+#[test]
 fn a_host_without_a_listener_is_a_refusal_with_the_remedy() {
     check(FAIL_CLOSED, |world| {
         let run = |policy| {

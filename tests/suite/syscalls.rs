@@ -177,7 +177,10 @@ fn no_listener_of_the_programs_can_take_the_supervisors_place() {
     check(SYSCALLS, |world| {
         // With no filter given, the kernel's own answer is EFAULT.
         let ask = "syscall seccomp-listener";
-        world.probe(DIRECT, ask).assert_errno(&["EFAULT"]);
+        // Before Linux 6.12, a host with no pid namespace has a broker for signals in every run.
+        let has_no_broker = host().has_unsupervised_runs() || host().pid_namespace;
+        let answer = if has_no_broker { "EFAULT" } else { "EBUSY" };
+        world.probe(DIRECT, ask).assert_errno(&[answer]);
         world
             .under("")
             .words("--explain")
