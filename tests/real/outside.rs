@@ -39,7 +39,7 @@ fn this_repository_builds_under_workspace_and_rust() {
 
 /// Runs CPython's own test `modules`, and prints each test's outcome.
 const RUNNER: &str = "
-import sys, unittest
+import os, sys, threading, unittest
 class Result(unittest.TestResult):
     def stopTest(self, test):
         failed = {getattr(t, 'test_case', t).id(): why for t, why in self.failures + self.errors}
@@ -49,6 +49,9 @@ class Result(unittest.TestResult):
 if __name__ == '__main__':
     log = open('outcomes', 'w')
     unittest.defaultTestLoader.loadTestsFromNames(sys.argv[1:]).run(Result())
+    # An echo server that can bind a UDP socket, but gets no datagram, waits for ever.
+    if threading.active_count() > 1:
+        os._exit(0)
 ";
 
 /// Some installations leave out the package that does the same.

@@ -202,7 +202,7 @@ fn a_signal_while_the_program_waits_for_them_is_reported_as_a_refusal() {
         output.assert_killed_by(Signal::SIGTERM);
         let events = Vec::from_iter(output.stdout.lines());
         assert!(
-            matches!(events[..], [only] if only.contains("signal 15 came before")),
+            matches!(events[..], [only] if [r#""refusal""#, "signal 15 came before", ":143"].iter().all(|it| only.contains(it))),
             "{output}"
         );
     });

@@ -184,6 +184,8 @@ fn without_a_listener_they_are_refused_or_mounted_over_what_exists() {
             let run = run
                 .after("own-mounts; bind ~/project ~/alias; open-as 7 a/kept; take-listener")
                 .words("--best-effort --keep-fd 7");
+            let beside = "write a/new; write ~/alias/a/other";
+            run.clone().probe(beside).output().assert_ok();
             run.probe("write a/kept; write ~/alias/a/kept; write /dev/fd/7; rename a b")
                 .output()
                 .assert_denied();
