@@ -9,7 +9,6 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-const ROUNDS: usize = 7;
 const FILES: usize = 9_000;
 const SOURCES: usize = 30;
 pub const COMPILE: &str = "for file in c/*.c; do cc -O1 -c $file -o ${file%c}o; done";
@@ -20,24 +19,26 @@ const OPENS: &str = "fs.deny = '$CWD/.env'";
 pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     let project = lab.new_project("brokered")?;
     fill(lab)?;
-    // These options of tar are the defaults for all but root.
+    // A short job takes more rounds to give a steady median. These options of tar are the defaults for all but root.
     let jobs = [
-        ("build", "compile 30 C files", COMPILE, [1.2, 1.35]),
+        ("build", "compile 30 C files", COMPILE, [1.2, 1.35], 7),
         (
             "search",
             "`grep -r` in 9,000 files",
             "grep -r item_7_7 tree",
             [1.5, 4.0],
+            41,
         ),
         (
             "unpack",
             "unpack 9,000 files and remove them",
             "mkdir out; tar -xof tree.tar --no-same-permissions -C out; rm -r out",
             [3.2, 3.2],
+            11,
         ),
     ];
     let mut rows = Vec::new();
-    for (name, what, script, bounds) in jobs {
+    for (name, what, script, bounds, rounds) in jobs {
         let shell = find("sh")?;
         let confined = |mode: &str, rule| {
             lab.confined(
@@ -52,7 +53,7 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
             confined("opens", OPENS)?,
         ];
         lab.settle()?;
-        let [bare, writes, opens] = medians(ROUNDS, commands.map(|it| running(it, script)))?;
+        let [bare, writes, opens] = medians(rounds, commands.map(|it| running(it, script)))?;
         let bare = Baseline::new("unconfined", bare, MILLISECONDS);
         rows.push(bare.row(
             format!("Broker: {what}, with a `read_only`"),
@@ -66,7 +67,7 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         ));
         if name == "search" {
             let commands = [lab.command(&shell), landstrip(lab, &project, &shell)?];
-            let [bare, peer] = medians(ROUNDS, commands.map(|it| running(it, script)))?;
+            let [bare, peer] = medians(rounds, commands.map(|it| running(it, script)))?;
             let bare = Baseline::new("unconfined", bare, MILLISECONDS);
             rows.push(bare.row("Broker: the same under landstrip", peer, Information));
         }
