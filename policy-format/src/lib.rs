@@ -6,6 +6,7 @@
 pub mod accounts;
 pub mod autorun;
 pub mod compare;
+pub mod copies;
 pub mod credentials;
 pub mod env;
 pub mod executable;

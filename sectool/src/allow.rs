@@ -8,7 +8,7 @@ use policy_format::net::Endpoint;
 use policy_format::text::escape;
 use policy_format::{Fs, Policy, Rule};
 use sandbox_enforce::Machine;
-use sandbox_plan::decide::{Cause, Decider, Fix, Operation};
+use sandbox_plan::decide::{Cause, Caveat, Decider, Fix, Operation};
 use sandbox_plan::{Context, Plan};
 use std::error::Error;
 use std::ffi::{OsStr, OsString};
@@ -82,6 +82,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     admission
         .and_then(|it| it.check_plan(&plan, context))
         .map_err(|it| it.message)?;
+    if let Rule::Fs(Fs::Exempt, _) = rule {
+        check_exemption(&args, &plan, context)
+            .map_err(|why| format!("{}: {why}", escape(&args.target)))?;
+    }
     warn(&rule, &plan, context);
 
     let mut record = Record::new(Source::of(&after), earlier);
@@ -161,9 +165,6 @@ pub fn for_path(
     let own = decider.pattern(path).ok_or("no rule can name it")?;
     Ok(Some(match (decision.cause, &decision.fix, kind) {
         _ if decision.is_allowed => return Ok(None),
-        (Cause::Restricted(_), ..) if decider.is_copy(path) => {
-            return Err("it is named like a backup of a hidden file, and opens only with that; rename it, or allow the original".into());
-        }
         (Cause::Restricted(_), Some(Fix::Remove(Rule::Fs(by, wide))), _)
             if by.hides() && wide.has_any_depth() =>
         {
@@ -177,9 +178,30 @@ pub fn for_path(
         }
         (Cause::Ungranted | Cause::Private(_), _, Some(kind)) => Rule::Fs(kind, own),
         (cause, ..) => {
-            return Err(format!("it is denied {cause}, and no grant changes that").into());
+            let caveat = decision.caveat.filter(|it| *it == Caveat::Backup);
+            let caveat = caveat.map_or(String::new(), |it| format!("; {it}"));
+            return Err(format!("it is denied {cause}, and no grant changes that{caveat}").into());
         }
     }))
+}
+
+/// An exemption lifts only the `**` patterns that match its own path. One that leaves the target closed is not saved.
+fn check_exemption(args: &Args, plan: &Plan, context: &Context) -> Result<()> {
+    let operation = match args.operation {
+        Verb::Write => Operation::Write,
+        Verb::Execute => Operation::Execute,
+        Verb::Connect => Operation::Connect,
+        Verb::Read | Verb::Listen => Operation::Read,
+    };
+    let decider = Decider::new(plan, context);
+    match decider.path(operation, &on_host(&args.target, plan))?.cause {
+        cause @ Cause::Restricted(_) => Err(format!(
+            "even in fs.exempt it would be denied {cause}, so nothing was added\n  \
+             if that rule matches a link to the file, add the link to fs.exempt by hand"
+        )
+        .into()),
+        _ => Ok(()),
+    }
 }
 
 /// An entry of `net.allow`, from one or from a URL.

@@ -111,6 +111,8 @@ STEPS = [
     Step("signals before Linux 6.12", "other_processes::another_process_cannot", "loader/broker/src/server.rs", "if self.guards_signals", "if false", "6.1"),
     Step("drafts of an absent file", "by_name::names::seds_copy", f"{PLAN}/glob.rs", "self.parts.is_empty() && self.root.parent() == Some(dir)", "false"),
     Step("drafts of a hidden file", "by_name::names::the_copies", f"{FILES}/call.rs", "|| self.is_hidden_draft(location)"),
+    Step("backups of a hidden file", "by_name::names::the_copies", f"{PLAN}/names.rs", "may_be_backup.then(", "(may_be_backup && false).then("),
+    Step("backups under a wildcard exemption", "by_name::names::an_exemption", f"{PLAN}/names.rs", "self.exempt.exact.has_literal(path)", "self.is_exempt(path)"),
     Step("openat2", "by_name::routes::no_flag", GUARDS, '"openat2" if has_names => NOT_THERE,'),
     # Guards.
     Step("following leads", "guards::planting::what_a_guarded", f"{JUDGE}/judge.rs", "Ok(leads)", "Ok(leads[..0].to_vec())"),

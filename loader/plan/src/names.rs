@@ -3,52 +3,11 @@
 //! The file broker enforces these answers, and `why`, `prove` and `--explain` report them.
 
 use crate::glob::{self, Glob};
-use crate::other_names::OtherNames;
+use crate::other_names::{Found, OtherNames};
 use crate::patterns::{Match, Patterns, Protection, Question};
+use policy_format::copies;
 use serde::{Deserialize, Serialize};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-
-/// What editors put around a file's name, for the copy that they work on or keep. The last two are usual for backups.
-const COPIES: [(&str, &str); 13] = [
-    ("", "~"),
-    ("#", "#"),
-    ("", ".swp"),
-    ("", ".swo"),
-    (".", ".swp"),
-    (".", ".swo"),
-    (".", ".kate-swp"),
-    ("", "___jb_tmp___"),
-    ("", "___jb_old___"),
-    ("", ".tmp"),
-    ("", ".save"),
-    ("", ".bak"),
-    ("", ".orig"),
-];
-
-/// By byte, whether one of [`COPIES`] ends in it.
-const MAY_END_COPY: [bool; 256] = {
-    let (mut table, mut index) = ([false; 256], 0);
-    while index < COPIES.len() {
-        let after = COPIES[index].1.as_bytes();
-        table[after[after.len() - 1] as usize] = true;
-        index += 1;
-    }
-    table
-};
-
-/// The restriction that hides the file of which `path` is an editor's copy.
-fn on_original(path: &Path, by_name: &dyn Fn(&Path) -> Option<Match>) -> Option<Match> {
-    let name = crate::last_name(path);
-    let originals = COPIES.iter().filter_map(|(before, after)| {
-        let original = (name.strip_prefix(before.as_bytes())?).strip_suffix(after.as_bytes());
-        by_name(&path.with_file_name(OsStr::from_bytes(original.filter(|it| !it.is_empty())?)))
-    });
-    originals
-        .filter(|it| it.protection > Protection::ReadOnly)
-        .max()
-}
+use std::path::{Path, PathBuf};
 
 /// Each path that it is asked about is absolute, and has no `.`, `..` or symlink before its last name.
 #[derive(Default, Serialize, Deserialize)]
@@ -84,22 +43,29 @@ impl Names {
     }
 
     /// The strongest restriction on `path`. It may be on a directory above, on a symlink that leads
-    /// there, or on the hidden file of which `path` is an editor's copy.
+    /// there, or on the hidden file of which `path` is a backup.
     #[inline]
     pub fn restricting(&self, path: &Path) -> Option<Match> {
         let others = self.others.for_path(path);
-        let by_name = |path: &Path| {
-            let as_target = others.and_then(|it| it.targets.matching(path).max(it.failed));
-            self.matching(path).max(as_target)
-        };
-        let name = crate::last_name(path);
-        let may_be_copy = MAY_END_COPY[usize::from(*name.last().unwrap_or(&0))];
-        by_name(path).max(may_be_copy.then(|| on_original(path, &by_name)).flatten())
+        let by_name = self.matching(path).max(as_target(others, path));
+        let may_be_backup = copies::may_be_backup(crate::last_name(path));
+        by_name.max(may_be_backup.then(|| self.hiding_original(path)).flatten())
     }
 
-    /// Whether `path` is an editor's copy of a hidden name. No exemption of `path` alone then opens it.
-    pub fn is_copy(&self, path: &Path) -> bool {
-        on_original(path, &|original| self.matching(original)).is_some()
+    /// The restriction that hides the file of which `path` is a backup. Only an exemption that spells out
+    /// `path` lifts it: one such as `.env.*` is not meant for an editor's `.env.swp`.
+    pub fn hiding_original(&self, path: &Path) -> Option<Match> {
+        let others = self.others.for_path(path);
+        let is_spelled_out = self.exempt.exact.has_literal(path);
+        let on = |original: PathBuf| {
+            let by_name = match is_spelled_out {
+                true => self.patterns.matching(&original),
+                false => self.matching(&original),
+            };
+            by_name.max(as_target(others, &original))
+        };
+        let all = copies::originals(path).filter_map(on);
+        all.filter(|it| it.protection > Protection::ReadOnly).max()
     }
 
     /// The restriction on another hard link of the `file` at `path`, which is a device and an inode.
@@ -207,6 +173,12 @@ impl Names {
         let others = paths.iter().find_map(|path| self.others.for_path(path));
         others?.targets.ask(paths, question)
     }
+}
+
+/// The restriction on a symlink that leads to `path`.
+#[inline]
+fn as_target(others: Option<&Found>, path: &Path) -> Option<Match> {
+    others.and_then(|it| it.targets.matching(path).max(it.failed))
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use super::draft::{Draft, pattern};
 use super::scan::Project;
 use crate::tools::Tools;
 use policy_format::credentials::{self, DOTENV, Kind, has_secret_name};
-use policy_format::{Fs, Policy, Rule};
+use policy_format::{Fs, Policy, Rule, copies};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use sandbox_judge::git::object_id;
 use std::ffi::OsStr;
@@ -63,9 +63,8 @@ pub fn fit(
         .iter()
         .chain(&project.lookalikes)
         .map(PathBuf::as_path);
-    let open = std::collections::BTreeSet::from_iter(
-        open.filter(|it| !is_example(it) && it.ancestors().any(has_secret_name)),
-    );
+    let open =
+        std::collections::BTreeSet::from_iter(open.filter(|it| !is_example(it) && is_hidden(it)));
     if open.len() > MAX_EXEMPT {
         draft.note("Too many tracked files look like secrets to list them: add their directories to fs.exempt.");
     }
@@ -105,6 +104,11 @@ pub fn fit(
     }
 }
 
+/// Whether one of the patterns is about `path`, a directory above it, or the file of which it is a backup.
+fn is_hidden(path: &Path) -> bool {
+    path.ancestors().any(has_secret_name) || copies::originals(path).any(|it| has_secret_name(&it))
+}
+
 /// The files in the index that look like secrets, with their object names. Without an answer there is none.
 fn tracked(tools: &Tools, root: &Path, project: &Project) -> Vec<(PathBuf, String)> {
     let git = crate::git::in_directory(tools, root);
@@ -115,8 +119,7 @@ fn tracked(tools: &Tools, root: &Path, project: &Project) -> Vec<(PathBuf, Strin
     let entry = |line: &[u8]| {
         let (fields, name) = line.split_at(line.iter().position(|byte| *byte == b'\t')?);
         let path = Path::new(OsStr::from_bytes(&name[1..]));
-        let is_wanted =
-            path.ancestors().any(has_secret_name) || project.secrets.iter().any(|it| it == path);
+        let is_wanted = is_hidden(path) || project.secrets.iter().any(|it| it == path);
         let id = str::from_utf8(fields).ok()?.split(' ').nth(1)?;
         is_wanted.then(|| (path.into(), id.into()))
     };

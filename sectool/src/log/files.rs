@@ -16,7 +16,7 @@ use sandbox_changes::undo::{
 use sandbox_enforce::Machine;
 use sandbox_events::record::Run;
 use sandbox_plan::Plan;
-use sandbox_plan::decide::{Decider, Fix, Operation};
+use sandbox_plan::decide::{Caveat, Decider, Fix, Operation};
 use serde_json::{Value, json};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -185,10 +185,10 @@ fn refusals(project: &Project, refused: &[(Access, &Path, &Path)]) -> Vec<Refusa
                 (None, "the policy withholds this file".into())
             }
             Some(Ok(Some(rule))) => (Some(rule), "the policy does not allow it".into()),
-            Some(Ok(None)) => (
-                None,
-                "the policy allows it now; a sandbox inside the run, or the file's mode, may forbid it".into(),
-            ),
+            Some(Ok(None)) => match decider.as_ref().and_then(|it| it.path(operation, file).ok()?.caveat) {
+                Some(caveat @ Caveat::Draft(_)) => (None, caveat.to_string()),
+                _ => (None, "the policy allows it now; a sandbox inside the run, or the file's mode, may forbid it".into()),
+            },
             Some(Err(why)) => (None, why.to_string()),
             None => (None, "the project's policy cannot be read".into()),
         };

@@ -220,12 +220,18 @@ fn a_handle_to_seds_copy_stays_closed_when_that_is_removed() {
 }
 
 #[test]
-fn an_exemption_opens_a_copy_only_with_its_original() {
+fn an_exemption_opens_a_backup_by_its_whole_path_or_with_its_original() {
     check(BY_NAME, |world| {
-        world.file(".env.bak", SECRET).file("sub/.env.bak", "open");
-        let policy = format!("{DENIED}\nfs.exempt = ['.env.bak', '**/.env.*', 'sub/.env']");
-        let output = world.probe(&policy, "read .env.bak; read sub/.env.bak");
-        output.assert_answers(&["EACCES", "ok open"]);
+        let names = [".env.bak", ".env.swp", "sub/.env.bak", "fixed.bak", ".env"];
+        names.iter().for_each(|it| _ = world.file(it, SECRET));
+        let policy = format!(
+            "{WRITE}\nfs.deny = ['**/.env', 'fixed']\nfs.exempt = ['.env.bak', '**/.env.*', 'sub/.env', 'fixed.bak']"
+        );
+        let reads = names.map(|it| format!("read {it}")).join("; ");
+        let open = &*format!("ok {SECRET}");
+        let output = world.probe(&policy, &reads);
+        output.assert_answers(&[open, "EACCES", open, "EACCES", "EACCES"]);
+        world.probe(WRITE, &reads).assert_answers(&[open; 5]);
     });
 }
 

@@ -44,8 +44,6 @@ fn it_starts_a_file_from_the_default_and_lifts_a_guard_or_a_pattern() {
         sectool(world, "allow write .vscode")
             .assert_status(0)
             .assert_says("can run outside");
-        let copy = sectool(world, "allow read .env.bak");
-        assert!(!copy.assert_says("allow the original").status.success());
         sectool(world, "allow read .env").assert_status(0);
         let output = run(world, "echo 1 >.vscode/tasks.json; cat .env a/.env");
         assert!(
@@ -56,6 +54,41 @@ fn it_starts_a_file_from_the_default_and_lifts_a_guard_or_a_pattern() {
             "{output}"
         );
         assert_eq!(world.contents(".vscode/tasks.json"), "1\n");
+    });
+}
+
+#[test]
+fn it_opens_a_backup_and_leaves_the_original_hidden() {
+    check(RUN, |world| {
+        repository(world);
+        for (original, backup) in [(".env", ".env.bak"), ("id_rsa", "id_rsa~")] {
+            world.file(original, SECRET).file(backup, "old");
+            let read = || run(world, &format!("cat {original} {backup} || :")).stdout;
+            assert!(!read().contains("old\n") && !read().ends_with("old"));
+            sectool(world, &format!("allow read {backup}")).assert_status(0);
+            let text = read();
+            assert!(text.ends_with("old") && !text.contains(SECRET), "{text}");
+        }
+    });
+}
+
+#[test]
+fn it_saves_no_exemption_that_leaves_the_path_closed() {
+    check(RUN, |world| {
+        let text = "extends = 'workspace'\nfs.deny = ['**/.env', '**/*.key', 'own.key.bak', 'fixed']\nfs.read_only = 'a.key~'\n";
+        approve(world.file("cfg/local", SECRET), text);
+        on_host(world, "ln -s cfg/local .env");
+        for (line, cause) in [
+            ("read .env", "add the link"),
+            ("read cfg/local.bak", "add the link"),
+            ("read own.key.bak", "own.key.bak"),
+            ("read fixed.bak", "like a backup"),
+            ("write a.key~", "fs.read_only"),
+        ] {
+            let output = sectool(world, &format!("allow {line}"));
+            output.assert_status(2).assert_says(cause);
+            assert_eq!(world.contents("sandbox.toml"), text);
+        }
     });
 }
 

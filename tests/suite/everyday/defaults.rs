@@ -62,6 +62,25 @@ fn secret_files_are_hidden_by_pattern_and_tracked_ones_are_not() {
 }
 
 #[test]
+fn git_works_with_a_tracked_backup_and_an_untracked_one_is_hidden() {
+    check(RUN, |world| {
+        let tracked = [".env.orig", "cert.pem.orig", "a/credentials.json.bak"];
+        tracked.iter().for_each(|it| _ = world.file(it, "old\n"));
+        repository(world);
+        let hidden = [".env", "cert.pem", ".env.bak", "cert.pem~"];
+        hidden.iter().for_each(|it| _ = world.file(it, SECRET));
+        world.file(".git/info/exclude", &hidden.join("\n"));
+        let script = format!(
+            "git status --short; echo new | tee {} >/dev/null; git stash -q; git stash pop -q; git add -A; git commit -qm more; cat .env.orig",
+            tracked.join(" ")
+        );
+        run(world, &script).assert_stdout("new");
+        let output = run(world, &format!("cat {} || :", hidden.join(" ")));
+        assert!(!output.assert_status(0).stdout.contains(SECRET), "{output}");
+    });
+}
+
+#[test]
 fn no_move_takes_a_secret_file_into_an_exempt_directory() {
     check(RUN, |world| {
         repository(world.dir("node_modules").dir("vendor"));

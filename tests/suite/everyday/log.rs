@@ -276,3 +276,31 @@ fn its_advice_makes_a_file_and_follows_no_link_that_the_run_left() {
         run(world, &write).assert_status(0);
     });
 }
+
+#[test]
+fn it_and_why_name_the_cause_for_a_backup_and_a_draft() {
+    check(LOG, |world| {
+        repository(world);
+        let script = "echo ready; read go; cat sedAb3xYz id_rsa.bak || echo >id_rsa.orig";
+        let mut run = world.everyday().sh(script).spawn();
+        run.expect("ready");
+        // The draft's ten seconds count from here.
+        world.file("id_rsa.bak", SECRET).file("sedAb3xYz", SECRET);
+        run.send("go");
+        run.finish().assert_says("id_rsa.orig");
+        let log = sectool(world, "log").stdout;
+        assert!(
+            log.contains("editor's temporary file")
+                && log.contains("EXPOSES A CREDENTIAL")
+                && !log.contains("allow write"),
+            "{log}"
+        );
+        for (name, cause) in [
+            ("id_rsa.bak", "like a backup"),
+            ("sedAb3xYz", "for ten seconds"),
+        ] {
+            let why = sectool(world, &format!("why . read {name}")).stdout;
+            assert!(why.contains(cause), "{why}");
+        }
+    });
+}

@@ -8,24 +8,13 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-/// Those of sed, Perl and GLib, and of tools in Rust. A `?` is a random letter or digit.
-const NAMES: [&[u8]; 4] = [
-    b"sed??????",
-    b"XX??????",
-    b".goutputstream-??????",
-    b".tmp??????",
-];
 /// An older file is not a draft, whatever its name.
 const MAX_AGE_SECONDS: i64 = 10;
 const MAX_REMEMBERED: usize = 16 << 10;
 
 #[inline(always)]
 pub fn is_named_like_one(path: &Path) -> bool {
-    let name = sandbox_plan::last_name(path);
-    let fits = |(wanted, byte): (&u8, &u8)| {
-        wanted == byte || (*wanted == b'?' && byte.is_ascii_alphanumeric())
-    };
-    (NAMES.iter()).any(|it| it.len() == name.len() && it.iter().zip(name).all(fits))
+    policy_format::copies::is_draft(sandbox_plan::last_name(path))
 }
 
 /// A regular file's inode, device and name. Inodes alone are reused at once.

@@ -42,6 +42,7 @@ impl<'a> Adviser<'a> {
         let reason = match decision.caveat {
             Some(
                 caveat @ (Caveat::PerProcess
+                | Caveat::Backup
                 | Caveat::OnlyOnHost
                 | Caveat::OwnVersion
                 | Caveat::SharedTmp),

@@ -91,6 +91,10 @@ pub enum Caveat<'a> {
     Released,
     /// The open succeeds, and gives a comment line.
     Redacted,
+    /// The restriction matches not this name, but the one of which it is a backup.
+    Backup,
+    /// A tool may save a file that the restriction hides under this name, so the broker closes a new one.
+    Draft(Restrictor<'a>),
     /// The grant matches, but the path is absent at launch.
     Missing(&'a Rule),
     /// The path is in the run's own copy of this directory.

@@ -163,6 +163,7 @@ impl<'a> Decider<'a> {
         };
         Decision {
             path: Some(path.clone()),
+            caveat: (self.about_copy(&decision, path)).or(decision.caveat),
             ..decision
         }
     }

@@ -66,6 +66,11 @@ impl Display for Caveat<'_> {
             Caveat::NamesShow(by) => write!(f, "only the names show: {by} closes the files"),
             Caveat::Released => f.write_str("a version that you had, and harmless settings of git, pass at once"),
             Caveat::Redacted => f.write_str("reading it gives a comment line in place of its contents"),
+            Caveat::Backup => f.write_str("it is named like a backup of a hidden file, and is hidden with it"),
+            Caveat::Draft(by) => write!(
+                f,
+                "it is named like an editor's temporary file, so {by} closes it for ten seconds after a change outside the run"
+            ),
             Caveat::Missing(rule) => write!(f, "{rule} grants only what exists at launch"),
             Caveat::Private(dir) => write!(f, "this is the run's own {dir}, not the host's"),
             Caveat::ThroughHiddenPath => f.write_str("the way there is hidden, so use the real path"),

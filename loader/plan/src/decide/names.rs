@@ -4,7 +4,7 @@ use super::walk::Walk;
 use super::{Cause, Caveat, Decider, Decision, Operation, Restrictor};
 use crate::guards::Role;
 use crate::{Kind, Match, Names, Protection};
-use policy_format::{Fs, Rule};
+use policy_format::{Fs, Rule, copies};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -13,9 +13,21 @@ impl<'a> Decider<'a> {
         self.plan.files.as_ref().map(|files| &files.names)
     }
 
-    /// See [`Names::is_copy`].
-    pub fn is_copy(&self, path: &Path) -> bool {
-        self.names().is_some_and(|it| it.is_copy(path))
+    /// What the `decision` on `path` leaves unsaid, if that is named like a copy of a hidden file.
+    pub(super) fn about_copy(&self, decision: &Decision, path: &Path) -> Option<Caveat<'a>> {
+        let names = self.names()?;
+        match decision.cause {
+            Cause::Restricted(_) if names.matching(path).is_none() => {
+                names.hiding_original(path).map(|_| Caveat::Backup)
+            }
+            _ if decision.is_allowed
+                && decision.caveat.is_none()
+                && copies::is_draft(crate::last_name(path)) =>
+            {
+                (names.hiding_beside(path)).map(|it| Caveat::Draft(self.restrictor(it)))
+            }
+            _ => None,
+        }
     }
 
     fn restrictor(&self, found: Match) -> Restrictor<'a> {
