@@ -31,7 +31,7 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
             "git --no-optional-locks status",
         )?,
     ];
-    rows.extend(pattern(lab)?);
+    rows.push(first_read(lab)?);
     rows.extend(watched(lab)?);
     Ok(rows)
 }
@@ -92,30 +92,18 @@ fn compare(lab: &Lab, what: &str, name: &str, policy: &str, line: &str) -> Resul
     Ok(bare.row(format!("Files: {what}"), confined, Information))
 }
 
-/// A whole start under a `**` pattern, and the search that the first open of a project's file waits for.
-fn pattern(lab: &Lab) -> Result<[Row; 2]> {
+/// The search for a `**` pattern, which the first open of a project's file waits for.
+fn first_read(lab: &Lab) -> Result<Row> {
     let mut search = lab.command(find("find")?);
     search.args([".", "-name", ".env*"]).stdout(Stdio::null());
     let mut read = lab.confined("first-read", &find("cat")?, PATTERN)?;
     read.arg(".gitignore").stdout(Stdio::null());
     let [search, read] = medians(ROUNDS, [timed(search), timed(read)])?;
-    let start = |name| lab.confined(name, &find("true")?, PATTERN);
-    let (mut small, mut large) = (start("start-small")?, start("start-large")?);
-    small.current_dir("src/0/0/0");
-    large.current_dir(".");
-    let [small, large] = medians(10 * ROUNDS, [timed(small), timed(large)])?;
-    Ok([
-        Baseline::new("on 20", small, MILLISECONDS).row(
-            "Files: start with a `**` deny on 100,000 files",
-            large,
-            AtMost(1.1),
-        ),
-        Baseline::new("one `find`", search, MILLISECONDS).row(
-            "Files: the same, and reading one of them",
-            read,
-            AtMost(1.0),
-        ),
-    ])
+    Ok(Baseline::new("one `find`", search, MILLISECONDS).row(
+        "Files: start with a `**` deny, and read one of 100,000 files",
+        read,
+        AtMost(1.0),
+    ))
 }
 
 /// What it costs that a supervisor hears of each path that is opened.

@@ -13,6 +13,7 @@ use std::process::Command;
 const ROUNDS: usize = 400;
 const SLOW_ROUNDS: usize = 15;
 pub const LARGE: u64 = 300_000_000;
+pub const CLAUDE_CODE: &str = "extends = ['workspace', 'node', 'claude-code']";
 
 pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
     let project = lab.new_project("small")?;
@@ -31,9 +32,16 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         timed(lab.confined("pattern", &program, PATTERN)?),
         timed(lab.confined("allow", &program, &allow)?),
         timed(lab.confined("secret", &program, &secret)?),
-        timed(claude_code(lab, &program)?),
+        timed(with_key(lab.confined("claude", &program, CLAUDE_CODE)?)),
         printed(without_namespaces(lab, "brokered", &program, &allow)?),
         printed(without_namespaces(lab, "metadata", &program, DIRECT)?),
+        printed(without_namespaces(lab, "by-name", &program, PATTERN)?),
+        printed(with_key(without_namespaces(
+            lab,
+            "presets",
+            &program,
+            CLAUDE_CODE,
+        )?)),
     ];
     lab.settle()?;
     let [
@@ -47,6 +55,8 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         claude,
         brokered,
         metadata,
+        by_name,
+        presets,
     ] = medians(ROUNDS, subjects)?;
     let slow = [
         bubblewrap(lab, &project, &program)?,
@@ -65,6 +75,11 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
         small.row("Start: `base`, a 300 MB executable", large, AtMost(1.10)),
         peer.row("Start: a `**` deny", pattern, AtMost(0.9))
             .charted("sandbox-load: deny in the project"),
+        peer.row(
+            "Start: a `**` deny, no user namespaces",
+            by_name,
+            AtMost(0.9),
+        ),
         peer.row("Start: an allow-list", allow, AtMost(1.0))
             .charted("sandbox-load: network by name"),
         peer.row(
@@ -79,6 +94,11 @@ pub fn measure(lab: &Lab) -> Result<Vec<Row>> {
             AtMost(1.5),
         )
         .charted("sandbox-load: Claude Code's presets"),
+        peer.row(
+            "Start: those presets, no user namespaces",
+            presets,
+            AtMost(1.5),
+        ),
         its_peer
             .row(
                 "Start: sandbox-runtime, with an allow-list",
@@ -99,14 +119,9 @@ fn without_namespaces(lab: &Lab, name: &str, program: &Path, policy: &str) -> Re
     Ok(command)
 }
 
-fn claude_code(lab: &Lab, program: &Path) -> Result<Command> {
-    let mut command = lab.confined(
-        "claude",
-        program,
-        "extends = ['workspace', 'node', 'claude-code']",
-    )?;
+pub fn with_key(mut command: Command) -> Command {
     command.env("ANTHROPIC_API_KEY", "made-up-value");
-    Ok(command)
+    command
 }
 
 fn sandbox_runtime(lab: &Lab, program: &Path) -> Result<Command> {
