@@ -105,7 +105,10 @@ impl Call<'_, '_> {
             (None, ..) => Ok(()),
             (_, Expected::Present, None) => Err(Errno::ENOENT),
             (_, Expected::Absent, Some(_)) => Err(Errno::EEXIST),
-            _ => Err(Errno::EACCES),
+            _ => {
+                self.note_unwritten(location);
+                Err(Errno::EACCES)
+            }
         }
     }
 

@@ -42,6 +42,8 @@ pub struct Judge<'a> {
     pub(super) waiting_hooks: BTreeSet<PathBuf>,
     /// The untracked files that were left out of a stash, and that git is about to remove.
     pub(super) spared: BTreeSet<PathBuf>,
+    /// The restricted files that git has failed to make or remove. `git switch` goes on after that.
+    pub(super) unwritten: BTreeSet<PathBuf>,
     /// What has gone wrong, for the user. The first of each kind is enough.
     pub(super) problems: BTreeMap<&'static str, String>,
 }
@@ -71,6 +73,7 @@ impl<'a> Judge<'a> {
             held_paths: BTreeSet::new(),
             waiting_hooks: BTreeSet::new(),
             spared: BTreeSet::new(),
+            unwritten: BTreeSet::new(),
             problems: BTreeMap::new(),
         }
     }

@@ -110,6 +110,11 @@ impl Judge<'_> {
                 self.names(&committed),
             ),
             line("the run has added git remotes", remotes),
+            line(
+                "git could not write or remove these restricted files",
+                self.names(&self.unwritten),
+            )
+            .map(|it| it + "\n  if that was in a checkout, a later commit can revert them: see `git status` and `git log`"),
             self.held_message(),
         ];
         messages.extend(lines.into_iter().flatten());

@@ -63,6 +63,11 @@ pub fn serve(
                 judge.note_index(&index, &work_tree);
                 broker.send(&())
             }
+            Question::Unwritten(path) => {
+                let has_room = judge.unwritten.len() < MAX_PATHS;
+                judge.unwritten.extend(has_room.then_some(path));
+                broker.send(&())
+            }
             Question::Todo(path) => {
                 let mut todos = todos.lock().expect("a panic ends the process");
                 let has_room = todos.len() < MAX_PATHS;

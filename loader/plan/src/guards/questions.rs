@@ -42,6 +42,8 @@ pub enum Question {
         #[serde(with = "any_encoding")]
         work_tree: PathBuf,
     },
+    /// A restriction has kept git from making or removing this file.
+    Unwritten(#[serde(with = "any_encoding")] PathBuf),
     /// The run is about to write the steps of a rebase. The answer says whether it may.
     Todo(#[serde(with = "any_encoding")] PathBuf),
 }

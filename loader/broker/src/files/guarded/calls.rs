@@ -1,5 +1,5 @@
-//! What the guards make of each kind of call. Each function comes after the restrictions have allowed
-//! the call, and returns no answer if the call is to be made as usual.
+//! What the guards make of each kind of call. Each function that serves one comes after the restrictions have
+//! allowed it, and returns no answer if the call is to be made as usual.
 
 use super::checkouts::is_git;
 use super::proposals::Outcome;
@@ -69,6 +69,14 @@ impl<'a, 'b> Call<'a, 'b> {
         guarding.follow([Lead::new(&at.path, ".", Reach::InPlace, guard.by)])?;
         let is_noted: bool = guarding.ask(Question::Todo(at.path.clone()))?;
         is_noted.then_some(None).ok_or(Errno::EACCES)
+    }
+
+    /// A restriction has refused a change of `at`.
+    pub fn note_unwritten(&self, at: &Location) {
+        if let Some(guarding) = self.guarding(at).filter(|_| is_git(self.caller)) {
+            // The call fails either way.
+            let _ = guarding.ask::<()>(Question::Unwritten(at.path.clone()));
+        }
     }
 
     /// For an open with a flag that can change the file.
