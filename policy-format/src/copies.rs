@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// What goes before and after a file's name, for the copy that a tool works on or keeps.
-const BACKUPS: [(&str, &str); 13] = [
+const BACKUPS: [(&str, &str); 15] = [
     ("", "~"),
     ("#", "#"),
     ("", ".swp"),
@@ -19,6 +19,8 @@ const BACKUPS: [(&str, &str); 13] = [
     ("", ".save"),
     ("", ".bak"),
     ("", ".orig"),
+    ("", ".old"),
+    ("", ".backup"),
 ];
 
 /// By byte, whether one of [`BACKUPS`] ends in it.
@@ -44,6 +46,11 @@ const DRAFTS: [&[u8]; 4] = [
 #[inline(always)]
 pub fn may_be_backup(name: &[u8]) -> bool {
     MAY_END_BACKUP[usize::from(*name.last().unwrap_or(&0))]
+}
+
+/// The names that the backups of `name` have.
+pub fn backups(name: &str) -> impl Iterator<Item = String> {
+    (BACKUPS.iter()).map(move |(before, after)| format!("{before}{name}{after}"))
 }
 
 /// The files of which `path` may be a backup, by its name.

@@ -5,7 +5,7 @@
 //! The `base` preset takes its `deny` from it, and the test suite checks every preset against it.
 
 use crate::text::quote;
-use crate::wildcard;
+use crate::{copies, wildcard};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -46,7 +46,7 @@ impl Kind {
 }
 
 /// The names of dotenv files. Tools stop if they cannot read one.
-pub const DOTENV: &[&str] = &[".env", ".env.*", ".env-*", "*.env", ".dev.vars"];
+pub const DOTENV: &[&str] = &[".env", ".env.*", ".env-*", ".env_*", "*.env", ".dev.vars"];
 
 /// The first path in a row is the default, and the others are where a variable moves it.
 /// In a name, `*` is a wildcard and letter case does not count.
@@ -207,8 +207,12 @@ pub fn is_secret_file(path: &Path) -> bool {
         && !path.is_dir()
 }
 
-/// Whether `path` is a secret file, or has a name that secret files often have.
+/// Whether `path` is a secret file or a backup of one, or has a name that secret files often have.
 pub fn is_likely_secret(path: &Path) -> bool {
+    is_likely_original(path) || copies::originals(path).any(|it| is_likely_original(&it))
+}
+
+fn is_likely_original(path: &Path) -> bool {
     let is_likely = is_named(Kind::LikelyName, path) && !is_named(Kind::ExampleName, path);
     // Packages install public certificates and test data there.
     let is_installed = path.starts_with("/usr") || path.starts_with("/etc/ssl/certs");
@@ -244,7 +248,9 @@ mod tests {
 
     #[test]
     fn secret_files_are_told_from_their_neighbours() {
-        for name in ".env .env.local .ENV tls.key secrets.json token a.tfstate".split(' ') {
+        for name in ".env .env.local .ENV tls.key secrets.json token a.tfstate id_rsa.bak .env_old"
+            .split(' ')
+        {
             assert!(is_likely_secret(&Path::new("/p").join(name)), "{name}");
         }
         for path in "/p/.env.example /p/tokenizer.rs /p/token.pub /usr/lib/roots.pem".split(' ') {

@@ -1,4 +1,4 @@
-//! `sectool allow`: add one rule to the project's policy.
+//! `sectool allow`: add a rule to the project's policy.
 
 use crate::policy_file::{Entry, PolicyFile};
 use crate::project::{Found, Project, Record, Source, Standing};
@@ -54,16 +54,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     {
         return Err(format!("{name} is not as you approved it, so nothing was added\n  read it, then run `sectool trust`").into());
     }
-    let rule = rule(&args, &before.policy, context)
-        .map_err(|why| format!("{}: {why}", escape(&args.target)))?;
-    let Some(rule) = rule else {
+    let about_target = |why| format!("{}: {why}", escape(&args.target));
+    let rules = rules(&args, &before.policy, context).map_err(about_target)?;
+    let Some(rule) = rules.first() else {
         output::text(&format!(
             "the policy allows that already; see `sectool why . OPERATION {}`\n",
             escape(&args.target)
         ))?;
         return Ok(ExitCode::SUCCESS);
     };
-    if !before.policy.has(&rule) {
+    for rule in rules.iter().filter(|it| !before.policy.has(it)) {
         file.add(&Entry {
             line: rule.line(),
             comment: String::new(),
@@ -82,14 +82,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
     admission
         .and_then(|it| it.check_plan(&plan, context))
         .map_err(|it| it.message)?;
-    if let Rule::Fs(Fs::Exempt, _) = rule {
-        check_exemption(&args, &plan, context)
-            .map_err(|why| format!("{}: {why}", escape(&args.target)))?;
+    // An exemption lifts only the `**` patterns on its own path. If another rule stands for good, nothing is saved.
+    if is_exemption(rule) {
+        let left = self::rules(&args, &after.policy, context).map_err(about_target)?;
+        if left.iter().any(is_exemption) {
+            eprintln!(
+                "warning: {} is still hidden, through a link that has a hidden name\n  allow each such link too",
+                escape(&args.target)
+            );
+        }
     }
-    warn(&rule, &plan, context);
+    warn(rule, &plan, context);
 
     let mut record = Record::new(Source::of(&after), earlier);
-    if let Rule::Fs(Fs::Read, path) = &rule {
+    if let Rule::Fs(Fs::Read, path) = rule {
         let found = context.literal(path).map(|it| Found::in_file(&it));
         record
             .credentials
@@ -97,12 +103,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     file.save()?;
     project.save(&record)?;
-    let when = match &rule {
+    let when = match rule {
         #[cfg(target_os = "linux")]
         Rule::Allow(entry) => crate::runs::allow(project.root(), entry)?,
         _ => "it applies from the next start".to_owned(),
     };
-    output::text(&format!("{name} has {rule}; {when}\n"))?;
+    let rules = Vec::from_iter(rules.iter().map(Rule::to_string)).join(" and ");
+    output::text(&format!("{name} has {rules}; {when}\n"))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -121,22 +128,22 @@ fn open(project: &Project, record: Option<&Record>) -> Result<PolicyFile> {
     }
 }
 
-/// There is none if `policy` needs none.
-fn rule(args: &Args, policy: &Policy, context: &Context) -> Result<Option<Rule>> {
+/// The rule that `policy` needs, if any. The exemption of a symlink's target is followed by the link's own.
+fn rules(args: &Args, policy: &Policy, context: &Context) -> Result<Vec<Rule>> {
     let text = args.target.to_str().unwrap_or_default();
     let (operation, kind) = match args.operation {
         _ if args.target.is_empty() => return Err("TARGET is empty".into()),
         Verb::Listen => {
             let port = text.parse().ok().filter(|port| *port != 0);
-            return Ok(Some(Rule::Listen(
+            return Ok(vec![Rule::Listen(
                 port.ok_or("a port is a number from 1 to 65535")?,
-            )));
+            )]);
         }
         Verb::Connect if policy.has(&Rule::Unrestricted) && !why::is_socket_path(&args.target) => {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         Verb::Connect => match endpoint(text) {
-            Ok(entry) => return Ok(Some(Rule::Allow(entry))),
+            Ok(entry) => return Ok(vec![Rule::Allow(entry)]),
             Err(why) if !why::is_socket_path(&args.target) => return Err(why.into()),
             Err(_) => (Operation::Connect, None),
         },
@@ -145,12 +152,11 @@ fn rule(args: &Args, policy: &Policy, context: &Context) -> Result<Option<Rule>>
         Verb::Execute => (Operation::Execute, Some(Fs::Execute)),
     };
     let plan = Plan::new(policy.clone(), context, &Machine::probed());
-    for_path(
-        &Decider::new(&plan, context),
-        operation,
-        kind,
-        &on_host(&args.target, &plan),
-    )
+    let (decider, path) = (Decider::new(&plan, context), on_host(&args.target, &plan));
+    let rule = for_path(&decider, operation, kind, &path)?;
+    let link = (rule.as_ref().filter(|it| is_exemption(it)))
+        .and_then(|_| decider.exemption_of_link(&path));
+    Ok(rule.into_iter().chain(link).collect())
 }
 
 /// The rule that allows `operation` on `path`, as a grant of this `kind` if that is what it takes.
@@ -163,13 +169,11 @@ pub fn for_path(
     let decision = decider.path(operation, path)?;
     let path = decision.path.as_deref().ok_or("no rule can name it")?;
     let own = decider.pattern(path).ok_or("no rule can name it")?;
+    if let Some(exemption) = decider.exemption(&decision) {
+        return Ok(Some(exemption));
+    }
     Ok(Some(match (decision.cause, &decision.fix, kind) {
         _ if decision.is_allowed => return Ok(None),
-        (Cause::Restricted(_), Some(Fix::Remove(Rule::Fs(by, wide))), _)
-            if by.hides() && wide.has_any_depth() =>
-        {
-            Rule::Fs(Fs::Exempt, own)
-        }
         (_, Some(Fix::Add(rule @ Rule::Fs(Fs::Unguard, _))), _) => rule.clone(),
         (Cause::Ungranted | Cause::Private(_), _, None) => Rule::Unix(own),
         // The smallest grant that lets a run make it would be all of its directory.
@@ -185,23 +189,8 @@ pub fn for_path(
     }))
 }
 
-/// An exemption lifts only the `**` patterns that match its own path. One that leaves the target closed is not saved.
-fn check_exemption(args: &Args, plan: &Plan, context: &Context) -> Result<()> {
-    let operation = match args.operation {
-        Verb::Write => Operation::Write,
-        Verb::Execute => Operation::Execute,
-        Verb::Connect => Operation::Connect,
-        Verb::Read | Verb::Listen => Operation::Read,
-    };
-    let decider = Decider::new(plan, context);
-    match decider.path(operation, &on_host(&args.target, plan))?.cause {
-        cause @ Cause::Restricted(_) => Err(format!(
-            "even in fs.exempt it would be denied {cause}, so nothing was added\n  \
-             if that rule matches a link to the file, add the link to fs.exempt by hand"
-        )
-        .into()),
-        _ => Ok(()),
-    }
+fn is_exemption(rule: &Rule) -> bool {
+    matches!(rule, Rule::Fs(Fs::Exempt, _))
 }
 
 /// An entry of `net.allow`, from one or from a URL.

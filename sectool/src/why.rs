@@ -89,7 +89,11 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let rule = decision.cause.rule();
     let origin = rule.and_then(|rule| subject.origin(rule));
     let preset = rule.and_then(|rule| subject.preset(rule));
-    let exposed = (decision.fix.as_ref()).and_then(|fix| decider.exposed_credential(fix, &context));
+    let exemption = decider.exemption(&decision);
+    let link = (exemption.as_ref()).and_then(|_| decider.exemption_of_link(args.target.as_ref()));
+    let exemptions = Vec::from_iter(exemption.into_iter().chain(link).map(Fix::Add));
+    let exposed = (decision.fix.iter().chain(&exemptions))
+        .find_map(|fix| decider.exposed_credential(fix, &context));
     let is_change = matches!(args.operation, Verb::Write | Verb::Rename);
     let written = decision.path.as_ref().filter(|_| is_change);
     let runner = written.and_then(|path| runner(&context, path));
@@ -133,6 +137,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
             &decision,
             path,
             [Some(reason), note],
+            &exemptions,
             exposed,
         ))?;
         if let Some(runner) = runner {
@@ -312,6 +317,7 @@ fn describe(
     decision: &Decision,
     other_path: Option<&PathBuf>,
     [reason, note]: [Option<String>; 2],
+    exemptions: &[Fix],
     exposed: Option<PathBuf>,
 ) -> String {
     let answer = match decision.is_allowed {
@@ -324,11 +330,13 @@ fn describe(
         }
         (fix, _) => fix.as_ref().map(|fix| format!("to allow it, {fix}")),
     };
+    let exemptions = (exemptions.iter().map(Fix::to_string)).reduce(|a, b| a + " and " + &b);
     let details = [
         other_path.map(|path| format!("it leads to {}", escape(path))),
         reason,
         note,
         fix,
+        exemptions.map(|it| format!("or, for this path alone, {it}")),
         exposed.map(|path| format!("!! EXPOSES A CREDENTIAL: that opens {}", escape(path))),
     ];
     let details = details.iter().flatten().map(|line| format!("  {line}\n"));

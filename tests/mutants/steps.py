@@ -112,9 +112,10 @@ STEPS = [
     Step("drafts of an absent file", "by_name::names::seds_copy", f"{PLAN}/glob.rs", "self.parts.is_empty() && self.root.parent() == Some(dir)", "false"),
     Step("drafts of a hidden file", "by_name::names::the_copies", f"{FILES}/call.rs", "|| self.is_hidden_draft(location)"),
     Step("backups of a hidden file", "by_name::names::the_copies", f"{PLAN}/names.rs", "may_be_backup.then(", "(may_be_backup && false).then("),
-    Step("backups under a wildcard exemption", "by_name::names::an_exemption", f"{PLAN}/names.rs", "self.exempt.exact.has_literal(path)", "self.is_exempt(path)"),
+    Step("backups that no exemption opens", "by_name::names::an_exemption", f"{PLAN}/names.rs", "true => self.patterns.matching(&original),", "true => None,"),
     Step("openat2", "by_name::routes::no_flag", GUARDS, '"openat2" if has_names => NOT_THERE,'),
     # Guards.
+    Step("naming what git could not write", "everyday::defaults::a_run_names", f"{FILES}/call.rs", "self.note_unwritten(location);"),
     Step("following leads", "guards::planting::what_a_guarded", f"{JUDGE}/judge.rs", "Ok(leads)", "Ok(leads[..0].to_vec())"),
     Step("adopting a git directory", "guards::planting::a_repository", f"{FILES}/guarded/proposals.rs", "self.adopt_file(&file, Guard { by, role }, 0)?;"),
     Step("judging settings", "guards::planting::the_configuration", f"{JUDGE}/verdict.rs", "facts.allow(&settings.edits)", "(facts.allow(&settings.edits) | true)"),

@@ -11,7 +11,7 @@ use nix::unistd::{AccessFlags, access, geteuid};
 use policy_format::credentials::{Kind as Credential, has_secret_name};
 use policy_format::sealed::sha256;
 use policy_format::text::escape;
-use policy_format::{Fs, Policy, Rule};
+use policy_format::{Fs, Policy, Rule, copies};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -401,9 +401,22 @@ fn ignored(policy: &Policy) -> String {
             .strip_prefix("$CWD/")
             .filter(|it| !it.contains(['$', '\\']))?;
         match kind {
-            Fs::Deny | Fs::Redact if rest.starts_with("**/") => Some(format!("{rest}\n")),
+            Fs::Deny | Fs::Redact if rest.starts_with("**/") => {
+                // Git is quickest with a bare name, and takes a leading `#` for a comment.
+                let (dirs, name) = rest.rsplit_once('/')?;
+                let start = match dirs {
+                    "**" if !name.starts_with('!') => String::new(),
+                    _ => format!("{dirs}/"),
+                };
+                let backups = copies::backups(name);
+                let backups = backups.map(|it| format!("{start}{}\n", it.replace('#', "\\#")));
+                Some(format!("{rest}\n") + &String::from_iter(backups))
+            }
             // The others are directories, which the user's own lines may ignore.
-            Fs::Exempt if has_secret_name(rest.replace('*', ".").as_ref()) => {
+            Fs::Exempt
+                if has_secret_name(rest.replace('*', ".").as_ref())
+                    || copies::originals(rest.as_ref()).any(|it| has_secret_name(&it)) =>
+            {
                 Some(format!("!/{rest}\n"))
             }
             _ => None,

@@ -52,13 +52,12 @@ impl Names {
         by_name.max(may_be_backup.then(|| self.hiding_original(path)).flatten())
     }
 
-    /// The restriction that hides the file of which `path` is a backup. Only an exemption that spells out
-    /// `path` lifts it: one such as `.env.*` is not meant for an editor's `.env.swp`.
+    /// The restriction that hides the file of which `path` is a backup. An exemption of either name lifts it.
     pub fn hiding_original(&self, path: &Path) -> Option<Match> {
         let others = self.others.for_path(path);
-        let is_spelled_out = self.exempt.exact.has_literal(path);
+        let is_exempt = self.is_exempt(path);
         let on = |original: PathBuf| {
-            let by_name = match is_spelled_out {
+            let by_name = match is_exempt {
                 true => self.patterns.matching(&original),
                 false => self.matching(&original),
             };

@@ -139,16 +139,6 @@ impl Spelling {
         self.ways.get(path).copied()
     }
 
-    /// Whether one of the patterns is `path` itself, with no wildcard.
-    pub fn has_literal(&self, path: &Path) -> bool {
-        let mut patterns = self
-            .by_root
-            .get(path)
-            .into_iter()
-            .flat_map(|it| &it.patterns);
-        patterns.any(|(glob, _)| glob.parts.is_empty())
-    }
-
     fn add(&mut self, glob: Glob, by: Match) {
         let root = glob.root.clone();
         let is_literal = glob.parts.is_empty();

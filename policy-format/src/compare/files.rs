@@ -4,7 +4,7 @@ use super::patterns::{are_disjoint, has_wildcard, within};
 use super::proof::{Pair, Proof, require};
 use crate::Fs::{self, *};
 use crate::path::{PathPattern, TEMP_DIR};
-use crate::{Policy, Rule, copies};
+use crate::{Policy, Rule};
 
 /// The directories that exist at every launch.
 const PRESENT: [&str; 4] = ["/", "~", "$CWD", "$EXE_DIR"];
@@ -75,13 +75,9 @@ impl Pair<'_> {
     }
 
     pub(super) fn exemption(&self, path: &PathPattern) -> Proof {
-        // Only an exemption that spells out a backup opens that.
-        let is_backup =
-            !has_wildcard(path) && copies::originals(path.as_str().as_ref()).next().is_some();
-        let holds = |outer| path == outer || (!is_backup && within(path, outer));
         require(
             !paths(self.old, &[Deny, Redact]).any(PathPattern::has_any_depth)
-                || paths(self.old, &[Exempt]).any(holds),
+                || paths(self.old, &[Exempt]).any(|outer| within(path, outer)),
             "it lifts a restriction",
         )
     }

@@ -14,6 +14,8 @@ use std::path::{Path, PathBuf};
 /// Packages bring certificates and test keys, and git names files after branches.
 const INSTALLED: [&str; 4] = ["node_modules", "site-packages", "vendor/bundle", ".git"];
 const EXAMPLES: [&str; 4] = [".env*example", ".env*sample", ".env*template", ".env*.dist"];
+/// To edit an example, `sed -i.bak` and `patch` make files with these endings, which `.env.*` would match.
+const WHILE_EDITING: [&str; 3] = [".bak", ".orig", ".o??????"];
 const MAX_EXEMPT: usize = 5000;
 const MAX_HASHED: u64 = 1 << 20;
 
@@ -27,6 +29,8 @@ pub fn add_patterns(draft: &mut Draft) {
     draft
         .exempt
         .extend(INSTALLED.into_iter().chain(EXAMPLES).map(anywhere));
+    let beside = EXAMPLES.map(|name| WHILE_EDITING.map(|end| anywhere(name) + end));
+    draft.exempt.extend(beside.into_iter().flatten());
 }
 
 /// Exempts what git tracks and what plainly is no secret, and adds the secret files that no pattern has.
@@ -71,7 +75,11 @@ pub fn fit(
     draft
         .exempt
         .extend(open.into_iter().take(MAX_EXEMPT).map(written));
-    for path in &project.secrets {
+    let is_backup = |path: &&PathBuf| {
+        copies::originals(path).any(|it| credentials::is_secret_file(&root.join(it)))
+    };
+    let backups = (tracked.iter().filter(is_backup)).filter(|it| !project.secrets.contains(it));
+    for path in project.secrets.iter().chain(backups) {
         // A pattern matches only in its own letter case.
         let name = path.file_name().unwrap_or_default().as_bytes();
         if tracked.contains(path) {

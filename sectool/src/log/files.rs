@@ -182,7 +182,7 @@ fn refusals(project: &Project, refused: &[(Access, &Path, &Path)]) -> Vec<Refusa
         });
         let (rule, reason): (Option<Rule>, _) = match answer {
             Some(Ok(Some(Rule::Fs(Fs::Exempt, _)))) if access != Access::Read => {
-                (None, "the policy withholds this file".into())
+                (None, "the policy withholds this file; if git tracks it, check it out yourself".into())
             }
             Some(Ok(Some(rule))) => (Some(rule), "the policy does not allow it".into()),
             Some(Ok(None)) => match decider.as_ref().and_then(|it| it.path(operation, file).ok()?.caveat) {

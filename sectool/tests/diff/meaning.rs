@@ -40,16 +40,6 @@ fn a_path_is_within_its_ancestors_and_the_wildcards_that_match_it() {
 }
 
 #[test]
-fn an_exemption_of_a_backup_is_within_no_other() {
-    assert_relations(
-        "
-        fs.deny = '**/.env'; fs.exempt = 'a/.env' < fs.deny = '**/.env'; fs.exempt = 'a'
-        fs.deny = '**/.env'; fs.exempt = '.env.bak' == fs.deny = '**/.env'; fs.exempt = './.env.bak'
-        fs.deny = '**/.env'; fs.exempt = '.env.bak' <> fs.deny = '**/.env'; fs.exempt = '.env.*'",
-    );
-}
-
-#[test]
 fn requests_pushes_and_logins_are_within_what_allows_more_of_them() {
     assert_relations(
         "

@@ -220,13 +220,12 @@ fn a_handle_to_seds_copy_stays_closed_when_that_is_removed() {
 }
 
 #[test]
-fn an_exemption_opens_a_backup_by_its_whole_path_or_with_its_original() {
+fn an_exemption_of_either_name_opens_a_backup_that_a_wide_pattern_hides() {
     check(BY_NAME, |world| {
         let names = [".env.bak", ".env.swp", "sub/.env.bak", "fixed.bak", ".env"];
         names.iter().for_each(|it| _ = world.file(it, SECRET));
-        let policy = format!(
-            "{WRITE}\nfs.deny = ['**/.env', 'fixed']\nfs.exempt = ['.env.bak', '**/.env.*', 'sub/.env', 'fixed.bak']"
-        );
+        let policy =
+            format!("{WRITE}\nfs.deny = ['**/.env', 'fixed']\nfs.exempt = ['*.bak', 'sub/.env']");
         let reads = names.map(|it| format!("read {it}")).join("; ");
         let open = &*format!("ok {SECRET}");
         let output = world.probe(&policy, &reads);

@@ -65,7 +65,8 @@ fn it_opens_a_backup_and_leaves_the_original_hidden() {
             world.file(original, SECRET).file(backup, "old");
             let read = || run(world, &format!("cat {original} {backup} || :")).stdout;
             assert!(!read().contains("old\n") && !read().ends_with("old"));
-            sectool(world, &format!("allow read {backup}")).assert_status(0);
+            let added = sectool(world, &format!("allow read {backup}"));
+            added.assert_status(0).assert_says("exposes a credential");
             let text = read();
             assert!(text.ends_with("old") && !text.contains(SECRET), "{text}");
         }
@@ -75,12 +76,9 @@ fn it_opens_a_backup_and_leaves_the_original_hidden() {
 #[test]
 fn it_saves_no_exemption_that_leaves_the_path_closed() {
     check(RUN, |world| {
-        let text = "extends = 'workspace'\nfs.deny = ['**/.env', '**/*.key', 'own.key.bak', 'fixed']\nfs.read_only = 'a.key~'\n";
-        approve(world.file("cfg/local", SECRET), text);
-        on_host(world, "ln -s cfg/local .env");
+        let text = "extends = 'workspace'\nfs.deny = ['**/*.key', 'own.key.bak', 'fixed']\nfs.read_only = 'a.key~'\n";
+        approve(world, text);
         for (line, cause) in [
-            ("read .env", "add the link"),
-            ("read cfg/local.bak", "add the link"),
             ("read own.key.bak", "own.key.bak"),
             ("read fixed.bak", "like a backup"),
             ("write a.key~", "fs.read_only"),
@@ -89,6 +87,42 @@ fn it_saves_no_exemption_that_leaves_the_path_closed() {
             output.assert_status(2).assert_says(cause);
             assert_eq!(world.contents("sandbox.toml"), text);
         }
+    });
+}
+
+#[test]
+fn it_opens_a_hidden_symlink_at_once_and_hard_links_one_by_one() {
+    check(RUN, |world| {
+        repository(world);
+        for file in ["cfg/local", "a/.env", "c/.env"] {
+            world.file(file, SECRET);
+        }
+        on_host(
+            world,
+            "mkdir b d; ln -s cfg/local .env; ln -s ../a/.env b/.env; ln c/.env d/.env",
+        );
+        let is_open = |path| {
+            let is_read = run(world, &format!("cat {path} || :")).stdout == SECRET;
+            let why = sectool(world, &format!("why . read {path}"));
+            assert_eq!(why.status.success(), is_read, "{why}");
+            is_read
+        };
+        let allow = |path| sectool(world, &format!("allow read {path}"));
+        allow("a/.env").assert_status(0);
+        for link in [".env", "b/.env"] {
+            assert!(!is_open(link));
+            let why = sectool(world, &format!("why . read {link}")).stdout;
+            assert!(
+                why.contains(&format!("add fs.exempt = \"$CWD/{link}\"")),
+                "{why}"
+            );
+            assert!(!allow(link).assert_status(0).stderr.contains("still hidden"));
+            assert!(is_open(link));
+        }
+        allow("c/.env").assert_status(0).assert_says("still hidden");
+        assert!(!is_open("c/.env"));
+        allow("d/.env").assert_status(0);
+        assert!(is_open("c/.env"));
     });
 }
 

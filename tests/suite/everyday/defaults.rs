@@ -67,16 +67,53 @@ fn git_works_with_a_tracked_backup_and_an_untracked_one_is_hidden() {
         let tracked = [".env.orig", "cert.pem.orig", "a/credentials.json.bak"];
         tracked.iter().for_each(|it| _ = world.file(it, "old\n"));
         repository(world);
-        let hidden = [".env", "cert.pem", ".env.bak", "cert.pem~"];
+        let hidden = [
+            ".env",
+            ".env_old",
+            "#.env#",
+            ".env.bak",
+            "a/id_rsa.old",
+            "cert.pem",
+            "cert.pem~",
+        ];
         hidden.iter().for_each(|it| _ = world.file(it, SECRET));
-        world.file(".git/info/exclude", &hidden.join("\n"));
         let script = format!(
-            "git status --short; echo new | tee {} >/dev/null; git stash -q; git stash pop -q; git add -A; git commit -qm more; cat .env.orig",
+            "git status --short; echo new | tee {} >/dev/null; git stash -q; git stash pop -q; git rm -q --cached cert.pem.orig; git add cert.pem.orig; git add -A; git commit -qm more; cat .env.orig",
             tracked.join(" ")
         );
         run(world, &script).assert_stdout("new");
-        let output = run(world, &format!("cat {} || :", hidden.join(" ")));
+        let output = run(world, &format!("cat '{}' || :", hidden.join("' '")));
         assert!(!output.assert_status(0).stdout.contains(SECRET), "{output}");
+    });
+}
+
+#[test]
+fn an_example_can_be_edited_through_a_file_beside_it() {
+    check(RUN, |world| {
+        repository(world.file(".env.example", "A=1\n"));
+        let script = "sed -i.bak s/1/2/ .env.example; echo A=3 >.env.example.oAb3xYz; mv .env.example.o* .env.example; cat .env.example*";
+        run(world, script).assert_stdout("A=3\nA=1");
+        world.file(".env.example.local", SECRET);
+        assert!(run(world, "cat .env.example.local").stdout.starts_with('#'));
+    });
+}
+
+#[test]
+fn a_run_names_what_a_restriction_kept_git_from_writing() {
+    check(RUN, |world| {
+        repository(world.file("edited", "old\n").file("removed", ""));
+        let branch =
+            "git switch -qc other; echo new | tee added.pem >edited; rm removed; git add -A
+            git commit -qm other; git switch -q -";
+        on_host(world, branch);
+        approve(world, "extends = 'workspace'");
+        run(world, "git switch -q other; git switch -q -")
+            .assert_status(0)
+            .assert_silent();
+        let restrictions = "fs.deny = '**/*.pem'\nfs.read_only = ['edited', 'removed', 'plain']";
+        approve(world, &format!("extends = 'workspace'\n{restrictions}"));
+        run(world, "touch plain || git switch -q other")
+            .assert_says("restricted files: added.pem, edited, removed\n");
     });
 }
 

@@ -297,6 +297,10 @@ fn it_and_why_name_the_cause_for_a_backup_and_a_draft() {
         );
         for (name, cause) in [
             ("id_rsa.bak", "like a backup"),
+            (
+                "id_rsa.bak",
+                "add fs.exempt = \"$CWD/id_rsa.bak\"\n  !! EXPOSES",
+            ),
             ("sedAb3xYz", "for ten seconds"),
         ] {
             let why = sectool(world, &format!("why . read {name}")).stdout;

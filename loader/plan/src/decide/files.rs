@@ -163,7 +163,7 @@ impl<'a> Decider<'a> {
         };
         Decision {
             path: Some(path.clone()),
-            caveat: (self.about_copy(&decision, path)).or(decision.caveat),
+            caveat: (self.about_copy(&decision, walk)).or(decision.caveat),
             ..decision
         }
     }

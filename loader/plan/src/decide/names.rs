@@ -13,21 +13,46 @@ impl<'a> Decider<'a> {
         self.plan.files.as_ref().map(|files| &files.names)
     }
 
-    /// What the `decision` on `path` leaves unsaid, if that is named like a copy of a hidden file.
-    pub(super) fn about_copy(&self, decision: &Decision, path: &Path) -> Option<Caveat<'a>> {
-        let names = self.names()?;
+    /// What the `decision` leaves unsaid, if the file is named like a copy of a hidden file.
+    pub(super) fn about_copy(&self, decision: &Decision, walk: &Walk) -> Option<Caveat<'a>> {
+        let (names, path) = (self.names()?, &walk.path);
         match decision.cause {
             Cause::Restricted(_) if names.matching(path).is_none() => {
                 names.hiding_original(path).map(|_| Caveat::Backup)
             }
             _ if decision.is_allowed
                 && decision.caveat.is_none()
+                && walk.kind() != Kind::Directory
                 && copies::is_draft(crate::last_name(path)) =>
             {
                 (names.hiding_beside(path)).map(|it| Caveat::Draft(self.restrictor(it)))
             }
             _ => None,
         }
+    }
+
+    /// The rule that takes the path of `decision` out of the `**` pattern that hides it.
+    pub fn exemption(&self, decision: &Decision) -> Option<Rule> {
+        let Cause::Restricted(Restrictor::Rule(Rule::Fs(kind, wide))) = decision.cause else {
+            return None;
+        };
+        let path = decision
+            .path
+            .as_ref()
+            .filter(|_| kind.hides() && wide.has_any_depth())?;
+        Some(Rule::Fs(Fs::Exempt, self.pattern(path)?))
+    }
+
+    /// The exemption of the symlink in `path` whose own name is hidden. That closes the path, wherever it leads.
+    pub fn exemption_of_link(&self, path: &Path) -> Option<Rule> {
+        let walk = self.walk(path, true).ok()?;
+        let link = self.hiding_link(&walk).and(walk.first_link)?;
+        Some(Rule::Fs(Fs::Exempt, self.pattern(&link)?))
+    }
+
+    fn hiding_link(&self, walk: &Walk) -> Option<Match> {
+        let found = self.names()?.matching(walk.first_link.as_ref()?);
+        found.filter(|it| it.protection > Protection::ReadOnly)
     }
 
     fn restrictor(&self, found: Match) -> Restrictor<'a> {
@@ -51,7 +76,10 @@ impl<'a> Decider<'a> {
             linked.and_then(|it| names.restricting_link(&walk.path, (it.dev(), it.ino())));
         let found = match operation {
             Operation::Execute => names.matching(&walk.path),
-            _ => names.restricting(&walk.path).max(by_link),
+            _ => names
+                .restricting(&walk.path)
+                .max(by_link)
+                .max(self.hiding_link(walk)),
         };
         if let Some(found) = found.filter(stops) {
             return Some(Cause::Restricted(self.restrictor(found)));

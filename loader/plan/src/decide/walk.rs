@@ -32,6 +32,8 @@ pub struct Walk<'a> {
     pub stop: Option<Cause<'a>>,
     /// The first entry on the way that a private directory hides.
     pub hidden: Option<PathBuf>,
+    /// The first symlink that was followed, which the given path therefore names.
+    pub first_link: Option<PathBuf>,
 }
 
 impl Walk<'_> {
@@ -110,6 +112,7 @@ impl<'a> Decider<'a> {
             }],
             stop: None,
             hidden: None,
+            first_link: None,
         };
         let mut position = Position {
             decider: self,
@@ -191,6 +194,7 @@ impl<'a> Decider<'a> {
         let goes_on = matches!(walk.stop, None | Some(Cause::Private(_)));
         if follows && goes_on && found.is_some_and(|found| found.is_symlink()) {
             let target = walk.source().read_link()?;
+            walk.first_link.get_or_insert_with(|| walk.path.clone());
             walk.pop();
             return Ok(Some(target));
         }
