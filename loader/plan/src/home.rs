@@ -412,12 +412,13 @@ fn ignored(policy: &Policy) -> String {
                 let backups = backups.map(|it| format!("{start}{}\n", it.replace('#', "\\#")));
                 Some(format!("{rest}\n") + &String::from_iter(backups))
             }
-            // The others are directories, which the user's own lines may ignore.
-            Fs::Exempt
-                if has_secret_name(rest.replace('*', ".").as_ref())
-                    || copies::originals(rest.as_ref()).any(|it| has_secret_name(&it)) =>
-            {
-                Some(format!("!/{rest}\n"))
+            Fs::Exempt => {
+                // The user's own lines may ignore a directory, or backups by a pattern.
+                let is_file = match copies::originals(rest.as_ref()).next() {
+                    Some(original) => !rest.contains('*') && has_secret_name(&original),
+                    None => has_secret_name(rest.replace('*', ".").as_ref()),
+                };
+                is_file.then(|| format!("!/{rest}\n"))
             }
             _ => None,
         }

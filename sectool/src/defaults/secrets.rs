@@ -43,13 +43,14 @@ pub fn fit(
 ) {
     let written = |path: &Path| pattern("$CWD/", path);
     // A run can put any name into the index, but not the hash of a file that it cannot read.
+    // It can guess that of a backup, whose first contents are often an example's.
     let is_users = |(path, id): &(PathBuf, String)| {
         let was_exempt = |policy: &Policy| {
             written(path)
                 .parse()
                 .is_ok_and(|it| policy.has(&Rule::Fs(Fs::Exempt, it)))
         };
-        earlier.is_none_or(was_exempt) || has_id(&root.join(path), id)
+        earlier.is_none_or(was_exempt) || (!is_backup(path) && has_id(&root.join(path), id))
     };
     let tracked = Vec::from_iter(
         tracked(tools, root, project)
@@ -75,10 +76,11 @@ pub fn fit(
     draft
         .exempt
         .extend(open.into_iter().take(MAX_EXEMPT).map(written));
-    let is_backup = |path: &&PathBuf| {
+    let backs_up_secret = |path: &&PathBuf| {
         copies::originals(path).any(|it| credentials::is_secret_file(&root.join(it)))
     };
-    let backups = (tracked.iter().filter(is_backup)).filter(|it| !project.secrets.contains(it));
+    let backups =
+        (tracked.iter().filter(backs_up_secret)).filter(|it| !project.secrets.contains(it));
     for path in project.secrets.iter().chain(backups) {
         // A pattern matches only in its own letter case.
         let name = path.file_name().unwrap_or_default().as_bytes();
@@ -114,7 +116,11 @@ pub fn fit(
 
 /// Whether one of the patterns is about `path`, a directory above it, or the file of which it is a backup.
 fn is_hidden(path: &Path) -> bool {
-    path.ancestors().any(has_secret_name) || copies::originals(path).any(|it| has_secret_name(&it))
+    path.ancestors().any(has_secret_name) || is_backup(path)
+}
+
+fn is_backup(path: &Path) -> bool {
+    copies::originals(path).any(|it| has_secret_name(&it))
 }
 
 /// The files in the index that look like secrets, with their object names. Without an answer there is none.

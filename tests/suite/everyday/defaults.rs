@@ -88,11 +88,28 @@ fn git_works_with_a_tracked_backup_and_an_untracked_one_is_hidden() {
 }
 
 #[test]
+fn a_run_that_guesses_a_backups_contents_gets_no_exemption() {
+    check(RUN, |world| {
+        repository(world.file(".env.example", "A=\n"));
+        world.file(".env.bak", "A=\n");
+        let plant =
+            "git update-index --add --cacheinfo 100644,$(git hash-object .env.example),.env.bak";
+        run(world, plant).assert_status(0);
+        sectool(world, "trust").assert_status(0);
+        world.file(".env.bak", SECRET);
+        assert!(run(world, "cat .env.bak").stdout.starts_with('#'));
+        sectool(world, "allow read .env.bak").assert_status(0);
+        run(world, "cat .env.bak").assert_stdout(SECRET);
+    });
+}
+
+#[test]
 fn an_example_can_be_edited_through_a_file_beside_it() {
     check(RUN, |world| {
         repository(world.file(".env.example", "A=1\n"));
-        let script = "sed -i.bak s/1/2/ .env.example; echo A=3 >.env.example.oAb3xYz; mv .env.example.o* .env.example; cat .env.example*";
-        run(world, script).assert_stdout("A=3\nA=1");
+        world.file("~/.config/git/ignore", "*.bak\n");
+        let script = "sed -i.bak s/1/2/ .env.example; echo A=3 >.env.example.oAb3xYz; mv .env.example.o* .env.example; cat .env.example*; git status --short";
+        run(world, script).assert_stdout("A=3\nA=1\n M .env.example");
         world.file(".env.example.local", SECRET);
         assert!(run(world, "cat .env.example.local").stdout.starts_with('#'));
     });
@@ -112,8 +129,14 @@ fn a_run_names_what_a_restriction_kept_git_from_writing() {
             .assert_silent();
         let restrictions = "fs.deny = '**/*.pem'\nfs.read_only = ['edited', 'removed', 'plain']";
         approve(world, &format!("extends = 'workspace'\n{restrictions}"));
-        run(world, "touch plain || git switch -q other")
-            .assert_says("restricted files: added.pem, edited, removed\n");
+        world.file("own.pem", "");
+        run(
+            world,
+            "touch plain || git hash-object own.pem || git switch -q other",
+        )
+        .assert_says("restricted files: added.pem, edited, removed\n");
+        approve(world, "extends = 'workspace'\nfs.read_only = '.git'");
+        run(world, "git status").assert_status(0).assert_silent();
     });
 }
 

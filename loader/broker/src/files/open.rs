@@ -72,7 +72,7 @@ impl Call<'_, '_> {
                 self.may_change(&location, Expected::Absent)?
             }
             Some(_) if flags.contains(OFlag::O_CREAT) => return Err(Errno::EACCES),
-            Some(_) => self.may_change(&location, Expected::Present)?,
+            Some(_) => return Err(location.found.map_or(Errno::ENOENT, |_| Errno::EACCES)),
         }
         if self.broker.shared_memory.expects_entry() {
             flags |= OFlag::O_EXCL;

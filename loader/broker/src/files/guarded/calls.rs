@@ -71,9 +71,12 @@ impl<'a, 'b> Call<'a, 'b> {
         is_noted.then_some(None).ok_or(Errno::EACCES)
     }
 
-    /// A restriction has refused a change of `at`.
+    /// A restriction has refused a change of `at`. The user hears of it if git may have been checking it out.
     pub fn note_unwritten(&self, at: &Location) {
-        if let Some(guarding) = self.guarding(at).filter(|_| is_git(self.caller)) {
+        if let Some(guarding) = self.guarding(at)
+            && guarding.guards.git_directories(&at.path).is_empty()
+            && is_git(self.caller)
+        {
             // The call fails either way.
             let _ = guarding.ask::<()>(Question::Unwritten(at.path.clone()));
         }
