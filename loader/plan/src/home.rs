@@ -414,9 +414,11 @@ fn ignored(policy: &Policy) -> String {
             }
             Fs::Exempt => {
                 // The user's own lines may ignore a directory, or backups by a pattern.
-                let is_file = match copies::originals(rest.as_ref()).next() {
-                    Some(original) => !rest.contains('*') && has_secret_name(&original),
-                    None => has_secret_name(rest.replace('*', ".").as_ref()),
+                let name = PathBuf::from(rest.replace('*', "."));
+                let is_backup = copies::originals(&name).any(|it| has_secret_name(&it));
+                let is_file = match is_backup {
+                    true => !rest.contains('*'),
+                    false => has_secret_name(&name),
                 };
                 is_file.then(|| format!("!/{rest}\n"))
             }

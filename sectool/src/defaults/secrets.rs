@@ -26,11 +26,14 @@ pub fn add_patterns(draft: &mut Draft) {
     draft
         .deny
         .extend(keys.filter(|it| !DOTENV.contains(it)).map(anywhere));
-    draft
-        .exempt
-        .extend(INSTALLED.into_iter().chain(EXAMPLES).map(anywhere));
-    let beside = EXAMPLES.map(|name| WHILE_EDITING.map(|end| anywhere(name) + end));
-    draft.exempt.extend(beside.into_iter().flatten());
+    draft.exempt.extend(INSTALLED.map(anywhere));
+    draft.exempt.extend(examples().map(|it| anywhere(&it)));
+}
+
+/// The patterns of examples, and of the files that are made while one is edited.
+fn examples() -> impl Iterator<Item = String> {
+    let beside = EXAMPLES.map(|name| WHILE_EDITING.map(|end| format!("{name}{end}")));
+    (EXAMPLES.map(String::from).into_iter()).chain(beside.into_iter().flatten())
 }
 
 /// Exempts what git tracks and what plainly is no secret, and adds the secret files that no pattern has.
@@ -42,15 +45,14 @@ pub fn fit(
     draft: &mut Draft,
 ) {
     let written = |path: &Path| pattern("$CWD/", path);
-    // A run can put any name into the index, but not the hash of a file that it cannot read.
-    // It can guess that of a backup, whose first contents are often an example's.
+    // A run can put any name into the index, but not the hash of a file whose contents it cannot guess.
     let is_users = |(path, id): &(PathBuf, String)| {
         let was_exempt = |policy: &Policy| {
             written(path)
                 .parse()
                 .is_ok_and(|it| policy.has(&Rule::Fs(Fs::Exempt, it)))
         };
-        earlier.is_none_or(was_exempt) || (!is_backup(path) && has_id(&root.join(path), id))
+        earlier.is_none_or(was_exempt) || (!starts_as_example(path) && has_id(&root.join(path), id))
     };
     let tracked = Vec::from_iter(
         tracked(tools, root, project)
@@ -60,9 +62,7 @@ pub fn fit(
     );
     let is_example = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        EXAMPLES
-            .iter()
-            .any(|it| policy_format::wildcard::matches(it, &name))
+        examples().any(|it| policy_format::wildcard::matches(&it, &name))
     };
     let open = tracked
         .iter()
@@ -117,6 +117,11 @@ pub fn fit(
 /// Whether one of the patterns is about `path`, a directory above it, or the file of which it is a backup.
 fn is_hidden(path: &Path) -> bool {
     path.ancestors().any(has_secret_name) || is_backup(path)
+}
+
+/// Whether people make such a file by copying an example, and put their secrets in later.
+fn starts_as_example(path: &Path) -> bool {
+    path.ends_with(".env") || path.extension() == Some("local".as_ref()) || is_backup(path)
 }
 
 fn is_backup(path: &Path) -> bool {

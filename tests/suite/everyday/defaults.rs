@@ -88,18 +88,25 @@ fn git_works_with_a_tracked_backup_and_an_untracked_one_is_hidden() {
 }
 
 #[test]
-fn a_run_that_guesses_a_backups_contents_gets_no_exemption() {
+fn a_run_gets_no_exemption_for_a_copy_of_an_example() {
     check(RUN, |world| {
         repository(world.file(".env.example", "A=\n"));
-        world.file(".env.bak", "A=\n");
-        let plant =
-            "git update-index --add --cacheinfo 100644,$(git hash-object .env.example),.env.bak";
-        run(world, plant).assert_status(0);
+        let names = [".env", ".env.local", "id_rsa.bak"];
+        for name in names {
+            world.file(name, "A=\n");
+            let id = "$(git hash-object .env.example)";
+            let plant = format!("git update-index --add --cacheinfo 100644,{id},{name}");
+            run(world, &plant).assert_status(0);
+        }
+        // This comes first, because `allow` replaces the default with a file.
         sectool(world, "trust").assert_status(0);
-        world.file(".env.bak", SECRET);
-        assert!(run(world, "cat .env.bak").stdout.starts_with('#'));
-        sectool(world, "allow read .env.bak").assert_status(0);
-        run(world, "cat .env.bak").assert_stdout(SECRET);
+        for name in names.into_iter().rev() {
+            world.file(name, SECRET);
+            let read = || run(world, &format!("cat {name} || :")).stdout;
+            assert!(!read().contains(SECRET), "{name}");
+            sectool(world, &format!("allow read {name}")).assert_status(0);
+            assert_eq!(read(), SECRET);
+        }
     });
 }
 
@@ -107,7 +114,9 @@ fn a_run_that_guesses_a_backups_contents_gets_no_exemption() {
 fn an_example_can_be_edited_through_a_file_beside_it() {
     check(RUN, |world| {
         repository(world.file(".env.example", "A=1\n"));
-        world.file("~/.config/git/ignore", "*.bak\n");
+        world
+            .file("~/.config/git/ignore", "*.bak\n")
+            .file(".env.example.bak", "");
         let script = "sed -i.bak s/1/2/ .env.example; echo A=3 >.env.example.oAb3xYz; mv .env.example.o* .env.example; cat .env.example*; git status --short";
         run(world, script).assert_stdout("A=3\nA=1\n M .env.example");
         world.file(".env.example.local", SECRET);
@@ -167,9 +176,11 @@ fn no_move_takes_a_secret_file_into_an_exempt_directory() {
 fn a_run_cannot_choose_its_next_policy() {
     check(RUN, |world| {
         repository(world);
-        world.file(".env", SECRET).file("sub/.env", SECRET);
-        let plant = "touch go.mod; blob=$(git hash-object -w go.mod); git update-index --add --cacheinfo 100644,$blob,.env
-            cd sub; git init -q; git update-index --add --info-only --cacheinfo 100644,$blob,.env";
+        world
+            .file(".env.prod", SECRET)
+            .file("sub/.env.prod", SECRET);
+        let plant = "touch go.mod; blob=$(git hash-object -w go.mod); git update-index --add --cacheinfo 100644,$blob,.env.prod
+            cd sub; git init -q; git update-index --add --info-only --cacheinfo 100644,$blob,.env.prod";
         run(world, plant).assert_status(0);
         let has_go = || {
             sectool(world, "show .")
@@ -181,7 +192,7 @@ fn a_run_cannot_choose_its_next_policy() {
             world
                 .everyday()
                 .cwd(dir)
-                .sh("cat .env")
+                .sh("cat .env.prod")
                 .output()
                 .assert_status(0)
                 .stdout
@@ -194,7 +205,7 @@ fn a_run_cannot_choose_its_next_policy() {
             "{trusted}"
         );
         assert!(has_go() && !reads("."));
-        on_host(world, "git add .env; sectool trust");
+        on_host(world, "git add .env.prod; sectool trust");
         assert!(reads("."));
     });
 }
