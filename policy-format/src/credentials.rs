@@ -195,6 +195,11 @@ pub fn has_secret_name(path: &Path) -> bool {
     is_named(Kind::FileName, path) || is_named(Kind::KEY_FILE, path)
 }
 
+/// Whether `path` is named like a backup of a file that [`has_secret_name`].
+pub fn has_secret_backup_name(path: &Path) -> bool {
+    copies::originals(path).any(|it| has_secret_name(&it))
+}
+
 /// Whether `path` is a secret file, by its name and, for some names, by how its content starts.
 pub fn is_secret_file(path: &Path) -> bool {
     let has_secret_content = |&(kind, _): &(Kind, _)| match kind {

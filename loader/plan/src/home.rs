@@ -8,7 +8,7 @@ use crate::planner::Planner;
 use crate::resolve::{Kind, Place, Resolver};
 use crate::{Context, Outcome, stores};
 use nix::unistd::{AccessFlags, access, geteuid};
-use policy_format::credentials::{Kind as Credential, has_secret_name};
+use policy_format::credentials::{Kind as Credential, has_secret_backup_name, has_secret_name};
 use policy_format::sealed::sha256;
 use policy_format::text::escape;
 use policy_format::{Fs, Policy, Rule, copies};
@@ -415,8 +415,7 @@ fn ignored(policy: &Policy) -> String {
             Fs::Exempt => {
                 // The user's own lines may ignore a directory, or backups by a pattern.
                 let name = PathBuf::from(rest.replace('*', "."));
-                let is_backup = copies::originals(&name).any(|it| has_secret_name(&it));
-                let is_file = match is_backup {
+                let is_file = match has_secret_backup_name(&name) {
                     true => !rest.contains('*'),
                     false => has_secret_name(&name),
                 };

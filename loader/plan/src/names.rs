@@ -64,7 +64,7 @@ impl Names {
             by_name.max(as_target(others, &original))
         };
         let all = copies::originals(path).filter_map(on);
-        all.filter(|it| it.protection > Protection::ReadOnly).max()
+        all.filter(|it| it.protection.hides()).max()
     }
 
     /// The restriction on another hard link of the `file` at `path`, which is a device and an inode.
@@ -143,7 +143,7 @@ impl Names {
     pub fn is_spelled(&self, link: &Path) -> bool {
         let above = link.parent().and_then(|dir| self.matching(dir));
         let own = self.matching(link);
-        own.is_some_and(|it| Some(it) != above || it.protection > Protection::ReadOnly)
+        own.is_some_and(|it| Some(it) != above || it.protection.hides())
             || self
                 .ask_own(&[link], |it, paths| it.passing_through(paths[0]))
                 .is_some()

@@ -25,6 +25,11 @@ impl Protection {
             _ => Protection::ReadOnly,
         }
     }
+
+    /// Whether it keeps a file's contents from being read.
+    pub fn hides(self) -> bool {
+        self > Protection::ReadOnly
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -91,8 +96,7 @@ impl Patterns {
     pub const HIDING_BESIDE: Question = |it, paths| {
         let dir = paths[0].parent()?;
         let mut all = it.by_root.values().flat_map(|it| &it.patterns);
-        let hiding =
-            all.find(|(glob, by)| by.protection > Protection::ReadOnly && glob.has_entry_in(dir));
+        let hiding = all.find(|(glob, by)| by.protection.hides() && glob.has_entry_in(dir));
         hiding.map(|(_, by)| *by)
     };
 

@@ -3,7 +3,7 @@
 use super::draft::{Draft, pattern};
 use super::scan::Project;
 use crate::tools::Tools;
-use policy_format::credentials::{self, DOTENV, Kind, has_secret_name};
+use policy_format::credentials::{self, DOTENV, Kind, has_secret_backup_name, has_secret_name};
 use policy_format::{Fs, Policy, Rule, copies};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use sandbox_judge::git::object_id;
@@ -116,16 +116,14 @@ pub fn fit(
 
 /// Whether one of the patterns is about `path`, a directory above it, or the file of which it is a backup.
 fn is_hidden(path: &Path) -> bool {
-    path.ancestors().any(has_secret_name) || is_backup(path)
+    path.ancestors().any(has_secret_name) || has_secret_backup_name(path)
 }
 
 /// Whether people make such a file by copying an example, and put their secrets in later.
 fn starts_as_example(path: &Path) -> bool {
-    path.ends_with(".env") || path.extension() == Some("local".as_ref()) || is_backup(path)
-}
-
-fn is_backup(path: &Path) -> bool {
-    copies::originals(path).any(|it| has_secret_name(&it))
+    path.ends_with(".env")
+        || path.extension() == Some("local".as_ref())
+        || has_secret_backup_name(path)
 }
 
 /// The files in the index that look like secrets, with their object names. Without an answer there is none.

@@ -175,7 +175,7 @@ impl Call<'_, '_> {
                 .filter_map(|it| names.matching(it))
                 .max()
         };
-        match self.rules.protection(find) > Some(Protection::ReadOnly) {
+        match self.rules.protection(find).is_some_and(Protection::hides) {
             true => Err(location.found.map_or(Errno::ENOENT, |_| Errno::EACCES)),
             false => {
                 self.note_program(name, &location);

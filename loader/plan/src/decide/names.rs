@@ -3,7 +3,7 @@
 use super::walk::Walk;
 use super::{Cause, Caveat, Decider, Decision, Operation, Restrictor};
 use crate::guards::Role;
-use crate::{Kind, Match, Names, Protection};
+use crate::{Kind, Match, Names};
 use policy_format::{Fs, Rule, copies};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -52,7 +52,7 @@ impl<'a> Decider<'a> {
 
     fn hiding_link(&self, walk: &Walk) -> Option<Match> {
         let found = self.names()?.matching(walk.first_link.as_ref()?);
-        found.filter(|it| it.protection > Protection::ReadOnly)
+        found.filter(|it| it.protection.hides())
     }
 
     fn restrictor(&self, found: Match) -> Restrictor<'a> {
@@ -64,7 +64,7 @@ impl<'a> Decider<'a> {
         let names = self.names()?;
         let stops = |it: &Match| match operation {
             Operation::List | Operation::Connect => false,
-            Operation::Read | Operation::Execute => it.protection > Protection::ReadOnly,
+            Operation::Read | Operation::Execute => it.protection.hides(),
             _ => true,
         };
         let linked = walk
