@@ -82,8 +82,11 @@ fn git_works_with_a_tracked_backup_and_an_untracked_one_is_hidden() {
             tracked.join(" ")
         );
         run(world, &script).assert_stdout("new");
-        let output = run(world, &format!("cat '{}' || :", hidden.join("' '")));
+        let read = format!("cat '{}' || :", hidden.join("' '"));
+        let output = run(world, &read);
         assert!(!output.assert_status(0).stdout.contains(SECRET), "{output}");
+        approve(world, "extends = 'workspace'");
+        run(world, &read).assert_stdout(&SECRET.repeat(hidden.len()));
     });
 }
 
